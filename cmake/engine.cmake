@@ -1,0 +1,40 @@
+# The engine with its CPU back end, as the static library `din`.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(LibArchive REQUIRED)
+pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+file(GLOB shipped_configs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shipped_configs})
+set(DIN_SHIPPED_ENTRIES "")
+foreach(config IN LISTS shipped_configs)
+  cmake_path(GET config FILENAME name)
+  file(READ ${config} text)
+  string(APPEND DIN_SHIPPED_ENTRIES "{\"${name}\", R\"json(${text})json\"},\n")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/shipped.cc.in ${PROJECT_BINARY_DIR}/generated/shipped.cc @ONLY)
+
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
+list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/cuda/[^/]+$")
+add_library(din STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc)
+target_include_directories(din PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(din SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(din
+  PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy nlohmann_json::nlohmann_json
+  PRIVATE spdlog::spdlog simdjson::simdjson LibArchive::LibArchive ${CMAKE_DL_LIBS})
+
+# Kernels are built for AVX-512, AVX2, SSE4 and plain code, or for NEON. They keep vectors in arrays, which rules out
+# SVE; the other targets left out would only repeat these.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|(HWY_AVX3-1)")
+else()
+  set(unused_targets "HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+endif()
+target_compile_definitions(din PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/section.h"
+
+namespace din {
+
+/// Reads `data`, `tables`, `features` and `histories`. `base` is where a relative data.dir starts.
+void read_inputs(const Section& root, const Path& base, const ConfigOptions& options, Config& config);
+
+}  // namespace din

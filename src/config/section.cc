@@ -1,0 +1,146 @@
+#include "config/section.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/errors.h"
+#include "core/log.h"
+
+namespace din {
+
+Section::Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix,
+                 const Names* known)
+    : document_(&document), given_(given), pointer_(std::move(pointer)), prefix_(std::move(prefix)) {
+  document.resolved[pointer_] = Json::object();
+  for (const std::string& key : keys()) {
+    if (known == nullptr || std::find(known->begin(), known->end(), key) != known->end()) continue;
+    throw InputError(fmt::format("{}: unknown key {}.{}", document.file, describe(key), suggest(key, *known, prefix_)));
+  }
+}
+
+Section Section::child(const std::string& key, const Names* known) const {
+  static const Json kEmpty = Json::object();
+  const Json& found = given_->contains(key) ? given_->at(key) : kEmpty;
+  if (!found.is_object()) refuse_value(key, found, "an object, in braces");
+  return {*document_, &found, pointer_ / key, prefix_ + key + ".", known};
+}
+
+std::vector<Section> Section::sections(const std::string& key, const Names& known) const {
+  resolve(key, Json::array());
+  if (!given_->contains(key)) return {};
+  const Json& list = given_->at(key);
+  if (!list.is_array()) refuse_value(key, list, "a list, in square brackets");
+  std::vector<Section> entries;
+  for (std::size_t index = 0; index < list.size(); ++index) {
+    const std::string entry = fmt::format("{}[{}]", key, index);
+    if (!list[index].is_object()) refuse_value(entry, list[index], "an object, in braces");
+    entries.push_back({*document_, &list[index], pointer_ / key / index, prefix_ + entry + ".", &known});
+  }
+  return entries;
+}
+
+Section::Names Section::keys() const {
+  Names names;
+  for (const auto& item : given_->items()) names.push_back(item.key());
+  return names;
+}
+
+bool Section::has(const std::string& key) const { return given_->contains(key) && !given_->at(key).is_null(); }
+
+void Section::require(const std::string& key) const {
+  if (!has(key)) refuse(key, "is missing, and has no default.\n  docs/config.md describes it.");
+}
+
+std::string Section::describe(const std::string& key) const {
+  const std::string path = prefix_ + key;
+  const auto sets_it = [&](const std::string& set) { return set == path || set.starts_with(path + "."); };
+  return quote(path) + (std::any_of(document_->set_keys.begin(), document_->set_keys.end(), sets_it) ? " (from --set)" : "");
+}
+
+void Section::refuse(const std::string& key, std::string_view complaint) const {
+  throw InputError(fmt::format("{}: {} {}", document_->file, describe(key), complaint));
+}
+
+void Section::refuse_value(const std::string& key, const Json& found, std::string_view expected) const {
+  const std::string shown = found.is_string() ? "the text " + quote(found.get<std::string>()) : found.dump(-1, ' ', true);
+  refuse(key, fmt::format("must be {}, but is {:.80}.", expected, shown));
+}
+
+void Section::unused(const Names& keys, std::string_view reason) const {
+  for (const std::string& key : keys) {
+    if (has(key)) log_warning("{}: {} has no effect: {}.", document_->file, describe(key), reason);
+  }
+}
+
+Json Section::value(const std::string& key, const Json& otherwise) const {
+  if (otherwise.is_null()) require(key);
+  Json found = given_->contains(key) ? given_->at(key) : otherwise;
+  resolve(key, found);
+  return found;
+}
+
+Index Section::checked_integer(const std::string& key, const Json& found, IntegerRange range) const {
+  const double number = found.is_number() ? found.get<double>() : std::nan("");
+  if (number != std::floor(number) || number < static_cast<double>(range.least) ||
+      number > static_cast<double>(range.most)) {
+    refuse_value(key, found, fmt::format("a whole number from {} to {}", range.least, range.most));
+  }
+  return static_cast<Index>(number);
+}
+
+Index Section::integer(const std::string& key, std::optional<Index> otherwise, IntegerRange range) const {
+  return checked_integer(key, value(key, otherwise ? Json(*otherwise) : Json()), range);
+}
+
+std::optional<Index> Section::optional_integer(const std::string& key, IntegerRange range) const {
+  resolve(key, nullptr);
+  return has(key) ? std::optional(integer(key, {}, range)) : std::nullopt;
+}
+
+std::vector<Index> Section::integers(const std::string& key, const std::vector<Index>& otherwise,
+                                     IntegerRange range) const {
+  const Json list = value(key, otherwise);
+  if (!list.is_array()) refuse_value(key, list, "a list of whole numbers, such as [80, 40]");
+  std::vector<Index> numbers;
+  for (const Json& entry : list) numbers.push_back(checked_integer(fmt::format("{}[{}]", key, numbers.size()), entry, range));
+  return numbers;
+}
+
+double Section::number(const std::string& key, double otherwise, NumberRange range) const {
+  const Json found = value(key, otherwise);
+  const double number = found.is_number() ? found.get<double>() : std::nan("");
+  const bool high_enough = range.without_least ? number > range.least : number >= range.least;
+  const bool low_enough = range.without_most ? number < range.most : number <= range.most;
+  if (!high_enough || !low_enough) {
+    refuse_value(key, found,
+                 fmt::format("a number {} {} and {} {}", range.without_least ? "above" : "of at least", range.least,
+                             range.without_most ? "below" : "at most", range.most));
+  }
+  return number;
+}
+
+bool Section::boolean(const std::string& key, bool otherwise) const {
+  const Json found = value(key, otherwise);
+  if (!found.is_boolean()) refuse_value(key, found, "true or false");
+  return found.get<bool>();
+}
+
+std::string Section::text(const std::string& key, const std::optional<std::string>& otherwise) const {
+  const Json found = value(key, otherwise ? Json(*otherwise) : Json());
+  if (!found.is_string() || found.get<std::string>().empty()) refuse_value(key, found, "some text, in double quotes");
+  return found.get<std::string>();
+}
+
+std::string Section::optional_text(const std::string& key) const {
+  resolve(key, nullptr);
+  return has(key) ? text(key) : "";
+}
+
+std::size_t Section::one_of(const std::string& key, const Names& names, std::optional<std::size_t> otherwise) const {
+  const std::string name = text(key, otherwise ? std::optional(names[*otherwise]) : std::nullopt);
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) refuse(key, fmt::format("cannot be {}.{}", quote(name), suggest(name, names)));
+  return found - names.begin();
+}
+
+}  // namespace din

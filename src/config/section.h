@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/document.h"
+
+namespace din {
+
+struct IntegerRange {
+  Index least = 1;
+  Index most = Index{1} << 40;
+};
+
+struct NumberRange {
+  double least = 0;
+  double most = 1e30;
+  bool without_least = false;
+  bool without_most = false;
+};
+
+/// One object of a config. Each getter checks a key's type and range, and notes the value, given or default, in the
+/// resolved document. A getter without a default requires its key. Every failure throws InputError with the full key.
+class Section {
+ public:
+  using Names = std::vector<std::string>;
+
+  /// The whole document. Here and below, any key but the `known` ones is refused.
+  Section(Document& document, const Names& known) : Section(document, &document.given, Json::json_pointer(), "", &known) {}
+
+  /// An absent object is an empty one.
+  Section section(const std::string& key, const Names& known) const { return child(key, &known); }
+  /// An object whose keys the user chooses.
+  Section free_section(const std::string& key) const { return child(key, nullptr); }
+  /// A list of objects.
+  std::vector<Section> sections(const std::string& key, const Names& known) const;
+
+  Names keys() const;
+  /// Whether the key is given, and not as null.
+  bool has(const std::string& key) const;
+  bool is_null(const std::string& key) const { return given_->contains(key) && !has(key); }
+  void require(const std::string& key) const;
+
+  Index integer(const std::string& key, std::optional<Index> otherwise, IntegerRange range = {}) const;
+  std::optional<Index> optional_integer(const std::string& key, IntegerRange range = {}) const;
+  std::vector<Index> integers(const std::string& key, const std::vector<Index>& otherwise, IntegerRange range) const;
+  double number(const std::string& key, double otherwise, NumberRange range = {}) const;
+  bool boolean(const std::string& key, bool otherwise) const;
+  /// Never empty.
+  std::string text(const std::string& key, const std::optional<std::string>& otherwise = {}) const;
+  /// Empty if absent or null.
+  std::string optional_text(const std::string& key) const;
+  /// The index of the key's text among `names`.
+  std::size_t one_of(const std::string& key, const Names& names, std::optional<std::size_t> otherwise = {}) const;
+
+  /// `names` are in the order of the enumeration.
+  template <class Enum>
+  Enum choice(const std::string& key, const Names& names, Enum otherwise) const {
+    return static_cast<Enum>(one_of(key, names, static_cast<std::size_t>(otherwise)));
+  }
+
+  void resolve(const std::string& key, Json value) const { document_->resolved[pointer_ / key] = std::move(value); }
+  void leave_out(const std::string& key) const { document_->resolved[pointer_].erase(key); }
+  /// Warns of each of `keys` that is given.
+  void unused(const Names& keys, std::string_view reason) const;
+  /// `complaint` goes on from the key's name, as in "must be a list.".
+  [[noreturn]] void refuse(const std::string& key, std::string_view complaint) const;
+
+ private:
+  Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, const Names* known);
+
+  Section child(const std::string& key, const Names* known) const;
+  std::string describe(const std::string& key) const;
+  /// The given value, or `otherwise`.
+  Json value(const std::string& key, const Json& otherwise) const;
+  [[noreturn]] void refuse_value(const std::string& key, const Json& found, std::string_view expected) const;
+  Index checked_integer(const std::string& key, const Json& found, IntegerRange range) const;
+
+  Document* document_;
+  const Json* given_;
+  Json::json_pointer pointer_;
+  std::string prefix_;
+};
+
+}  // namespace din

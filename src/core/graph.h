@@ -1,0 +1,126 @@
+// A static graph of coarse operations. It holds shapes, names and wiring, and no memory; pass.h runs it.
+#pragma once
+
+#include <compare>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace din {
+
+class Graph;
+class Pass;
+
+/// What a value has one row for.
+struct Axis {
+  enum Kind { kFixed, kRows, kPositions };
+  Kind kind = kRows;
+  Index number = 0;  // kFixed: how many rows; kPositions: which of the batch's lists
+
+  static Axis fixed(Index rows) { return {kFixed, rows}; }
+  static Axis rows() { return {kRows, 0}; }
+  static Axis positions(Index list) { return {kPositions, list}; }
+  bool operator==(const Axis&) const = default;
+};
+
+/// The sizes that a step is recorded for: exactly `rows` rows, and at most so many positions in each list.
+struct Extents {
+  /// Every capacity is a multiple of this, so a kernel may store whole tiles of positions.
+  static constexpr Index kPositionUnit = 64;
+
+  Index rows = 0;
+  std::vector<Index> positions;
+
+  Index along(Axis axis) const;
+  auto operator<=>(const Extents&) const = default;
+};
+
+/// A float32 matrix of the graph: a handle, cheap to copy.
+struct Value {
+  Graph* graph = nullptr;
+  int id = -1;
+  Axis axis;
+  Index width = 0;
+
+  explicit operator bool() const { return graph != nullptr; }
+};
+
+/// A tensor that is saved with the model.
+struct Variable {
+  enum Role { kParameter, kStatistic };  // a statistic has no gradient: its operation updates it
+  struct Start {
+    float constant = 0;
+    float uniform_bound = 0;  // if positive, values are drawn from within plus or minus this
+  };
+
+  Value value;
+  std::string name;
+  std::vector<Index> shape;
+  Role role = kParameter;
+  Start start;
+  Index offset = 0;  // in floats, within the flat buffer of its role
+};
+
+struct Operation {
+  std::vector<Value> inputs;
+  std::vector<Value> results;
+  std::function<void(Pass&)> forward;
+  std::function<void(Pass&)> backward;  // called if a result reaches the loss
+};
+
+class Graph {
+ public:
+  /// A flat buffer is a whole number of rows of this width, which is how the optimizer sees it.
+  static constexpr Index kFlatWidth = 256;
+
+  Graph() = default;
+  Graph(const Graph&) = delete;  // values point to their graph
+  Graph& operator=(const Graph&) = delete;
+
+  /// An input, which the caller binds, or a result or saved tensor of an operation, which lives in the arena.
+  Value value(Axis axis, Index width);
+  /// A shape of [W] gives a value of one row.
+  Value variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start);
+  void add(Operation operation) { operations_.push_back(std::move(operation)); }
+
+  int value_count() const { return value_count_; }
+  const std::vector<Variable>& variables() const { return variables_; }
+  const std::vector<Operation>& operations() const { return operations_; }
+  /// The floats in the flat buffer of that role.
+  Index flat_size(Variable::Role role) const;
+
+ private:
+  Index flat_end(Variable::Role role) const;
+
+  int value_count_ = 0;
+  std::vector<Variable> variables_;
+  std::vector<Operation> operations_;
+};
+
+/// A prefix for the names of saved tensors: `scope / "layers" / 0` holds `layers.0.weight`.
+class Scope {
+ public:
+  explicit Scope(Graph& graph, std::string prefix = "") : graph_(&graph), prefix_(std::move(prefix)) {}
+
+  Scope operator/(std::string_view part) const { return Scope(*graph_, prefix_ + std::string(part) + "."); }
+  Scope operator/(std::size_t index) const { return *this / std::to_string(index); }
+
+  Value parameter(const std::string& name, std::vector<Index> shape, Variable::Start start) const {
+    return graph_->variable(prefix_ + name, std::move(shape), Variable::kParameter, start);
+  }
+  Value statistic(const std::string& name, Index width, float start) const {
+    return graph_->variable(prefix_ + name, {width}, Variable::kStatistic, {.constant = start});
+  }
+
+ private:
+  Graph* graph_;
+  std::string prefix_;
+};
+
+/// Throws ShapeError, naming the operation, the rule and the shapes of `found`, unless `holds`.
+void require_shapes(bool holds, std::string_view operation, std::string_view rule, const std::vector<Value>& found);
+
+}  // namespace din

@@ -1,0 +1,37 @@
+// Messages for people, on standard error. This header keeps spdlog out of everything else.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace din {
+
+enum class LogLevel { kInfo, kWarning, kError };
+
+void log_line(LogLevel level, std::string_view text);
+
+template <class... Args>
+void log_info(fmt::format_string<Args...> format, Args&&... args) {
+  log_line(LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void log_warning(fmt::format_string<Args...> format, Args&&... args) {
+  log_line(LogLevel::kWarning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// "1.5 GiB".
+std::string describe_bytes(std::size_t bytes);
+
+/// A user's text in quotes, with control characters escaped, and cut short if it is long.
+std::string quote(std::string_view text);
+
+/// ` Did you mean "x"?` for the nearest of `known`, or a list of them all if none is near.
+std::string suggest(std::string_view typed, const std::vector<std::string>& known, std::string_view prefix = "");
+
+}  // namespace din

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph.h"
+#include "core/recorder.h"
+
+namespace din {
+
+enum class Mode { kTraining, kScoring };
+
+/// The flat buffers behind a graph's variables. Scoring has no gradients.
+struct VariableMemory {
+  float* parameters = nullptr;
+  float* statistics = nullptr;
+  float* gradients = nullptr;
+};
+
+/// Records a graph's forward pass and derives its backward pass, for one set of extents.
+///
+/// Each operation's forward and backward function is one stage, and asks here for the memory that it touches.
+/// That is all that the arena knows of lifetimes: a value lives from its first request to its last.
+class Pass {
+ public:
+  /// `offsets` holds, for each list of the batch, the address of its B + 1 offsets.
+  Pass(const Graph& graph, Recorder& recorder, Mode mode, Extents extents, std::vector<const std::int32_t*> offsets,
+       const VariableMemory& variables);
+
+  /// Says where an input lies and, if it is wanted, where its gradient goes.
+  void bind(Value input, Place data, Place gradient = {});
+
+  /// Records the operations that `results` depend on.
+  void forward(const std::vector<Value>& results);
+  /// Records the gradients of all that led to the values whose gradient has been written, as by seed().
+  void backward();
+  /// Sets the gradient of `loss`, which is its weight in the total.
+  void seed(Value loss, float weight);
+
+  bool training() const { return mode_ == Mode::kTraining; }
+  Index rows(Value value) const { return extents_.along(value.axis); }
+  /// The lists that the rows of `packed` form.
+  Segments segments(Value packed) const;
+
+  /// An absent value gives an empty view, in all four.
+  Input read(Value value);
+  Output write(Value value);
+  /// The gradient that has reached `value`: zero, if none has.
+  Input read_gradient(Value value);
+  Gradient write_gradient(Value value);
+
+  template <class T>
+  T* temporary(Index count) {
+    return recorder_.temporary<T>(count);
+  }
+  template <class Args>
+  void launch(const Args& args) {
+    recorder_.launch(args);
+  }
+
+ private:
+  struct Storage {
+    Place data;
+    Place gradient;
+    bool has_gradient = false;
+  };
+
+  Output view(Value value, Place& place);
+
+  const Graph& graph_;
+  Recorder& recorder_;
+  Mode mode_;
+  Extents extents_;
+  std::vector<const std::int32_t*> offsets_;
+  std::vector<Storage> storage_;  // by value
+  std::vector<Value> inputs_with_gradient_;
+  std::vector<const Operation*> recorded_;
+};
+
+}  // namespace din

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <type_traits>
+#include <vector>
+
+#include "core/arena.h"
+#include "core/backend.h"
+
+namespace din {
+
+/// Some bytes into a block of the arena, or an address outside the arena.
+struct Place {
+  static constexpr int kOutside = -1;
+  int block = kOutside;
+  std::uintptr_t offset = 0;
+
+  static Place outside(const void* address) { return {kOutside, reinterpret_cast<std::uintptr_t>(address)}; }
+  Place after(std::size_t bytes) const { return {block, offset + bytes}; }
+  bool empty() const { return block == kOutside && offset == 0; }
+};
+
+/// Takes down a step: the kernels that it calls, and the memory that each stage of it touches.
+///
+/// A step is a script that is run twice. The first run only learns the lifetimes, from the calls to use(), so nobody
+/// declares them; the second receives real addresses. A script must therefore do the same both times.
+class Recorder {
+ public:
+  Place reserve(std::size_t bytes);
+
+  /// The address is good until end_stage().
+  template <class T>
+  T* use(Place place) {
+    return reinterpret_cast<T*>(address_of(place));
+  }
+
+  /// Memory for the current stage alone.
+  template <class T>
+  T* temporary(Index count) {
+    return use<T>(reserve(static_cast<std::size_t>(count) * sizeof(T)));
+  }
+
+  template <class Args>
+  void launch(const Args& args) {
+    static_assert(std::is_trivially_copyable_v<Args>, "arguments travel to the device by value");
+    launch(typeid(Args), &args);
+  }
+
+  void end_stage() { ++stage_; }
+
+ private:
+  friend class Plan;
+
+  Recorder(const Backend& backend, std::vector<Block>& blocks, std::uintptr_t arena)
+      : backend_(backend), blocks_(blocks), arena_(arena) {}
+
+  bool planning() const { return arena_ == 0; }
+  std::uintptr_t address_of(Place place);
+  void launch(std::type_index type, const void* args);
+
+  const Backend& backend_;
+  std::vector<Block>& blocks_;
+  std::uintptr_t arena_;
+  std::vector<Launch> launches_;
+  int reserved_ = 0;
+  int stage_ = 0;
+};
+
+using Script = std::function<void(Recorder&)>;
+
+/// A script with its memory laid out.
+class Plan {
+ public:
+  Plan(Backend& backend, Script script);
+
+  std::size_t arena_bytes() const { return arena_bytes_; }
+  const std::vector<Block>& blocks() const { return blocks_; }
+
+  /// The step, ready to run any number of times in `arena`, which has arena_bytes() or more.
+  Launch compile(const Buffer& arena);
+
+ private:
+  Backend& backend_;
+  Script script_;
+  std::vector<Block> blocks_;
+  std::size_t arena_bytes_ = 0;
+};
+
+}  // namespace din

@@ -1,0 +1,113 @@
+#include "device/cpu/backend.h"
+
+#include <hwy/targets.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <limits>
+
+#include "core/errors.h"
+#include "core/log.h"
+#include "device/kernel_list.h"
+
+namespace din {
+namespace cpu {
+#define DIN_DECLARE(name) void add_##name##_kernels(KernelSet<ThreadPool>& kernels);
+DIN_FOR_EACH_KERNEL_FILE(DIN_DECLARE)
+#undef DIN_DECLARE
+}  // namespace cpu
+
+namespace {
+
+/// Kernels have finished when their call returns, so one buffer is enough.
+class CpuFeed : public Feed {
+ public:
+  CpuFeed(Backend& backend, std::size_t bytes) : buffer_(backend, bytes) {}
+
+  std::byte* next() override { return buffer_.as<std::byte>(); }
+  void send(std::size_t) override {}
+  const std::byte* address() const override { return buffer_.as<std::byte>(); }
+
+ private:
+  Buffer buffer_;
+};
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(ThreadPool& pool) : pool_(pool) {
+    KernelSet<ThreadPool> set(kernels_, pool);
+#define DIN_ADD(name) cpu::add_##name##_kernels(set);
+    DIN_FOR_EACH_KERNEL_FILE(DIN_ADD)
+#undef DIN_ADD
+  }
+
+  std::string name() const override { return "cpu"; }
+
+  std::string description() const override {
+    const std::int64_t best = hwy::SupportedAndGeneratedTargets().front();
+    return fmt::format("{}, {} thread{}", best == HWY_AVX3 ? "AVX-512" : hwy::TargetName(best), workers(),
+                       workers() == 1 ? "" : "s");
+  }
+
+  std::size_t free_bytes() const override { return free_host_bytes(); }
+  int workers() const override { return pool_.workers(); }
+  const KernelTable& kernels() const override { return kernels_; }
+
+  std::byte* allocate(std::size_t bytes) override {
+    // Huge pages spare a table's scattered rows most of their TLB misses.
+    constexpr std::size_t kHugePage = std::size_t{2} << 20;
+    const bool huge = bytes >= kHugePage;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : kAlignment, footprint(bytes)) != 0) {
+      throw RunError(fmt::format("out of memory: cannot allocate {}.\n  Lower the batch size or the tables' dim.",
+                                 describe_bytes(bytes)));
+    }
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+    return static_cast<std::byte*>(memory);
+  }
+
+  void release(std::byte* memory) noexcept override { std::free(memory); }
+  void zero(void* target, std::size_t bytes) override { std::memset(target, 0, bytes); }
+  void upload(void* target, const void* host, std::size_t bytes) override { copy(target, host, bytes); }
+  void download(void* host, const void* source, std::size_t bytes) override { copy(host, source, bytes); }
+
+  std::unique_ptr<Feed> make_feed(std::size_t bytes) override { return std::make_unique<CpuFeed>(*this, bytes); }
+
+  Launch compile(std::vector<Launch> launches) override {
+    return [launches = std::move(launches)] {
+      for (const Launch& launch : launches) launch();
+    };
+  }
+
+ private:
+  static void copy(void* target, const void* source, std::size_t bytes) {
+    std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
+  }
+
+  ThreadPool& pool_;
+  KernelTable kernels_;
+};
+
+/// The number after `key` in a file of words, or the file's first word if `key` is empty.
+std::size_t read_number(const char* path, std::string_view key, std::size_t otherwise) {
+  std::ifstream file(path);
+  for (std::string word; !key.empty() && file >> word && word != key;) {
+  }
+  std::size_t number = 0;
+  return file >> number ? number : otherwise;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool) { return std::make_unique<CpuBackend>(pool); }
+
+std::size_t free_host_bytes() {
+  constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max() / 1024;
+  const std::size_t machine = read_number("/proc/meminfo", "MemAvailable:", kNoLimit) * 1024;
+  const std::size_t limit = read_number("/sys/fs/cgroup/memory.max", "", kNoLimit);
+  return std::min(machine, limit - std::min(limit, read_number("/sys/fs/cgroup/memory.stat", "anon", 0)));
+}
+
+}  // namespace din

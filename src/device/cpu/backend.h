@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "core/backend.h"
+#include "core/thread_pool.h"
+
+namespace din {
+
+/// Runs on `pool`, which must outlive it, with the best instruction set of this machine.
+std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool);
+
+/// The memory that this process could still take, given its control group's limit.
+std::size_t free_host_bytes();
+
+}  // namespace din

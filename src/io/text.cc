@@ -1,0 +1,130 @@
+#include "io/text.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <iconv.h>
+#include <simdjson.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "core/errors.h"
+#include "core/log.h"
+
+namespace din {
+namespace {
+
+Index count_lines(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
+
+/// UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
+bool is_text(std::string_view bytes) { return simdjson::validate_utf8(bytes) && bytes.find('\0') == bytes.npos; }
+
+class TextFile : public TextSource {
+ public:
+  TextFile(const Path& path, std::string encoding)
+      : name_(path == "-" ? "standard input" : path.string()), encoding_(std::move(encoding)) {
+    if (strcasecmp(encoding_.c_str(), "utf-8") != 0) {
+      iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
+      if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+        throw InputError(fmt::format("{}: unknown encoding {}.\n  `iconv -l` lists the names.", name_, quote(encoding_)));
+      }
+      converter_.reset(converter);
+    }
+    if (std::filesystem::is_directory(path)) throw InputError(fmt::format("{}: is a folder. Name a file.", name_));
+    archive_read_support_filter_gzip(archive_.get());
+    archive_read_support_filter_zstd(archive_.get());
+    archive_read_support_format_raw(archive_.get());
+    archive_read_support_format_empty(archive_.get());
+    if (archive_read_open_filename(archive_.get(), path == "-" ? nullptr : path.c_str(), 1 << 16) != ARCHIVE_OK) fail();
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(archive_.get(), &entry);
+    if (status != ARCHIVE_OK && status != ARCHIVE_EOF) fail();
+    ended_ = status == ARCHIVE_EOF;
+  }
+
+  std::string name() const override { return name_; }
+
+  bool next(TextBlock& block) override {
+    std::string& text = block.text;
+    text.assign(unfinished_line_);
+    for (std::size_t searched = 0; !ended_ && text.find('\n', searched) == text.npos;) {
+      if (text.size() > kLongestLine) {
+        throw InputError(fmt::format("{}:{}: the line is longer than the limit of {}.\n  Lines end in LF or CRLF.", name_,
+                                     line_, describe_bytes(kLongestLine)));
+      }
+      searched = text.size();
+      append_more(text);
+    }
+    if (line_ == 1 && text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    if (ended_ && !text.empty() && text.back() != '\n') text += '\n';
+    unfinished_line_.assign(text, text.rfind('\n') + 1);
+    text.resize(text.size() - unfinished_line_.size());
+    if (!is_text(text)) refuse_first_bad_line(text);
+    block.first_line = std::exchange(line_, line_ + count_lines(text));
+    return !text.empty();
+  }
+
+ private:
+  [[noreturn]] void fail() const {
+    const int error = archive_errno(archive_.get());
+    if (error == ENOENT || error == EACCES) throw InputError(fmt::format("{}: cannot read: {}.", name_, strerror(error)));
+    const char* reason = archive_error_string(archive_.get());
+    throw InputError(fmt::format("{}: cannot read: {}.\n  The file is damaged or cut short. Copy or write it again.",
+                                 name_, reason != nullptr ? reason : "unexpected end"));
+  }
+
+  [[noreturn]] void refuse_line(Index line) const {
+    throw InputError(fmt::format("{}:{}: the line is not {} text.\n  Save the file as UTF-8, or name its encoding, such "
+                                 "as latin1 or utf-16, in data.encoding or --encoding.",
+                                 name_, line, converter_ ? encoding_ : "UTF-8"));
+  }
+
+  [[noreturn]] void refuse_first_bad_line(std::string_view text) const {
+    Index line = line_;
+    for (; is_text(text.substr(0, text.find('\n'))); ++line) text.remove_prefix(text.find('\n') + 1);
+    refuse_line(line);
+  }
+
+  void append_more(std::string& text) {
+    std::string& bytes = converter_ ? undecoded_ : text;
+    const std::size_t before = bytes.size();
+    bytes.resize(before + kBlockBytes);
+    const la_ssize_t count = archive_read_data(archive_.get(), bytes.data() + before, kBlockBytes);
+    if (count < 0) fail();
+    bytes.resize(before + count);
+    ended_ = count == 0;
+    if (converter_) decode_into(text);
+  }
+
+  void decode_into(std::string& text) {
+    char* source = undecoded_.data();
+    std::size_t unread = undecoded_.size();
+    std::size_t room = 4 * unread;
+    text.resize(text.size() + room);
+    char* target = text.data() + text.size() - room;
+    const bool stopped = iconv(converter_.get(), &source, &unread, &target, &room) == static_cast<std::size_t>(-1);
+    const bool awaits_more = errno == EINVAL && !ended_;
+    text.resize(text.size() - room);
+    if (stopped && !awaits_more) refuse_line(line_ + count_lines(text));
+    undecoded_.erase(0, undecoded_.size() - unread);
+  }
+
+  std::string name_;
+  std::string encoding_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
+  std::string undecoded_;
+  std::string unfinished_line_;
+  Index line_ = 1;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<TextSource> open_text(const Path& path, const std::string& encoding) {
+  return std::make_unique<TextFile>(path, encoding);
+}
+
+}  // namespace din

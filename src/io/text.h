@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/tensor.h"
+#include "io/files.h"
+
+namespace din {
+
+/// Whole lines of valid UTF-8. Each ends in a newline, the last line of a file too.
+struct TextBlock {
+  std::string text;
+  Index first_line = 1;
+};
+
+class TextSource {
+ public:
+  /// About so much text makes one block, which one thread parses.
+  static constexpr std::size_t kBlockBytes = std::size_t{1} << 19;
+  static constexpr std::size_t kLongestLine = std::size_t{64} << 20;
+
+  virtual ~TextSource() = default;
+
+  /// What messages call it.
+  virtual std::string name() const = 0;
+  /// False at the end. Throws InputError for bytes that are not text.
+  virtual bool next(TextBlock& block) = 0;
+};
+
+/// Streams a file, plain, gzip or zstd, or standard input for `-`. A byte order mark is dropped.
+/// `encoding` is "utf-8" or any name that iconv knows. Throws InputError if the file cannot be opened.
+std::unique_ptr<TextSource> open_text(const Path& path, const std::string& encoding);
+
+}  // namespace din

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph.h"
+#include "layers/tile_mlp.h"
+
+namespace din {
+
+struct AttentionSpec {
+  std::vector<Index> widths{80, 40};
+  bool softmax = true;
+};
+
+/// Weighs every position of a history against its row's target.
+///
+///   score  = mlp([q, k, q - k, q * k])     sigmoid between layers
+///   weight = score, or with `spec.softmax` its softmax within one history
+///
+///   query   [B, E]
+///   keys    [N, E]
+///   result  [N, 1]
+///
+/// An empty history yields no weights and gives its query a zero gradient.
+/// Parameters: `layers.I.weight` [out, in] and `layers.I.bias` [out]. The first weight is [H, 4E], with its blocks
+/// W1 to W4 in the order above. Each step folds it, so that (W1 + W3) q is computed once a row and only
+/// (W2 - W3) k + W4 (q * k) once a position. The backward pass reads the query, the keys and the hidden units.
+Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& spec);
+
+struct FoldForward {
+  Input weight;         // [H, 4E]
+  Output for_query;     // [H, E]
+  Output for_position;  // [H, 2E]
+};
+
+struct FoldBackward {
+  Input dfor_query;
+  Input dfor_position;
+  Gradient dweight;
+};
+
+struct AttentionInputs {
+  Segments lists;
+  Input query;
+  Input keys;
+  Input row_terms;  // [B, H]: the start of the first layer
+  TileMlp mlp;      // over [k, q * k]
+  Output hidden;    // every hidden unit of every position, laid out as the back end likes; absent in scoring
+};
+
+struct AttentionForward : AttentionInputs {
+  Output scores;
+};
+
+struct AttentionBackward : AttentionInputs {
+  Input dscores;
+  Gradient dquery;
+  Gradient dkeys;
+  Gradient drow_terms;
+  TileMlpGradients dmlp;
+};
+
+}  // namespace din

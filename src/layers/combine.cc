@@ -1,0 +1,59 @@
+#include "layers/combine.h"
+
+#include <set>
+
+#include "core/pass.h"
+
+namespace din {
+namespace {
+
+template <class Args, class View>
+void launch_parts(Pass& pass, const std::vector<Value>& parts, Args args, const View& view) {
+  for (const Value& part : parts) {
+    args.parts[args.count++] = view(part);
+    args.width += part.width;
+    if (args.count < Args::kMost && &part != &parts.back()) continue;
+    pass.launch(args);
+    args = {args.joined, args.first_column + args.width};
+  }
+}
+
+}  // namespace
+
+Value operator*(Value a, Value b) {
+  require_shapes(a.axis == b.axis && a.width == b.width, "multiply", "needs two values of one shape", {a, b});
+  const Value y = a.graph->value(a.axis, a.width);
+  a.graph->add({{a, b},
+                {y},
+                [=](Pass& p) {
+                  p.launch(MultiplyForward{p.read(a), p.read(b), p.write(y)});
+                },
+                [=](Pass& p) {
+                  p.launch(MultiplyBackward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a),
+                                            p.write_gradient(b)});
+                }});
+  return y;
+}
+
+Value concat(const std::vector<Value>& parts) {
+  require_shapes(!parts.empty(), "concat", "needs a part", parts);
+  if (parts.size() == 1) return parts[0];
+  Index width = 0;
+  std::set<int> seen;
+  for (const Value& part : parts) {
+    require_shapes(part.axis == parts[0].axis && seen.insert(part.id).second, "concat",
+                   "needs distinct parts with the same rows", parts);
+    width += part.width;
+  }
+  Graph& graph = *parts[0].graph;
+  const Value y = graph.value(parts[0].axis, width);
+  graph.add({parts,
+             {y},
+             [=](Pass& p) { launch_parts(p, parts, ConcatForward{p.write(y)}, [&](Value v) { return p.read(v); }); },
+             [=](Pass& p) {
+               launch_parts(p, parts, ConcatBackward{p.read_gradient(y)}, [&](Value v) { return p.write_gradient(v); });
+             }});
+  return y;
+}
+
+}  // namespace din

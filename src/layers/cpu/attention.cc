@@ -1,0 +1,164 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "layers/cpu/attention.cc"
+#include <hwy/foreach_target.h>
+
+#include "layers/attention.h"
+#include "layers/cpu/tile_mlp.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace din::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "layers/attention_math.h"
+
+void fold(const FoldForward& args, ThreadPool& pool) {
+  for_cells(pool, args.weight.rows, args.for_query.width, [=](Index unit, auto at) { fold_forward(args, unit, at); });
+}
+
+void unfold(const FoldBackward& args, ThreadPool& pool) {
+  for_cells(pool, args.dweight.rows, args.dfor_query.width, [=](Index unit, auto at) { fold_backward(args, unit, at); });
+}
+
+/// Calls `visit(row, from, to)` for each row's share of the positions from `begin` up to `end`.
+template <class Visit>
+HWY_INLINE void for_rows_within(Segments lists, Index begin, Index end, const Visit& visit) {
+  for (Index row = lists.owner(begin); begin < end; ++row) {
+    const Index to = std::min(end, lists.end(row));
+    if (to > begin) visit(row, begin, to);
+    begin = to;
+  }
+}
+
+/// x [rows, 2E] = [k, q * k].
+HWY_FLATTEN void gather_inputs(const AttentionInputs& args, Index begin, Index end, float* x) {
+  const Input keys = args.keys;
+  for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
+    for_columns(keys.width, [&](auto at) {
+      const Floats query = at.load(args.query.row(row));
+      for (Index position = from; position < to; ++position) {
+        float* target = x + (position - begin) * 2 * keys.width;
+        const Floats key = at.load(keys.row(position));
+        at.store(key, target);
+        at.store(query * key, target + keys.width);
+      }
+    });
+  });
+}
+
+HWY_FLATTEN void start_with_row_terms(const AttentionInputs& args, Index begin, Index end, float* units) {
+  const Input terms = args.row_terms;
+  for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
+    for (Index position = from; position < to; ++position) {
+      put_row(terms.row(row), terms.width, units + (position - begin) * terms.width);
+    }
+  });
+}
+
+struct ForwardScratch {
+  TileMlpForward mlp;
+  Output x;
+  Output hidden;
+
+  ForwardScratch(const AttentionInputs& args, Carver& carver)
+      : mlp(args.mlp, carver),
+        x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
+        hidden(carver.take_per_worker(kTile * args.mlp.hidden_units())) {}
+
+  /// Where a tile's units lie: with the saved ones, or else in the worker's own memory.
+  TileUnits units(const AttentionInputs& args, Index begin, int worker, float* scores) const {
+    if (args.hidden.data != nullptr) return {args.mlp, args.hidden.data, args.hidden.rows, begin, scores};
+    return {args.mlp, hidden.row(worker), kTile, 0, scores};
+  }
+};
+
+void forward(const AttentionForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
+  scratch.mlp.prepare(args.mlp, pool);
+  pool.run_ranges(args.lists.positions(), kTile, [&](Index begin, Index end, int worker) {
+    const TileUnits units = scratch.units(args, begin, worker, args.scores.row(begin));
+    gather_inputs(args, begin, end, scratch.x.row(worker));
+    start_with_row_terms(args, begin, end, units.layers[0]);
+    scratch.mlp.run(args.mlp, args.mlp.count, scratch.x.row(worker), end - begin, units);
+  });
+}
+
+struct BackwardScratch {
+  TileMlpBackward mlp;
+  Output x;
+  Output deltas;
+  float* row_parts;
+
+  BackwardScratch(const AttentionBackward& args, Carver& carver)
+      : mlp(args.mlp, args.keys.rows, carver),
+        x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
+        deltas(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
+        row_parts(carver.take<float>((args.lists.count + Slices::most(args.keys.rows, args.mlp.gradient_size())) *
+                                     row_part_width(args))) {}
+};
+
+/// Hands a tile's input gradient `dx` and first-layer gradient `delta` on to the keys and to the rows' parts.
+HWY_FLATTEN void scatter_gradients(const AttentionBackward& args, Index begin, Index end, const float* dx,
+                                   const float* delta, float* slice_parts, bool first_tile) {
+  const Input keys = args.keys;
+  const Gradient dkeys = args.dkeys;
+  const Index units = args.row_terms.width;
+  for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
+    float* part = slice_parts + row * row_part_width(args);
+    const bool continues = !first_tile && from > args.lists.begin(row);
+    put_sum_of_rows(delta + (from - begin) * units, units, to - from, units, part, continues);
+    for_columns(keys.width, [&](auto at) {
+      const Floats query = at.load(args.query.row(row));
+      Floats dquery = 0.0F;
+      for (Index position = from; position < to; ++position) {
+        const float* source = dx + (position - begin) * 2 * keys.width;
+        const Floats dproduct = at.load(source + keys.width);
+        dquery = mul_add(dproduct, at.load(keys.row(position)), dquery);
+        put(at, mul_add(dproduct, query, at.load(source)), dkeys.row(position), dkeys.add);
+      }
+      put(at, dquery, part + units, continues);
+    });
+  });
+}
+
+void backward(const AttentionBackward& args, const BackwardScratch& scratch, ThreadPool& pool) {
+  const Index positions = args.lists.positions();
+  const Slices slices(positions, args.mlp.gradient_size());
+  pool.run_ranges(positions, slices.size, [&](Index slice_begin, Index slice_end, int worker) {
+    const Index slice = slice_begin / slices.size;
+    float* x = scratch.x.row(worker);
+    float* dscores = scratch.deltas.row(worker) + kTile * args.mlp.hidden_units();
+    const TileUnits deltas(args.mlp, scratch.deltas.row(worker), kTile, 0, dscores);
+    for (Index begin = slice_begin; begin < slice_end; begin += kTile) {
+      const Index end = std::min(slice_end, begin + kTile);
+      const TileUnits units(args.mlp, args.hidden.data, args.hidden.rows, begin, nullptr);
+      gather_inputs(args, begin, end, x);
+      put_row(args.dscores.row(begin), end - begin, dscores);
+      scratch.mlp.run(args.mlp, x, end - begin, units, deltas, x, slice, begin == slice_begin);
+      scatter_gradients(args, begin, end, x, deltas.layers[0], scratch.row_parts + slice * row_part_width(args),
+                        begin == slice_begin);
+    }
+  });
+  scratch.mlp.merge(args.mlp, slices.count, args.dmlp, pool);
+  for_rows(pool, args.lists.count, [&](Index row) {
+    const Index units = args.row_terms.width;
+    const float* parts = scratch.row_parts;
+    for_columns(units, [&](auto at) { merge_row_parts(args, parts, slices.size, row, at, args.drow_terms); });
+    for_columns(args.query.width,
+                [&](auto at) { merge_row_parts(args, parts + units, slices.size, row, at, args.dquery); });
+  });
+}
+
+}  // namespace
+
+void add_attention_kernels(Kernels& kernels) {
+  kernels.add(fold);
+  kernels.add(unfold);
+  kernels.add(forward);
+  kernels.add(backward);
+}
+
+}  // namespace din::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+DIN_EXPORT_CPU_KERNELS(add_attention_kernels)
+#endif

@@ -1,0 +1,58 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "layers/cpu/combine.cc"
+#include <hwy/foreach_target.h>
+
+#include "core/cpu/simd.h"
+#include "layers/combine.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace din::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "layers/combine_math.h"
+
+void multiply(const MultiplyForward& args, ThreadPool& pool) {
+  for_cells(pool, args.y.live_rows(), args.y.width, [=](Index row, auto at) { multiply_forward(args, row, at); });
+}
+
+void multiply_gradients(const MultiplyBackward& args, ThreadPool& pool) {
+  for_cells(pool, args.dy.live_rows(), args.dy.width, [=](Index row, auto at) { multiply_backward(args, row, at); });
+}
+
+void join(const ConcatForward& args, ThreadPool& pool) {
+  for_rows(pool, args.joined.live_rows(), [&](Index row) {
+    float* target = args.joined.row(row) + args.first_column;
+    for (int index = 0; index < args.count; ++index) {
+      const Input& part = args.parts[index];
+      put_row(part.row(row), part.width, target);
+      target += part.width;
+    }
+  });
+}
+
+void split(const ConcatBackward& args, ThreadPool& pool) {
+  for_rows(pool, args.joined.live_rows(), [&](Index row) {
+    const float* source = args.joined.row(row) + args.first_column;
+    for (int index = 0; index < args.count; ++index) {
+      const Gradient& part = args.parts[index];
+      put_row(source, part.width, part.row(row), part.add);
+      source += part.width;
+    }
+  });
+}
+
+}  // namespace
+
+void add_combine_kernels(Kernels& kernels) {
+  kernels.add(multiply);
+  kernels.add(multiply_gradients);
+  kernels.add(join);
+  kernels.add(split);
+}
+
+}  // namespace din::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+DIN_EXPORT_CPU_KERNELS(add_combine_kernels)
+#endif

@@ -1,0 +1,91 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "layers/cpu/dense.cc"
+#include <hwy/foreach_target.h>
+
+#include "core/cpu/gemm.h"
+#include "layers/dense.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace din::cpu::HWY_NAMESPACE {
+namespace {
+
+struct ForwardScratch {
+  float* transposed_weight;  // [in, out]
+
+  ForwardScratch(const DenseForward& args, Carver& carver)
+      : transposed_weight(carver.take<float>(args.weight.size())) {}
+};
+
+void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
+  const Index inputs = args.x.width;
+  const Index outputs = args.y.width;
+  pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16), [&](Index begin, Index end, int) {
+    transpose({args.weight.data + begin, inputs}, outputs, end - begin,
+              {scratch.transposed_weight + begin * outputs, outputs});
+  });
+  pool.run_ranges(args.x.live_rows(), kRowsPerTask, [&](Index begin, Index end, int) {
+    gemm({end - begin,
+          outputs,
+          inputs,
+          as_is(args.x.row(begin), inputs),
+          {scratch.transposed_weight, outputs},
+          {args.y.row(begin), outputs},
+          {args.bias.data, 0}});
+  });
+}
+
+// Each task owns a block of the weight's gradient and sums it over the whole batch, so there is nothing to merge.
+void weight_gradients(const DenseBackward& args, ThreadPool& pool) {
+  constexpr Index kBlockOutputs = 40;
+  constexpr Index kBlockInputs = 48;
+  const Index rows = args.x.live_rows();
+  const Index inputs = args.x.width;
+  const Index outputs = args.dy.width;
+  const Index weight_blocks = ceil_div(inputs, kBlockInputs);
+  const Index blocks = weight_blocks + (args.dbias.data != nullptr ? 1 : 0);
+  pool.run(ceil_div(outputs, kBlockOutputs) * blocks, [&](Index task, int) {
+    const Index output = task / blocks * kBlockOutputs;
+    const Index height = std::min(kBlockOutputs, outputs - output);
+    if (task % blocks == weight_blocks) {
+      return put_column_sums({args.dy.data + output, outputs}, rows, height, args.dbias.data + output, args.dbias.add);
+    }
+    const Index input = task % blocks * kBlockInputs;
+    float* block = args.dweight.row(output) + input;
+    gemm({height,
+          std::min(kBlockInputs, inputs - input),
+          rows,
+          transposed(args.dy.data + output, outputs),
+          {args.x.data + input, inputs},
+          {block, inputs},
+          start_from(block, inputs, args.dweight.add)});
+  });
+}
+
+void backward(const DenseBackward& args, ThreadPool& pool) {
+  const Index inputs = args.x.width;
+  const Index outputs = args.dy.width;
+  pool.run_ranges(args.x.live_rows(), kRowsPerTask, [&](Index begin, Index end, int) {
+    gemm({end - begin,
+          inputs,
+          outputs,
+          as_is(args.dy.row(begin), outputs),
+          {args.weight.data, inputs},
+          {args.dx.row(begin), inputs},
+          start_from(args.dx.row(begin), inputs, args.dx.add)});
+  });
+  weight_gradients(args, pool);
+}
+
+}  // namespace
+
+void add_dense_kernels(Kernels& kernels) {
+  kernels.add(forward);
+  kernels.add(backward);
+}
+
+}  // namespace din::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+DIN_EXPORT_CPU_KERNELS(add_dense_kernels)
+#endif

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/graph.h"
+
+namespace din {
+
+/// The mean binary cross-entropy of `logits` [B, 1] against `labels` [B, 1], as a value [1, 1].
+/// It is exact for logits of any finite size. The labels get no gradient.
+Value click_loss(Value logits, Value labels);
+
+struct ClickLossForward {
+  Input logits;
+  Input labels;
+  Output loss;
+};
+
+struct ClickLossBackward {
+  Input logits;
+  Input labels;
+  Input dloss;
+  Gradient dlogits;
+};
+
+/// A loss summed on the device, so that the host need not wait for each step.
+struct LossTally {
+  double sum = 0;  // each step's loss times its rows
+  Index rows = 0;
+  Index first_bad_step = 0;  // the first whose loss was not finite, or 0
+};
+
+struct TallyLoss {
+  Input loss;
+  Index rows;
+  const Index* step;
+  LossTally* tally;
+};
+
+}  // namespace din

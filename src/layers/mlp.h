@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph.h"
+
+namespace din {
+
+enum class Activation { kDice, kPrelu, kRelu, kSigmoid };
+
+struct MlpSpec {
+  std::vector<Index> widths{200, 80};
+  Activation activation = Activation::kDice;
+};
+
+/// Hidden layers, then one logit: [B, W] gives [B, 1].
+/// Parameters: `layers.I.weight` and `layers.I.bias`, and each activation's under `activations.I`.
+Value mlp(const Scope& scope, Value x, const MlpSpec& spec);
+
+}  // namespace din

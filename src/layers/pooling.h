@@ -1,0 +1,46 @@
+// Operations within each list of a packed value. Row b owns positions offsets[b] up to offsets[b + 1].
+#pragma once
+
+#include "core/graph.h"
+
+namespace din {
+
+/// The sum of each list: [N, E] gives [B, E]. An empty list gives zero.
+Value sum_pool(Value values);
+
+/// The same, with each position scaled by `weights` [N, 1]. The backward pass reads both.
+Value weighted_pool(Value values, Value weights);
+
+/// The softmax of `scores` [N, 1] within each list, for scores of any size. The backward pass reads the result.
+Value list_softmax(Value scores);
+
+struct PoolForward {
+  Segments lists;
+  Input values;
+  Input weights;  // absent for a plain sum
+  Output y;
+};
+
+struct PoolBackward {
+  Segments lists;
+  Input values;  // absent, like the weights and their gradient, for a plain sum
+  Input weights;
+  Input dy;
+  Gradient dvalues;
+  Gradient dweights;
+};
+
+struct SoftmaxForward {
+  Segments lists;
+  Input scores;
+  Output y;
+};
+
+struct SoftmaxBackward {
+  Segments lists;
+  Input y;
+  Input dy;
+  Gradient dscores;
+};
+
+}  // namespace din

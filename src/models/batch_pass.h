@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "core/pass.h"
+#include "models/batch.h"
+#include "models/weights.h"
+
+namespace din {
+
+/// A batch at its address on the back end.
+struct PlacedBatch {
+  const BatchLayout& layout;
+  const std::byte* address;
+
+  const BatchHeader* header() const { return reinterpret_cast<const BatchHeader*>(address); }
+  const std::uint32_t* keys(std::size_t bank) const {
+    return reinterpret_cast<const std::uint32_t*>(address + layout.banks[bank].place);
+  }
+};
+
+/// A pass over a network's graph with its inputs in place: constructing it records the gathering of the batch's rows.
+class BatchPass : public Pass {
+ public:
+  /// With `gradients`, the flat buffer for those of the parameters, it trains. With null it scores.
+  BatchPass(Recorder& recorder, const Weights& weights, const PlacedBatch& batch, float* gradients);
+
+  /// After backward(), the gradient of each key of a bank: [K, dim].
+  Place key_gradients(std::size_t bank) const { return key_gradients_[bank]; }
+
+ private:
+  std::vector<Place> key_gradients_;
+};
+
+}  // namespace din

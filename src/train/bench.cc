@@ -1,0 +1,87 @@
+#include "train/bench.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/errors.h"
+#include "core/log.h"
+#include "score/scorer.h"
+#include "train/job.h"
+#include "train/progress.h"
+#include "train/stepper.h"
+
+namespace din {
+namespace {
+
+struct Timing {
+  Index rows = 0;
+  Index rounds = 0;
+  double seconds = 0;
+
+  double rate() const { return static_cast<double>(rows) / seconds; }
+};
+
+/// Repeats `round`, which returns its rows, for about `seconds`, and then waits for the device with `finish`.
+template <class Round, class Finish>
+Timing repeat(double seconds, const Round& round, const Finish& finish) {
+  const Stopwatch running;
+  Timing timing;
+  for (; timing.rounds == 0 || running.seconds() < seconds; ++timing.rounds) timing.rows += round();
+  finish();
+  timing.seconds = running.seconds();
+  return timing;
+}
+
+}  // namespace
+
+std::string run_bench(const Config& config, const BenchOptions& options, Device& device) {
+  const Job job(config, device);
+  job.require_memory();
+  const Dataset& rows = job.splits.train;
+  Weights weights(job.network, *device.backend);
+  weights.initialise(config.train.seed, *device.pool);
+
+  Stepper stepper(weights, config.optimizer, *device.pool);
+  const Schedule schedule(config.optimizer, job.total_steps());
+  const std::vector<std::uint32_t> order = job.epoch_order(1);
+  stepper.reserve(largest_extents(rows, order, config.train.batch_size));
+  Index steps = 0;
+  const auto step = [&] {
+    const RowIndices batch = batch_of(order, steps % job.steps_per_epoch() * config.train.batch_size, config.train.batch_size);
+    ++steps;
+    stepper.step(rows, batch, steps, schedule.at(steps, 1));
+    return std::ssize(batch);
+  };
+  const auto wait = [&] {
+    if (const Index bad = stepper.losses().first_bad_step) {
+      throw RunError(fmt::format("the loss is not finite at step {}.\n  Lower optimizer.lr.", bad));
+    }
+  };
+  repeat(options.seconds / 10, step, wait);  // warm-up: the buckets get recorded
+  const Timing training = repeat(options.seconds, step, wait);
+
+  Scorer scorer(weights, *device.pool);
+  const auto score = [&] { return std::ssize(scorer.logits(rows)); };
+  repeat(0, score, [] {});
+  const Timing scoring = repeat(options.seconds / 2, score, [] {});
+
+  const double step_ms = 1000 * training.seconds / static_cast<double>(training.rounds);
+  if (!options.json) {
+    return fmt::format("training: {:.0f} samples/s at batch {} ({:.3f} ms a step, {} of activations)\n"
+                       "scoring:  {:.0f} samples/s at batch {}\n",
+                       training.rate(), config.train.batch_size, step_ms, describe_bytes(stepper.arena_bytes()),
+                       scoring.rate(), Scorer::kDefaultBatchSize);
+  }
+  const nlohmann::ordered_json json = {{"device", device.backend->name()},
+                                       {"hardware", device.backend->description()},
+                                       {"threads", device.pool->workers()},
+                                       {"batch_size", config.train.batch_size},
+                                       {"steps", training.rounds},
+                                       {"seconds", training.seconds},
+                                       {"samples_per_second", training.rate()},
+                                       {"step_milliseconds", step_ms},
+                                       {"activation_bytes", stepper.arena_bytes()},
+                                       {"scoring_samples_per_second", scoring.rate()}};
+  return json.dump() + "\n";
+}
+
+}  // namespace din

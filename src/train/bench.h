@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "config/config.h"
+#include "device/device.h"
+
+namespace din {
+
+struct BenchOptions {
+  double seconds = 5;  // for training; scoring gets half as long
+  bool json = false;
+};
+
+/// Times training steps, with batch assembly, and then scoring, on the config's training rows. Returns the figures.
+std::string run_bench(const Config& config, const BenchOptions& options, Device& device);
+
+}  // namespace din

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "device/device.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace din {
+
+/// What the programs share: flags, --help and --version, and the step from errors to exit statuses.
+class Command {
+ public:
+  Command(const std::string& name, const std::string& summary);
+  ~Command();
+
+  void required(const std::string& flag, const std::string& kind, std::string& value, const std::string& help);
+  void optional(const std::string& flag, const std::string& kind, std::string& value, const std::string& help);
+  void positive(const std::string& flag, Index& value, const std::string& help);
+  void positive(const std::string& flag, double& value, const std::string& help);
+  void toggle(const std::string& flag, bool& value, const std::string& help);
+  void config_flags(ConfigOptions& options);
+  void data_flag(ConfigOptions& options);
+  void device_flags(DeviceOptions& options);
+
+  /// Parses the flags, calls `work`, and prints what it returns on standard output. Returns the exit status.
+  int run(int argc, char** argv, const std::function<std::string()>& work);
+
+ private:
+  std::unique_ptr<CLI::App> app_;
+};
+
+}  // namespace din
