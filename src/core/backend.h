@@ -79,6 +79,4 @@ class Buffer {
   std::size_t bytes_ = 0;
 };
 
-constexpr std::size_t float_bytes(Index count) { return static_cast<std::size_t>(count) * sizeof(float); }
-
 }  // namespace din

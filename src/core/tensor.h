@@ -19,6 +19,7 @@ using Index = std::int64_t;
 
 DIN_HOST_DEVICE constexpr Index ceil_div(Index count, Index size) { return (count + size - 1) / size; }
 DIN_HOST_DEVICE constexpr Index round_up(Index count, Index size) { return ceil_div(count, size) * size; }
+constexpr std::size_t float_bytes(Index count) { return static_cast<std::size_t>(count) * sizeof(float); }
 
 /// A row-major matrix without gaps.
 ///

@@ -58,6 +58,9 @@ struct AttentionBackward : AttentionInputs {
   Gradient dkeys;
   Gradient drow_terms;
   TileMlpGradients dmlp;
+
+  /// A kernel's partial sums for one row: H for its terms, then E for its query.
+  DIN_HOST_DEVICE Index row_part_width() const { return row_terms.width + query.width; }
 };
 
 }  // namespace din

@@ -24,9 +24,6 @@ DIN_MATH void fold_backward(const FoldBackward& args, Index unit, At at) {
 
 // The backward kernels cut the positions into equal runs, without regard to rows. What a run adds to one row's
 // gradients goes to part `row + run`, which no other pair shares, since neither number ever falls along the positions.
-// A part holds H values for the row's terms and then E for its query.
-
-DIN_MATH Index row_part_width(const AttentionBackward& args) { return args.row_terms.width + args.query.width; }
 
 /// Sums a row's parts in order, for the columns `at` of either `dquery` or `drow_terms`.
 template <class At>
@@ -36,7 +33,7 @@ DIN_MATH void merge_row_parts(const AttentionBackward& args, const float* parts,
   const Index begin = args.lists.begin(row);
   const Index end = args.lists.end(row);
   for (Index run = begin / run_size; begin < end && run * run_size < end; ++run) {
-    sum = sum + at.load(parts + (row + run) * row_part_width(args));
+    sum = sum + at.load(parts + (row + run) * args.row_part_width());
   }
   put(at, sum, target.row(row), target.add);
 }

@@ -30,7 +30,7 @@ struct GroupKeys {
 };
 
 /// Sums each distinct row's gradients in an order that the keys alone decide. The sorted keys are cut into chunks of a
-/// fixed size, so that a popular row is shared out too, and a row's chunks are added first to last.
+/// fixed size, so that a popular row is shared out too.
 struct SumRowGradients {
   KeyGroups groups;
   Input gradients;  // [K, W]

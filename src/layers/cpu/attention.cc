@@ -92,7 +92,7 @@ struct BackwardScratch {
         x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
         deltas(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
         row_parts(carver.take<float>((args.lists.count + Slices::most(args.keys.rows, args.mlp.gradient_size())) *
-                                     row_part_width(args))) {}
+                                     args.row_part_width())) {}
 };
 
 /// Hands a tile's input gradient `dx` and first-layer gradient `delta` on to the keys and to the rows' parts.
@@ -102,7 +102,7 @@ HWY_FLATTEN void scatter_gradients(const AttentionBackward& args, Index begin, I
   const Gradient dkeys = args.dkeys;
   const Index units = args.row_terms.width;
   for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
-    float* part = slice_parts + row * row_part_width(args);
+    float* part = slice_parts + row * args.row_part_width();
     const bool continues = !first_tile && from > args.lists.begin(row);
     put_sum_of_rows(delta + (from - begin) * units, units, to - from, units, part, continues);
     for_columns(keys.width, [&](auto at) {
@@ -133,7 +133,7 @@ void backward(const AttentionBackward& args, const BackwardScratch& scratch, Thr
       gather_inputs(args, begin, end, x);
       put_row(args.dscores.row(begin), end - begin, dscores);
       scratch.mlp.run(args.mlp, x, end - begin, units, deltas, x, slice, begin == slice_begin);
-      scatter_gradients(args, begin, end, x, deltas.layers[0], scratch.row_parts + slice * row_part_width(args),
+      scatter_gradients(args, begin, end, x, deltas.layers[0], scratch.row_parts + slice * args.row_part_width(),
                         begin == slice_begin);
     }
   });

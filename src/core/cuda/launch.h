@@ -1,0 +1,35 @@
+// All that the kernels need of nvcc. The tests put an emulator's header in the place of this one.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/cuda/stream.h"
+#include "core/tensor.h"
+
+namespace din::cuda {
+
+/// The block's dynamic shared memory, aligned to 16 bytes.
+template <class T>
+__device__ __forceinline__ T* shared_memory() {
+  extern __shared__ float4 block_memory[];
+  return reinterpret_cast<T*>(block_memory);
+}
+
+template <class... Params, class... Args>
+void launch(void (*kernel)(Params...), const Stream& stream, Index blocks, std::size_t shared_bytes,
+            const Args&... args) {
+  constexpr std::size_t kWithoutOptIn = 48 << 10;
+  if (shared_bytes > kWithoutOptIn) {
+    // The limit belongs to the kernel, not to the launch: never lower it under a step that is recorded already.
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel), "asking for shared memory");
+    if (static_cast<int>(shared_bytes) > attributes.maxDynamicSharedSizeBytes) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
+            "asking for shared memory");
+    }
+  }
+  kernel<<<static_cast<unsigned>(blocks), kBlockThreads, shared_bytes, stream.handle>>>(args...);
+  check(cudaGetLastError(), "launching a kernel");
+}
+
+}  // namespace din::cuda

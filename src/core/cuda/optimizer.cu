@@ -1,0 +1,51 @@
+#include "core/cuda/threads.h"
+#include "core/optimizer.h"
+
+namespace din::cuda {
+namespace {
+
+#include "core/optimizer_math.h"
+
+void update(const Update& args, Stream& stream) {
+  for_cells(stream, args.gradient, [=] __device__(Index at_row, Column at) {
+    const float scale = args.gradient_scale != nullptr ? *args.gradient_scale : 1.0F;
+    const Index row = args.rows != nullptr ? args.rows[at_row] : at_row;
+    update_weights(args.rule, *args.rates, at.load(args.gradient.row(at_row)) * scale, at, args.weights.row(row),
+                   args.state.row(row), args.weights.width);
+  });
+}
+
+struct NormScratch {
+  Index blocks;
+  double* parts;
+
+  NormScratch(const SquaredNorm& args, Carver& carver)
+      : blocks(blocks_for(args.values.size() / 16)), parts(carver.take<double>(blocks)) {}
+};
+
+void squared_norm(const SquaredNorm& args, const NormScratch& scratch, Stream& stream) {
+  const Input values = args.values;
+  double* parts = scratch.parts;
+  double* result = args.result;
+  sum_by_blocks(
+      stream, values.size(), scratch.blocks,
+      [=] __device__(Index at) { return at < values.live_rows() * values.width ? values.data[at] * values.data[at] : 0.0F; },
+      [=] __device__(Index block, double sum) { parts[block] = sum; });
+  sum_by_blocks(
+      stream, scratch.blocks, 1, [=] __device__(Index block) { return parts[block]; },
+      [=] __device__(Index, double sum) { *result = sum; });
+}
+
+void clip(const ClipScale& args, Stream& stream) {
+  for_items(stream, 1, [=] __device__(Index) { *args.scale = clip_scale(args); });
+}
+
+}  // namespace
+
+void add_optimizer_kernels(Kernels& kernels) {
+  kernels.add(update);
+  kernels.add(squared_norm);
+  kernels.add(clip);
+}
+
+}  // namespace din::cuda

@@ -1,0 +1,174 @@
+#include "layers/attention.h"
+#include "layers/cuda/tile_mlp.h"
+
+namespace din::cuda {
+namespace {
+
+#include "layers/attention_math.h"
+
+void fold(const FoldForward& args, Stream& stream) {
+  for_cells(stream, args.for_query, [=] __device__(Index unit, Column at) { fold_forward(args, unit, at); });
+}
+
+void unfold(const FoldBackward& args, Stream& stream) {
+  for_cells(stream, args.dfor_query, [=] __device__(Index unit, Column at) { fold_backward(args, unit, at); });
+}
+
+/// A block's view of one tile. After the units comes one more row, with each position's row of the batch.
+struct Tile {
+  float* memory;
+  std::int32_t* owners;
+  Index begin;
+  int length;  // of the positions that exist; the others get zero inputs
+
+  DIN_MATH Tile(const AttentionInputs& args, float* block_memory, Index index)
+      : memory(block_memory),
+        owners(reinterpret_cast<std::int32_t*>(layer_inputs(args.mlp, block_memory, args.mlp.count + 1))),
+        begin(index * kTile),
+        length(static_cast<int>(least(kTile, args.lists.positions() - begin))) {}
+};
+
+/// Fills the owners and, after a barrier, the inputs [k, q * k]. Neighbouring threads read neighbouring columns.
+DIN_MATH void load_inputs(const AttentionInputs& args, const Tile& tile) {
+  if (thread_in_block() < tile.length) {
+    tile.owners[thread_in_block()] = static_cast<std::int32_t>(args.lists.owner(tile.begin + thread_in_block()));
+  }
+  __syncthreads();
+  const auto width = static_cast<int>(args.keys.width);
+  for (int cell = thread_in_block(); cell < kTile * width; cell += kBlockThreads) {
+    const int position = cell / width;
+    const int column = cell % width;
+    const bool exists = position < tile.length;
+    const float key = exists ? args.keys.row(tile.begin + position)[column] : 0;
+    tile.memory[column * kPitch + position] = key;
+    tile.memory[(width + column) * kPitch + position] = exists ? key * args.query.row(tile.owners[position])[column] : 0;
+  }
+}
+
+DIN_MATH void load_row_terms(const AttentionInputs& args, const Tile& tile) {
+  float* units = layer_inputs(args.mlp, tile.memory, 1);
+  const auto width = static_cast<int>(args.row_terms.width);
+  for (int cell = thread_in_block(); cell < kTile * width; cell += kBlockThreads) {
+    const int position = cell / width;
+    const int unit = cell % width;
+    units[unit * kPitch + position] = position < tile.length ? args.row_terms.row(tile.owners[position])[unit] : 0;
+  }
+}
+
+/// Calls `visit(in_tile, saved)` for each hidden unit at each position. They are saved as [tiles, units, 64].
+template <class Visit>
+DIN_MATH void for_hidden_units(const AttentionInputs& args, const Tile& tile, const Visit& visit) {
+  float* units = layer_inputs(args.mlp, tile.memory, 1);
+  float* saved = args.hidden.row(tile.begin);
+  for (Index cell = thread_in_block(); cell < kTile * args.hidden.width; cell += kBlockThreads) {
+    visit(units[cell / kTile * kPitch + cell % kTile], saved[cell]);
+  }
+}
+
+// The next tile needs no barrier of its own: until the one in load_inputs() it writes only the owners, which nobody has
+// read since the barrier before the layers.
+__global__ void __launch_bounds__(kBlockThreads)
+    score_tiles(const __grid_constant__ AttentionForward args, TileMemory memory) {
+  for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
+    const Tile tile(args, memory.of_block(), index);
+    load_inputs(args, tile);
+    load_row_terms(args, tile);
+    __syncthreads();
+    tile_forward(args.mlp, args.mlp.count, tile.memory);
+    if (args.hidden.data != nullptr) for_hidden_units(args, tile, [](float unit, float& saved) { saved = unit; });
+    if (thread_in_block() < tile.length) {
+      args.scores.data[tile.begin + thread_in_block()] = layer_inputs(args.mlp, tile.memory, args.mlp.count)[thread_in_block()];
+    }
+  }
+}
+
+struct ForwardScratch : TileMemory {
+  ForwardScratch(const AttentionForward& args, Carver& carver) : TileMemory(args.mlp, 1, args.keys.rows, 0, carver) {}
+};
+
+void forward(const AttentionForward& args, const ForwardScratch& scratch, Stream& stream) {
+  launch(score_tiles, stream, scratch.blocks, scratch.shared_bytes(), args, static_cast<const TileMemory&>(scratch));
+}
+
+struct BackwardScratch {
+  TileMemory memory;
+  float* partials;   // [blocks, gradient size]
+  float* row_parts;  // [B + tiles, H + E]
+
+  BackwardScratch(const AttentionBackward& args, Carver& carver)
+      : memory(args.mlp, 1, args.keys.rows, args.mlp.gradient_size(), carver),
+        partials(carver.take<float>(memory.blocks * args.mlp.gradient_size())),
+        row_parts(carver.take<float>((args.lists.count + args.keys.rows / kTile) * args.row_part_width())) {}
+};
+
+/// Writes the keys' gradient, and leaves each position's share of the query's in the place of the products'.
+DIN_MATH void scatter_to_keys(const AttentionBackward& args, const Tile& tile) {
+  const auto width = static_cast<int>(args.keys.width);
+  for (int cell = thread_in_block(); cell < tile.length * width; cell += kBlockThreads) {
+    const int position = cell / width;
+    const Column at{cell % width};
+    float& dproduct = tile.memory[(width + at.column) * kPitch + position];
+    const float dkey = mul_add(dproduct, at.load(args.query.row(tile.owners[position])), tile.memory[at.column * kPitch + position]);
+    put(at, dkey, args.dkeys.row(tile.begin + position), args.dkeys.add);
+    dproduct *= at.load(args.keys.row(tile.begin + position));
+  }
+}
+
+/// One thread a column of the parts walks along the tile, and closes a sum wherever the row changes.
+DIN_MATH void sum_row_parts(const AttentionBackward& args, const Tile& tile, float* tile_parts) {
+  const Index units = args.row_terms.width;
+  for (Index column = thread_in_block(); column < args.row_part_width(); column += kBlockThreads) {
+    const float* terms = column < units ? layer_inputs(args.mlp, tile.memory, 1) + column * kPitch
+                                        : tile.memory + (args.keys.width + column - units) * kPitch;
+    float sum = 0;
+    for (int position = 0; position < tile.length; ++position) {
+      sum += terms[position];
+      if (position + 1 < tile.length && tile.owners[position + 1] == tile.owners[position]) continue;
+      tile_parts[tile.owners[position] * args.row_part_width() + column] = sum;
+      sum = 0;
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kBlockThreads)
+    differentiate_tiles(const __grid_constant__ AttentionBackward args, BackwardScratch scratch) {
+  for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
+    const Tile tile(args, scratch.memory.of_block(), index);
+    load_inputs(args, tile);
+    for_hidden_units(args, tile, [](float& unit, float saved) { unit = saved; });
+    if (const int position = thread_in_block(); position < kTile) {
+      layer_inputs(args.mlp, tile.memory, args.mlp.count)[position] =
+          position < tile.length ? args.dscores.data[tile.begin + position] : 0;
+    }
+    __syncthreads();
+    tile_backward(args.mlp, tile.memory, scratch.partials + blockIdx.x * args.mlp.gradient_size(), index == blockIdx.x);
+    scatter_to_keys(args, tile);
+    __syncthreads();
+    sum_row_parts(args, tile, scratch.row_parts + index * args.row_part_width());
+    __syncthreads();  // the next tile overwrites the owners
+  }
+}
+
+void backward(const AttentionBackward& args, const BackwardScratch& scratch, Stream& stream) {
+  launch(differentiate_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch);
+  for_items(stream, args.mlp.gradient_size(), [=] __device__(Index element) {
+    const Index blocks = least(scratch.memory.blocks, ceil_div(args.lists.positions(), kTile));
+    merge_partials(args.mlp, scratch.partials, blocks, element, args.dmlp);
+  });
+  for_cells(stream, Input{nullptr, args.lists.count, args.row_part_width()}, [=] __device__(Index row, Column at) {
+    const Index units = args.row_terms.width;
+    if (at.column < units) return merge_row_parts(args, scratch.row_parts, kTile, row, at, args.drow_terms);
+    merge_row_parts(args, scratch.row_parts + units, kTile, row, Column{at.column - units}, args.dquery);
+  });
+}
+
+}  // namespace
+
+void add_attention_kernels(Kernels& kernels) {
+  kernels.add(fold);
+  kernels.add(unfold);
+  kernels.add(forward);
+  kernels.add(backward);
+}
+
+}  // namespace din::cuda

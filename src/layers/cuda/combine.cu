@@ -1,0 +1,55 @@
+#include "core/cuda/threads.h"
+#include "layers/combine.h"
+
+namespace din::cuda {
+namespace {
+
+#include "layers/combine_math.h"
+
+void multiply(const MultiplyForward& args, Stream& stream) {
+  for_cells(stream, args.y, [=] __device__(Index row, Column at) { multiply_forward(args, row, at); });
+}
+
+void multiply_gradients(const MultiplyBackward& args, Stream& stream) {
+  for_cells(stream, args.dy, [=] __device__(Index row, Column at) { multiply_backward(args, row, at); });
+}
+
+template <class Args>
+Input cells_of(const Args& args) {
+  return {nullptr, args.joined.rows, args.width, args.joined.live};
+}
+
+/// The part that holds column `at`, which it changes to the column within that part.
+template <class Args>
+DIN_MATH const auto& find_part(const Args& args, Column& at) {
+  int part = 0;
+  for (; at.column >= args.parts[part].width; ++part) at.column -= args.parts[part].width;
+  return args.parts[part];
+}
+
+void join(const ConcatForward& args, Stream& stream) {
+  for_cells(stream, cells_of(args), [=] __device__(Index row, Column at) {
+    Column within = at;
+    const Input& part = find_part(args, within);
+    at.store(within.load(part.row(row)), args.joined.row(row) + args.first_column);
+  });
+}
+
+void split(const ConcatBackward& args, Stream& stream) {
+  for_cells(stream, cells_of(args), [=] __device__(Index row, Column at) {
+    Column within = at;
+    const Gradient& part = find_part(args, within);
+    put(within, at.load(args.joined.row(row) + args.first_column), part.row(row), part.add);
+  });
+}
+
+}  // namespace
+
+void add_combine_kernels(Kernels& kernels) {
+  kernels.add(multiply);
+  kernels.add(multiply_gradients);
+  kernels.add(join);
+  kernels.add(split);
+}
+
+}  // namespace din::cuda

@@ -1,0 +1,29 @@
+# The CUDA back end's own sources, compiled for the host against the emulator. It needs the toolkit's headers, and
+# neither its libraries nor a GPU. The module lies apart from lib/, where the programs look: it is never a device.
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  message(STATUS "No CUDA headers: the tests of the CUDA back end will report a skip")
+  return()
+endif()
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
+find_path(THRUST_INCLUDE_DIR thrust/version.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
+
+add_library(din_emulator OBJECT blas.cc memory.cc runtime.cc simt.cc)
+set_target_properties(din_emulator PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+target_include_directories(din_emulator PUBLIC include ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(din_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${THRUST_INCLUDE_DIR})
+target_compile_definitions(din_emulator PUBLIC THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+target_compile_options(din_emulator PUBLIC -fno-strict-aliasing)
+target_link_libraries(din_emulator PUBLIC Boost::context)
+
+set_source_files_properties(${DIN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
+add_library(din_cuda_emulated MODULE ${DIN_CUDA_SOURCES})
+set_target_properties(din_cuda_emulated PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(din_cuda_emulated PRIVATE din_emulator)
+target_link_options(din_cuda_emulated PRIVATE ${DIN_MODULE_LINK_OPTIONS})
+
+add_executable(din_emulator_tests emulator_test.cc)
+set_target_properties(din_emulator_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(din_emulator_tests PRIVATE din_emulator GTest::gmock_main)
+gtest_discover_tests(din_emulator_tests DISCOVERY_MODE PRE_TEST)

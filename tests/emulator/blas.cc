@@ -1,0 +1,81 @@
+// cuBLAS, as far as the back end calls it, by its documented contract.
+#include <cublas_v2.h>
+
+#include <algorithm>
+
+#include "emulator/memory.h"
+#include "emulator/runtime.h"
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's names
+
+struct cublasContext {
+  cudaStream_t stream = nullptr;
+  bool has_workspace = false;
+};
+
+namespace {
+
+/// Column-major, and `rows` by `columns` after its operation.
+struct Operand {
+  const float* data;
+  long rows;
+  long columns;
+  long leading;
+  bool transposed;
+
+  float at(long row, long column) const { return data[transposed ? column + row * leading : row + column * leading]; }
+
+  bool valid() const {
+    const long stored_rows = transposed ? columns : rows;
+    const long stored_columns = transposed ? rows : columns;
+    if (rows < 0 || columns < 0 || leading < std::max(1L, stored_rows)) return false;
+    return rows * columns == 0 ||
+           din::emulator::on_device(data, ((stored_columns - 1) * leading + stored_rows) * sizeof(float));
+  }
+};
+
+}  // namespace
+
+const char* cublasGetStatusString(cublasStatus_t) { return "CUBLAS_STATUS_INVALID_VALUE"; }
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  *handle = {stream, false};  // it resets the workspace
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  handle->has_workspace = reinterpret_cast<size_t>(workspace) % 256 == 0 && din::emulator::on_device(workspace, bytes);
+  return handle->has_workspace ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int m, int n,
+                           int k, const float* alpha, const float* a, int lda, const float* b, int ldb,
+                           const float* beta, float* c, int ldc) {
+  if (!handle->has_workspace) din::emulator::fault("cuBLAS has no workspace, so its results need not repeat");
+  const Operand left{a, m, k, lda, transa != CUBLAS_OP_N};
+  const Operand right{b, k, n, ldb, transb != CUBLAS_OP_N};
+  if (!left.valid() || !right.valid() || !Operand{c, m, n, ldc, false}.valid()) return CUBLAS_STATUS_INVALID_VALUE;
+  din::emulator::enqueue_kernel(handle->stream, [=, scale = *alpha, kept = *beta] {
+    for (long column = 0; column < n; ++column) {
+      for (long row = 0; row < m; ++row) {
+        float sum = 0;
+        for (long depth = 0; depth < k; ++depth) sum += left.at(row, depth) * right.at(depth, column);
+        float& target = c[row + column * ldc];
+        target = kept == 0 ? scale * sum : scale * sum + kept * target;  // with beta 0, C need not be valid
+      }
+    }
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,16 @@
+// What a test may set and count in the emulated CUDA back end.
+#pragma once
+
+namespace din::emulator {
+
+struct Controls {
+  bool reversed = false;  // run blocks, warps and lanes from last to first: a missing barrier shows in one order only
+  long kernels = 0;       // executed, with each cuBLAS and CUB call as one
+  long graph_launches = 0;
+  long synchronisations = 0;  // of a whole stream
+  long allocations = 0;
+};
+
+}  // namespace din::emulator
+
+extern "C" __attribute__((visibility("default"))) din::emulator::Controls* din_emulator_controls();

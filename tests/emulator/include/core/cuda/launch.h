@@ -1,0 +1,52 @@
+// Takes the place of src/core/cuda/launch.h, so that g++ can compile the .cu files for the emulator.
+#pragma once
+
+#include <cstring>
+
+#include "core/cuda/stream.h"
+#include "core/tensor.h"
+#include "emulator/runtime.h"
+#include "emulator/simt.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): NVIDIA's names
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#undef __grid_constant__
+#define __grid_constant__
+#define threadIdx (din::emulator::position.thread)
+#define blockIdx (din::emulator::position.block)
+#define gridDim (din::emulator::position.grid)
+
+namespace din::cuda {
+
+inline void __syncthreads() { emulator::block_barrier(); }
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  if (mask != ~0U) emulator::fault("only shuffles of a whole warp are emulated");
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = emulator::exchange_in_warp(bits, threadIdx.x ^ distance);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+template <class T>
+T* shared_memory() {
+  return static_cast<T*>(emulator::position.shared);
+}
+
+/// Holds a launch to the limits of sm_86, the tightest GPU that din supports.
+template <class... Params, class... Args>
+void launch(void (*kernel)(Params...), const Stream& stream, Index blocks, std::size_t shared_bytes,
+            const Args&... args) {
+  static_assert((sizeof(Params) + ...) <= 4096, "a kernel's parameters may take 4 KiB");
+  const bool allowed = blocks >= 1 && blocks < Index{1} << 31 && shared_bytes <= 99 << 10;
+  const auto run = [=] {
+    emulator::run_grid(static_cast<unsigned>(blocks), kBlockThreads, shared_bytes, [&] { kernel(args...); });
+  };
+  check(allowed ? emulator::enqueue_kernel(stream.handle, run) : cudaErrorInvalidConfiguration, "launching a kernel");
+}
+
+}  // namespace din::cuda
