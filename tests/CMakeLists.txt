@@ -1,3 +1,23 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_subdirectory(emulator)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cc plain/*.cc support/*.cc)
+if(DIN_SANITIZE)
+  list(FILTER test_sources EXCLUDE REGEX "scale_test")
+endif()
+add_executable(din_tests ${test_sources})
+target_include_directories(din_tests PRIVATE .)
+target_link_libraries(din_tests PRIVATE din GTest::gmock_main ${CMAKE_DL_LIBS})
+set_source_files_properties(support/files.cc PROPERTIES COMPILE_DEFINITIONS DIN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimising the tests' own code would take longer than running it.
+set(unoptimised ${test_sources})
+list(FILTER unoptimised EXCLUDE REGEX "/plain/[^/]+$|operation.cc$")
+set_source_files_properties(${unoptimised} PROPERTIES COMPILE_OPTIONS -O0)
+
+add_dependencies(din_tests ${DIN_PROGRAMS})
+if(TARGET din_cuda_emulated)
+  add_dependencies(din_tests din_cuda_emulated)
+endif()
+gtest_discover_tests(din_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)

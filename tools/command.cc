@@ -41,10 +41,15 @@ void Command::positive(const std::string& flag, Index& value, const std::string&
 }
 
 void Command::positive(const std::string& flag, double& value, const std::string& help) {
-  app_->add_option(flag, value, help)->type_name("X")->check(CLI::Range(0.001, 1e6).description(""))->capture_default_str();
+  app_->add_option(flag, value, help)
+      ->type_name("X")
+      ->check(CLI::Range(0.001, 1e6).description(""))
+      ->capture_default_str();
 }
 
-void Command::toggle(const std::string& flag, bool& value, const std::string& help) { app_->add_flag(flag, value, help); }
+void Command::toggle(const std::string& flag, bool& value, const std::string& help) {
+  app_->add_flag(flag, value, help);
+}
 
 void Command::config_flags(ConfigOptions& options) {
   required("--config", "FILE", options.file, "A JSON config, or the name of a shipped one, such as synthetic.json");

@@ -7,7 +7,7 @@
 #include "config/config.h"
 #include "device/device.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
+namespace CLI {
 class App;
 }
 

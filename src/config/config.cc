@@ -48,7 +48,8 @@ ScheduleSpec read_schedule(const Section& optimizer, bool validates) {
     schedule.unused({"factor"}, "only the epoch and plateau schedules use it");
   }
   if (spec.type == ScheduleType::kPlateau) {
-    if (!validates) schedule.refuse("type", "\"plateau\" needs validation rows.\n  Set data.valid or data.valid_fraction.");
+    if (!validates)
+      schedule.refuse("type", "\"plateau\" needs validation rows.\n  Set data.valid or data.valid_fraction.");
     spec.patience = schedule.integer("patience", spec.patience);
   } else {
     schedule.unused({"patience"}, "only the plateau schedule uses it");

@@ -33,10 +33,10 @@ Json parse_file(const std::string& text, const std::string& file) {
   } catch (const Json::parse_error& error) {
     const std::string_view read = std::string_view(text).substr(0, error.byte - 1);
     const std::string_view message = error.what();
-    throw InputError(fmt::format("{}:{}: not valid JSON: {}.\n  A config is UTF-8, with double quotes, no comments and "
-                                 "no comma before a closing bracket.",
-                                 file, 1 + std::count(read.begin(), read.end(), '\n'),
-                                 message.substr(message.find(": ") + 2, 200)));
+    throw InputError(
+        fmt::format("{}:{}: not valid JSON: {}.\n  A config is UTF-8, with double quotes, no comments and "
+                    "no comma before a closing bracket.",
+                    file, 1 + std::count(read.begin(), read.end(), '\n'), message.substr(message.find(": ") + 2, 200)));
   } catch (const Json::exception& error) {
     throw InputError(fmt::format("{}: not valid JSON: {}.", file, error.what()));
   }
@@ -47,10 +47,12 @@ Json& child_of(Json& parent, const std::string& key, const std::string& setting)
   std::size_t index = 0;
   const char* end = key.data() + key.size();
   const std::from_chars_result number = std::from_chars(key.data(), end, index);
-  if (parent.is_array() && number.ec == std::errc() && number.ptr == end && index <= parent.size()) return parent[index];
-  throw InputError(fmt::format("--set {}: there is no {} within {}.\n  A list's entries count from 0, as in "
-                               "histories.0.max_length=50.",
-                               setting, quote(key), parent.is_array() ? "this list" : "a plain value"));
+  if (parent.is_array() && number.ec == std::errc() && number.ptr == end && index <= parent.size())
+    return parent[index];
+  throw InputError(
+      fmt::format("--set {}: there is no {} within {}.\n  A list's entries count from 0, as in "
+                  "histories.0.max_length=50.",
+                  setting, quote(key), parent.is_array() ? "this list" : "a plain value"));
 }
 
 void apply(const std::string& setting, Document& document) {

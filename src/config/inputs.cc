@@ -13,8 +13,9 @@ constexpr Index kMostRows = (Index{1} << 32) - 1;
 constexpr Index kLongestHistory = 1'000'000;
 
 SyntheticSpec read_synthetic(const Section& data) {
-  const Section section = data.section("synthetic", {"train_rows", "valid_rows", "test_rows", "users", "items",
-                                                     "categories", "mean_length", "max_length", "skew", "noise", "seed"});
+  const Section section =
+      data.section("synthetic", {"train_rows", "valid_rows", "test_rows", "users", "items", "categories", "mean_length",
+                                 "max_length", "skew", "noise", "seed"});
   SyntheticSpec spec;
   spec.train_rows = section.integer("train_rows", spec.train_rows, {1, kMostRows});
   spec.valid_rows = section.integer("valid_rows", spec.valid_rows, {0, kMostRows});
@@ -81,9 +82,12 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
 
 /// Tables and histories lend their names to files and tensors.
 void require_plain_name(const Section& section, const std::string& key, const std::string& name) {
-  const auto plain = [](unsigned char letter) { return letter >= ' ' && letter != '/' && letter != '\\' && letter != '.'; };
+  const auto plain = [](unsigned char letter) {
+    return letter >= ' ' && letter != '/' && letter != '\\' && letter != '.';
+  };
   if (name.empty() || name.size() > 100 || !std::all_of(name.begin(), name.end(), plain)) {
-    section.refuse(key, fmt::format("cannot be named {}.\n  Use 1 to 100 characters, without dots or slashes.", quote(name)));
+    section.refuse(
+        key, fmt::format("cannot be named {}.\n  Use 1 to 100 characters, without dots or slashes.", quote(name)));
   }
 }
 

@@ -54,7 +54,8 @@ void Section::require(const std::string& key) const {
 std::string Section::describe(const std::string& key) const {
   const std::string path = prefix_ + key;
   const auto sets_it = [&](const std::string& set) { return set == path || set.starts_with(path + "."); };
-  return quote(path) + (std::any_of(document_->set_keys.begin(), document_->set_keys.end(), sets_it) ? " (from --set)" : "");
+  return quote(path) +
+         (std::any_of(document_->set_keys.begin(), document_->set_keys.end(), sets_it) ? " (from --set)" : "");
 }
 
 void Section::refuse(const std::string& key, std::string_view complaint) const {
@@ -62,7 +63,8 @@ void Section::refuse(const std::string& key, std::string_view complaint) const {
 }
 
 void Section::refuse_value(const std::string& key, const Json& found, std::string_view expected) const {
-  const std::string shown = found.is_string() ? "the text " + quote(found.get<std::string>()) : found.dump(-1, ' ', true);
+  const std::string shown =
+      found.is_string() ? "the text " + quote(found.get<std::string>()) : found.dump(-1, ' ', true);
   refuse(key, fmt::format("must be {}, but is {:.80}.", expected, shown));
 }
 
@@ -102,7 +104,8 @@ std::vector<Index> Section::integers(const std::string& key, const std::vector<I
   const Json list = value(key, otherwise);
   if (!list.is_array()) refuse_value(key, list, "a list of whole numbers, such as [80, 40]");
   std::vector<Index> numbers;
-  for (const Json& entry : list) numbers.push_back(checked_integer(fmt::format("{}[{}]", key, numbers.size()), entry, range));
+  for (const Json& entry : list)
+    numbers.push_back(checked_integer(fmt::format("{}[{}]", key, numbers.size()), entry, range));
   return numbers;
 }
 

@@ -28,7 +28,8 @@ class Section {
   using Names = std::vector<std::string>;
 
   /// The whole document. Here and below, any key but the `known` ones is refused.
-  Section(Document& document, const Names& known) : Section(document, &document.given, Json::json_pointer(), "", &known) {}
+  Section(Document& document, const Names& known)
+      : Section(document, &document.given, Json::json_pointer(), "", &known) {}
 
   /// An absent object is an empty one.
   Section section(const std::string& key, const Names& known) const { return child(key, &known); }

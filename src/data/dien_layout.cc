@@ -53,7 +53,8 @@ const std::vector<std::string>& DienLayout::list_columns() {
 
 DienLayout::DienLayout(const Schema& schema) {
   if (!schema.group.empty()) group_ = index_of(schema.group, single_columns(), kFirstSingle);
-  for (const IdColumn& column : schema.singles()) singles_.push_back(index_of(column.name, single_columns(), kFirstSingle));
+  for (const IdColumn& column : schema.singles())
+    singles_.push_back(index_of(column.name, single_columns(), kFirstSingle));
   for (const HistorySpec& history : schema.histories) {
     std::vector<std::size_t>& columns = histories_.emplace_back();
     for (const IdColumn& column : history.events) {

@@ -59,9 +59,10 @@ void require_readable_format(const Path& path, const std::string& format) {
   const std::string extension = (compressed ? path.stem() : path).extension().string();
   const bool other = extension == ".csv" || extension == ".jsonl" || extension == ".parquet";
   if (format == "dien" || (format.empty() && !other)) return;
-  throw InputError(fmt::format("{}: the format is {}, and this version of din reads only the dien layout.\n  Write the "
-                               "rows in that layout (docs/data.md). If they are in it, name the format: dien.",
-                               path.string(), quote(format.empty() ? extension.substr(1) : format)));
+  throw InputError(
+      fmt::format("{}: the format is {}, and this version of din reads only the dien layout.\n  Write the "
+                  "rows in that layout (docs/data.md). If they are in it, name the format: dien.",
+                  path.string(), quote(format.empty() ? extension.substr(1) : format)));
 }
 
 }  // namespace din

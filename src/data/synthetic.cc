@@ -35,8 +35,8 @@ class SyntheticRows : public TextSource {
     const auto span = static_cast<double>(spec_.items + 1);
     const double exponent = 1 - spec_.skew;
     const double share = random.uniform();
-    const double rank = std::abs(exponent) < 1e-6 ? std::pow(span, share)
-                                                  : std::pow(std::lerp(1.0, top_, share), 1 / exponent);
+    const double rank =
+        std::abs(exponent) < 1e-6 ? std::pow(span, share) : std::pow(std::lerp(1.0, top_, share), 1 / exponent);
     return std::clamp<Index>(static_cast<Index>(rank) - 1, 0, spec_.items - 1);
   }
 

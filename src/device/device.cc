@@ -20,8 +20,8 @@ std::unique_ptr<Backend> open_cuda() {
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) throw RunError("no NVIDIA driver is installed");
   const std::filesystem::path module = cuda_module_path();
   if (!std::filesystem::exists(module)) {
-    throw RunError(fmt::format("{} is missing; run scripts/build.sh with the CUDA toolkit's nvcc on the PATH",
-                               module.string()));
+    throw RunError(
+        fmt::format("{} is missing; run scripts/build.sh with the CUDA toolkit's nvcc on the PATH", module.string()));
   }
   return load_backend(module);
 }
@@ -51,7 +51,8 @@ Device open_device(const DeviceOptions& options) {
       device.backend = open_cuda();
     } catch (const RunError& error) {
       if (options.device == "cuda") {
-        throw RunError(fmt::format("--device cuda: no usable GPU: {}.\n  Use --device cpu to run without one.", error.what()));
+        throw RunError(
+            fmt::format("--device cuda: no usable GPU: {}.\n  Use --device cpu to run without one.", error.what()));
       }
       reason = fmt::format("; no GPU is used because {}", error.what());
     }

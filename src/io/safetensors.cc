@@ -42,8 +42,8 @@ std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", sta
 void write_safetensors(const Path& path, const std::vector<HostTensor>& tensors, const Metadata& metadata) {
   Entries entries;
   for (const HostTensor& tensor : tensors) {
-    entries[tensor.name] = {tensor.shape,
-                            {reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float)}};
+    entries[tensor.name] = {
+        tensor.shape, {reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float)}};
   }
   Metadata stamped = metadata;
   stamped[kVersionKey] = kVersion;

@@ -28,7 +28,8 @@ class TextFile : public TextSource {
     if (strcasecmp(encoding_.c_str(), "utf-8") != 0) {
       iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
       if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-        throw InputError(fmt::format("{}: unknown encoding {}.\n  `iconv -l` lists the names.", name_, quote(encoding_)));
+        throw InputError(
+            fmt::format("{}: unknown encoding {}.\n  `iconv -l` lists the names.", name_, quote(encoding_)));
       }
       converter_.reset(converter);
     }
@@ -51,8 +52,8 @@ class TextFile : public TextSource {
     text.assign(unfinished_line_);
     for (std::size_t searched = 0; !ended_ && text.find('\n', searched) == text.npos;) {
       if (text.size() > kLongestLine) {
-        throw InputError(fmt::format("{}:{}: the line is longer than the limit of {}.\n  Lines end in LF or CRLF.", name_,
-                                     line_, describe_bytes(kLongestLine)));
+        throw InputError(fmt::format("{}:{}: the line is longer than the limit of {}.\n  Lines end in LF or CRLF.",
+                                     name_, line_, describe_bytes(kLongestLine)));
       }
       searched = text.size();
       append_more(text);
@@ -69,16 +70,18 @@ class TextFile : public TextSource {
  private:
   [[noreturn]] void fail() const {
     const int error = archive_errno(archive_.get());
-    if (error == ENOENT || error == EACCES) throw InputError(fmt::format("{}: cannot read: {}.", name_, strerror(error)));
+    if (error == ENOENT || error == EACCES)
+      throw InputError(fmt::format("{}: cannot read: {}.", name_, strerror(error)));
     const char* reason = archive_error_string(archive_.get());
     throw InputError(fmt::format("{}: cannot read: {}.\n  The file is damaged or cut short. Copy or write it again.",
                                  name_, reason != nullptr ? reason : "unexpected end"));
   }
 
   [[noreturn]] void refuse_line(Index line) const {
-    throw InputError(fmt::format("{}:{}: the line is not {} text.\n  Save the file as UTF-8, or name its encoding, such "
-                                 "as latin1 or utf-16, in data.encoding or --encoding.",
-                                 name_, line, converter_ ? encoding_ : "UTF-8"));
+    throw InputError(
+        fmt::format("{}:{}: the line is not {} text.\n  Save the file as UTF-8, or name its encoding, such "
+                    "as latin1 or utf-16, in data.encoding or --encoding.",
+                    name_, line, converter_ ? encoding_ : "UTF-8"));
   }
 
   [[noreturn]] void refuse_first_bad_line(std::string_view text) const {

@@ -16,14 +16,15 @@ Folded fold(Value weight) {
   Graph& graph = *weight.graph;
   const Value for_query = graph.value(weight.axis, weight.width / 4);
   const Value for_position = graph.value(weight.axis, weight.width / 2);
-  graph.add({{weight},
-             {for_query, for_position},
-             [=](Pass& p) {
-               p.launch(FoldForward{p.read(weight), p.write(for_query), p.write(for_position)});
-             },
-             [=](Pass& p) {
-               p.launch(FoldBackward{p.read_gradient(for_query), p.read_gradient(for_position), p.write_gradient(weight)});
-             }});
+  graph.add(
+      {{weight},
+       {for_query, for_position},
+       [=](Pass& p) {
+         p.launch(FoldForward{p.read(weight), p.write(for_query), p.write(for_position)});
+       },
+       [=](Pass& p) {
+         p.launch(FoldBackward{p.read_gradient(for_query), p.read_gradient(for_position), p.write_gradient(weight)});
+       }});
   return {for_query, for_position};
 }
 

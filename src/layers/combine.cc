@@ -23,15 +23,15 @@ void launch_parts(Pass& pass, const std::vector<Value>& parts, Args args, const 
 Value operator*(Value a, Value b) {
   require_shapes(a.axis == b.axis && a.width == b.width, "multiply", "needs two values of one shape", {a, b});
   const Value y = a.graph->value(a.axis, a.width);
-  a.graph->add({{a, b},
-                {y},
-                [=](Pass& p) {
-                  p.launch(MultiplyForward{p.read(a), p.read(b), p.write(y)});
-                },
-                [=](Pass& p) {
-                  p.launch(MultiplyBackward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a),
-                                            p.write_gradient(b)});
-                }});
+  a.graph->add(
+      {{a, b},
+       {y},
+       [=](Pass& p) {
+         p.launch(MultiplyForward{p.read(a), p.read(b), p.write(y)});
+       },
+       [=](Pass& p) {
+         p.launch(MultiplyBackward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a), p.write_gradient(b)});
+       }});
   return y;
 }
 

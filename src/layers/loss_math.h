@@ -9,7 +9,8 @@ DIN_MATH float row_loss(const ClickLossForward& args, Index row) {
 template <class At>
 DIN_MATH void click_loss_backward(const ClickLossBackward& args, At at) {
   const float share = args.dloss.data[0] / static_cast<float>(args.logits.rows);
-  put(at, (sigmoid(at.load(args.logits.data)) - at.load(args.labels.data)) * share, args.dlogits.data, args.dlogits.add);
+  put(at, (sigmoid(at.load(args.logits.data)) - at.load(args.labels.data)) * share, args.dlogits.data,
+      args.dlogits.add);
 }
 
 DIN_MATH void tally_loss(const TallyLoss& args) {

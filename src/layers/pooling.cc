@@ -34,14 +34,15 @@ Value list_softmax(Value scores) {
   require_shapes(scores.axis.kind == Axis::kPositions && scores.width == 1, "list_softmax", "needs scores [N, 1]",
                  {scores});
   const Value y = scores.graph->value(scores.axis, 1);
-  scores.graph->add({{scores},
-                     {y},
-                     [=](Pass& p) {
-                       p.launch(SoftmaxForward{p.segments(scores), p.read(scores), p.write(y)});
-                     },
-                     [=](Pass& p) {
-                       p.launch(SoftmaxBackward{p.segments(y), p.read(y), p.read_gradient(y), p.write_gradient(scores)});
-                     }});
+  scores.graph->add(
+      {{scores},
+       {y},
+       [=](Pass& p) {
+         p.launch(SoftmaxForward{p.segments(scores), p.read(scores), p.write(y)});
+       },
+       [=](Pass& p) {
+         p.launch(SoftmaxBackward{p.segments(y), p.read(y), p.read_gradient(y), p.write_gradient(scores)});
+       }});
   return y;
 }
 

@@ -90,12 +90,14 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Dataset
     // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
     for (Index row = begin; row < end; ++row) {
       __builtin_prefetch(data.singles.data() + rows[row] * data.single_count);
-      for (const Dataset::List& list : data.lists) __builtin_prefetch(list.ids.data() + list.offsets[rows[row]] * list.fields);
+      for (const Dataset::List& list : data.lists)
+        __builtin_prefetch(list.ids.data() + list.offsets[rows[row]] * list.fields);
       at<float>(batch, layout.labels)[row] = data.labels[rows[row]];
     }
     for (std::size_t index = 0; index < network.lookups().size(); ++index) {
       const Lookup& lookup = network.lookups()[index];
-      const KeyWriter writer{lookup, at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
+      const KeyWriter writer{lookup,
+                             at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
       if (lookup.value.axis == Axis::rows()) {
         for (Index row = begin; row < end; ++row) writer.write(&data.singles[rows[row] * data.single_count], 0, 1, row);
         continue;
@@ -104,7 +106,8 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Dataset
       const auto* offsets = at<std::int32_t>(batch, layout.offsets[lookup.value.axis.number]);
       for (Index row = begin; row < end; ++row) {
         const Index length = offsets[row + 1] - offsets[row];
-        if (length > 0) writer.write(&list.ids[list.offsets[rows[row]] * list.fields], list.fields, length, offsets[row]);
+        if (length > 0)
+          writer.write(&list.ids[list.offsets[rows[row]] * list.fields], list.fields, length, offsets[row]);
       }
       if (end < count) continue;
       const Index columns = std::ssize(lookup.first_keys);

@@ -9,7 +9,8 @@
 namespace din {
 
 /// Runs one kind of step over batches of any size. It records the step once for each bucket of extents, and all
-/// buckets share one arena and one feed. Once it has met a batch's bucket, running the batch takes no new device memory.
+/// buckets share one arena and one feed. Once it has met a batch's bucket, running the batch takes no new device
+/// memory.
 class BatchRunner {
  public:
   using StepScript = std::function<void(Recorder&, const PlacedBatch&)>;

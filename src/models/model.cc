@@ -19,7 +19,8 @@ Value build_model(const Scope& model, const ModelSpec& spec, const Embedded& bat
   for (const EmbeddedHistory& history : batch.histories) {
     const Value total = sum_pool(history.events);
     parts.insert(parts.end(), {history.target, total, history.target * total});
-    if (spec.type == ModelType::kDin) parts.push_back(pooled_interest(model / "histories" / history.name, spec, history));
+    if (spec.type == ModelType::kDin)
+      parts.push_back(pooled_interest(model / "histories" / history.name, spec, history));
   }
   return mlp(model / "head", concat(parts), spec.head);
 }

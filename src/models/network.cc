@@ -7,14 +7,15 @@ namespace din {
 
 Network::Network(const Schema& schema, const std::vector<TableSpec>& tables, const Vocabularies& vocabularies,
                  const ModelSpec& model) {
-  for (std::size_t table = 0; table < tables.size(); ++table) tables_.add(tables[table], vocabularies[table].size() + 1);
+  for (std::size_t table = 0; table < tables.size(); ++table)
+    tables_.add(tables[table], vocabularies[table].size() + 1);
 
   Embedded batch{embed(Axis::rows(), 0, schema.features), {}};
   Index column = std::ssize(schema.features);
   for (const HistorySpec& history : schema.histories) {
     const Axis positions = Axis::positions(std::ssize(batch.histories));
-    batch.histories.push_back(
-        {history.name, concat(embed(Axis::rows(), column, history.targets)), concat(embed(positions, 0, history.events))});
+    batch.histories.push_back({history.name, concat(embed(Axis::rows(), column, history.targets)),
+                               concat(embed(positions, 0, history.events))});
     column += std::ssize(history.targets);
   }
   labels_ = graph_.value(Axis::rows(), 1);

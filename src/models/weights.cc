@@ -9,7 +9,8 @@ Weights::Weights(const Network& network, Backend& backend)
       backend_(backend),
       parameters_(Buffer::zeros(backend, float_bytes(network.graph().flat_size(Variable::kParameter)))),
       statistics_(Buffer::zeros(backend, float_bytes(network.graph().flat_size(Variable::kStatistic)))) {
-  for (const TableLayout::Bank& bank : network.tables().banks) banks_.emplace_back(backend, float_bytes(bank.rows * bank.dim));
+  for (const TableLayout::Bank& bank : network.tables().banks)
+    banks_.emplace_back(backend, float_bytes(bank.rows * bank.dim));
   for (const TableLayout::Table& table : network.tables().tables) {
     tensors_.push_back(
         {"tables." + table.spec.name + ".weight", {table.rows, table.spec.dim}, bank(table.bank).row(table.first_key)});

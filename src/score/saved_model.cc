@@ -33,7 +33,8 @@ bool all_finite(const void* floats, std::size_t bytes) {
 Path model_folder(const Path& given) {
   if (std::filesystem::exists(given / "model" / kConfigFile)) return given / "model";
   if (std::filesystem::exists(given / kConfigFile)) return given;
-  throw InputError(fmt::format("{}: no such file.\n  Name the model/ folder of a finished run.", (given / kConfigFile).string()));
+  throw InputError(
+      fmt::format("{}: no such file.\n  Name the model/ folder of a finished run.", (given / kConfigFile).string()));
 }
 
 Vocabularies read_vocabularies(const Path& folder, const Config& config) {
@@ -50,9 +51,10 @@ void check_vocabularies(const LoadedModel& model, const SafetensorsFile& file) {
     const TableSpec& table = model.config.tables[index];
     const auto stored = file.metadata().find(vocabulary_key(table));
     if (stored == file.metadata().end() || stored->second == checksum(model.vocabularies[index].to_text())) continue;
-    throw InputError(fmt::format("{}: the vocabulary is not the one that {} was saved with.\n  Copy the model again "
-                                 "from its source, unchanged: line ends count too.",
-                                 vocabulary_path(model.folder, table).string(), kWeightsFile));
+    throw InputError(
+        fmt::format("{}: the vocabulary is not the one that {} was saved with.\n  Copy the model again "
+                    "from its source, unchanged: line ends count too.",
+                    vocabulary_path(model.folder, table).string(), kWeightsFile));
   }
 }
 

@@ -19,9 +19,10 @@ std::string score_lines(const std::vector<float>& logits, Index rows_before, con
   std::string text;
   for (std::size_t row = 0; row < logits.size(); ++row) {
     if (std::isnan(logits[row])) {
-      throw RunError(fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it "
-                                 "again with a lower optimizer.lr.",
-                                 input, rows_before + row + 1));
+      throw RunError(
+          fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it "
+                      "again with a lower optimizer.lr.",
+                      input, rows_before + row + 1));
     }
     std::array<char, 32> digits{};
     text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), click_probability(logits[row])).ptr);
@@ -38,7 +39,8 @@ void score_file(const ScoreOptions& options, Device& device) {
   std::error_code either_is_absent;
   if (std::filesystem::is_regular_file(options.output) &&
       std::filesystem::equivalent(options.input, options.output, either_is_absent)) {
-    throw InputError(fmt::format("{}: the output would replace the input.\n  Give --output another name.", options.output));
+    throw InputError(
+        fmt::format("{}: the output would replace the input.\n  Give --output another name.", options.output));
   }
   std::unique_ptr<TextSource> source = open_text(options.input, options.encoding);
   const std::string input = source->name();

@@ -13,11 +13,13 @@ void TableLayout::add(const TableSpec& spec, Index rows) {
   auto bank = std::find_if(banks.begin(), banks.end(), [&](const Bank& other) { return other.dim == spec.dim; });
   if (bank == banks.end()) bank = banks.insert(bank, {spec.dim, 0});
   if (bank->rows + rows > std::numeric_limits<std::int32_t>::max()) {
-    throw InputError(fmt::format("table {} brings the tables of width {} to {} rows, and the limit is 2^31 - 1.\n"
-                                 "  Give it another dim, or drop rare ids from the data.",
-                                 quote(spec.name), spec.dim, bank->rows + rows));
+    throw InputError(
+        fmt::format("table {} brings the tables of width {} to {} rows, and the limit is 2^31 - 1.\n"
+                    "  Give it another dim, or drop rare ids from the data.",
+                    quote(spec.name), spec.dim, bank->rows + rows));
   }
-  tables.push_back({spec, rows, static_cast<std::size_t>(bank - banks.begin()), static_cast<std::uint32_t>(bank->rows)});
+  tables.push_back(
+      {spec, rows, static_cast<std::size_t>(bank - banks.begin()), static_cast<std::uint32_t>(bank->rows)});
   bank->rows += rows;
 }
 

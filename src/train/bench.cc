@@ -46,7 +46,8 @@ std::string run_bench(const Config& config, const BenchOptions& options, Device&
   stepper.reserve(largest_extents(rows, order, config.train.batch_size));
   Index steps = 0;
   const auto step = [&] {
-    const RowIndices batch = batch_of(order, steps % job.steps_per_epoch() * config.train.batch_size, config.train.batch_size);
+    const RowIndices batch =
+        batch_of(order, steps % job.steps_per_epoch() * config.train.batch_size, config.train.batch_size);
     ++steps;
     stepper.step(rows, batch, steps, schedule.at(steps, 1));
     return std::ssize(batch);
@@ -66,10 +67,11 @@ std::string run_bench(const Config& config, const BenchOptions& options, Device&
 
   const double step_ms = 1000 * training.seconds / static_cast<double>(training.rounds);
   if (!options.json) {
-    return fmt::format("training: {:.0f} samples/s at batch {} ({:.3f} ms a step, {} of activations)\n"
-                       "scoring:  {:.0f} samples/s at batch {}\n",
-                       training.rate(), config.train.batch_size, step_ms, describe_bytes(stepper.arena_bytes()),
-                       scoring.rate(), Scorer::kDefaultBatchSize);
+    return fmt::format(
+        "training: {:.0f} samples/s at batch {} ({:.3f} ms a step, {} of activations)\n"
+        "scoring:  {:.0f} samples/s at batch {}\n",
+        training.rate(), config.train.batch_size, step_ms, describe_bytes(stepper.arena_bytes()), scoring.rate(),
+        Scorer::kDefaultBatchSize);
   }
   const nlohmann::ordered_json json = {{"device", device.backend->name()},
                                        {"hardware", device.backend->description()},

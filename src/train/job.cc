@@ -80,9 +80,10 @@ void Job::require_memory() const {
   const std::size_t needed = sizes.on_device() + (device.backend->name() == "cpu" ? sizes.best_copy : 0);
   const std::size_t free = device.backend->free_bytes();
   if (needed <= free) return;
-  throw InputError(fmt::format("{}: training needs {}, and the {} has {} free.\n  Lower the tables' dim or "
-                               "train.batch_size, or choose an optimizer with less state: adagrad or sgd.",
-                               config.file, describe_bytes(needed), device.backend->name(), describe_bytes(free)));
+  throw InputError(
+      fmt::format("{}: training needs {}, and the {} has {} free.\n  Lower the tables' dim or "
+                  "train.batch_size, or choose an optimizer with less state: adagrad or sgd.",
+                  config.file, describe_bytes(needed), device.backend->name(), describe_bytes(free)));
 }
 
 std::string Job::describe() const {

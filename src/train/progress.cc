@@ -33,8 +33,9 @@ Progress::Progress(Index total_steps) : total_steps_(total_steps), terminal_(dra
 void Progress::show(const State& state) {
   const double share = static_cast<double>(state.step) / static_cast<double>(total_steps_);
   const auto left = static_cast<Index>(since_start_.seconds() * (1 - share) / share);
-  const std::string text = fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share,
-                                       state.epoch, state.loss, state.samples_per_second, left / 3600, left / 60 % 60, left % 60);
+  const std::string text =
+      fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share, state.epoch,
+                  state.loss, state.samples_per_second, left / 3600, left / 60 % 60, left % 60);
   if (terminal_) {
     const Index columns = terminal_columns() - 1;
     const Index width = std::clamp<Index>(columns - 64, 4, 30);

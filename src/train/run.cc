@@ -33,13 +33,15 @@ void require_free_folder(const RunOptions& options) {
   }
   if (!fs::exists(folder / "model")) return;
   if (!options.force) {
-    throw InputError(fmt::format("{}: the folder holds a model already.\n  Choose another --output, or add --force to "
-                                 "replace it.",
-                                 options.output));
+    throw InputError(
+        fmt::format("{}: the folder holds a model already.\n  Choose another --output, or add --force to "
+                    "replace it.",
+                    options.output));
   }
   if (!fs::exists(folder / "model" / "weights.safetensors") && !fs::is_empty(folder / "model")) {
-    throw InputError(fmt::format("{}: this is no model of din's, so --force will not delete it.\n  Choose another --output.",
-                                 (folder / "model").string()));
+    throw InputError(
+        fmt::format("{}: this is no model of din's, so --force will not delete it.\n  Choose another --output.",
+                    (folder / "model").string()));
   }
 }
 
@@ -69,7 +71,8 @@ std::string run_training(const Config& config, const RunOptions& options, Device
   save_model(model, config, job.splits.vocabularies, trainer.best());
   write_file(folder / "metrics.json", to_json(report));
 
-  std::string summary = fmt::format("model: {} (epoch {}, step {})\n", model.string(), report.best_epoch, report.best_step);
+  std::string summary =
+      fmt::format("model: {} (epoch {}, step {})\n", model.string(), report.best_epoch, report.best_step);
   if (report.valid) summary += fmt::format("valid: {}\n", describe(*report.valid));
   if (report.test) summary += fmt::format("test:  {}\n", describe(*report.test));
   return summary;
@@ -77,7 +80,8 @@ std::string run_training(const Config& config, const RunOptions& options, Device
 
 void write_synthetic_rows(const Config& config, const Path& folder) {
   if (config.data.format != "synthetic") {
-    throw InputError(fmt::format("{}: \"data.format\" must be \"synthetic\".\n  Start from synthetic.json.", config.file));
+    throw InputError(
+        fmt::format("{}: \"data.format\" must be \"synthetic\".\n  Start from synthetic.json.", config.file));
   }
   if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder))) {
     throw InputError(fmt::format("{}: exists already.\n  Give --output a new or empty folder.", folder.string()));

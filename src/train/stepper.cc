@@ -45,7 +45,8 @@ Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const Place
 const float* Stepper::clip(Recorder& recorder, const std::vector<Update>& updates) const {
   auto* norms = recorder.temporary<double>(std::ssize(updates));
   auto* scale = recorder.temporary<float>(1);
-  for (std::size_t part = 0; part < updates.size(); ++part) recorder.launch(SquaredNorm{updates[part].gradient, norms + part});
+  for (std::size_t part = 0; part < updates.size(); ++part)
+    recorder.launch(SquaredNorm{updates[part].gradient, norms + part});
   recorder.launch(ClipScale{norms, std::ssize(updates), clip_norm_, scale});
   return scale;
 }
@@ -66,7 +67,8 @@ void Stepper::record(Recorder& recorder, const PlacedBatch& batch) const {
 
   const auto update_of = [&](const Rates& rates, Input gradient, const std::uint32_t* rows, Output target,
                              const Buffer& state) {
-    return Update{rule_, &rates, nullptr, gradient, rows, target, {state.as<float>(), target.rows, rule_.slots() * target.width}};
+    return Update{
+        rule_, &rates, nullptr, gradient, rows, target, {state.as<float>(), target.rows, rule_.slots() * target.width}};
   };
   const Output dense = weights_.parameters();
   std::vector updates{

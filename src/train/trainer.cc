@@ -99,10 +99,11 @@ void Trainer::diverged(const std::string& what, Index step) const {
   const OptimizerSpec& optimizer = job_.config.optimizer;
   const bool before_any_update = step == 0 || (step == 1 && what == "the loss");
   const std::string cause =
-      before_any_update ? "No weight had moved yet, so the start values are too large. Lower the tables' init_std."
-                        : fmt::format("The rate, {:g}, is likely too high. Lower optimizer.{}, or set optimizer.clip_norm.",
-                                      std::max(optimizer.lr, optimizer.table_lr),
-                                      optimizer.table_lr > optimizer.lr ? "table_lr" : "lr");
+      before_any_update
+          ? "No weight had moved yet, so the start values are too large. Lower the tables' init_std."
+          : fmt::format("The rate, {:g}, is likely too high. Lower optimizer.{}, or set optimizer.clip_norm.",
+                        std::max(optimizer.lr, optimizer.table_lr),
+                        optimizer.table_lr > optimizer.lr ? "table_lr" : "lr");
   throw RunError(fmt::format("{} is not finite at step {}.\n  {}", what, step, cause));
 }
 
@@ -118,7 +119,8 @@ double Trainer::figure_of_merit(const Metrics& metrics) {
   if (spec_.monitor == Monitor::kLogloss) return -*metrics.logloss;
   const std::optional<double> area = spec_.monitor == Monitor::kAuc ? metrics.auc : metrics.gauc;
   if (!area && !best_merit_) {
-    log_warning("train.monitor is undefined where the validation rows have one class, so logloss picks the best model.");
+    log_warning(
+        "train.monitor is undefined where the validation rows have one class, so logloss picks the best model.");
   }
   return area.value_or(-*metrics.logloss);
 }

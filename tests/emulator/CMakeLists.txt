@@ -24,6 +24,5 @@ target_link_libraries(din_cuda_emulated PRIVATE din_emulator)
 target_link_options(din_cuda_emulated PRIVATE ${DIN_MODULE_LINK_OPTIONS})
 
 add_executable(din_emulator_tests emulator_test.cc)
-set_target_properties(din_emulator_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(din_emulator_tests PRIVATE din_emulator GTest::gmock_main)
 gtest_discover_tests(din_emulator_tests DISCOVERY_MODE PRE_TEST)

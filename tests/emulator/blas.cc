@@ -6,8 +6,6 @@
 #include "emulator/memory.h"
 #include "emulator/runtime.h"
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's names
-
 struct cublasContext {
   cudaStream_t stream = nullptr;
   bool has_workspace = false;
@@ -77,5 +75,3 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t transa, cubl
   });
   return CUBLAS_STATUS_SUCCESS;
 }
-
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

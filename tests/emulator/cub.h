@@ -27,7 +27,6 @@ inline cudaError_t with_temporary(void* memory, std::size_t& bytes, int items, c
 
 }  // namespace din::emulator
 
-// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names
 namespace cub {
 
 struct DeviceRadixSort {
@@ -59,4 +58,3 @@ struct DeviceScan {
 };
 
 }  // namespace cub
-// NOLINTEND(readability-identifier-naming)

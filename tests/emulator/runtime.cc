@@ -11,8 +11,6 @@
 #include "emulator/controls.h"
 #include "emulator/memory.h"
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): NVIDIA's names
-
 namespace {
 
 using din::emulator::Work;
@@ -235,5 +233,3 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     for (const Work& node : *nodes) node();
   });
 }
-
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

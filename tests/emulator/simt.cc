@@ -46,13 +46,14 @@ void pause(State state) {
 void resume(unsigned index) {
   Thread& thread = kThreads[index];
   if (!thread.self) {
-    thread.self = fiber(std::allocator_arg, boost::context::fixedsize_stack(kStackBytes), [&thread](fiber&& scheduler) -> fiber {
-      thread.scheduler = std::move(scheduler);
-      while (true) {
-        (*current_kernel)();
-        pause(State::kReturned);
-      }
-    });
+    thread.self =
+        fiber(std::allocator_arg, boost::context::fixedsize_stack(kStackBytes), [&thread](fiber&& scheduler) -> fiber {
+          thread.scheduler = std::move(scheduler);
+          while (true) {
+            (*current_kernel)();
+            pause(State::kReturned);
+          }
+        });
   }
   position.thread.x = index;
   thread.self = std::move(thread.self).resume();

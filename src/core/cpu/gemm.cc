@@ -18,9 +18,7 @@ constexpr Index kDepthBlock = 256;
 template <int kRows, int kVectors, class Last>
 HWY_INLINE void multiply_tile(const Product& p, Index row, Index column, Last last) {
   Floats sums[kRows][kVectors];
-  DIN_UNROLL for (int r = 0; r < kRows; ++r) {
-    DIN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = 0.0F;
-  }
+  DIN_UNROLL for (int r = 0; r < kRows; ++r) { DIN_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = 0.0F; }
   if (p.start.data != nullptr) {
     DIN_UNROLL for (int r = 0; r < kRows; ++r) {
       const float* start = p.start.data + (row + r) * p.start.stride;

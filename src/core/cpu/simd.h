@@ -20,9 +20,9 @@
 #define DIN_INLINE_LAMBDA __attribute__((always_inline))
 
 /// Defines din::cpu::NAME, which adds the kernels of the best instruction set that this machine has.
-#define DIN_EXPORT_CPU_KERNELS(NAME)                                            \
-  namespace din::cpu {                                                          \
-  HWY_EXPORT(NAME);                                                             \
+#define DIN_EXPORT_CPU_KERNELS(NAME)                                                 \
+  namespace din::cpu {                                                               \
+  HWY_EXPORT(NAME);                                                                  \
   void NAME(KernelSet<ThreadPool>& kernels) { HWY_DYNAMIC_DISPATCH(NAME)(kernels); } \
   }
 

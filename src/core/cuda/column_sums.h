@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (column >= slices.width) return;
   double totals[kTerms] = {};
   for (Index slice = 0; slice < slices.count; ++slice) {
-    for (int term = 0; term < kTerms; ++term) totals[term] += slices.partials[(slice * kTerms + term) * slices.width + column];
+    for (int term = 0; term < kTerms; ++term)
+      totals[term] += slices.partials[(slice * kTerms + term) * slices.width + column];
   }
   finish(column, totals);
 }
@@ -55,7 +56,8 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <int kTerms>
 class ColumnSums {
  public:
-  ColumnSums(const Input& shape, Carver& carver) : slices_{shape.rows, shape.width, ceil_div(shape.rows, ColumnSlices::kRows), nullptr} {
+  ColumnSums(const Input& shape, Carver& carver)
+      : slices_{shape.rows, shape.width, ceil_div(shape.rows, ColumnSlices::kRows), nullptr} {
     slices_.partials = carver.take<double>(slices_.count * kTerms * shape.width);
   }
   template <class Args>

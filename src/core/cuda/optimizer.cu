@@ -29,7 +29,9 @@ void squared_norm(const SquaredNorm& args, const NormScratch& scratch, Stream& s
   double* result = args.result;
   sum_by_blocks(
       stream, values.size(), scratch.blocks,
-      [=] __device__(Index at) { return at < values.live_rows() * values.width ? values.data[at] * values.data[at] : 0.0F; },
+      [=] __device__(Index at) {
+        return at < values.live_rows() * values.width ? values.data[at] * values.data[at] : 0.0F;
+      },
       [=] __device__(Index block, double sum) { parts[block] = sum; });
   sum_by_blocks(
       stream, scratch.blocks, 1, [=] __device__(Index block) { return parts[block]; },

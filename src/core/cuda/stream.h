@@ -19,7 +19,8 @@ struct Stream {
 };
 
 inline void check(cudaError_t status, const char* doing) {
-  if (status != cudaSuccess) throw RunError(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
+  if (status != cudaSuccess)
+    throw RunError(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 
 inline void check(cublasStatus_t status, const char* doing) {

@@ -47,7 +47,8 @@ DIN_MATH T warp_sum(T value) {
 }
 
 DIN_MATH float warp_max(float value) {
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));
   return value;
 }
 

@@ -12,7 +12,8 @@ namespace din::cuda {
 /// recorded with.
 class PrefetchingFeed : public Feed {
  public:
-  PrefetchingFeed(Backend& backend, cudaStream_t compute, std::size_t bytes) : compute_(compute), batch_(backend, bytes) {
+  PrefetchingFeed(Backend& backend, cudaStream_t compute, std::size_t bytes)
+      : compute_(compute), batch_(backend, bytes) {
     for (Slot& slot : slots_) slot = {make_pinned(bytes), Buffer(backend, bytes), make_event(), make_event()};
   }
   ~PrefetchingFeed() override { cudaStreamSynchronize(compute_); }  // which has waited for every transfer
@@ -25,7 +26,8 @@ class PrefetchingFeed : public Feed {
   void send(std::size_t bytes) override {
     const Slot& slot = slots_[turn_];
     const char* doing = "sending a batch";
-    check(cudaMemcpyAsync(slot.device.as<void>(), slot.host.get(), bytes, cudaMemcpyHostToDevice, transfers_.get()), doing);
+    check(cudaMemcpyAsync(slot.device.as<void>(), slot.host.get(), bytes, cudaMemcpyHostToDevice, transfers_.get()),
+          doing);
     check(cudaEventRecord(slot.arrived.get(), transfers_.get()), doing);
     check(cudaStreamWaitEvent(compute_, slot.arrived.get(), 0), doing);
     check(cudaMemcpyAsync(batch_.as<void>(), slot.device.as<void>(), bytes, cudaMemcpyDeviceToDevice, compute_), doing);

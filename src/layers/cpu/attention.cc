@@ -16,7 +16,8 @@ void fold(const FoldForward& args, ThreadPool& pool) {
 }
 
 void unfold(const FoldBackward& args, ThreadPool& pool) {
-  for_cells(pool, args.dweight.rows, args.dfor_query.width, [=](Index unit, auto at) { fold_backward(args, unit, at); });
+  for_cells(pool, args.dweight.rows, args.dfor_query.width,
+            [=](Index unit, auto at) { fold_backward(args, unit, at); });
 }
 
 /// Calls `visit(row, from, to)` for each row's share of the positions from `begin` up to `end`.

@@ -25,7 +25,8 @@ void forward(const DiceForward& args, ThreadPool& pool) {
 }
 
 void gradient_sums(const DiceSums& args, const ColumnSums<3>& scratch, ThreadPool& pool) {
-  const double* totals = scratch.run(pool, [=](Index row, auto at, Floats* sums) { add_dice_sums(args, row, at, sums); });
+  const double* totals =
+      scratch.run(pool, [=](Index row, auto at, Floats* sums) { add_dice_sums(args, row, at, sums); });
   std::copy_n(totals, 3 * args.x.width, args.sums);
 }
 

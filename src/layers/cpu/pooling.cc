@@ -52,8 +52,9 @@ void softmax_gradient(const SoftmaxBackward& args, ThreadPool& pool) {
     const float* y = args.y.row(begin);
     const float* dy = args.dy.row(begin);
     const float mean = dot(y, dy, length);
-    for_columns(length,
-                [&](auto at) { put(at, at.load(y) * (at.load(dy) - mean), args.dscores.row(begin), args.dscores.add); });
+    for_columns(length, [&](auto at) {
+      put(at, at.load(y) * (at.load(dy) - mean), args.dscores.row(begin), args.dscores.add);
+    });
   });
 }
 

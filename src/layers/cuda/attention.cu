@@ -41,7 +41,8 @@ DIN_MATH void load_inputs(const AttentionInputs& args, const Tile& tile) {
     const bool exists = position < tile.length;
     const float key = exists ? args.keys.row(tile.begin + position)[column] : 0;
     tile.memory[column * kPitch + position] = key;
-    tile.memory[(width + column) * kPitch + position] = exists ? key * args.query.row(tile.owners[position])[column] : 0;
+    tile.memory[(width + column) * kPitch + position] =
+        exists ? key * args.query.row(tile.owners[position])[column] : 0;
   }
 }
 
@@ -77,7 +78,8 @@ __global__ void __launch_bounds__(kBlockThreads)
     tile_forward(args.mlp, args.mlp.count, tile.memory);
     if (args.hidden.data != nullptr) for_hidden_units(args, tile, [](float unit, float& saved) { saved = unit; });
     if (thread_in_block() < tile.length) {
-      args.scores.data[tile.begin + thread_in_block()] = layer_inputs(args.mlp, tile.memory, args.mlp.count)[thread_in_block()];
+      args.scores.data[tile.begin + thread_in_block()] =
+          layer_inputs(args.mlp, tile.memory, args.mlp.count)[thread_in_block()];
     }
   }
 }
@@ -108,7 +110,8 @@ DIN_MATH void scatter_to_keys(const AttentionBackward& args, const Tile& tile) {
     const int position = cell / width;
     const Column at{cell % width};
     float& dproduct = tile.memory[(width + at.column) * kPitch + position];
-    const float dkey = mul_add(dproduct, at.load(args.query.row(tile.owners[position])), tile.memory[at.column * kPitch + position]);
+    const float dkey =
+        mul_add(dproduct, at.load(args.query.row(tile.owners[position])), tile.memory[at.column * kPitch + position]);
     put(at, dkey, args.dkeys.row(tile.begin + position), args.dkeys.add);
     dproduct *= at.load(args.keys.row(tile.begin + position));
   }

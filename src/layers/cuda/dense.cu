@@ -8,7 +8,8 @@ namespace {
 void forward(const DenseForward& args, Stream& stream) {
   const bool biased = args.bias.data != nullptr;
   if (biased) {
-    for_cells(stream, args.y, [=] __device__(Index row, Column at) { at.store(at.load(args.bias.data), args.y.row(row)); });
+    for_cells(stream, args.y,
+              [=] __device__(Index row, Column at) { at.store(at.load(args.bias.data), args.y.row(row)); });
   }
   gemm(stream, {args.x}, {args.weight, true}, args.y, biased);
 }

@@ -31,7 +31,8 @@ struct TileMemory {
       : floats((mlp.inputs(0) + mlp.units_before(mlp.count) + extra_rows) * kPitch) {
     constexpr Index kMostBlocks = 396;  // three for each multiprocessor of an H100
     constexpr Index kMostFloats = Index{1} << 26;
-    blocks = std::clamp<Index>(std::min(ceil_div(positions, kTile), kMostFloats / (floats + other_floats)), 1, kMostBlocks);
+    blocks =
+        std::clamp<Index>(std::min(ceil_div(positions, kTile), kMostFloats / (floats + other_floats)), 1, kMostBlocks);
     if (float_bytes(floats) > kMostSharedBytes) global = carver.take<float>(blocks * floats);
   }
 
@@ -143,8 +144,8 @@ DIN_MATH void add_weight_gradient(const float* delta, const float* x, const Grad
 }
 
 /// On entry the tile holds the inputs, the hidden units and, as the last layer's output, its gradient, which is zero
-/// at positions past the end; all behind a barrier. Each layer's gradient then replaces its values, down to the inputs'.
-/// `partial` is the block's own. Ends with a barrier.
+/// at positions past the end; all behind a barrier. Each layer's gradient then replaces its values, down to the
+/// inputs'. `partial` is the block's own. Ends with a barrier.
 DIN_MATH void tile_backward(const TileMlp& mlp, float* tile, float* partial, bool first_tile) {
   for (int layer = mlp.count - 1; layer >= 0; --layer) {
     const Input& weight = mlp.weights[layer];

@@ -23,7 +23,8 @@ void gather(const GatherRows& args, ThreadPool& pool) {
       if (at + kPrefetchDistance < local.embedded.rows) {
         prefetch(local.weights.row(local.keys[at + kPrefetchDistance]), width);
       }
-      if (local.keys[at] < local.weights.rows) put_row(local.weights.row(local.keys[at]), width, local.embedded.row(at));
+      if (local.keys[at] < local.weights.rows)
+        put_row(local.weights.row(local.keys[at]), width, local.embedded.row(at));
     }
   });
 }
@@ -131,7 +132,8 @@ void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Threa
   });
   for (Index begin = kKeysPerTask; begin < rows.positions(); begin += kKeysPerTask) {
     const Index row = rows.owner(begin);
-    if (rows.begin(row) < begin) put_row(scratch.carried + begin / kKeysPerTask * width, width, args.sums.row(row), true);
+    if (rows.begin(row) < begin)
+      put_row(scratch.carried + begin / kKeysPerTask * width, width, args.sums.row(row), true);
   }
 }
 

@@ -22,7 +22,9 @@ void gather(const GatherRows& args, Stream& stream) {
 struct BeginsGroup {
   const std::uint32_t* sorted;
 
-  __host__ __device__ std::int32_t operator()(std::int32_t at) const { return at == 0 || sorted[at] != sorted[at - 1] ? 1 : 0; }
+  __host__ __device__ std::int32_t operator()(std::int32_t at) const {
+    return at == 0 || sorted[at] != sorted[at - 1] ? 1 : 0;
+  }
 };
 
 /// CUB rather than thrust::sort, which allocates and synchronises and so cannot be part of a graph.
@@ -50,9 +52,11 @@ struct SortScratch {
   }
 
   std::size_t count_groups(const GroupKeys& args, void* temporary, std::size_t size, cudaStream_t stream) const {
-    const auto begins = thrust::make_transform_iterator(thrust::counting_iterator<std::int32_t>(0), BeginsGroup{sorted});
-    check(cub::DeviceScan::InclusiveSum(temporary, size, begins, groups_so_far, static_cast<int>(args.key_count), stream),
-          "counting keys");
+    const auto begins =
+        thrust::make_transform_iterator(thrust::counting_iterator<std::int32_t>(0), BeginsGroup{sorted});
+    check(
+        cub::DeviceScan::InclusiveSum(temporary, size, begins, groups_so_far, static_cast<int>(args.key_count), stream),
+        "counting keys");
     return size;
   }
 };
@@ -97,7 +101,8 @@ void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Strea
     for (; key < end; ++row) {
       float* target = key == rows.begin(row) ? args.sums.row(row) : scratch.carried.row(chunk);
       float sum = 0;
-      for (const Index to = least(end, rows.end(row)); key < to; ++key) sum += at.load(args.gradients.row(args.groups.order[key]));
+      for (const Index to = least(end, rows.end(row)); key < to; ++key)
+        sum += at.load(args.gradients.row(args.groups.order[key]));
       at.store(sum, target);
     }
   });
@@ -110,7 +115,8 @@ void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Strea
     if (rows.begin(row) / kChunk != chunk - 1) return;
     const Column at{item % scratch.carried.width};
     float sum = 0;
-    for (Index other = chunk + lane; other * kChunk < rows.end(row); other += kWarp) sum += at.load(scratch.carried.row(other));
+    for (Index other = chunk + lane; other * kChunk < rows.end(row); other += kWarp)
+      sum += at.load(scratch.carried.row(other));
     sum = warp_sum(sum);
     if (lane == 0) put(at, sum, args.sums.row(row), true);
   });

@@ -8,7 +8,6 @@
 #include "emulator/runtime.h"
 #include "emulator/simt.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): NVIDIA's names
 #undef __launch_bounds__
 #define __launch_bounds__(...)
 #undef __grid_constant__
@@ -30,7 +29,6 @@ T __shfl_xor_sync(unsigned mask, T value, int distance) {
   std::memcpy(&value, &bits, sizeof value);
   return value;
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 template <class T>
 T* shared_memory() {

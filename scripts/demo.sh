@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, trains DIN on synthetic clicks and scores. Everything stays in demo/, and a second
+# run trains on whatever you have changed there.
+source "$(dirname "$0")/common.sh"
+
+if nvidia-smi -L >/dev/null 2>&1; then scripts/build.sh release; else scripts/build.sh cpu; fi
+train_and_score demo
+
+cat <<'TEXT'
+
+The demo left these for you to edit. Run scripts/demo.sh again to train on your changes.
+  demo/config.json               the config
+  demo/{train,valid,test}.tsv    the rows
+  demo/scores.csv                a score for each test row
+  demo/run/                      the model and its metrics
+TEXT

@@ -1,0 +1,180 @@
+// Whole models and whole training steps, on every back end.
+#include <cmath>
+#include <cstdlib>
+
+#include "score/scorer.h"
+#include "support/backends.h"
+#include "support/operation.h"
+#include "support/training.h"
+#include "train/job.h"
+#include "train/stepper.h"
+
+namespace din::test {
+namespace {
+
+std::vector<float> score(const Job& job, const std::vector<HostTensor>& tensors, const Dataset& rows,
+                         Index batch_size) {
+  Weights weights(job.network, *job.device.backend);
+  weights.restore(tensors);
+  return Scorer(weights, *job.device.pool, batch_size).logits(rows);
+}
+
+double distance(const std::vector<float>& a, const std::vector<float>& b) {
+  double squares = 0;
+  for (std::size_t at = 0; at < a.size(); ++at) squares += std::pow(static_cast<double>(a[at]) - b[at], 2);
+  return std::sqrt(squares);
+}
+
+using EveryModel = CaseOnBackend<ModelCase>;
+
+TEST_P(EveryModel, OneSgdStepFollowsTheTwinsFiniteDifferences) {
+  const TinyProject project(24);
+  const Settings settings = given().settings + Settings{"optimizer.type=sgd", "optimizer.lr=64"};
+  const Config config = project.config(settings);
+  const Job job(config, device_);
+  const plain::Tensors start = plain::tensors_of(project.train(device_, settings + Settings{"train.steps=0"}).weights);
+
+  const TinyProject::Trained trained = project.train(device_, settings);
+
+  const auto loss = [&](const plain::Tensors& tensors) {
+    return plain::run_model(config, tensors, job.splits.train, true).loss;
+  };
+  EXPECT_NEAR(trained.report.epochs.at(0).loss + trained.report.epochs.at(0).auxiliary_loss, loss(start), 1e-6);
+  for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
+    if (name.ends_with(".mean") || name.ends_with(".variance")) continue;
+    for (std::size_t at = 0; at < gradient.values.size(); ++at) {
+      gradient.values[at] = (start.at(name).values[at] - gradient.values[at]) / config.optimizer.lr;
+    }
+    expect_gradient(name, gradient, start, loss, 1e-7);
+  }
+}
+
+TEST_P(EveryModel, ScoresMatchTheTwinWhateverTheBatchAndTheNeighbours) {
+  const TinyProject project(40);
+  const Settings settings = given().settings + Settings{"optimizer.lr=0.05"};
+  const std::vector<HostTensor> tensors = project.train(device_, settings).weights;
+  const Config config = project.config(settings);
+  const Job job(config, device_);
+
+  const std::vector<float> together = score(job, tensors, job.splits.train, 1000);
+
+  expect_close({40, 1, {together.begin(), together.end()}},
+               plain::run_model(config, plain::tensors_of(tensors), job.splits.train, false).logits, 1e-5);
+  for (const Index batch_size : {1, 7}) {
+    const std::vector<float> apart = score(job, tensors, job.splits.train, batch_size);
+    if (backend().name() == "cpu") {
+      EXPECT_EQ(apart, together);
+    }
+    for (std::size_t row = 0; row < apart.size(); ++row) {
+      EXPECT_NEAR(click_probability(apart[row]), click_probability(together[row]), 1e-6);
+    }
+  }
+}
+
+DIN_RUN_CASES_ON(EveryModel, main_backends(), model_cases());
+
+/// Each model under one optimizer, in turn; with DIN_FULL_TESTS set, under all. The last case has the default widths.
+std::vector<ModelCase> training_cases() {
+  const std::vector<ModelCase> optimizers{{"sgd", {"optimizer.type=sgd", "optimizer.lr=0.1"}},
+                                          {"adam", {"optimizer.lr=0.002", "optimizer.schedule.type=cosine"}},
+                                          {"adagrad_clipped",
+                                           {"optimizer.type=adagrad", "optimizer.lr=0.01", "optimizer.table_lr=0.03",
+                                            "optimizer.clip_norm=0.05", "optimizer.weight_decay=0.1"}}};
+  std::vector<ModelCase> cases;
+  for (const ModelCase& model : model_cases()) {
+    const bool all = std::getenv("DIN_FULL_TESTS") != nullptr || cases.empty();
+    for (std::size_t turn = 0; turn < (all ? optimizers.size() : 1); ++turn) {
+      const ModelCase& optimizer = optimizers[cases.size() % optimizers.size()];
+      cases.push_back({model.name + "_" + optimizer.name, model.settings + optimizer.settings});
+    }
+  }
+  cases.push_back(
+      {"default_widths",
+       Settings{R"(model={"type": "din"})", "tables.item.dim=18", "tables.category.dim=18"} + optimizers[0].settings});
+  return cases;
+}
+
+using CudaTraining = CaseOnBackend<ModelCase>;
+
+// At the default start values attention is almost uniform, and a comparison of weights cannot see it. So the tables
+// start wide, and each tensor's error is held against that tensor's own change.
+TEST_P(CudaTraining, ChangesEveryTensorAsTheCpuDoes) {
+  const TinyProject project;
+  const Settings settings = given().settings + Settings{"train.epochs=2", "train.shuffle=true"};
+  Device cpu = cpu_device();
+  const std::vector<HostTensor> start = project.train(cpu, settings + Settings{"train.steps=0"}).weights;
+  const TinyProject::Trained want = project.train(cpu, settings);
+
+  const TinyProject::Trained got = project.train(device_, settings);
+
+  const Config config = project.config(settings);
+  const double tolerance = config.optimizer.type == OptimizerType::kSgd ? 0.005 : 0.05;
+  const std::string shift = "attention.layers.2.bias";  // softmax ignores it, so its gradient is rounding noise
+  for (std::size_t at = 0; at < start.size(); ++at) {
+    if (config.model.attention.softmax && start[at].name.ends_with(shift)) continue;
+    const std::vector<float>& wanted = want.weights[at].values;
+    const double rounding = 5e-7 * distance(wanted, std::vector<float>(wanted.size())) + 3e-8;
+    const double allowed = start[at].name.starts_with("tables.") ? 2.5e-4 : tolerance;
+    EXPECT_LE(distance(got.weights[at].values, wanted), allowed * distance(wanted, start[at].values) + rounding)
+        << start[at].name;
+  }
+  EXPECT_NEAR(got.report.epochs.at(1).loss, want.report.epochs.at(1).loss, 1e-5);
+  EXPECT_EQ(got.report.device, "cuda");
+}
+
+DIN_RUN_CASES_ON(CudaTraining, cuda_backends(), training_cases());
+
+using Repeating = OnBackend;
+
+TEST_P(Repeating, TwoRunsAreByteIdenticalWhenOneIdFillsHalfOfEachBatch) {
+  const TinyProject project;
+  const Index batch = GetParam() == "Gpu" ? 8192 : 300;  // the emulator is slow; a GPU needs many blocks to race
+  const Settings settings{
+      R"(data={"format": "synthetic", "synthetic": {"skew": 2.2, "valid_rows": 0, "test_rows": 0}})",
+      "data.synthetic.train_rows=" + std::to_string(3 * batch), "train.batch_size=" + std::to_string(batch)};
+  const Config config = project.config(settings);
+  const std::vector<std::uint32_t> ids = Job(config, device_).splits.train.lists[0].ids;
+  std::map<std::uint32_t, std::size_t> categories;
+  for (std::size_t at = 1; at < ids.size(); at += 2) ++categories[ids[at]];
+  ASSERT_TRUE(std::any_of(categories.begin(), categories.end(), [&](auto id) { return 4 * id.second > ids.size(); }));
+
+  const std::string first = bytes_of(project.train(device_, settings).weights);
+  if (GetParam() == "Emulated") emulator_controls().reversed = true;
+
+  EXPECT_TRUE(first == bytes_of(project.train(device_, settings).weights));
+}
+
+TEST_P(Repeating, DivergenceNamesTheFirstBadStep) {
+  const TinyProject project;
+  const auto diverge = [&] { project.train(device_, {"optimizer.type=sgd", "optimizer.lr=1e30"}); };
+
+  EXPECT_THAT(refusal<RunError>(diverge), says({"the loss is not finite at step 2.", "optimizer.lr"}));
+}
+
+DIN_RUN_ON(Repeating, main_backends());
+
+using EmulatedSteps = WithBackend;
+
+TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) {
+  open("Emulated");
+  if (IsSkipped()) return;
+  const TinyProject project(24);
+  const Config config = project.config();
+  const Job job(config, device_);
+  Weights weights(job.network, backend());
+  weights.initialise(1, *device_.pool);
+  Stepper stepper(weights, config.optimizer, *device_.pool);
+  const auto step = [&](Index number) { stepper.step(job.splits.train, job.epoch_order(1), number, {}); };
+  step(1);
+  const emulator::Controls before = emulator_controls();
+
+  for (Index number = 2; number <= 11; ++number) step(number);
+
+  EXPECT_EQ(emulator_controls().graph_launches, before.graph_launches + 10);
+  EXPECT_EQ(emulator_controls().allocations, before.allocations);
+  EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
+  EXPECT_EQ(stepper.losses().rows, 11 * 24);
+}
+
+}  // namespace
+}  // namespace din::test

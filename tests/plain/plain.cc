@@ -1,0 +1,144 @@
+#include "plain/plain.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace din::plain {
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+Mat sigmoid(Mat x) {
+  for (double& value : x.values) value = sigmoid(value);
+  return x;
+}
+
+Mat multiply(Mat a, const Mat& b) {
+  for (std::size_t at = 0; at < a.values.size(); ++at) a.values[at] *= b.values[at];
+  return a;
+}
+
+Mat concat(const std::vector<Mat>& parts) {
+  Mat y{parts[0].rows, 0};
+  for (const Mat& part : parts) y.width += part.width;
+  for (Index row = 0; row < y.rows; ++row) {
+    for (const Mat& part : parts) {
+      for (Index column = 0; column < part.width; ++column) y.values.push_back(part(row, column));
+    }
+  }
+  return y;
+}
+
+Mat pick_rows(const Mat& x, const std::vector<Index>& rows) {
+  Mat y{std::ssize(rows), x.width};
+  for (Index row = 0; row < y.rows; ++row) {
+    for (Index column = 0; column < y.width; ++column) y(row, column) = x(rows[row], column);
+  }
+  return y;
+}
+
+std::vector<Index> owners(const Lengths& lengths) {
+  std::vector<Index> rows;
+  for (Index row = 0; row < std::ssize(lengths); ++row) rows.insert(rows.end(), lengths[row], row);
+  return rows;
+}
+
+Mat dense(const Tensors& tensors, const std::string& scope, const Mat& x) {
+  const Mat& weight = tensors.at(scope + "weight");
+  const Mat& bias = tensors.at(scope + "bias");
+  Mat y{x.rows, weight.rows};
+  for (Index row = 0; row < y.rows; ++row) {
+    for (Index out = 0; out < y.width; ++out) {
+      y(row, out) = bias(0, out);
+      for (Index in = 0; in < x.width; ++in) y(row, out) += x(row, in) * weight(out, in);
+    }
+  }
+  return y;
+}
+
+Mat rectify(const Tensors& tensors, const std::string& scope, Mat x) {
+  const Mat slope = tensors.contains(scope + "weight") ? tensors.at(scope + "weight") : Mat{1, x.width};
+  for (Index row = 0; row < x.rows; ++row) {
+    for (Index column = 0; column < x.width; ++column) x(row, column) *= x(row, column) > 0 ? 1 : slope(0, column);
+  }
+  return x;
+}
+
+Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training) {
+  for (Index column = 0; column < x.width; ++column) {
+    double mean = tensors.at(scope + "mean")(0, column);
+    double variance = tensors.at(scope + "variance")(0, column);
+    if (training && x.rows > 1) {
+      mean = variance = 0;
+      const auto count = static_cast<double>(x.rows);
+      for (Index row = 0; row < x.rows; ++row) mean += x(row, column) / count;
+      for (Index row = 0; row < x.rows; ++row) variance += std::pow(x(row, column) - mean, 2) / count;
+    }
+    for (Index row = 0; row < x.rows; ++row) {
+      const double gate = sigmoid((x(row, column) - mean) / std::sqrt(variance + 1e-8));
+      x(row, column) *= gate + (1 - gate) * tensors.at(scope + "alpha")(0, column);
+    }
+  }
+  return x;
+}
+
+Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training) {
+  const auto part = [&](const char* kind, int layer) { return scope + kind + std::to_string(layer) + "."; };
+  for (int layer = 0;; ++layer) {
+    x = dense(tensors, part("layers.", layer), x);
+    if (!tensors.contains(part("layers.", layer + 1) + "weight")) return x;
+    if (activation == "sigmoid") x = sigmoid(x);
+    if (activation == "dice") x = dice(tensors, part("activations.", layer), x, training);
+    if (activation.ends_with("relu")) x = rectify(tensors, part("activations.", layer), x);
+  }
+}
+
+Mat sum_pool(const Mat& values, const Lengths& lengths) {
+  const std::vector<Index> owner = owners(lengths);
+  Mat y{std::ssize(lengths), values.width};
+  for (Index position = 0; position < values.rows; ++position) {
+    for (Index column = 0; column < y.width; ++column) y(owner[position], column) += values(position, column);
+  }
+  return y;
+}
+
+Mat weighted_pool(Mat values, const Mat& weights, const Lengths& lengths) {
+  for (Index position = 0; position < values.rows; ++position) {
+    for (Index column = 0; column < values.width; ++column) values(position, column) *= weights(position, 0);
+  }
+  return sum_pool(values, lengths);
+}
+
+Mat list_softmax(const Mat& scores, const Lengths& lengths) {
+  Mat y = scores;
+  Index begin = 0;
+  for (const Index length : lengths) {
+    for (Index at = begin; at < begin + length; ++at) {
+      double inverse = 0;
+      for (Index other = begin; other < begin + length; ++other) inverse += std::exp(scores(other, 0) - scores(at, 0));
+      y(at, 0) = 1 / inverse;
+    }
+    begin += length;
+  }
+  return y;
+}
+
+Mat attend(const Tensors& tensors, const std::string& scope, const Mat& query, const Mat& keys, const Lengths& lengths,
+           bool softmax) {
+  const Mat q = pick_rows(query, owners(lengths));
+  Mat difference = q;
+  for (std::size_t at = 0; at < q.values.size(); ++at) difference.values[at] -= keys.values[at];
+  const Mat scores = mlp(tensors, scope, concat({q, keys, difference, multiply(q, keys)}), "sigmoid", false);
+  return softmax ? list_softmax(scores, lengths) : scores;
+}
+
+Mat click_loss(const Mat& logits, const Mat& labels) {
+  Mat loss{1, 1};
+  for (Index row = 0; row < logits.rows; ++row) {
+    const double right =
+        labels(row, 0) * std::log(sigmoid(logits(row, 0))) + (1 - labels(row, 0)) * std::log(sigmoid(-logits(row, 0)));
+    loss(0, 0) -= right / static_cast<double>(logits.rows);
+  }
+  return loss;
+}
+
+}  // namespace din::plain

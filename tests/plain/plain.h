@@ -1,0 +1,49 @@
+// The plain twin of every operation and model: float64 loops that can be checked by eye, and share no code with the
+// engine. They have no backward pass; tests differentiate them numerically.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+
+namespace din::plain {
+
+struct Mat {
+  Index rows = 0;
+  Index width = 0;
+  std::vector<double> values = std::vector<double>(rows * width);
+
+  double& operator()(Index row, Index column) { return values[row * width + column]; }
+  double operator()(Index row, Index column) const { return values[row * width + column]; }
+};
+
+/// Inputs and variables, by name.
+using Tensors = std::map<std::string, Mat>;
+/// Of each row's history.
+using Lengths = std::vector<Index>;
+
+double sigmoid(double x);
+Mat sigmoid(Mat x);
+Mat multiply(Mat a, const Mat& b);
+Mat concat(const std::vector<Mat>& parts);
+Mat pick_rows(const Mat& x, const std::vector<Index>& rows);
+/// Each position's row.
+std::vector<Index> owners(const Lengths& lengths);
+
+// `scope` is the prefix of the tensors' names, with its final dot.
+Mat dense(const Tensors& tensors, const std::string& scope, const Mat& x);
+/// ReLU, or PReLU if there is a `weight`.
+Mat rectify(const Tensors& tensors, const std::string& scope, Mat x);
+Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training);
+Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training);
+
+Mat sum_pool(const Mat& values, const Lengths& lengths);
+Mat weighted_pool(Mat values, const Mat& weights, const Lengths& lengths);
+Mat list_softmax(const Mat& scores, const Lengths& lengths);
+Mat attend(const Tensors& tensors, const std::string& scope, const Mat& query, const Mat& keys, const Lengths& lengths,
+           bool softmax);
+Mat click_loss(const Mat& logits, const Mat& labels);
+
+}  // namespace din::plain

@@ -1,0 +1,54 @@
+#include "support/files.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+namespace din::test {
+
+Scratch::Scratch() {
+  std::string pattern = (std::filesystem::temp_directory_path() / "din-test-XXXXXX").string();
+  if (mkdtemp(pattern.data()) == nullptr) throw RunError("cannot make a scratch folder");
+  path_ = pattern;
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string Scratch::write(const std::string& name, std::string_view text) const {
+  std::filesystem::create_directories((path_ / name).parent_path());
+  std::ofstream(path_ / name, std::ios::binary) << text;
+  return *this / name;
+}
+
+std::string dien_rows(std::string text) {
+  std::replace(text.begin(), text.end(), ' ', '\t');
+  std::replace(text.begin(), text.end(), '|', '\x02');
+  return text;
+}
+
+Path source_folder() { return DIN_SOURCE_DIR; }
+
+testing::Matcher<std::string> says(const std::vector<std::string>& parts) {
+  std::vector<testing::Matcher<std::string>> each;
+  each.reserve(parts.size());
+  for (const std::string& part : parts) each.push_back(testing::HasSubstr(part));
+  return testing::AllOfArray(each);
+}
+
+Finished run_command(const Scratch& folder, const std::string& line) {
+  const Path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "bin";
+  const Scratch streams;
+  const int status =
+      std::system(fmt::format("cd '{}' && PATH='{}':$PATH && ({}) </dev/null >'{}' 2>'{}'", folder.path().string(),
+                              programs.string(), line, streams / "out", streams / "err")
+                      .c_str());
+  return {WEXITSTATUS(status), read_file(streams / "out"), read_file(streams / "err")};
+}
+
+}  // namespace din::test

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <string>
+#include <vector>
+
+#include "core/errors.h"
+#include "io/files.h"
+
+namespace din::test {
+
+/// A new folder that goes away with the test.
+class Scratch {
+ public:
+  Scratch();
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  const Path& path() const { return path_; }
+  std::string operator/(const std::string& name) const { return (path_ / name).string(); }
+  /// Returns the file's path.
+  std::string write(const std::string& name, std::string_view text) const;
+
+ private:
+  Path path_;
+};
+
+/// Rows in the dien layout, written with a space for TAB and a bar for 0x02.
+std::string dien_rows(std::string text);
+
+Path source_folder();
+
+/// Matches text that holds every one of `parts`.
+testing::Matcher<std::string> says(const std::vector<std::string>& parts);
+
+/// The message of the `Error` that `action` throws.
+template <class Error = InputError, class Action>
+std::string refusal(const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "nothing was refused";
+}
+
+struct Finished {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+/// Runs a shell line in `folder`, with din's programs on the PATH.
+Finished run_command(const Scratch& folder, const std::string& line);
+
+}  // namespace din::test

@@ -1,0 +1,168 @@
+#include "support/operation_cases.h"
+
+#include <fmt/core.h>
+
+#include "layers/activation.h"
+#include "layers/combine.h"
+#include "layers/dense.h"
+#include "layers/dice.h"
+#include "layers/loss.h"
+#include "layers/pooling.h"
+
+namespace din::test {
+namespace {
+
+using plain::Lengths;
+using plain::Tensors;
+
+const Axis kRows = Axis::rows();
+const Axis kPositions = Axis::positions(0);
+
+/// Empty histories first, last and in between; one that ends exactly with a tile; the default maximum.
+const Lengths kMixed{0, 1, 63, 0, 0, 100, 2, 33, 7, 0};
+
+Lengths many_short(Index rows, Index longest) {
+  Lengths lengths;
+  Random random(3, "lengths");
+  for (Index row = 0; row < rows; ++row) lengths.push_back(random.below(longest + 1));
+  return lengths;
+}
+
+OperationCase on_rows(const std::string& kind, Index rows, Index width, decltype(OperationCase::build) build,
+                      decltype(OperationCase::twin) twin) {
+  return {fmt::format("{}_{}x{}", kind, rows, width),
+          Lengths(rows),
+          {{"x", kRows, width}},
+          std::move(build),
+          std::move(twin)};
+}
+
+OperationCase dense_case(Index rows, Index inputs, Index outputs) {
+  return on_rows(
+      fmt::format("dense{}", outputs), rows, inputs,
+      [=](const Scope& scope, Values& in) { return dense(in["x"], dense_weights(scope, inputs, outputs)); },
+      [](const Tensors& t, const Lengths&, bool) { return plain::dense(t, "", t.at("x")); });
+}
+
+OperationCase rectifier_case(bool learned, Index rows, Index width) {
+  return on_rows(
+      learned ? "prelu" : "relu", rows, width,
+      [=](const Scope& scope, Values& in) { return learned ? prelu(scope, in["x"]) : relu(in["x"]); },
+      [](const Tensors& t, const Lengths&, bool) { return plain::rectify(t, "", t.at("x")); });
+}
+
+OperationCase product_case(const std::string& name, Axis axis, const std::string& other) {
+  return {name,
+          kMixed,
+          {{"a", axis, 19}, {"b", axis, 19}},
+          [=](const Scope&, Values& in) { return in["a"] * in[other]; },
+          [=](const Tensors& t, const Lengths&, bool) { return plain::multiply(t.at("a"), t.at(other)); }};
+}
+
+OperationCase concat_case(const std::string& name, Axis axis, const std::vector<Index>& widths) {
+  std::vector<OperationInput> inputs;
+  for (const Index width : widths) inputs.push_back({fmt::format("part{:02}", inputs.size()), axis, width});
+  const auto in_order = [](const auto& named) {
+    std::vector<typename std::decay_t<decltype(named)>::mapped_type> parts;
+    for (const auto& [key, part] : named) parts.push_back(part);
+    return parts;
+  };
+  return {name, kMixed, inputs, [=](const Scope&, Values& in) { return concat(in_order(in)); },
+          [=](const Tensors& t, const Lengths&, bool) { return plain::concat(in_order(t)); }};
+}
+
+OperationCase sum_pool_case(const std::string& name, const Lengths& lengths, Index width) {
+  return {name,
+          lengths,
+          {{"x", kPositions, width}},
+          [](const Scope&, Values& in) { return sum_pool(in["x"]); },
+          [](const Tensors& t, const Lengths& l, bool) { return plain::sum_pool(t.at("x"), l); }};
+}
+
+OperationCase weighted_pool_case(const std::string& name, const Lengths& lengths, Index width) {
+  return {name,
+          lengths,
+          {{"x", kPositions, width}, {"weights", kPositions, 1}},
+          [](const Scope&, Values& in) { return weighted_pool(in["x"], in["weights"]); },
+          [](const Tensors& t, const Lengths& l, bool) { return plain::weighted_pool(t.at("x"), t.at("weights"), l); }};
+}
+
+}  // namespace
+
+OperationCase dice_case(Index rows, Index width) {
+  return on_rows(
+      "dice", rows, width, [](const Scope& scope, Values& in) { return dice(scope, in["x"]); },
+      [](const Tensors& t, const Lengths&, bool training) { return plain::dice(t, "", t.at("x"), training); });
+}
+
+OperationCase sigmoid_case(Index rows, Index width) {
+  return on_rows(
+      "sigmoid", rows, width, [](const Scope&, Values& in) { return sigmoid(in["x"]); },
+      [](const Tensors& t, const Lengths&, bool) { return plain::sigmoid(t.at("x")); });
+}
+
+OperationCase softmax_case(const Lengths& lengths) {
+  return {fmt::format("softmax_{}", lengths.size()),
+          lengths,
+          {{"x", kPositions, 1}},
+          [](const Scope&, Values& in) { return list_softmax(in["x"]); },
+          [](const Tensors& t, const Lengths& l, bool) { return plain::list_softmax(t.at("x"), l); }};
+}
+
+OperationCase loss_case(Index rows) {
+  return {fmt::format("loss_{}", rows),
+          Lengths(rows),
+          {{"x", kRows, 1}, {"labels", kRows, 1, false}},
+          [](const Scope&, Values& in) { return click_loss(in["x"], in["labels"]); },
+          [](const Tensors& t, const Lengths&, bool) { return plain::click_loss(t.at("x"), t.at("labels")); }};
+}
+
+OperationCase attention_case(const std::string& name, const Lengths& lengths, Index width, const AttentionSpec& spec) {
+  return {"attention_" + name,
+          lengths,
+          {{"query", kRows, width}, {"keys", kPositions, width}},
+          [=](const Scope& scope, Values& in) { return attend(scope, in["query"], in["keys"], spec); },
+          [=](const Tensors& t, const Lengths& l, bool) {
+            return plain::attend(t, "", t.at("query"), t.at("keys"), l, spec.softmax);
+          }};
+}
+
+std::vector<OperationCase> operation_cases() {
+  return {
+      dense_case(1, 1, 1),
+      dense_case(37, 50, 83),
+      dense_case(300, 7, 17),
+      dense_case(5, 261, 1),
+      dice_case(1, 5),
+      dice_case(3, 16),
+      dice_case(45, 37),
+      dice_case(530, 35),
+      rectifier_case(false, 33, 21),
+      rectifier_case(true, 33, 21),
+      rectifier_case(true, 270, 3),
+      sigmoid_case(33, 21),
+      product_case("product", kRows, "b"),
+      product_case("square_of_positions", kPositions, "a"),
+      concat_case("concat_positions", kPositions, {18, 3}),
+      concat_case("concat_eleven", kRows, {1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 33}),
+      sum_pool_case("sum_pool", kMixed, 18),
+      sum_pool_case("sum_pool_of_nothing", {0, 0}, 3),
+      weighted_pool_case("weighted_pool", kMixed, 37),
+      weighted_pool_case("weighted_pool_short", many_short(70, 3), 1),
+      softmax_case(kMixed),
+      softmax_case(many_short(70, 3)),
+      loss_case(1),
+      loss_case(301),
+      attention_case("default", {9, 0, 70, 1}, 36, {}),
+      attention_case("odd", kMixed, 7, {{13, 5}, true}),
+      attention_case("raw", kMixed, 5, {{18}, false}),
+      attention_case("linear", kMixed, 3, {{}, false}),
+      attention_case("deep", {5, 2}, 2, {{3, 4, 2, 5, 1, 3, 2}, false}),
+      attention_case("of_nothing", {0, 0, 0}, 4, {{6}, true}),
+      attention_case("one_long_history", {700}, 3, {{5}, false}),
+      attention_case("too_wide_for_shared_memory", {3, 8}, 150, {{90}, false}),
+      attention_case("with_more_tiles_than_blocks", many_short(260, 200), 1, {{2}, false}),
+  };
+}
+
+}  // namespace din::test
