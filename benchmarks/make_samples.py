@@ -33,7 +33,7 @@ def make_samples(folder: Path, out: Path, seed: int = 0) -> None:
     clicks = read_clicks(folder)
     pool = [item for items in clicks.values() for item in items[:-2]]
     rng = random.Random(seed)
-    lines = {"train": [], "valid": [], "test": []}
+    lines: dict[str, list[str]] = {"train": [], "valid": [], "test": []}
     for user, items in clicks.items():
         clicked = set(items)
         for at in range(1, len(items)):

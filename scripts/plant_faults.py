@@ -44,7 +44,7 @@ def includes(source: Path, name: str) -> bool:
 
 def build_module(work: Path, changed: str) -> None:
     """Compiles from the copy what `changed` reaches, and links that with the build's other objects."""
-    objects = []
+    objects: list[Path] = []
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace(f"{ROOT}/src", f"{work}/src"))
         at = words.index("-o") + 1
