@@ -43,6 +43,7 @@ foreach(program IN LISTS DIN_PROGRAMS)
 endforeach()
 
 if(DIN_TESTS)
+  add_subdirectory(benchmarks)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -38,3 +38,8 @@ else()
   set(unused_targets "HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 endif()
 target_compile_definitions(din PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
+
+# These files handle JSON and flags, where optimising takes far longer than it saves.
+file(GLOB cold_sources ${PROJECT_SOURCE_DIR}/src/config/*.cc)
+list(APPEND cold_sources src/io/safetensors.cc src/train/bench.cc src/train/report.cc tools/command.cc)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -O0)

@@ -53,7 +53,7 @@ check() {
 }
 
 run_checks() {
-  local device=$1 backend=$2 model tool batch
+  local device=$1 backend=$2 model tool
   if own_libraries bin/* lib/libdin_cuda.so tests/* | grep -vF " $here/"; then
     echo "FAILED: those libraries do not come from the archive"
     return 1
@@ -64,17 +64,20 @@ run_checks() {
     return $((failures > 0))
   fi
   nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader
-  for model in dnn din; do
-    check "$model against PyTorch in float64" 40 python3 benchmarks/check.py bin samples --model $model --device cuda
+  for model in dnn din dien; do
+    check "$model against PyTorch in float64" 35 python3 benchmarks/check.py bin samples --model $model --device cuda
   done
   for tool in memcheck racecheck synccheck; do
-    check "compute-sanitizer $tool" 50 compute-sanitizer --tool $tool --error-exitcode 1 tests/din_tests \
-      --gtest_brief=1 --gtest_filter='EveryOperation.Adds*/Gpu*:Keys*/Gpu*:Rows*/Gpu*:CudaTraining*/Gpu_din_adam'
+    check "compute-sanitizer $tool" 40 compute-sanitizer --tool $tool --error-exitcode 1 tests/din_tests \
+      --gtest_brief=1 --gtest_filter='EveryOperation.Recomputes*/Gpu*:Keys*/Gpu*:Rows*/Gpu*:CudaTraining*/Gpu_dien_augru36'
   done
-  check "speed beside PyTorch" 120 python3 benchmarks/race.py bin samples --device cuda --rounds 1 --epochs 8
-  for batch in 1024 8192; do
-    check "Books-shaped speed at batch $batch" 25 bin/din_bench --config synthetic_books.json --device cuda \
-      --seconds 2 --set train.batch_size=$batch
+  for model in din dien; do
+    check "$model beside PyTorch" 70 python3 benchmarks/race.py bin samples --model $model --device cuda --rounds 1 --epochs 4
+  done
+  check "din's GRU beside cuDNN's" 20 bin/din_gru_bench cuda
+  for model in din dien; do
+    check "$model on Books-shaped rows at batch 8192" 20 bin/din_bench --config synthetic_books.json --device cuda \
+      --seconds 2 --set train.batch_size=8192 --set model.type=$model
   done
   echo "$failures checks failed"
   return $((failures > 0))

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 install_missing clang-format-14 clang-tidy-14 python3-venv shellcheck
 [[ -x build/lint/bin/mypy ]] || { python3 -m venv build/lint && build/lint/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
 
-find src tools tests -regex '.*\.\(h\|cc\|cu\|cuh\)' -exec clang-format-14 --dry-run --Werror {} +
+find benchmarks src tools tests -regex '.*\.\(h\|cc\|cu\|cuh\)' -exec clang-format-14 --dry-run --Werror {} +
 shellcheck -x -P scripts scripts/*.sh .ci/run
 build/lint/bin/ruff check --quiet .
 build/lint/bin/ruff format --quiet --check .

@@ -21,6 +21,8 @@ EDITS = [
     ("layers/cuda/attention.cu", "args.dscores.data[tile.begin + position]", "args.dscores.data[position]"),
     ("layers/cuda/pooling.cu", "args.lists.owner(position)", "args.lists.owner(position + 1)"),
     ("layers/cuda/tile_mlp.h", "mlp.biases[layer][output]", "mlp.biases[layer][output / 2]"),
+    ("layers/cuda/gru_on_chip.h", "step % 2 * 3", "0 * 3"),
+    ("layers/cuda/gru_in_steps.h", "span + args.longest - 1", "args.longest - 1"),
     ("tables/cuda/rows.cu", "other = chunk + lane;", "other = chunk + lane + 1;"),
     ("core/cuda/column_sums.h", "kRows + warp;", "kRows + warp + 1;"),
     ("device/cuda/feed.h", "cudaStreamWaitEvent(compute_, slot.arrived.get(), 0)", "cudaSuccess"),
@@ -55,7 +57,9 @@ def build_module(work: Path, changed: str) -> None:
             subprocess.run([*words, "-O1", "-w"], cwd=entry["directory"], check=True)
         objects.append(Path(entry["directory"]) / words[at])
     module = work / "tests/libdin_cuda_emulated.so"
-    subprocess.run(["g++", "-shared", *objects, "-lboost_context", "-o", module], check=True)
+    subprocess.run(
+        ["g++", "-shared", *objects, "-lboost_context", f"-Wl,-soname,{module.name}", "-o", module], check=True
+    )
 
 
 def tests_pass(work: Path) -> bool:

@@ -39,7 +39,9 @@ TEST_P(EveryModel, OneSgdStepFollowsTheTwinsFiniteDifferences) {
   const auto loss = [&](const plain::Tensors& tensors) {
     return plain::run_model(config, tensors, job.splits.train, true).loss;
   };
-  EXPECT_NEAR(trained.report.epochs.at(0).loss + trained.report.epochs.at(0).auxiliary_loss, loss(start), 1e-6);
+  EXPECT_NEAR(
+      trained.report.epochs.at(0).loss + config.model.auxiliary_weight * trained.report.epochs.at(0).auxiliary_loss,
+      loss(start), 1e-6);
   for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
     if (name.ends_with(".mean") || name.ends_with(".variance")) continue;
     for (std::size_t at = 0; at < gradient.values.size(); ++at) {
@@ -73,7 +75,7 @@ TEST_P(EveryModel, ScoresMatchTheTwinWhateverTheBatchAndTheNeighbours) {
 
 DIN_RUN_CASES_ON(EveryModel, main_backends(), model_cases());
 
-/// Each model under one optimizer, in turn; with DIN_FULL_TESTS set, under all. The last case has the default widths.
+/// Each model under one optimizer, in turn; with DIN_FULL_TESTS set, under all.
 std::vector<ModelCase> training_cases() {
   const std::vector<ModelCase> optimizers{{"sgd", {"optimizer.type=sgd", "optimizer.lr=0.1"}},
                                           {"adam", {"optimizer.lr=0.002", "optimizer.schedule.type=cosine"}},
@@ -91,6 +93,14 @@ std::vector<ModelCase> training_cases() {
   cases.push_back(
       {"default_widths",
        Settings{R"(model={"type": "din"})", "tables.item.dim=18", "tables.category.dim=18"} + optimizers[0].settings});
+  // Every cell, on the chip and in steps, with sampled negatives. A batch has lengths 0, 1 and the maximum.
+  for (const std::string cell : {"augru", "alibaba", "agru", "aigru", "gru"}) {
+    for (const std::string hidden : {"36", "256"}) {
+      const Settings shape{"model.cell=" + cell, "model.hidden=" + hidden, "histories.0.max_length=5",
+                           "train.batch_size=12", "train.steps=2"};
+      cases.push_back({"dien_" + cell + hidden, tiny_dien(false) + shape + optimizers[0].settings});
+    }
+  }
   return cases;
 }
 
@@ -118,7 +128,8 @@ TEST_P(CudaTraining, ChangesEveryTensorAsTheCpuDoes) {
     EXPECT_LE(distance(got.weights[at].values, wanted), allowed * distance(wanted, start[at].values) + rounding)
         << start[at].name;
   }
-  EXPECT_NEAR(got.report.epochs.at(1).loss, want.report.epochs.at(1).loss, 1e-5);
+  EXPECT_NEAR(got.report.epochs.back().loss, want.report.epochs.back().loss, 1e-5);
+  EXPECT_NEAR(got.report.epochs.back().auxiliary_loss, want.report.epochs.back().auxiliary_loss, 1e-5);
   EXPECT_EQ(got.report.device, "cuda");
 }
 
@@ -138,10 +149,13 @@ TEST_P(Repeating, TwoRunsAreByteIdenticalWhenOneIdFillsHalfOfEachBatch) {
   for (std::size_t at = 1; at < ids.size(); at += 2) ++categories[ids[at]];
   ASSERT_TRUE(std::any_of(categories.begin(), categories.end(), [&](auto id) { return 4 * id.second > ids.size(); }));
 
-  const std::string first = bytes_of(project.train(device_, settings).weights);
-  if (GetParam() == "Emulated") emulator_controls().reversed = true;
+  for (const Settings& model : {Settings{}, tiny_dien(false)}) {
+    if (GetParam() == "Emulated") emulator_controls().reversed = false;
+    const std::string first = bytes_of(project.train(device_, settings + model).weights);
+    if (GetParam() == "Emulated") emulator_controls().reversed = true;
 
-  EXPECT_TRUE(first == bytes_of(project.train(device_, settings).weights));
+    EXPECT_TRUE(first == bytes_of(project.train(device_, settings + model).weights));
+  }
 }
 
 TEST_P(Repeating, DivergenceNamesTheFirstBadStep) {
@@ -163,8 +177,8 @@ TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) 
   const Job job(config, device_);
   Weights weights(job.network, backend());
   weights.initialise(1, *device_.pool);
-  Stepper stepper(weights, config.optimizer, *device_.pool);
-  const auto step = [&](Index number) { stepper.step(job.splits.train, job.epoch_order(1), number, {}); };
+  Stepper stepper(weights, config.optimizer, false, *device_.pool);
+  const auto step = [&](Index number) { stepper.step(job.batch(job.epoch_order(1), 0), number, {}); };
   step(1);
   const emulator::Controls before = emulator_controls();
 
@@ -173,7 +187,7 @@ TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) 
   EXPECT_EQ(emulator_controls().graph_launches, before.graph_launches + 10);
   EXPECT_EQ(emulator_controls().allocations, before.allocations);
   EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
-  EXPECT_EQ(stepper.losses().rows, 11 * 24);
+  EXPECT_EQ(stepper.losses().click.rows, 11 * 24);
 }
 
 }  // namespace

@@ -21,9 +21,11 @@ TEST_P(EveryOperation, MatchesItsTwinAndFiniteDifferences) {
   const OperationCase& op = given();
   OperationRun scoring(op);
   const plain::Tensors start = scoring.tensors;
-  scoring.run(backend(), Mode::kScoring);
-  expect_close(scoring.result, op.twin(start, op.lengths, false), kTolerance);
-  for (const auto& [name, tensor] : start) EXPECT_EQ(scoring.tensors.at(name).values, tensor.values) << name;
+  if (op.scores) {
+    scoring.run(backend(), Mode::kScoring);
+    expect_close(scoring.result, op.twin(start, op.lengths, false), kTolerance);
+    for (const auto& [name, tensor] : start) EXPECT_EQ(scoring.tensors.at(name).values, tensor.values) << name;
+  }
 
   OperationRun training(op);
   training.run(backend(), Mode::kTraining);
@@ -37,14 +39,17 @@ TEST_P(EveryOperation, MatchesItsTwinAndFiniteDifferences) {
   }
 }
 
-TEST_P(EveryOperation, AddsToGradientsThatAreThereAlready) {
+TEST_P(EveryOperation, RecomputesToTheSameBitsAndAddsToEarlierGradients) {
   OperationRun first(given());
   first.run(backend(), Mode::kTraining);
+  OperationRun recomputed(given());
+  recomputed.run(backend(), Mode::kRecomputing);
   OperationRun second(given());
   second.run(backend(), Mode::kTraining, 2.0F);
 
   for (auto& [name, gradient] : first.gradients) {
     SCOPED_TRACE(name);
+    EXPECT_TRUE(recomputed.gradients.at(name).values == gradient.values);
     for (double& value : gradient.values) value += 2;
     expect_close(second.gradients.at(name), gradient, kTolerance);
   }

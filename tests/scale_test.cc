@@ -28,6 +28,26 @@ TEST_F(AtScale, SyntheticSignalNeedsAttention) {
   EXPECT_GE(din - test_auc("--config synthetic.json --set model.type=dnn"), 0.05);
 }
 
+TEST_F(AtScale, DienLearnsFromOrderAndDinCannot) {
+  ASSERT_EQ(run_command(folder_, "din_synth --config synthetic_dien.json --output rows").status, 0);
+  const double din = test_auc("--config rows/config.json --set model.type=din");
+  EXPECT_GE(test_auc("--config rows/config.json") - din, 0.05);
+
+  folder_.write("shuffle.py", R"(
+import pathlib, random
+random.seed(1)
+for path in sorted(pathlib.Path("rows").glob("*.tsv")):
+    rows = [line.split("\t") for line in path.read_text().split("\n")[:-1]]
+    for row in rows:
+        events = list(zip(row[4].split("\2"), row[5].split("\2")))
+        random.shuffle(events)
+        row[4:] = map("\2".join, zip(*events))
+    path.write_text("".join("\t".join(row) + "\n" for row in rows))
+)");
+  ASSERT_EQ(run_command(folder_, "python3 shuffle.py").status, 0);
+  EXPECT_NEAR(test_auc("--config rows/config.json"), din, 0.03);
+}
+
 TEST_F(AtScale, BooksShapedEpochStaysUnderOneGibibyte) {
   const nlohmann::json metrics = train("--config synthetic_books.json --set train.batch_size=1024");
 

@@ -31,7 +31,9 @@ class Training : public testing::Test {
 
 TEST_F(Training, WeightsAreByteIdenticalAtAnyThreadCount) {
   const TinyProject large(3000);
-  for (const ModelCase& model : model_cases()) {
+  std::vector<ModelCase> models = model_cases();
+  models.push_back({"dien_sampled", tiny_dien(false)});
+  for (const ModelCase& model : models) {
     const Settings settings =
         model.settings + Settings{"train.batch_size=700", "train.shuffle=true", "optimizer.clip_norm=0.1"};
     std::set<std::string> results;

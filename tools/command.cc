@@ -37,7 +37,8 @@ void Command::optional(const std::string& flag, const std::string& kind, std::st
 
 void Command::positive(const std::string& flag, Index& value, const std::string& help) {
   const CLI::Validator range = CLI::Range(Index{1}, Index{1} << 30).description("");
-  app_->add_option(flag, value, help)->type_name("N")->check(range)->capture_default_str();
+  CLI::Option* option = app_->add_option(flag, value, help)->type_name("N")->check(range);
+  if (value > 0) option->capture_default_str();
 }
 
 void Command::positive(const std::string& flag, double& value, const std::string& help) {

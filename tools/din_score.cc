@@ -11,6 +11,8 @@ int main(int argc, char** argv) {
   command.optional("--format", "F", score.format, "The input's format, dien; by default its extension decides");
   command.optional("--encoding", "NAME", score.encoding, "The input's encoding, by any name that iconv knows");
   command.positive("--batch-size", score.batch_size, "Rows scored at a time");
+  command.toggle("--explain", score.explain, "Add each row's three most attended history items, with their weights");
+  command.positive("--explain-top", score.explain_top, "The same, with so many items");
   command.device_flags(device);
   return command.run(argc, argv, [&] {
     din::Device opened = din::open_device(device);

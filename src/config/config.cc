@@ -1,5 +1,7 @@
 #include "config/config.h"
 
+#include <algorithm>
+
 #include "config/inputs.h"
 #include "core/errors.h"
 #include "core/log.h"
@@ -18,15 +20,36 @@ std::vector<Index> read_tile_widths(const Section& model, const std::string& key
   return widths;
 }
 
-ModelSpec read_model(const Section& root, const Schema& schema) {
-  const Section model = root.section("model", {"type", "attention", "softmax", "head", "activation"});
-  ModelSpec spec;
-  spec.type = static_cast<ModelType>(model.one_of("type", {"dnn", "din"}));
+void read_dien(const Section& model, const Schema& schema, ModelSpec& spec) {
+  if (!spec.attention.softmax) {
+    model.refuse("softmax",
+                 "cannot be false for dien: weights outside 0 to 1 make its state diverge.\n  Leave it out.");
+  }
+  spec.hidden = model.integer("hidden", spec.hidden, {1, 8192});
+  spec.cell = model.choice("cell", {"augru", "alibaba", "agru", "aigru", "gru"}, spec.cell);
+  spec.auxiliary = read_tile_widths(model, "auxiliary", spec.auxiliary);
+  spec.auxiliary_weight = model.number("auxiliary_weight", spec.auxiliary_weight);
+  const auto samples = [](const HistorySpec& history) { return history.negatives.empty(); };
+  if (spec.has_auxiliary_loss() && std::any_of(schema.histories.begin(), schema.histories.end(), samples)) {
+    spec.negative_exponent = model.number("negative_exponent", spec.negative_exponent, {0, 4});
+  } else {
+    model.unused({"negative_exponent"}, "no negatives are sampled");
+  }
+}
+
+ModelSpec read_model(const Section& model, ModelType type, const Schema& schema) {
+  ModelSpec spec{.type = type};
   if (spec.type == ModelType::kDnn || schema.histories.empty()) {
     model.unused({"attention", "softmax"}, schema.histories.empty() ? "there is no history" : "dnn has no attention");
   } else {
     spec.attention.widths = read_tile_widths(model, "attention", spec.attention.widths);
     spec.attention.softmax = model.boolean("softmax", spec.attention.softmax);
+  }
+  if (spec.type == ModelType::kDien && !schema.histories.empty()) {
+    read_dien(model, schema, spec);
+  } else {
+    model.unused({"hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent"},
+                 "only dien uses it, on a history");
   }
   spec.head.widths = model.integers("head", spec.head.widths, kWidths);
   if (spec.head.widths.empty()) {
@@ -88,15 +111,25 @@ OptimizerSpec read_optimizer(const Section& root, bool validates) {
   return spec;
 }
 
-TrainSpec read_train(const Section& root, const Schema& schema, bool validates) {
-  const Section train =
-      root.section("train", {"epochs", "batch_size", "shuffle", "seed", "steps", "eval_steps", "patience", "monitor"});
+TrainSpec read_train(const Section& root, const Schema& schema, bool validates, ModelSpec& model) {
+  const Section train = root.section("train", {"epochs", "batch_size", "shuffle", "seed", "steps", "eval_steps",
+                                               "patience", "monitor", "recompute", "cudnn"});
   TrainSpec spec;
   spec.epochs = train.integer("epochs", spec.epochs, {1, 1'000'000'000});
   spec.batch_size = train.integer("batch_size", spec.batch_size, {1, Index{1} << 30});
   spec.shuffle = train.boolean("shuffle", spec.shuffle);
   spec.seed = train.integer("seed", 1, {0, Index{1} << 53});
   spec.steps = train.optional_integer("steps", {.least = 0});
+  if (model.type == ModelType::kDnn || schema.histories.empty()) {
+    train.unused({"recompute"}, "the model saves nothing for each event");
+  } else {
+    spec.recompute = train.boolean("recompute", spec.recompute);
+  }
+  if (model.type == ModelType::kDien && !schema.histories.empty()) {
+    model.trains_on_cudnn = train.boolean("cudnn", model.trains_on_cudnn);
+  } else {
+    train.unused({"cudnn"}, "the model has no GRU");
+  }
   if (!validates) {
     train.unused({"eval_steps", "patience", "monitor"}, "there are no validation rows");
     return spec;
@@ -123,13 +156,20 @@ Config load_config(const ConfigOptions& options) {
   const Section root(document, known);
   root.integer("version", {}, {1, 1});
 
+  for (const std::string& key : known) {
+    if (key != "version") root.resolve(key, nullptr);  // fixes their order
+  }
+
   Config config;
   config.file = document.file;
+  const Section model = root.section("model", {"type", "attention", "softmax", "head", "activation", "hidden", "cell",
+                                               "auxiliary", "auxiliary_weight", "negative_exponent"});
+  config.model.type = static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien"}));
   read_inputs(root, document.folder, options, config);
   const bool validates = config.data.has(kValid) || config.data.valid_fraction > 0;
-  config.model = read_model(root, config.schema);
+  config.model = read_model(model, config.model.type, config.schema);
   config.optimizer = read_optimizer(root, validates);
-  config.train = read_train(root, config.schema, validates);
+  config.train = read_train(root, config.schema, validates, config.model);
   config.resolved = pretty(document.resolved);
   return config;
 }

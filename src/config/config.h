@@ -22,6 +22,7 @@ struct TrainSpec {
   std::optional<Index> eval_steps;
   std::optional<Index> patience;
   Monitor monitor = Monitor::kAuc;
+  bool recompute = false;
 };
 
 struct Config {

@@ -15,7 +15,7 @@ constexpr Index kLongestHistory = 1'000'000;
 SyntheticSpec read_synthetic(const Section& data) {
   const Section section =
       data.section("synthetic", {"train_rows", "valid_rows", "test_rows", "users", "items", "categories", "mean_length",
-                                 "max_length", "skew", "noise", "seed"});
+                                 "max_length", "skew", "noise", "seed", "signal"});
   SyntheticSpec spec;
   spec.train_rows = section.integer("train_rows", spec.train_rows, {1, kMostRows});
   spec.valid_rows = section.integer("valid_rows", spec.valid_rows, {0, kMostRows});
@@ -33,6 +33,10 @@ SyntheticSpec read_synthetic(const Section& data) {
   spec.skew = section.number("skew", spec.skew, {0, 10});
   spec.noise = section.number("noise", spec.noise, {0, 0.5});
   spec.seed = section.integer("seed", 1, {0, Index{1} << 53});
+  spec.signal = section.choice("signal", {"match", "order"}, spec.signal);
+  if (spec.signal == SyntheticSignal::kOrder && (spec.categories < 2 || spec.max_length < 2)) {
+    section.refuse("signal", "\"order\" needs at least two categories and a max_length of two.");
+  }
   return spec;
 }
 
@@ -140,6 +144,23 @@ IdColumn read_column(const Section& section, const std::string& key, const Secti
   return {columns[section.one_of(key, columns)], tables.index_for(section)};
 }
 
+void read_negatives(const std::vector<Section>& fields, const TableReader& tables, ModelType type,
+                    HistorySpec& history) {
+  const auto names_one = [](const Section& field) { return field.has("negative"); };
+  const bool any = std::any_of(fields.begin(), fields.end(), names_one);
+  for (const Section& field : fields) {
+    if (type != ModelType::kDien) {
+      field.unused({"negative"}, "only dien has an auxiliary loss");
+    } else if (names_one(field)) {
+      history.negatives.push_back(read_column(field, "negative", DienLayout::list_columns(), tables));
+    } else if (any) {
+      field.refuse("negative",
+                   "is missing, but another field of the history has one.\n  A negative is a whole item: name a column "
+                   "in every field, or in none to have them sampled.");
+    }
+  }
+}
+
 }  // namespace
 
 void read_inputs(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
@@ -153,7 +174,7 @@ void read_inputs(const Section& root, const Path& base, const ConfigOptions& opt
   std::vector<std::vector<Section>> fields;
   for (const Section& feature : features) tables.note_user(feature);
   for (const Section& history : histories) {
-    fields.push_back(history.sections("fields", {"target", "history", "table"}));
+    fields.push_back(history.sections("fields", {"target", "history", "table", "negative"}));
     if (fields.back().empty()) history.refuse("fields", "needs at least one field.");
     for (const Section& field : fields.back()) tables.note_user(field);
   }
@@ -174,6 +195,7 @@ void read_inputs(const Section& root, const Path& base, const ConfigOptions& opt
       spec.targets.push_back(read_column(field, "target", DienLayout::single_columns(), tables));
       spec.events.push_back(read_column(field, "history", DienLayout::list_columns(), tables));
     }
+    read_negatives(fields[index], tables, config.model.type, spec);
   }
 }
 

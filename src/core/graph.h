@@ -33,6 +33,7 @@ struct Extents {
 
   Index rows = 0;
   std::vector<Index> positions;
+  std::vector<Index> longest;  // for each list, a bound on one row's positions; only if the graph asks for it
 
   Index along(Axis axis) const;
   auto operator<=>(const Extents&) const = default;
@@ -86,6 +87,10 @@ class Graph {
   Value variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start);
   void add(Operation operation) { operations_.push_back(std::move(operation)); }
 
+  /// For an operation that steps through time on the host. It makes more buckets, so it is not the default.
+  void ask_for_longest_lists() { asks_for_longest_lists_ = true; }
+  bool asks_for_longest_lists() const { return asks_for_longest_lists_; }
+
   int value_count() const { return value_count_; }
   const std::vector<Variable>& variables() const { return variables_; }
   const std::vector<Operation>& operations() const { return operations_; }
@@ -96,6 +101,7 @@ class Graph {
   Index flat_end(Variable::Role role) const;
 
   int value_count_ = 0;
+  bool asks_for_longest_lists_ = false;
   std::vector<Variable> variables_;
   std::vector<Operation> operations_;
 };

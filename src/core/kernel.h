@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <typeindex>
 #include <unordered_map>
+#include <vector>
 
 #include "core/tensor.h"
 
@@ -54,6 +55,12 @@ class Carver {
 
 /// A kernel call with its arguments frozen.
 using Launch = std::function<void()>;
+
+inline Launch in_order(std::vector<Launch> launches) {
+  return [launches = std::move(launches)] {
+    for (const Launch& launch : launches) launch();
+  };
+}
 
 /// Freezes arguments of the type that it is filed under, and takes the call's scratch memory from the carver.
 using Kernel = std::function<Launch(const void* args, Carver& scratch)>;

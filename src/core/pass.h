@@ -7,7 +7,11 @@
 
 namespace din {
 
-enum class Mode { kTraining, kScoring };
+enum class Mode {
+  kTraining,
+  kRecomputing,  // trains too, with the same bits, but saves no activation that a backward kernel can compute again
+  kScoring,
+};
 
 /// The flat buffers behind a graph's variables. Scoring has no gradients.
 struct VariableMemory {
@@ -26,7 +30,7 @@ class Pass {
   Pass(const Graph& graph, Recorder& recorder, Mode mode, Extents extents, std::vector<const std::int32_t*> offsets,
        const VariableMemory& variables);
 
-  /// Says where an input lies and, if it is wanted, where its gradient goes.
+  /// Says where an input, or a result, lies and, if it is wanted, where its gradient goes.
   void bind(Value input, Place data, Place gradient = {});
 
   /// Records the operations that `results` depend on.
@@ -36,10 +40,12 @@ class Pass {
   /// Sets the gradient of `loss`, which is its weight in the total.
   void seed(Value loss, float weight);
 
-  bool training() const { return mode_ == Mode::kTraining; }
+  bool training() const { return mode_ != Mode::kScoring; }
   Index rows(Value value) const { return extents_.along(value.axis); }
   /// The lists that the rows of `packed` form.
   Segments segments(Value packed) const;
+  /// See Extents::longest. 0 if the graph has not asked.
+  Index longest(Value packed) const { return extents_.longest.empty() ? 0 : extents_.longest[packed.axis.number]; }
 
   /// An absent value gives an empty view, in all four.
   Input read(Value value);
@@ -47,6 +53,8 @@ class Pass {
   /// The gradient that has reached `value`: zero, if none has.
   Input read_gradient(Value value);
   Gradient write_gradient(Value value);
+  /// What an operation keeps from its forward kernel for its backward one: empty, unless the mode is kTraining.
+  Output saved(Value value) { return mode_ == Mode::kTraining ? write(value) : Output{}; }
 
   template <class T>
   T* temporary(Index count) {

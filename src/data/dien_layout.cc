@@ -57,7 +57,7 @@ DienLayout::DienLayout(const Schema& schema) {
     singles_.push_back(index_of(column.name, single_columns(), kFirstSingle));
   for (const HistorySpec& history : schema.histories) {
     std::vector<std::size_t>& columns = histories_.emplace_back();
-    for (const IdColumn& column : history.events) {
+    for (const IdColumn& column : history.lists()) {
       columns.push_back(index_of(column.name, list_columns(), kFirstList));
       if (columns.back() >= least_columns_) least_columns_ = kAllColumns;
     }

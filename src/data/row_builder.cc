@@ -31,7 +31,9 @@ RowBuilder::RowBuilder(const Schema& schema, const RowOptions& options, std::str
       file_(std::move(file)),
       known_(known),
       fresh_(admits_new_ids ? known.size() : 0),
-      rows_(schema) {}
+      rows_(schema) {
+  for (const HistorySpec& history : schema.histories) lists_.push_back(history.lists());
+}
 
 void RowBuilder::refuse(std::string_view cause, std::string_view way_out) const {
   throw InputError(fmt::format("{}:{}: {}.\n  {}", file_, line_, cause, way_out));
@@ -77,18 +79,19 @@ void RowBuilder::add_singles(const Cells& ids) {
 
 void RowBuilder::add_history(std::size_t history, std::span<const Cells> fields) {
   const HistorySpec& spec = schema_.histories[history];
+  const std::vector<IdColumn>& columns = lists_[history];
   const Index length = std::ssize(fields[0]);
   for (std::size_t field = 1; field < fields.size(); ++field) {
     if (std::ssize(fields[field]) == length) continue;
     refuse(fmt::format("history {} has {} id{} in {} but {} in {}", quote(spec.name), length, length == 1 ? "" : "s",
-                       spec.events[0].name, fields[field].size(), spec.events[field].name),
+                       columns[0].name, fields[field].size(), columns[field].name),
            "A history's fields need one id per event. Write an empty id where one is unknown.");
   }
   Dataset::List& list = rows_.lists[history];
   const Index kept = std::min(length, spec.max_length);
   for (Index event = length - kept; event < length; ++event) {
     for (std::size_t field = 0; field < fields.size(); ++field) {
-      list.ids.push_back(row_of(spec.events[field].table, fields[field][event]));
+      list.ids.push_back(row_of(columns[field].table, fields[field][event]));
     }
   }
   list.offsets.push_back(list.offsets.back() + kept);
@@ -101,15 +104,9 @@ void RowBuilder::admit(Vocabularies& vocabularies) {
       real_rows[table].push_back(vocabularies[table].add(fresh_[table].id(row)));
     }
   }
-  const auto correct = [&](std::vector<std::uint32_t>& ids, const std::vector<IdColumn>& columns) {
-    for (std::size_t at = 0; at < ids.size(); ++at) {
-      if (ids[at] >= kProvisional) ids[at] = real_rows[columns[at % columns.size()].table][ids[at] - kProvisional - 1];
-    }
-  };
-  correct(rows_.singles, singles_);
-  for (std::size_t history = 0; history < rows_.lists.size(); ++history) {
-    correct(rows_.lists[history].ids, schema_.histories[history].events);
-  }
+  rows_.for_each_id(schema_, [&](std::size_t table, std::uint32_t& id) {
+    if (id >= kProvisional) id = real_rows[table][id - kProvisional - 1];
+  });
 }
 
 }  // namespace din

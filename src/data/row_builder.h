@@ -43,7 +43,7 @@ class RowBuilder {
   bool begin_row(std::string_view label, std::string_view group);
   /// One cell for each of Schema::singles().
   void add_singles(const Cells& ids);
-  /// One list for each field. Keeps the newest events.
+  /// One list for each of HistorySpec::lists(). Keeps the newest events.
   void add_history(std::size_t history, std::span<const Cells> fields);
 
   /// Adds the new ids to `vocabularies`, which are those given as `known`, and corrects the rows.
@@ -56,6 +56,7 @@ class RowBuilder {
 
   const Schema& schema_;
   std::vector<IdColumn> singles_;
+  std::vector<std::vector<IdColumn>> lists_;  // by history
   RowOptions options_;
   std::string file_;
   const Vocabularies& known_;

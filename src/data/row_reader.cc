@@ -42,16 +42,20 @@ Dataset RowReader::read_all(const Vocabularies& vocabularies) {
   return rows;
 }
 
+bool RowReader::read_some_and_admit(Dataset& rows, Vocabularies& vocabularies) {
+  std::vector<RowBuilder> builders = parse_blocks(vocabularies, true);
+  for (RowBuilder& builder : builders) {
+    builder.admit(vocabularies);
+    rows.append(builder.rows());
+  }
+  return !builders.empty();
+}
+
 Dataset RowReader::read_all_and_admit(Vocabularies& vocabularies) {
   Dataset rows(schema_);
-  while (true) {
-    std::vector<RowBuilder> builders = parse_blocks(vocabularies, true);
-    if (builders.empty()) return rows;
-    for (RowBuilder& builder : builders) {
-      builder.admit(vocabularies);
-      rows.append(builder.rows());
-    }
+  while (read_some_and_admit(rows, vocabularies)) {
   }
+  return rows;
 }
 
 void require_readable_format(const Path& path, const std::string& format) {

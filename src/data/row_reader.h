@@ -19,14 +19,15 @@ class RowReader {
   /// Appends the next rows, with unknown ids as row 0. False at the end.
   bool read_some(Dataset& rows, const Vocabularies& vocabularies);
   Dataset read_all(const Vocabularies& vocabularies);
-  /// For training rows: unknown ids join the vocabularies.
+  /// The same, but unknown ids join the vocabularies.
+  bool read_some_and_admit(Dataset& rows, Vocabularies& vocabularies);
   Dataset read_all_and_admit(Vocabularies& vocabularies);
 
  private:
   std::vector<RowBuilder> parse_blocks(const Vocabularies& vocabularies, bool admits_new_ids);
 
   std::unique_ptr<TextSource> source_;
-  const Schema& schema_;
+  Schema schema_;
   DienLayout layout_;
   RowOptions options_;
   ThreadPool& pool_;

@@ -62,7 +62,7 @@ Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t table
   const auto read = [&](Split split, Holdout holdout) {
     const std::string name = sources[split]->name();
     const RowOptions options{.keeps_groups = split != kTrain && !schema.group.empty(), .holdout = holdout};
-    RowReader reader(std::move(sources[split]), schema, options, pool);
+    RowReader reader(std::move(sources[split]), split == kTrain ? schema : schema.for_scoring(), options, pool);
     Dataset rows =
         split == kTrain ? reader.read_all_and_admit(splits.vocabularies) : reader.read_all(splits.vocabularies);
     require_rows(rows, name, holdout);

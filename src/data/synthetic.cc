@@ -52,14 +52,28 @@ class SyntheticRows : public TextSource {
     return result < spec_.items ? result : result - pair;
   }
 
+  /// Moves the category's events to the next one, and then plants two.
+  void plant_order(Index category, bool liked, Random& random) {
+    for (Index& item : history_) {
+      if (category_of(item) == category)
+        item = item_like(item, (category + 1) % spec_.categories, item / spec_.categories % 2 == 1);
+    }
+    const Index one = random.below(std::ssize(history_));
+    const Index other = (one + 1 + random.below(std::ssize(history_) - 1)) % std::ssize(history_);
+    history_[std::min(one, other)] = item_like(draw_item(random), category, !liked);
+    history_[std::max(one, other)] = item_like(draw_item(random), category, liked);
+  }
+
   void append_row(Random random, std::string& text) {
-    history_.resize(draw_length(random));
+    const bool ordered = spec_.signal == SyntheticSignal::kOrder;
+    history_.resize(std::max<Index>(draw_length(random), ordered ? 2 : 1));
     for (Index& item : history_) item = draw_item(random);
     const Index category = category_of(history_[random.below(std::ssize(history_))]);
     const bool liked = random.below(2) == 1;
     for (Index& item : history_) {
       if (category_of(item) == category) item = item_like(item, category, liked);
     }
+    if (ordered) plant_order(category, liked, random);
     const Index like_target = draw_item(random);
     const Index target = item_like(like_target, category, random.below(2) == 1);
     const bool clicked = liked != (random.uniform() < spec_.noise);

@@ -3,6 +3,8 @@
 // Every item has a category and, in secret, is liked or disliked. A target comes from the category of one event of
 // its history, and is clicked if that category's events there are liked ones. The other events are noise, so a model
 // must pick out the few that bear on the target; a sum over the history buries them.
+// With the signal kOrder that category has one liked and one disliked event, and the newer one decides. No model that
+// ignores the order can then do better than chance.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +14,8 @@
 #include "io/text.h"
 
 namespace din {
+
+enum class SyntheticSignal { kMatch, kOrder };
 
 struct SyntheticSpec {
   Index train_rows = 100'000;
@@ -25,6 +29,7 @@ struct SyntheticSpec {
   double skew = 0.5;    // the item of rank r is drawn in proportion to r^-skew
   double noise = 0.05;  // the share of labels that are flipped
   std::uint64_t seed = 1;
+  SyntheticSignal signal = SyntheticSignal::kMatch;
 };
 
 /// The rows of one split, as text in the dien layout. A row depends on the spec, the split's name and its number alone.

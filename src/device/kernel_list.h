@@ -6,9 +6,11 @@
   DO(optimizer)                      \
   DO(activation)                     \
   DO(attention)                      \
+  DO(auxiliary_loss)                 \
   DO(combine)                        \
   DO(dense)                          \
   DO(dice)                           \
+  DO(gru)                            \
   DO(loss)                           \
   DO(pooling)                        \
   DO(row)

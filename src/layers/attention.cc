@@ -34,7 +34,7 @@ Value score_positions(Value query, Value keys, Value row_terms, const TileMlpWei
   const Value scores = graph.value(keys.axis, 1);
   const auto inputs = [=](Pass& p) {
     return AttentionInputs{p.segments(keys),  p.read(query), p.read(keys),
-                           p.read(row_terms), mlp.read(p),   p.training() ? p.write(hidden) : Output{}};
+                           p.read(row_terms), mlp.read(p),   p.saved(hidden)};
   };
   graph.add({mlp.with({query, keys, row_terms}),
              {scores},
@@ -57,7 +57,8 @@ Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& s
   const DenseWeights first = dense_weights(scope / "layers" / 0, 4 * keys.width, first_width);
   const Folded folded = fold(first.weight);
   const Value row_terms = dense(query, {folded.for_query, first.bias});
-  const Value scores = score_positions(query, keys, row_terms, TileMlpWeights(scope, folded.for_position, spec.widths));
+  const Value scores =
+      score_positions(query, keys, row_terms, TileMlpWeights(scope, {folded.for_position, {}}, spec.widths));
   return spec.softmax ? list_softmax(scores) : scores;
 }
 

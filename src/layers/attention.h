@@ -24,7 +24,8 @@ struct AttentionSpec {
 /// An empty history yields no weights and gives its query a zero gradient.
 /// Parameters: `layers.I.weight` [out, in] and `layers.I.bias` [out]. The first weight is [H, 4E], with its blocks
 /// W1 to W4 in the order above. Each step folds it, so that (W1 + W3) q is computed once a row and only
-/// (W2 - W3) k + W4 (q * k) once a position. The backward pass reads the query, the keys and the hidden units.
+/// (W2 - W3) k + W4 (q * k) once a position. The backward pass reads the query, the keys and, unless it
+/// recomputes them, the hidden units.
 Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& spec);
 
 struct FoldForward {
@@ -45,7 +46,7 @@ struct AttentionInputs {
   Input keys;
   Input row_terms;  // [B, H]: the start of the first layer
   TileMlp mlp;      // over [k, q * k]
-  Output hidden;    // every hidden unit of every position, laid out as the back end likes; absent in scoring
+  Output hidden;    // every hidden unit of every position, laid out as the back end likes; absent unless saved
 };
 
 struct AttentionForward : AttentionInputs {

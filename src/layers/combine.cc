@@ -18,21 +18,27 @@ void launch_parts(Pass& pass, const std::vector<Value>& parts, Args args, const 
   }
 }
 
+template <class Forward, class Backward>
+Value multiply(Value a, Value b) {
+  const Value y = a.graph->value(a.axis, a.width);
+  const auto forward = [=](Pass& p) { p.launch(Forward{p.read(a), p.read(b), p.write(y)}); };
+  const auto backward = [=](Pass& p) {
+    p.launch(Backward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a), p.write_gradient(b)});
+  };
+  a.graph->add({{a, b}, {y}, forward, backward});
+  return y;
+}
+
 }  // namespace
 
 Value operator*(Value a, Value b) {
   require_shapes(a.axis == b.axis && a.width == b.width, "multiply", "needs two values of one shape", {a, b});
-  const Value y = a.graph->value(a.axis, a.width);
-  a.graph->add(
-      {{a, b},
-       {y},
-       [=](Pass& p) {
-         p.launch(MultiplyForward{p.read(a), p.read(b), p.write(y)});
-       },
-       [=](Pass& p) {
-         p.launch(MultiplyBackward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a), p.write_gradient(b)});
-       }});
-  return y;
+  return multiply<MultiplyForward, MultiplyBackward>(a, b);
+}
+
+Value scale_rows(Value x, Value factors) {
+  require_shapes(x.axis == factors.axis && factors.width == 1, "scale_rows", "needs one factor a row", {x, factors});
+  return multiply<ScaleForward, ScaleBackward>(x, factors);
 }
 
 Value concat(const std::vector<Value>& parts) {

@@ -10,6 +10,9 @@ namespace din {
 /// The elementwise product of two values of one shape.
 Value operator*(Value a, Value b);
 
+/// Each row of `x` times its entry of `factors`, which has one column.
+Value scale_rows(Value x, Value factors);
+
 /// The parts side by side. No value may occur twice. A single part is returned as it is.
 Value concat(const std::vector<Value>& parts);
 
@@ -26,6 +29,10 @@ struct MultiplyBackward {
   Gradient da;
   Gradient db;
 };
+
+/// `b` has one column.
+struct ScaleForward : MultiplyForward {};
+struct ScaleBackward : MultiplyBackward {};
 
 /// Some neighbouring parts of a concatenation. More than kMost take several calls.
 template <class Part, class Joined>

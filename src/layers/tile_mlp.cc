@@ -4,9 +4,10 @@
 
 namespace din {
 
-TileMlpWeights::TileMlpWeights(const Scope& scope, Value first, const std::vector<Index>& hidden_widths)
-    : layers_{{first, {}}} {
-  require_shapes(hidden_widths.size() < TileMlp::kMostLayers, "tile MLP", "takes at most 7 hidden layers", {first});
+TileMlpWeights::TileMlpWeights(const Scope& scope, const DenseWeights& first, const std::vector<Index>& hidden_widths)
+    : layers_{first} {
+  require_shapes(hidden_widths.size() < TileMlp::kMostLayers, "tile MLP", "takes at most 7 hidden layers",
+                 {first.weight});
   for (std::size_t layer = 1; layer <= hidden_widths.size(); ++layer) {
     const Index outputs = layer < hidden_widths.size() ? hidden_widths[layer] : 1;
     layers_.push_back(dense_weights(scope / "layers" / layer, hidden_widths[layer - 1], outputs));

@@ -9,7 +9,8 @@
 
 namespace din {
 
-/// The layers, of which the last has one output and no sigmoid. The first has no bias: its kernel supplies the start.
+/// The layers, of which the last has one output and no sigmoid. If the first has no bias, its kernel supplies
+/// the start values.
 struct TileMlp {
   static constexpr int kMostLayers = 8;
 
@@ -45,8 +46,8 @@ struct TileMlpGradients {
 /// The graph's side of a TileMlp.
 class TileMlpWeights {
  public:
-  /// `first` is the first layer's weight. Declares `layers.I.weight` and `layers.I.bias` for the others, from I = 1.
-  TileMlpWeights(const Scope& scope, Value first, const std::vector<Index>& hidden_widths);
+  /// Declares `layers.I.weight` and `layers.I.bias` for the layers after `first`, from I = 1.
+  TileMlpWeights(const Scope& scope, const DenseWeights& first, const std::vector<Index>& hidden_widths);
 
   Index hidden_units() const;
   /// `others`, and every weight and bias: an operation's inputs.

@@ -10,9 +10,10 @@
 namespace din {
 namespace {
 
-Index bucket(Index positions) {
-  const auto octave = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(positions)));
-  return round_up(std::max<Index>(positions, 1), std::max(Extents::kPositionUnit, octave / 8));
+/// Rounds up to a multiple of `unit`, and to one of `steps` values between two powers of two.
+Index bucket(Index count, Index unit, Index steps) {
+  const auto octave = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(count)));
+  return round_up(std::max<Index>(count, 1), std::max(unit, octave / steps));
 }
 
 template <class T>
@@ -34,40 +35,62 @@ struct KeyWriter {
       for (Index row = 0; row < count; ++row) target[row * columns] = first_key + source[row * stride];
     }
   }
+
+  /// The keys of one row's history, which start at position `first`.
+  void write_history(const BatchRows& source, Index row, Index first) const {
+    const Dataset::List& list = source.data.lists[lookup.value.axis.number];
+    const std::uint32_t* events = list.ids.data() + list.offsets[row] * list.fields;
+    if (list.length(row) == 0) return;
+    if (lookup.source != Lookup::kSampledNegatives) return write(events, list.fields, list.length(row), first);
+    const NegativeSampler& sampler = *source.samplers[lookup.value.axis.number];
+    Random random = sampler.stream(source.epoch, row);
+    for (Index event = 0; event < list.length(row); ++event)
+      write(sampler.draw(random, events + event * list.fields), 0, 1, first + event);
+  }
 };
 
 }  // namespace
 
-Extents extents_of(const Dataset& data, RowIndices rows) {
-  Extents extents{std::ssize(rows), {}};
+Extents extents_of(const Network& network, const Dataset& data, RowIndices rows) {
+  Extents extents{std::ssize(rows), {}, {}};
   for (const Dataset::List& list : data.lists) {
     Index positions = 0;
-    for (const std::uint32_t row : rows) positions += list.length(row);
-    extents.positions.push_back(bucket(positions));
+    Index longest = 0;
+    for (const std::uint32_t row : rows) {
+      positions += list.length(row);
+      longest = std::max(longest, list.length(row));
+    }
+    extents.positions.push_back(bucket(positions, Extents::kPositionUnit, 8));
+    if (network.graph().asks_for_longest_lists()) extents.longest.push_back(bucket(longest, 2, 2));
   }
   return extents;
 }
 
-Extents largest_extents(const Dataset& data, RowIndices order, Index batch_size) {
-  Extents largest{std::min(batch_size, std::ssize(order)), std::vector<Index>(data.lists.size())};
-  for (Index first = 0; first < std::ssize(order); first += batch_size) {
-    const Extents batch = extents_of(data, batch_of(order, first, batch_size));
-    for (std::size_t list = 0; list < data.lists.size(); ++list) {
-      largest.positions[list] = std::max(largest.positions[list], batch.positions[list]);
-    }
+Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size) {
+  const auto raise = [](std::vector<Index>& most, const std::vector<Index>& other) {
+    for (std::size_t list = 0; list < most.size(); ++list) most[list] = std::max(most[list], other[list]);
+  };
+  Extents largest = extents_of(network, data, batch_of(order, 0, batch_size));
+  for (Index first = batch_size; first < std::ssize(order); first += batch_size) {
+    const Extents batch = extents_of(network, data, batch_of(order, first, batch_size));
+    raise(largest.positions, batch.positions);
+    raise(largest.longest, batch.longest);
   }
   return largest;
 }
 
-BatchLayout::BatchLayout(const Network& network, Extents batch_extents)
-    : extents(std::move(batch_extents)), banks(network.tables().banks.size()), bytes(footprint(sizeof(BatchHeader))) {
+BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents)
+    : mode(batch_mode),
+      extents(std::move(batch_extents)),
+      banks(network.tables().banks.size()),
+      bytes(footprint(sizeof(BatchHeader))) {
   const auto take_words = [&](Index count) { return std::exchange(bytes, bytes + footprint(float_bytes(count))); };
   labels = take_words(extents.rows);
   for (std::size_t list = 0; list < extents.positions.size(); ++list) offsets.push_back(take_words(extents.rows + 1));
   for (const Lookup& lookup : network.lookups()) {
     Index& count = banks[lookup.bank].count;
     first_keys.push_back(count);
-    count += extents.along(lookup.value.axis) * std::ssize(lookup.first_keys);
+    if (holds(lookup)) count += extents.along(lookup.value.axis) * std::ssize(lookup.first_keys);
     if (count >= std::numeric_limits<std::int32_t>::max()) {
       throw InputError(fmt::format("a batch of {} rows holds {} ids, and the limit is 2^31.\n  Lower the batch size.",
                                    extents.rows, count));
@@ -76,8 +99,10 @@ BatchLayout::BatchLayout(const Network& network, Extents batch_extents)
   for (Keys& keys : banks) keys.place = take_words(keys.count);
 }
 
-void pack_batch(const Network& network, const BatchLayout& layout, const Dataset& data, RowIndices rows,
-                std::byte* batch, ThreadPool& pool) {
+void pack_batch(const Network& network, const BatchLayout& layout, const BatchRows& source, std::byte* batch,
+                ThreadPool& pool) {
+  const Dataset& data = source.data;
+  const RowIndices rows = source.rows;
   const Index count = std::ssize(rows);
   for (std::size_t list = 0; list < data.lists.size(); ++list) {
     auto* offsets = at<std::int32_t>(batch, layout.offsets[list]);
@@ -96,19 +121,15 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Dataset
     }
     for (std::size_t index = 0; index < network.lookups().size(); ++index) {
       const Lookup& lookup = network.lookups()[index];
+      if (!layout.holds(lookup)) continue;
       const KeyWriter writer{lookup,
                              at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
       if (lookup.value.axis == Axis::rows()) {
         for (Index row = begin; row < end; ++row) writer.write(&data.singles[rows[row] * data.single_count], 0, 1, row);
         continue;
       }
-      const Dataset::List& list = data.lists[lookup.value.axis.number];
       const auto* offsets = at<std::int32_t>(batch, layout.offsets[lookup.value.axis.number]);
-      for (Index row = begin; row < end; ++row) {
-        const Index length = offsets[row + 1] - offsets[row];
-        if (length > 0)
-          writer.write(&list.ids[list.offsets[rows[row]] * list.fields], list.fields, length, offsets[row]);
-      }
+      for (Index row = begin; row < end; ++row) writer.write_history(source, rows[row], offsets[row]);
       if (end < count) continue;
       const Index columns = std::ssize(lookup.first_keys);
       std::fill(writer.keys + offsets[count] * columns, writer.keys + layout.extents.along(lookup.value.axis) * columns,

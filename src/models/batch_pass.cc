@@ -16,8 +16,8 @@ std::vector<const std::int32_t*> offsets_of(const PlacedBatch& batch) {
 }  // namespace
 
 BatchPass::BatchPass(Recorder& recorder, const Weights& weights, const PlacedBatch& batch, float* gradients)
-    : Pass(weights.network().graph(), recorder, gradients != nullptr ? Mode::kTraining : Mode::kScoring,
-           batch.layout.extents, offsets_of(batch), {weights.parameters().data, weights.statistics(), gradients}) {
+    : Pass(weights.network().graph(), recorder, batch.layout.mode, batch.layout.extents, offsets_of(batch),
+           {weights.parameters().data, weights.statistics(), gradients}) {
   const Network& network = weights.network();
   std::vector<Place> embedded;
   for (std::size_t index = 0; index < network.tables().banks.size(); ++index) {
@@ -33,6 +33,7 @@ BatchPass::BatchPass(Recorder& recorder, const Weights& weights, const PlacedBat
 
   for (std::size_t index = 0; index < network.lookups().size(); ++index) {
     const Lookup& lookup = network.lookups()[index];
+    if (!batch.layout.holds(lookup)) continue;
     const std::size_t offset = float_bytes(batch.layout.first_keys[index] * weights.bank(lookup.bank).width);
     bind(lookup.value, embedded[lookup.bank].after(offset),
          training() ? key_gradients_[lookup.bank].after(offset) : Place{});

@@ -22,7 +22,7 @@ struct PlacedBatch {
 /// A pass over a network's graph with its inputs in place: constructing it records the gathering of the batch's rows.
 class BatchPass : public Pass {
  public:
-  /// With `gradients`, the flat buffer for those of the parameters, it trains. With null it scores.
+  /// `gradients` is the flat buffer for those of the parameters, or null in scoring.
   BatchPass(Recorder& recorder, const Weights& weights, const PlacedBatch& batch, float* gradients);
 
   /// After backward(), the gradient of each key of a bank: [K, dim].

@@ -25,16 +25,16 @@ const BatchRunner::Step& BatchRunner::step_for(const Extents& extents) {
   if (const auto found = steps_.find(extents); found != steps_.end()) return found->second;
   constexpr std::size_t kMostSteps = 512;  // several histories multiply the buckets
   if (steps_.size() >= kMostSteps) forget_steps();
-  const BatchLayout layout(network_, extents);
+  const BatchLayout layout(network_, mode_, extents);
   Launch launch = make_room(layout).compile(arena_);
   return steps_.emplace(extents, Step{layout, std::move(launch)}).first->second;
 }
 
-void BatchRunner::run(const Dataset& data, RowIndices rows, const BatchHeader& header) {
-  const Step& step = step_for(extents_of(data, rows));
+void BatchRunner::run(const BatchRows& source, const BatchHeader& header) {
+  const Step& step = step_for(extents_of(network_, source.data, source.rows));
   std::byte* batch = feed_->next();
   std::memcpy(batch, &header, sizeof header);
-  pack_batch(network_, step.layout, data, rows, batch, pool_);
+  pack_batch(network_, step.layout, source, batch, pool_);
   feed_->send(step.layout.bytes);
   step.launch();
 }

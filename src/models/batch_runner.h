@@ -15,13 +15,17 @@ class BatchRunner {
  public:
   using StepScript = std::function<void(Recorder&, const PlacedBatch&)>;
 
-  BatchRunner(const Weights& weights, ThreadPool& pool, StepScript script)
-      : network_(weights.network()), backend_(weights.backend()), pool_(pool), script_(std::move(script)) {}
+  BatchRunner(const Weights& weights, Mode mode, ThreadPool& pool, StepScript script)
+      : network_(weights.network()),
+        backend_(weights.backend()),
+        mode_(mode),
+        pool_(pool),
+        script_(std::move(script)) {}
 
   /// Makes room for batches up to `extents` at once, rather than bit by bit.
-  void reserve(const Extents& extents) { make_room(BatchLayout(network_, extents)); }
-  /// Queues one step. It may still be running on return, but no longer needs `data`.
-  void run(const Dataset& data, RowIndices rows, const BatchHeader& header);
+  void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents)); }
+  /// Queues one step. It may still be running on return, but no longer needs `source`.
+  void run(const BatchRows& source, const BatchHeader& header);
   /// Call this when an address that the script uses has changed.
   void forget_steps() { steps_.clear(); }
 
@@ -39,6 +43,7 @@ class BatchRunner {
 
   const Network& network_;
   Backend& backend_;
+  Mode mode_;
   ThreadPool& pool_;
   StepScript script_;
   Buffer arena_;

@@ -9,18 +9,30 @@
 
 namespace din {
 
-enum class ModelType { kDnn, kDin };
+enum class ModelType { kDnn, kDin, kDien };
+enum class EvolvingCell { kAugru, kAlibaba, kAgru, kAigru, kGru };
 
 struct ModelSpec {
   ModelType type = ModelType::kDin;
   AttentionSpec attention;
   MlpSpec head;
+
+  // DIEN's.
+  Index hidden = 36;
+  EvolvingCell cell = EvolvingCell::kAugru;
+  std::vector<Index> auxiliary{100, 50};
+  double auxiliary_weight = 1;
+  double negative_exponent = 1;
+  bool trains_on_cudnn = false;
+
+  bool has_auxiliary_loss() const { return type == ModelType::kDien && auxiliary_weight > 0; }
 };
 
 struct EmbeddedHistory {
   std::string name;
-  Value target;  // [B, E]
-  Value events;  // [N, E]
+  Value target;     // [B, E]
+  Value events;     // [N, E]
+  Value negatives;  // [N, E]; only DIEN has them, and only its auxiliary loss reads them
 };
 
 struct Embedded {
@@ -28,7 +40,12 @@ struct Embedded {
   std::vector<EmbeddedHistory> histories;
 };
 
-/// Returns one logit a row, [B, 1].
-Value build_model(const Scope& model, const ModelSpec& spec, const Embedded& batch);
+struct ModelOutputs {
+  Value logits;                         // [B, 1]
+  std::vector<Value> attention;         // [N, 1] for each history, or none
+  std::vector<Value> auxiliary_losses;  // [1, 1] for each history, or none
+};
+
+ModelOutputs build_model(const Scope& model, const ModelSpec& spec, const Embedded& batch);
 
 }  // namespace din

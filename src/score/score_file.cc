@@ -4,31 +4,27 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <optional>
 
 #include "core/errors.h"
 #include "core/log.h"
 #include "data/row_reader.h"
 #include "metrics/metrics.h"
-#include "score/saved_model.h"
+#include "score/explanation.h"
 
 namespace din {
 namespace {
 
-/// Each has the fewest digits that read back as the same float.
-std::string score_lines(const std::vector<float>& logits, Index rows_before, const std::string& input) {
-  std::string text;
-  for (std::size_t row = 0; row < logits.size(); ++row) {
-    if (std::isnan(logits[row])) {
-      throw RunError(
-          fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it "
-                      "again with a lower optimizer.lr.",
-                      input, rows_before + row + 1));
-    }
-    std::array<char, 32> digits{};
-    text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), click_probability(logits[row])).ptr);
-    text += '\n';
+/// With the fewest digits that read back as the same float.
+void append_score(float logit, Index row, const std::string& input, std::string& text) {
+  if (std::isnan(logit)) {
+    throw RunError(
+        fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it "
+                    "again with a lower optimizer.lr.",
+                    input, row + 1));
   }
-  return text;
+  std::array<char, 32> digits{};
+  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), click_probability(logit)).ptr);
 }
 
 }  // namespace
@@ -45,20 +41,35 @@ void score_file(const ScoreOptions& options, Device& device) {
   std::unique_ptr<TextSource> source = open_text(options.input, options.encoding);
   const std::string input = source->name();
   const LoadedModel model(options.model, *device.backend);
-  RowReader reader(std::move(source), model.config.schema, {.needs_labels = false}, *device.pool);
+  std::optional<Explanation> explanation;
+  if (options.explain || options.explain_top > 0)
+    explanation.emplace(model, options.explain_top > 0 ? options.explain_top : 3);
+  const Schema schema = model.config.schema.for_scoring();
+  RowReader reader(std::move(source), schema, {.needs_labels = false}, *device.pool);
   Scorer scorer(model.weights, *device.pool, options.batch_size);
   OutputFile output(options.output);
 
   const Index rows_at_a_time = std::max<Index>(options.batch_size, 32 * Scorer::kDefaultBatchSize);
   Index done = 0;
   for (bool more = true; more;) {
-    Dataset rows(model.config.schema);
-    while (more && rows.rows() < rows_at_a_time) more = reader.read_some(rows, model.vocabularies);
+    Dataset rows(schema);
+    while (more && rows.rows() < rows_at_a_time) {
+      more = explanation ? reader.read_some_and_admit(rows, explanation->vocabularies())
+                         : reader.read_some(rows, model.vocabularies);
+    }
     if (done + rows.rows() == 0) {
       throw InputError(fmt::format("{}: the file has no rows.\n  Check the step that wrote it.", input));
     }
-    if (done == 0) output.write("score\n");
-    output.write(score_lines(scorer.logits(rows), done, input));
+    Scorer::Attention attention;
+    const std::vector<float> logits =
+        explanation ? scorer.logits(explanation->as_known(rows), &attention) : scorer.logits(rows);
+    std::string text = done > 0 ? "" : fmt::format("score{}\n", explanation ? explanation->header() : "");
+    for (Index row = 0; row < rows.rows(); ++row) {
+      append_score(logits[row], done + row, input, text);
+      if (explanation) explanation->append_cells(rows, attention, row, text);
+      text += '\n';
+    }
+    output.write(text);
     done += rows.rows();
   }
   output.commit();

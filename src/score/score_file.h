@@ -14,6 +14,8 @@ struct ScoreOptions {
   std::string format;  // empty: the input's extension decides
   std::string encoding = "utf-8";
   Index batch_size = Scorer::kDefaultBatchSize;
+  bool explain = false;
+  Index explain_top = 0;  // 0: three, if explaining; any other implies `explain`
 };
 
 /// Writes CSV with one score for each input row, in order. It streams, so the input may be of any size.

@@ -40,20 +40,18 @@ std::string run_bench(const Config& config, const BenchOptions& options, Device&
   Weights weights(job.network, *device.backend);
   weights.initialise(config.train.seed, *device.pool);
 
-  Stepper stepper(weights, config.optimizer, *device.pool);
+  Stepper stepper(weights, config.optimizer, config.train.recompute, *device.pool);
   const Schedule schedule(config.optimizer, job.total_steps());
   const std::vector<std::uint32_t> order = job.epoch_order(1);
-  stepper.reserve(largest_extents(rows, order, config.train.batch_size));
+  stepper.reserve(job.largest_batch(order));
   Index steps = 0;
   const auto step = [&] {
-    const RowIndices batch =
-        batch_of(order, steps % job.steps_per_epoch() * config.train.batch_size, config.train.batch_size);
-    ++steps;
-    stepper.step(rows, batch, steps, schedule.at(steps, 1));
-    return std::ssize(batch);
+    const BatchRows batch = job.batch(order, steps++);
+    stepper.step(batch, steps, schedule.at(steps, 1));
+    return std::ssize(batch.rows);
   };
   const auto wait = [&] {
-    if (const Index bad = stepper.losses().first_bad_step) {
+    if (const Index bad = stepper.losses().first_bad_step()) {
       throw RunError(fmt::format("the loss is not finite at step {}.\n  Lower optimizer.lr.", bad));
     }
   };

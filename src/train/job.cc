@@ -33,9 +33,9 @@ Sizes measure(const Job& job) {
   const Weights weights(job.network, backend);
   sizes.tensors = weights.tensors();
   sizes.best_copy = sizes.weights = since_last();
-  Stepper stepper(weights, job.config.optimizer, *job.device.pool);
+  Stepper stepper(weights, job.config.optimizer, job.config.train.recompute, *job.device.pool);
   sizes.optimizer = since_last();
-  stepper.reserve(largest_extents(job.splits.train, job.epoch_order(1), job.config.train.batch_size));
+  stepper.reserve(job.largest_batch(job.epoch_order(1)));
   sizes.training = since_last();
   for (const std::optional<Dataset>* rows : {&job.splits.valid, &job.splits.test}) {
     if (*rows) Scorer(weights, *job.device.pool).reserve(**rows);
@@ -61,7 +61,17 @@ Job::Job(const Config& job_config, Device& job_device)
     : config(job_config),
       device(job_device),
       splits(load_splits(config.data, config.schema, config.tables.size(), *device.pool)),
-      network(config.schema, config.tables, splits.vocabularies, config.model) {}
+      network(config.schema, config.tables, splits.vocabularies, config.model),
+      samplers(config.schema.histories.size()) {
+  for (std::size_t history = 0; history < samplers.size(); ++history) {
+    if (!config.model.has_auxiliary_loss() || !config.schema.histories[history].negatives.empty()) continue;
+    samplers[history].emplace(config.schema, history, splits.train, splits.vocabularies, config.model.negative_exponent,
+                              config.train.seed);
+  }
+  if (config.model.trains_on_cudnn && device.backend->name() != "cuda") {
+    log_warning("{}: \"train.cudnn\" has no effect: the device is not a GPU.", config.file);
+  }
+}
 
 std::vector<std::uint32_t> Job::epoch_order(Index epoch) const {
   if (config.train.shuffle) return permutation(splits.train.rows(), Random(config.train.seed, "order").stream(epoch));

@@ -4,26 +4,27 @@
 
 namespace din {
 
-Stepper::Stepper(const Weights& weights, const OptimizerSpec& spec, ThreadPool& pool)
+Stepper::Stepper(const Weights& weights, const OptimizerSpec& spec, bool recomputes, ThreadPool& pool)
     : weights_(weights),
       rule_(spec.rule()),
       clip_norm_(static_cast<float>(spec.clip_norm)),
       gradients_(Buffer::zeros(weights.backend(), float_bytes(weights.parameters().size()))),
       dense_state_(Buffer::zeros(weights.backend(), float_bytes(rule_.slots() * weights.parameters().size()))),
-      tally_(Buffer::zeros(weights.backend(), sizeof(LossTally))),
-      runner_(weights, pool, [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }) {
+      tally_(Buffer::zeros(weights.backend(), sizeof(Losses))),
+      runner_(weights, recomputes ? Mode::kRecomputing : Mode::kTraining, pool,
+              [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }) {
   for (std::size_t bank = 0; bank < weights.network().tables().banks.size(); ++bank) {
     bank_states_.push_back(Buffer::zeros(weights.backend(), float_bytes(rule_.slots() * weights.bank(bank).size())));
   }
 }
 
-LossTally Stepper::losses() const {
-  LossTally tally;
-  weights_.backend().download(&tally, tally_.as<LossTally>(), sizeof tally);
+Losses Stepper::losses() const {
+  Losses tally;
+  weights_.backend().download(&tally, tally_.as<void>(), sizeof tally);
   return tally;
 }
 
-void Stepper::clear_losses() { weights_.backend().zero(tally_.as<LossTally>(), tally_.bytes()); }
+void Stepper::clear_losses() { weights_.backend().zero(tally_.as<void>(), tally_.bytes()); }
 
 Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const PlacedBatch& batch, std::size_t bank,
                                                  Place of_keys) const {
@@ -53,12 +54,19 @@ const float* Stepper::clip(Recorder& recorder, const std::vector<Update>& update
 
 void Stepper::record(Recorder& recorder, const PlacedBatch& batch) const {
   const BatchHeader* header = batch.header();
-  const Value loss = weights_.network().loss();
+  const Network& network = weights_.network();
+  std::vector<Value> losses = network.outputs().auxiliary_losses;
+  losses.push_back(network.loss());
+  const auto is_click = [&](Value loss) { return loss.id == network.loss().id; };
   BatchPass pass(recorder, weights_, batch, gradients_.as<float>());
-  pass.forward({loss});
-  pass.launch(TallyLoss{pass.read(loss), batch.layout.extents.rows, &header->step, tally_.as<LossTally>()});
-  pass.seed(loss, 1);
+  pass.forward(losses);
+  for (const Value& loss : losses) pass.seed(loss, is_click(loss) ? 1 : network.auxiliary_weight());
   pass.backward();
+  for (const Value& loss : losses) {
+    auto* tallies = tally_.as<Losses>();
+    pass.launch(TallyLoss{pass.read(loss), batch.layout.extents.rows, &header->step,
+                          is_click(loss) ? &tallies->click : &tallies->auxiliary});
+  }
 
   std::vector<RowGradients> of_banks;
   for (std::size_t bank = 0; bank < bank_states_.size(); ++bank) {

@@ -13,15 +13,13 @@ namespace {
 /// How often the host waits for the device, to look at the loss. No result depends on it.
 constexpr double kSecondsBetweenLooks = 0.2;
 
-double mean_of(const LossTally& tally) { return tally.sum / static_cast<double>(tally.rows); }
-
 }  // namespace
 
 Trainer::Trainer(const Job& job)
     : job_(job),
       spec_(job.config.train),
       weights_(job.network, *job.device.backend),
-      stepper_(weights_, job.config.optimizer, *job.device.pool),
+      stepper_(weights_, job.config.optimizer, spec_.recompute, *job.device.pool),
       scorer_(weights_, *job.device.pool),
       schedule_(job.config.optimizer, job.total_steps()),
       progress_(job.total_steps()) {
@@ -48,50 +46,53 @@ Report Trainer::run() {
 void Trainer::run_epoch(Index number) {
   const Stopwatch preparing;
   const std::vector<std::uint32_t> order = job_.epoch_order(number);
-  stepper_.reserve(largest_extents(job_.splits.train, order, spec_.batch_size));
+  stepper_.reserve(job_.largest_batch(order));
   stepper_.clear_losses();
   Report::Epoch epoch{.epoch = number, .seconds = preparing.seconds()};
 
   const Index last = std::min(number * job_.steps_per_epoch(), job_.total_steps());
-  LossTally losses;
+  Losses losses;
   while (report_.steps < last && !report_.stopped_early) {
     const Index pause = spec_.eval_steps ? round_up(report_.steps + 1, *spec_.eval_steps) : last;
     losses = run_steps(order, epoch, std::min(pause, last));
     progress_.clear();
     if (report_.steps == last) {
-      log_info("epoch {}: loss {:.4f}, {:.1f} s, {:.0f} samples/s", number, mean_of(losses), epoch.seconds,
-               static_cast<double>(losses.rows) / epoch.seconds);
+      const std::string auxiliary =
+          losses.auxiliary.rows > 0 ? fmt::format(", auxiliary loss {:.4f}", losses.mean_auxiliary()) : "";
+      log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, losses.mean_click(), auxiliary,
+               epoch.seconds, static_cast<double>(losses.click.rows) / epoch.seconds);
     }
     if (job_.splits.valid) epoch.valid = validate(number);
   }
-  epoch.loss = mean_of(losses);
-  rows_trained_ += losses.rows;
+  epoch.loss = losses.mean_click();
+  epoch.auxiliary_loss = losses.mean_auxiliary();
+  rows_trained_ += losses.click.rows;
   seconds_trained_ += epoch.seconds;
   report_.epochs.push_back(epoch);
 }
 
-LossTally Trainer::run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last) {
+Losses Trainer::run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last) {
   const Stopwatch running;
   Stopwatch since_look;
   while (report_.steps < last) {
-    const Index first_row = report_.steps % job_.steps_per_epoch() * spec_.batch_size;
+    const BatchRows batch = job_.batch(order, report_.steps);
     const StepRates rates = schedule_.at(++report_.steps, epoch.epoch);
-    stepper_.step(job_.splits.train, batch_of(order, first_row, spec_.batch_size), report_.steps, rates);
+    stepper_.step(batch, report_.steps, rates);
     epoch.lr = rates.dense.lr;
     if (since_look.seconds() < kSecondsBetweenLooks) continue;
-    const LossTally losses = checked_losses();
-    const double rate = static_cast<double>(losses.rows) / (epoch.seconds + running.seconds());
-    progress_.show({epoch.epoch, report_.steps, mean_of(losses), rate});
+    const Losses losses = checked_losses();
+    const double rate = static_cast<double>(losses.click.rows) / (epoch.seconds + running.seconds());
+    progress_.show({epoch.epoch, report_.steps, losses.mean_click(), rate});
     since_look.restart();
   }
-  const LossTally losses = checked_losses();
+  const Losses losses = checked_losses();
   epoch.seconds += running.seconds();
   return losses;
 }
 
-LossTally Trainer::checked_losses() const {
-  const LossTally losses = stepper_.losses();
-  if (losses.first_bad_step != 0) diverged("the loss", losses.first_bad_step);
+Losses Trainer::checked_losses() const {
+  const Losses losses = stepper_.losses();
+  if (losses.first_bad_step() != 0) diverged("the loss", losses.first_bad_step());
   return losses;
 }
 

@@ -26,8 +26,8 @@ class Trainer {
  private:
   void run_epoch(Index epoch);
   /// Queues steps up to `last`, and waits for them.
-  LossTally run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last);
-  LossTally checked_losses() const;
+  Losses run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last);
+  Losses checked_losses() const;
   Metrics evaluate(const Dataset& rows);
   Metrics validate(Index epoch);
   double figure_of_merit(const Metrics& metrics);

@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "core/cuda/handles.h"
 #include "core/cuda/threads.h"
-#include "device/cuda/handles.h"
 #include "emulator/controls.h"
 
 namespace din::cuda {

@@ -31,6 +31,7 @@ Tensors tensors_of(const std::vector<HostTensor>& saved) {
 
 Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& data, bool training) {
   const Schema& schema = config.schema;
+  double auxiliary = 0;
   std::vector<Mat> parts;
   if (!schema.features.empty())
     parts.push_back(embed(config, tensors, schema.features, data.singles, data.single_count, 0));
@@ -50,12 +51,25 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
           attend(tensors, scope + "attention.", target, events, lengths, config.model.attention.softmax);
       parts.push_back(weighted_pool(events, weights, lengths));
     }
-    column += list.fields;
+    if (config.model.type == ModelType::kDien) {
+      const Mat states = gru(tensors, scope + "extractor.", "gru", events, {}, lengths, false);
+      const Mat query = rectify(tensors, scope + "query_activation.", dense(tensors, scope + "query.", target));
+      const Mat weights = attend(tensors, scope + "attention.", query, states, lengths, true);
+      const char* cell = std::array{"augru", "alibaba", "agru", "aigru", "gru"}[static_cast<int>(config.model.cell)];
+      parts.push_back(gru(tensors, scope + "evolver.", cell, states, weights, lengths, true));
+      if (!history.negatives.empty()) {
+        const Mat negatives =
+            embed(config, tensors, history.negatives, list.ids, list.fields, std::ssize(history.events));
+        auxiliary += auxiliary_loss(tensors, scope + "auxiliary.", states, events, negatives, lengths)(0, 0);
+      }
+    }
+    column += std::ssize(history.targets);
   }
   const char* activation =
       std::array{"dice", "prelu", "relu", "sigmoid"}[static_cast<int>(config.model.head.activation)];
   const Mat logits = mlp(tensors, "head.", concat(parts), activation, training);
-  return {logits, click_loss(logits, {data.rows(), 1, {data.labels.begin(), data.labels.end()}})(0, 0)};
+  return {logits, click_loss(logits, {data.rows(), 1, {data.labels.begin(), data.labels.end()}})(0, 0) +
+                      config.model.auxiliary_weight * auxiliary};
 }
 
 }  // namespace din::plain

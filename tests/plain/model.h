@@ -13,7 +13,8 @@ struct Outcome {
   double loss;
 };
 
-/// A whole model on all the rows of `data`, as one batch.
+/// A whole model on all the rows of `data`, as one batch. The loss includes the auxiliary one, where the
+/// rows have negatives.
 Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& data, bool training);
 
 }  // namespace din::plain

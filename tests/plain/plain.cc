@@ -17,6 +17,13 @@ Mat multiply(Mat a, const Mat& b) {
   return a;
 }
 
+Mat scale_rows(Mat x, const Mat& factors) {
+  for (Index row = 0; row < x.rows; ++row) {
+    for (Index column = 0; column < x.width; ++column) x(row, column) *= factors(row, 0);
+  }
+  return x;
+}
+
 Mat concat(const std::vector<Mat>& parts) {
   Mat y{parts[0].rows, 0};
   for (const Mat& part : parts) y.width += part.width;
@@ -101,11 +108,8 @@ Mat sum_pool(const Mat& values, const Lengths& lengths) {
   return y;
 }
 
-Mat weighted_pool(Mat values, const Mat& weights, const Lengths& lengths) {
-  for (Index position = 0; position < values.rows; ++position) {
-    for (Index column = 0; column < values.width; ++column) values(position, column) *= weights(position, 0);
-  }
-  return sum_pool(values, lengths);
+Mat weighted_pool(const Mat& values, const Mat& weights, const Lengths& lengths) {
+  return sum_pool(scale_rows(values, weights), lengths);
 }
 
 Mat list_softmax(const Mat& scores, const Lengths& lengths) {
@@ -129,6 +133,55 @@ Mat attend(const Tensors& tensors, const std::string& scope, const Mat& query, c
   for (std::size_t at = 0; at < q.values.size(); ++at) difference.values[at] -= keys.values[at];
   const Mat scores = mlp(tensors, scope, concat({q, keys, difference, multiply(q, keys)}), "sigmoid", false);
   return softmax ? list_softmax(scores, lengths) : scores;
+}
+
+Mat gru(const Tensors& tensors, const std::string& scope, const std::string& cell, const Mat& x, const Mat& attention,
+        const Lengths& lengths, bool only_last) {
+  const Index hidden = tensors.at(scope + "state.weight").width;
+  const Mat from_input = dense(tensors, scope + "input.", cell == "aigru" ? scale_rows(x, attention) : x);
+  Mat states{x.rows, hidden};
+  Mat last{std::ssize(lengths), hidden};
+  Index position = 0;
+  for (Index row = 0; row < last.rows; ++row) {
+    Mat h{1, hidden};
+    for (const Index end = position + lengths[row]; position < end; ++position) {
+      const Mat from_state = dense(tensors, scope + "state.", h);
+      const auto gate = [&](Index unit) { return sigmoid(from_input(position, unit) + from_state(0, unit)); };
+      Mat reset{1, hidden};
+      for (Index unit = 0; unit < hidden; ++unit) reset(0, unit) = gate(unit);
+      const Mat from_reset_state = cell == "alibaba" ? dense(tensors, scope + "state.", multiply(reset, h)) : Mat{};
+      for (Index unit = 0; unit < hidden; ++unit) {
+        const Index third = 2 * hidden + unit;
+        const double recalled = cell == "alibaba" ? from_reset_state(0, third) : reset(0, unit) * from_state(0, third);
+        const double candidate = std::tanh(from_input(position, third) + recalled);
+        const double update = gate(hidden + unit);
+        double share = 1 - update;
+        if (cell == "augru") share = attention(position, 0) * update;
+        if (cell == "agru") share = attention(position, 0);
+        if (cell == "alibaba") share = 1 - (1 - attention(position, 0)) * update;
+        last(row, unit) = states(position, unit) = h(0, unit) = (1 - share) * h(0, unit) + share * candidate;
+      }
+    }
+  }
+  return only_last ? last : states;
+}
+
+Mat auxiliary_loss(const Tensors& tensors, const std::string& scope, const Mat& states, const Mat& events,
+                   const Mat& negatives, const Lengths& lengths) {
+  const std::vector<Index> owner = owners(lengths);
+  std::vector<Index> earlier;
+  std::vector<Index> later;
+  for (Index position = 1; position < states.rows; ++position) {
+    if (owner[position] != owner[position - 1]) continue;
+    earlier.push_back(position - 1);
+    later.push_back(position);
+  }
+  const auto loss = [&](const Mat& items, double label) {
+    const Mat logits =
+        mlp(tensors, scope, concat({pick_rows(states, earlier), pick_rows(items, later)}), "sigmoid", true);
+    return click_loss(logits, {logits.rows, 1, std::vector(later.size(), label)})(0, 0);
+  };
+  return {1, 1, {loss(events, 1) + loss(negatives, 0)}};
 }
 
 Mat click_loss(const Mat& logits, const Mat& labels) {

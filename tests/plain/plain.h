@@ -27,6 +27,7 @@ using Lengths = std::vector<Index>;
 double sigmoid(double x);
 Mat sigmoid(Mat x);
 Mat multiply(Mat a, const Mat& b);
+Mat scale_rows(Mat x, const Mat& factors);
 Mat concat(const std::vector<Mat>& parts);
 Mat pick_rows(const Mat& x, const std::vector<Index>& rows);
 /// Each position's row.
@@ -40,10 +41,15 @@ Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training)
 Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training);
 
 Mat sum_pool(const Mat& values, const Lengths& lengths);
-Mat weighted_pool(Mat values, const Mat& weights, const Lengths& lengths);
+Mat weighted_pool(const Mat& values, const Mat& weights, const Lengths& lengths);
 Mat list_softmax(const Mat& scores, const Lengths& lengths);
 Mat attend(const Tensors& tensors, const std::string& scope, const Mat& query, const Mat& keys, const Lengths& lengths,
            bool softmax);
+/// Every state, or each history's last. `cell` is one of the config's five names.
+Mat gru(const Tensors& tensors, const std::string& scope, const std::string& cell, const Mat& x, const Mat& attention,
+        const Lengths& lengths, bool only_last);
+Mat auxiliary_loss(const Tensors& tensors, const std::string& scope, const Mat& states, const Mat& events,
+                   const Mat& negatives, const Lengths& lengths);
 Mat click_loss(const Mat& logits, const Mat& labels);
 
 }  // namespace din::plain

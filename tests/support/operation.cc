@@ -52,7 +52,9 @@ Mat random_matrix(Index rows, Index width, Random random, double deviation) {
 
 OperationRun::OperationRun(const OperationCase& given) : given_(given) {
   for (const Index length : given.lengths) offsets_.push_back(offsets_.back() + static_cast<std::int32_t>(length));
-  extents_ = {std::ssize(given.lengths), {round_up(offsets_.back() + 1, Extents::kPositionUnit)}};
+  extents_ = {std::ssize(given.lengths),
+              {round_up(offsets_.back() + 1, Extents::kPositionUnit)},
+              {std::max<Index>(1, *std::max_element(given.lengths.begin(), given.lengths.end()))}};
   for (const OperationInput& input : given.inputs) {
     const Value value = inputs_[input.name] = graph_.value(input.axis, input.width);
     tensors[input.name] = random_matrix(live_rows(value), input.width, Random(1, input.name));
@@ -85,7 +87,7 @@ void OperationRun::run(Backend& backend, Mode mode, std::optional<float> earlier
   for (const OperationInput& input : given_.inputs) {
     const Index capacity = extents_.along(input.axis);
     x.emplace(input.name, place(backend, tensors.at(input.name), capacity));
-    if (input.has_gradient && mode == Mode::kTraining)
+    if (input.has_gradient && mode != Mode::kScoring)
       dx.emplace(input.name, Guarded<float>(backend, capacity * input.width));
   }
 

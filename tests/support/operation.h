@@ -29,6 +29,7 @@ struct OperationCase {
   std::vector<OperationInput> inputs;
   std::function<Value(const Scope&, Values&)> build;
   std::function<plain::Mat(const plain::Tensors&, const plain::Lengths&, bool training)> twin;
+  bool scores = true;  // false if only training uses it
 
   friend void PrintTo(const OperationCase& given, std::ostream* out) { *out << given.name; }
 };

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <array>
+
 #include "layers/activation.h"
+#include "layers/auxiliary_loss.h"
 #include "layers/combine.h"
 #include "layers/dense.h"
 #include "layers/dice.h"
+#include "layers/gru.h"
 #include "layers/loss.h"
 #include "layers/pooling.h"
 
@@ -87,6 +91,46 @@ OperationCase weighted_pool_case(const std::string& name, const Lengths& lengths
           [](const Tensors& t, const Lengths& l, bool) { return plain::weighted_pool(t.at("x"), t.at("weights"), l); }};
 }
 
+OperationCase scale_case(Index width) {
+  return {"scale_rows",
+          kMixed,
+          {{"x", kPositions, width}, {"factors", kPositions, 1}},
+          [](const Scope&, Values& in) { return scale_rows(in["x"], in["factors"]); },
+          [](const Tensors& t, const Lengths&, bool) { return plain::scale_rows(t.at("x"), t.at("factors")); }};
+}
+
+/// The attention is a softmax of the input `scores`, as in DIEN: weights outside 0 to 1 would make the state diverge.
+OperationCase gru_case(const std::string& name, const Lengths& lengths, Index inputs, const GruSpec& spec,
+                       bool only_last) {
+  const std::string cell = std::array{"gru", "augru", "agru", "alibaba"}[static_cast<int>(spec.cell)];
+  const bool attends = spec.cell != GruCell::kGru;
+  OperationCase result{fmt::format("{}{}_{}", cell, spec.hidden, name), lengths, {{"x", kPositions, inputs}}, {}, {}};
+  if (attends) result.inputs.push_back({"scores", kPositions, 1});
+  result.build = [=](const Scope& scope, Values& in) {
+    return (only_last ? gru_last_state : gru_states)(scope, in["x"], attends ? list_softmax(in["scores"]) : Value{},
+                                                     spec);
+  };
+  result.twin = [=](const Tensors& t, const Lengths& l, bool) {
+    return plain::gru(t, "", cell, t.at("x"), attends ? plain::list_softmax(t.at("scores"), l) : plain::Mat{}, l,
+                      only_last);
+  };
+  return result;
+}
+
+OperationCase auxiliary_case(const std::string& name, const Lengths& lengths, Index hidden, Index width,
+                             const std::vector<Index>& widths) {
+  return {"auxiliary_" + name,
+          lengths,
+          {{"states", kPositions, hidden}, {"events", kPositions, width}, {"negatives", kPositions, width}},
+          [=](const Scope& scope, Values& in) {
+            return auxiliary_loss(scope, in["states"], in["events"], in["negatives"], widths);
+          },
+          [](const Tensors& t, const Lengths& l, bool) {
+            return plain::auxiliary_loss(t, "", t.at("states"), t.at("events"), t.at("negatives"), l);
+          },
+          false};
+}
+
 }  // namespace
 
 OperationCase dice_case(Index rows, Index width) {
@@ -128,7 +172,7 @@ OperationCase attention_case(const std::string& name, const Lengths& lengths, In
 }
 
 std::vector<OperationCase> operation_cases() {
-  return {
+  std::vector<OperationCase> cases{
       dense_case(1, 1, 1),
       dense_case(37, 50, 83),
       dense_case(300, 7, 17),
@@ -162,7 +206,26 @@ std::vector<OperationCase> operation_cases() {
       attention_case("one_long_history", {700}, 3, {{5}, false}),
       attention_case("too_wide_for_shared_memory", {3, 8}, 150, {{90}, false}),
       attention_case("with_more_tiles_than_blocks", many_short(260, 200), 1, {{2}, false}),
+      scale_case(37),
+      auxiliary_case("default", {9, 0, 40, 1}, 36, 36, {100, 50}),
+      auxiliary_case("odd", kMixed, 7, 5, {9}),
+      auxiliary_case("linear", kMixed, 2, 3, {}),
+      auxiliary_case("without_pairs", {1, 0, 1}, 3, 3, {4}),
+      auxiliary_case("with_more_tiles_than_blocks", many_short(140, 200), 1, 1, {2}),
+      gru_case("states", kMixed, 5, {36}, false),
+      gru_case("many_rows", many_short(150, 6), 3, {5, GruCell::kAugru}, false),
+      gru_case("of_nothing", {0, 0}, 3, {4, GruCell::kAugru}, true),
+      gru_case("widest_on_chip", {3, 0, 5}, 2, {GruSpec::kWidestOnChip, GruCell::kAlibaba}, true),
+      gru_case("narrowest_in_steps", {4, 1, 0, 7, 2, 2}, 2, {GruSpec::kWidestOnChip + 1}, false),
+      gru_case("cudnn", kMixed, 5, {7, GruCell::kGru, true}, false),
+      gru_case("cudnn_of_nothing", {0, 0}, 5, {7, GruCell::kGru, true}, false),
   };
+  for (const GruCell cell : {GruCell::kGru, GruCell::kAugru, GruCell::kAgru, GruCell::kAlibaba}) {
+    cases.push_back(gru_case("last", kMixed, 9, {7, cell}, true));
+    cases.push_back(gru_case("last", {0, 1, 40, 3}, 36, {36, cell}, true));
+    cases.push_back(gru_case("last", {0, 1, 6, 2}, 3, {256, cell}, true));
+  }
+  return cases;
 }
 
 }  // namespace din::test

@@ -33,9 +33,17 @@ std::string random_row(Index number) {
     items.push_back(fmt::format("i{}", item));
     categories.push_back(category_of(item));
   }
+  std::vector<std::string> negative_items;
+  std::vector<std::string> negative_categories;
+  while (negative_items.size() < items.size()) {
+    const Index item = random.below(40);
+    negative_items.push_back(fmt::format("i{}", item));
+    negative_categories.push_back(category_of(item));
+  }
   const Index target = random.below(40);
-  return dien_rows(fmt::format("{} u{} i{} {} {} {}\n", number % 2, random.below(15), target, category_of(target),
-                               fmt::join(items, "|"), fmt::join(categories, "|")));
+  return dien_rows(fmt::format("{} u{} i{} {} {} {} {} {}\n", number % 2, random.below(15), target, category_of(target),
+                               fmt::join(items, "|"), fmt::join(categories, "|"), fmt::join(negative_items, "|"),
+                               fmt::join(negative_categories, "|")));
 }
 
 }  // namespace
@@ -64,6 +72,13 @@ TinyProject::Trained TinyProject::train(Device& device, const Settings& settings
   return {trainer.best(), report};
 }
 
+Settings tiny_dien(bool with_negative_columns) {
+  const Settings model{"model.type=dien", "model.hidden=7", "model.auxiliary=[6, 3]"};
+  if (!with_negative_columns) return model;
+  return model +
+         Settings{"histories.0.fields.0.negative=item_negatives", "histories.0.fields.1.negative=category_negatives"};
+}
+
 std::vector<ModelCase> model_cases() {
   return {
       {"din", {}},
@@ -75,6 +90,11 @@ std::vector<ModelCase> model_cases() {
         R"(histories.1={"name": "recent", "max_length": 2,
                         "fields": [{"target": "item", "history": "item_history", "table": "item"}]})"}},
       {"no_history", {"histories=[]", R"(tables={"user": {"init_std": 0.5}})", R"(model={"type": "din", "head": []})"}},
+      {"dien_augru", tiny_dien(true) + Settings{"model.auxiliary_weight=0.5"}},
+      {"dien_alibaba_two_widths", tiny_dien(true) + Settings{"model.cell=alibaba", "tables.category.dim=2"}},
+      {"dien_agru_recomputed", tiny_dien(true) + Settings{"model.cell=agru", "train.recompute=true"}},
+      {"dien_aigru_cudnn", tiny_dien(true) + Settings{"model.cell=aigru", "train.cudnn=true"}},
+      {"dien_gru_no_auxiliary", tiny_dien(false) + Settings{"model.cell=gru", "model.auxiliary_weight=0"}},
   };
 }
 

@@ -43,6 +43,9 @@ struct ModelCase {
   friend void PrintTo(const ModelCase& given, std::ostream* out) { *out << given.name; }
 };
 
+/// Makes the tiny project's model DIEN.
+Settings tiny_dien(bool with_negative_columns);
+
 /// Every model, activation and way of arranging the inputs occurs in one.
 std::vector<ModelCase> model_cases();
 

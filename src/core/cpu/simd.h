@@ -7,6 +7,7 @@
 #define DIN_CORE_CPU_SIMD_H
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -87,6 +88,12 @@ HWY_INLINE Floats exp_of_minus(Floats x, Floats addend) {
 }
 
 HWY_INLINE Floats sigmoid(Floats x) { return Floats(1.0F) / exp_of_minus(x, 1.0F); }
+
+/// log(1 + exp(x)).
+HWY_INLINE Floats softplus(Floats x) {
+  const Floats size = hn::Abs(x.raw);
+  return mul_add(x + size, 0.5F, hn::Log1p(Tag(), exp_of_minus(size, 0.0F).raw));
+}
 
 /// A whole vector of columns, in whichever row it is given.
 struct Whole {

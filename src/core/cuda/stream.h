@@ -3,6 +3,9 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "core/errors.h"
@@ -16,6 +19,11 @@ inline constexpr int kBlockThreads = 256;
 struct Stream {
   cudaStream_t handle = nullptr;
   cublasHandle_t blas = nullptr;  // bound to `handle`, with a workspace of its own
+
+  /// While a step is recorded: ends the current graph, and has the host run some work there each time.
+  std::function<void(std::function<void()>)> between_graphs;
+  /// What a vendor's library needs kept from one call to the next.
+  std::map<const void*, std::shared_ptr<void>> vendor_state;
 };
 
 inline void check(cudaError_t status, const char* doing) {

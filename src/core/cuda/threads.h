@@ -23,6 +23,7 @@ DIN_MATH float mul_add(float a, float b, float c) { return fmaf(a, b, c); }
 DIN_MATH float square_root(float x) { return sqrtf(x); }
 DIN_MATH float where_positive(float x, float yes, float no) { return x > 0 ? yes : no; }
 DIN_MATH float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
+DIN_MATH float softplus(float x) { return (x + fabsf(x)) / 2 + log1pf(expf(-fabsf(x))); }
 DIN_MATH Index least(Index a, Index b) { return a < b ? a : b; }
 
 /// One column, in whichever row it is given.
@@ -90,6 +91,25 @@ __global__ void __launch_bounds__(kBlockThreads) visit_by_warps(Index count, con
 template <class Visit>
 void for_items_by_warps(const Stream& stream, Index count, const Visit& visit) {
   launch(visit_by_warps<Visit>, stream, blocks_for(count * kWarp), 0, count, visit);
+}
+
+template <class Term>
+__global__ void __launch_bounds__(kBlockThreads)
+    sum_row_terms(Gradient target, Index width, const __grid_constant__ Term term) {
+  const int lane = thread_in_block() % kWarp;
+  for (Index row = thread_in_grid() / kWarp; row < target.live_rows(); row += threads_in_grid() / kWarp) {
+    float sum = 0;
+    for (Index column = lane; column < width; column += kWarp) sum += term(row, Column{column});
+    sum = warp_sum(sum);
+    if (lane == 0) target.put(row, sum);
+  }
+}
+
+/// Each live row of `target`, which has one column, gets the sum of `term(row, at)` over `width` columns: one warp a
+/// row.
+template <class Term>
+void sum_along_rows(const Stream& stream, const Gradient& target, Index width, const Term& term) {
+  launch(sum_row_terms<Term>, stream, blocks_for(target.rows * kWarp), 0, target, width, term);
 }
 
 // Each thread adds every n-th term in float64, each warp joins its threads' sums, and after the barrier thread 0 joins

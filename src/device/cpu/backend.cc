@@ -75,11 +75,7 @@ class CpuBackend : public Backend {
 
   std::unique_ptr<Feed> make_feed(std::size_t bytes) override { return std::make_unique<CpuFeed>(*this, bytes); }
 
-  Launch compile(std::vector<Launch> launches) override {
-    return [launches = std::move(launches)] {
-      for (const Launch& launch : launches) launch();
-    };
-  }
+  Launch compile(std::vector<Launch> launches) override { return in_order(std::move(launches)); }
 
  private:
   static void copy(void* target, const void* source, std::size_t bytes) {

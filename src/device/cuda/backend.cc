@@ -92,25 +92,40 @@ class CudaBackend : public Backend {
 
   /// A step is a few dozen short kernels, so as a CUDA Graph it costs the host one call.
   Launch compile(std::vector<Launch> launches) override {
-    const char* doing = "recording a step";
-    cudaGraph_t graph = nullptr;
-    // Relaxed, because cuBLAS may load its kernels on their first call.
-    check(cudaStreamBeginCapture(stream_.handle, cudaStreamCaptureModeRelaxed), doing);
+    std::vector<Launch> stages;
+    stream_.between_graphs = [&](Launch on_host) {
+      stages.push_back(end_graph());
+      stages.push_back(std::move(on_host));
+      begin_graph();
+    };
+    begin_graph();
     try {
       for (const Launch& launch : launches) launch();
     } catch (...) {
+      cudaGraph_t graph = nullptr;
       if (cudaStreamEndCapture(stream_.handle, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
-    check(cudaStreamEndCapture(stream_.handle, &graph), doing);
+    stages.push_back(end_graph());
+    return in_order(std::move(stages));
+  }
+
+ private:
+  /// Relaxed, because cuBLAS may load its kernels on their first call.
+  void begin_graph() const {
+    check(cudaStreamBeginCapture(stream_.handle, cudaStreamCaptureModeRelaxed), "recording a step");
+  }
+
+  Launch end_graph() const {
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(stream_.handle, &graph), "recording a step");
     const Owned<cudaGraph_t, cudaGraphDestroy> recorded(graph);
     cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiateWithFlags(&executable, graph, 0), doing);
+    check(cudaGraphInstantiateWithFlags(&executable, graph, 0), "recording a step");
     const std::shared_ptr<CUgraphExec_st> step(executable, Destroy<cudaGraphExecDestroy>());
     return [step, stream = stream_.handle] { check(cudaGraphLaunch(step.get(), stream), "starting a step"); };
   }
 
- private:
   void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
     check(cudaMemcpyAsync(target, source, bytes, kind, stream_.handle), "copying");
     check(cudaStreamSynchronize(stream_.handle), "running queued work");

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/backend.h"
-#include "device/cuda/handles.h"
+#include "core/cuda/handles.h"
 
 namespace din::cuda {
 

@@ -70,6 +70,12 @@ struct ForwardScratch {
     if (args.hidden.data != nullptr) return {args.mlp, args.hidden.data, args.hidden.rows, begin, scores};
     return {args.mlp, hidden.row(worker), kTile, 0, scores};
   }
+
+  /// Runs the first `layers` layers on the inputs in `x`.
+  void run(const AttentionInputs& args, int layers, Index begin, Index end, const TileUnits& tile, int worker) const {
+    if (layers > 0) start_with_row_terms(args, begin, end, tile.layers[0]);
+    mlp.run(args.mlp, 0, layers, x.row(worker), end - begin, tile);
+  }
 };
 
 void forward(const AttentionForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
@@ -77,20 +83,19 @@ void forward(const AttentionForward& args, const ForwardScratch& scratch, Thread
   pool.run_ranges(args.lists.positions(), kTile, [&](Index begin, Index end, int worker) {
     const TileUnits units = scratch.units(args, begin, worker, args.scores.row(begin));
     gather_inputs(args, begin, end, scratch.x.row(worker));
-    start_with_row_terms(args, begin, end, units.layers[0]);
-    scratch.mlp.run(args.mlp, args.mlp.count, scratch.x.row(worker), end - begin, units);
+    scratch.run(args, args.mlp.count, begin, end, units, worker);
   });
 }
 
 struct BackwardScratch {
+  ForwardScratch forward;
   TileMlpBackward mlp;
-  Output x;
   Output deltas;
   float* row_parts;
 
   BackwardScratch(const AttentionBackward& args, Carver& carver)
-      : mlp(args.mlp, args.keys.rows, carver),
-        x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
+      : forward(args, carver),
+        mlp(args.mlp, args.keys.rows, carver),
         deltas(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
         row_parts(carver.take<float>((args.lists.count + Slices::most(args.keys.rows, args.mlp.gradient_size())) *
                                      args.row_part_width())) {}
@@ -123,17 +128,19 @@ HWY_FLATTEN void scatter_gradients(const AttentionBackward& args, Index begin, I
 void backward(const AttentionBackward& args, const BackwardScratch& scratch, ThreadPool& pool) {
   const Index positions = args.lists.positions();
   const Slices slices(positions, args.mlp.gradient_size());
+  const bool recomputes = args.hidden.data == nullptr;
+  if (recomputes) scratch.forward.mlp.prepare(args.mlp, pool);
   pool.run_ranges(positions, slices.size, [&](Index slice_begin, Index slice_end, int worker) {
     const Index slice = slice_begin / slices.size;
-    float* x = scratch.x.row(worker);
-    float* dscores = scratch.deltas.row(worker) + kTile * args.mlp.hidden_units();
-    const TileUnits deltas(args.mlp, scratch.deltas.row(worker), kTile, 0, dscores);
+    float* x = scratch.forward.x.row(worker);
+    const TileUnits deltas(args.mlp, scratch.deltas.row(worker));
     for (Index begin = slice_begin; begin < slice_end; begin += kTile) {
       const Index end = std::min(slice_end, begin + kTile);
-      const TileUnits units(args.mlp, args.hidden.data, args.hidden.rows, begin, nullptr);
+      const TileUnits units = scratch.forward.units(args, begin, worker, nullptr);
       gather_inputs(args, begin, end, x);
-      put_row(args.dscores.row(begin), end - begin, dscores);
-      scratch.mlp.run(args.mlp, x, end - begin, units, deltas, x, slice, begin == slice_begin);
+      if (recomputes) scratch.forward.run(args, args.mlp.count - 1, begin, end, units, worker);
+      put_row(args.dscores.row(begin), end - begin, deltas.layers[args.mlp.count - 1]);
+      scratch.mlp.run(args.mlp, 0, x, end - begin, units, deltas, slice, begin == slice_begin);
       scatter_gradients(args, begin, end, x, deltas.layers[0], scratch.row_parts + slice * args.row_part_width(),
                         begin == slice_begin);
     }

@@ -19,6 +19,18 @@ void multiply_gradients(const MultiplyBackward& args, ThreadPool& pool) {
   for_cells(pool, args.dy.live_rows(), args.dy.width, [=](Index row, auto at) { multiply_backward(args, row, at); });
 }
 
+void scale(const ScaleForward& args, ThreadPool& pool) {
+  for_cells(pool, args.y.live_rows(), args.y.width, [=](Index row, auto at) { scale_forward(args, row, at); });
+}
+
+void scale_gradients(const ScaleBackward& args, ThreadPool& pool) {
+  for_rows(pool, args.dy.live_rows(), [=](Index row) {
+    Floats sum = 0.0F;
+    for_columns(args.dy.width, [&](auto at) { sum = sum + scale_backward(args, row, at); });
+    args.db.put(row, sum_of_lanes(sum));
+  });
+}
+
 void join(const ConcatForward& args, ThreadPool& pool) {
   for_rows(pool, args.joined.live_rows(), [&](Index row) {
     float* target = args.joined.row(row) + args.first_column;
@@ -46,6 +58,8 @@ void split(const ConcatBackward& args, ThreadPool& pool) {
 void add_combine_kernels(Kernels& kernels) {
   kernels.add(multiply);
   kernels.add(multiply_gradients);
+  kernels.add(scale);
+  kernels.add(scale_gradients);
   kernels.add(join);
   kernels.add(split);
 }

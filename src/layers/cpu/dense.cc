@@ -2,7 +2,7 @@
 #define HWY_TARGET_INCLUDE "layers/cpu/dense.cc"
 #include <hwy/foreach_target.h>
 
-#include "core/cpu/gemm.h"
+#include "core/cpu/slices.h"
 #include "layers/dense.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -50,14 +50,9 @@ void weight_gradients(const DenseBackward& args, ThreadPool& pool) {
       return put_column_sums({args.dy.data + output, outputs}, rows, height, args.dbias.data + output, args.dbias.add);
     }
     const Index input = task % blocks * kBlockInputs;
-    float* block = args.dweight.row(output) + input;
-    gemm({height,
-          std::min(kBlockInputs, inputs - input),
-          rows,
-          transposed(args.dy.data + output, outputs),
-          {args.x.data + input, inputs},
-          {block, inputs},
-          start_from(block, inputs, args.dweight.add)});
+    put_weight_gradient({args.dy.data + output, outputs}, height, {args.x.data + input, inputs},
+                        std::min(kBlockInputs, inputs - input), rows, {args.dweight.row(output) + input, inputs},
+                        args.dweight.add);
   });
 }
 

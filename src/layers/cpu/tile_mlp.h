@@ -6,9 +6,7 @@
 #define DIN_LAYERS_CPU_TILE_MLP_H
 #endif
 
-#include <bit>
-
-#include "core/cpu/gemm.h"
+#include "core/cpu/slices.h"
 #include "layers/tile_mlp.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +27,9 @@ struct TileUnits {
     }
     layers[mlp.count - 1] = last_layer;
   }
+
+  /// In a worker's own memory, of kTile * (hidden units + 1) floats.
+  TileUnits(const TileMlp& mlp, float* own) : TileUnits(mlp, own, kTile, 0, own + kTile * mlp.hidden_units()) {}
 };
 
 /// Scratch for the forward direction: the weights as [in, out].
@@ -45,17 +46,24 @@ class TileMlpForward {
     });
   }
 
-  /// Runs the first `layers` layers. On entry the first layer's units hold their start values.
-  void run(const TileMlp& mlp, int layers, const float* x, Index rows, const TileUnits& units) const {
-    for (int layer = 0; layer < layers; ++layer) {
+  const float* transposed_weight(int layer) const { return transposed_[layer]; }
+
+  static void activate(const TileMlp& mlp, int layer, Index rows, const TileUnits& units) {
+    if (layer + 1 == mlp.count) return;
+    float* y = units.layers[layer];
+    for_columns(rows * mlp.outputs(layer), [y](auto at) DIN_INLINE_LAMBDA { at.store(sigmoid(at.load(y)), y); });
+  }
+
+  /// Runs the layers from `first` up to `end` on `x`. The units of a layer without a bias hold its start values.
+  void run(const TileMlp& mlp, int first, int end, const float* x, Index rows, const TileUnits& units) const {
+    for (int layer = first; layer < end; ++layer) {
       const Index inputs = mlp.inputs(layer);
       const Index outputs = mlp.outputs(layer);
       float* y = units.layers[layer];
-      const auto start = layer == 0 ? start_from(y, outputs, true) : Strided<const float>{mlp.biases[layer], 0};
+      const float* bias = mlp.biases[layer];
+      const auto start = bias != nullptr ? Strided<const float>{bias, 0} : start_from(y, outputs, true);
       gemm({rows, outputs, inputs, as_is(x, inputs), {transposed_[layer], outputs}, {y, outputs}, start});
-      if (layer + 1 < mlp.count) {
-        for_columns(rows * outputs, [y](auto at) DIN_INLINE_LAMBDA { at.store(sigmoid(at.load(y)), y); });
-      }
+      activate(mlp, layer, rows, units);
       x = y;
     }
   }
@@ -64,52 +72,32 @@ class TileMlpForward {
   float* transposed_[TileMlp::kMostLayers] = {};
 };
 
-/// Cuts positions into slices, each with a partial gradient of its own. The cut depends on the data alone. A power of
-/// two of equal slices loads the usual thread counts evenly.
-struct Slices {
-  Index size;
-  Index count;
-
-  static Index most(Index positions, Index gradient_size) {
-    constexpr Index kLeastPositions = 96;
-    constexpr Index kMostFloats = Index{1} << 24;
-    const Index limit = std::clamp<Index>(kMostFloats / gradient_size, 2, 64);
-    return static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(positions / kLeastPositions, 1, limit)));
-  }
-
-  Slices(Index positions, Index gradient_size)
-      : size(round_up(std::max<Index>(1, ceil_div(positions, most(positions, gradient_size))), 4)),
-        count(ceil_div(positions, size)) {}
-};
-
 /// Scratch for the backward direction: each slice's partial gradients.
 class TileMlpBackward {
  public:
   TileMlpBackward(const TileMlp& mlp, Index positions, Carver& carver)
-      : stride_(round_up(mlp.gradient_size(), 16)),
-        partials_(carver.take<float>(Slices::most(positions, mlp.gradient_size()) * stride_)) {}
+      : partials_(Slices::most(positions, mlp.gradient_size()), mlp.gradient_size(), carver) {}
 
-  /// On entry `deltas` holds the gradient of the last layer's output. On return it holds that of every layer's sum
-  /// before the sigmoid, and `dx` that of the input; `dx` may be `x`. A slice's first tile overwrites its partials.
-  void run(const TileMlp& mlp, const float* x, Index rows, const TileUnits& units, const TileUnits& deltas, float* dx,
-           Index slice, bool first_tile) const {
-    for (int layer = mlp.count - 1; layer >= 0; --layer) {
+  float* partial(Index slice) const { return partials_.of(slice); }
+
+  /// Runs the layers from the last down to `lowest`. On entry `deltas` holds the gradient of the last layer's output,
+  /// and on return that of every layer's sum before the sigmoid. With layer 0, the input `x` is replaced by its
+  /// gradient.
+  void run(const TileMlp& mlp, int lowest, float* x, Index rows, const TileUnits& units, const TileUnits& deltas,
+           Index slice, bool overwrites_partial) const {
+    for (int layer = mlp.count - 1; layer >= lowest; --layer) {
       const Index inputs = mlp.inputs(layer);
       const Index outputs = mlp.outputs(layer);
       const float* delta = deltas.layers[layer];
       const float* input = layer > 0 ? units.layers[layer - 1] : x;
-      float* dinput = layer > 0 ? deltas.layers[layer - 1] : dx;
-      float* dweight = partials_ + slice * stride_ + mlp.gradients_before(layer);
-      gemm({outputs,
-            inputs,
-            rows,
-            transposed(delta, outputs),
-            {input, inputs},
-            {dweight, inputs},
-            start_from(dweight, inputs, !first_tile)});
+      float* dinput = layer > 0 ? deltas.layers[layer - 1] : x;
+      float* dweight = partial(slice) + mlp.gradients_before(layer);
+      put_weight_gradient({delta, outputs}, outputs, {input, inputs}, inputs, rows, {dweight, inputs},
+                          !overwrites_partial);
+      if (mlp.biases[layer] != nullptr)
+        put_column_sums({delta, outputs}, rows, outputs, dweight + outputs * inputs, !overwrites_partial);
       gemm({rows, inputs, outputs, as_is(delta, outputs), {mlp.weights[layer].data, inputs}, {dinput, inputs}});
       if (layer == 0) break;
-      put_column_sums({delta, outputs}, rows, outputs, dweight + outputs * inputs, !first_tile);
       for_columns(rows * inputs, [=](auto at) DIN_INLINE_LAMBDA {
         const Floats unit = at.load(input);
         at.store(at.load(dinput) * unit * (1.0F - unit), dinput);
@@ -117,22 +105,15 @@ class TileMlpBackward {
     }
   }
 
-  /// Sums the partials in order of their slices.
   void merge(const TileMlp& mlp, Index slices, const TileMlpGradients& gradients, ThreadPool& pool) const {
-    const auto merge_into = [&](const Gradient& target, Index offset) {
-      pool.run_ranges(target.size(), 768, [&](Index begin, Index end, int) {
-        put_column_sums({partials_ + offset + begin, stride_}, slices, end - begin, target.data + begin, target.add);
-      });
-    };
     for (int layer = 0; layer < mlp.count; ++layer) {
-      merge_into(gradients.weights[layer], mlp.gradients_before(layer));
-      merge_into(gradients.biases[layer], mlp.gradients_before(layer) + mlp.weights[layer].size());
+      const Index bias = partials_.merge(slices, mlp.gradients_before(layer), gradients.weights[layer], pool);
+      partials_.merge(slices, bias, gradients.biases[layer], pool);
     }
   }
 
  private:
-  Index stride_;
-  float* partials_;
+  Partials partials_;
 };
 
 }  // namespace din::cpu::HWY_NAMESPACE

@@ -138,7 +138,13 @@ __global__ void __launch_bounds__(kBlockThreads)
   for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
     const Tile tile(args, scratch.memory.of_block(), index);
     load_inputs(args, tile);
-    for_hidden_units(args, tile, [](float& unit, float saved) { unit = saved; });
+    if (args.hidden.data != nullptr) {
+      for_hidden_units(args, tile, [](float& unit, float saved) { unit = saved; });
+    } else if (args.mlp.count > 1) {
+      load_row_terms(args, tile);
+      __syncthreads();
+      tile_forward(args.mlp, args.mlp.count - 1, tile.memory);
+    }
     if (const int position = thread_in_block(); position < kTile) {
       layer_inputs(args.mlp, tile.memory, args.mlp.count)[position] =
           position < tile.length ? args.dscores.data[tile.begin + position] : 0;

@@ -14,6 +14,15 @@ void multiply_gradients(const MultiplyBackward& args, Stream& stream) {
   for_cells(stream, args.dy, [=] __device__(Index row, Column at) { multiply_backward(args, row, at); });
 }
 
+void scale(const ScaleForward& args, Stream& stream) {
+  for_cells(stream, args.y, [=] __device__(Index row, Column at) { scale_forward(args, row, at); });
+}
+
+void scale_gradients(const ScaleBackward& args, Stream& stream) {
+  sum_along_rows(stream, args.db, args.dy.width,
+                 [=] __device__(Index row, Column at) { return scale_backward(args, row, at); });
+}
+
 template <class Args>
 Input cells_of(const Args& args) {
   return {nullptr, args.joined.rows, args.width, args.joined.live};
@@ -48,6 +57,8 @@ void split(const ConcatBackward& args, Stream& stream) {
 void add_combine_kernels(Kernels& kernels) {
   kernels.add(multiply);
   kernels.add(multiply_gradients);
+  kernels.add(scale);
+  kernels.add(scale_gradients);
   kernels.add(join);
   kernels.add(split);
 }

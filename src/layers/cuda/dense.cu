@@ -11,7 +11,7 @@ void forward(const DenseForward& args, Stream& stream) {
     for_cells(stream, args.y,
               [=] __device__(Index row, Column at) { at.store(at.load(args.bias.data), args.y.row(row)); });
   }
-  gemm(stream, {args.x}, {args.weight, true}, args.y, biased);
+  gemm(stream, args.x, Window(args.weight).transposed(), args.y, biased);
 }
 
 struct BiasScratch : ColumnSums<1> {
@@ -19,8 +19,8 @@ struct BiasScratch : ColumnSums<1> {
 };
 
 void backward(const DenseBackward& args, const BiasScratch& scratch, Stream& stream) {
-  gemm(stream, {args.dy}, {args.weight}, args.dx, args.dx.add);
-  gemm(stream, {args.dy, true}, {args.x}, args.dweight, args.dweight.add);
+  gemm(stream, args.dy, args.weight, args.dx, args.dx.add);
+  gemm(stream, Window(args.dy).transposed(), args.x, args.dweight, args.dweight.add);
   if (args.dbias.data == nullptr) return;
   scratch.run(
       stream, [=] __device__(Index row, Column at, float* sums) { sums[0] += at.load(args.dy.row(row)); },

@@ -86,7 +86,7 @@ DIN_MATH void multiply_tile(const TileFactor& factor, const float* x, const Fini
   multiply_tile_by<5>(factor, x, finish);
 }
 
-/// Runs the first `layers` layers. On entry the inputs and the first layer's start values are in place, behind a
+/// Runs the first `layers` layers. On entry the inputs and any start values are in place, behind a
 /// barrier. Each layer ends with a barrier.
 DIN_MATH void tile_forward(const TileMlp& mlp, int layers, float* tile) {
   for (int layer = 0; layer < layers; ++layer) {
@@ -95,8 +95,8 @@ DIN_MATH void tile_forward(const TileMlp& mlp, int layers, float* tile) {
     multiply_tile({weight.data, weight.rows, weight.width, weight.width, 1}, layer_inputs(mlp, tile, layer),
                   [&](Index output, int position, float4 sum) {
                     float* target = y + output * kPitch + position;
-                    const float bias = layer > 0 ? mlp.biases[layer][output] : 0;
-                    const float4 start = layer > 0 ? float4{bias, bias, bias, bias} : load4(target);
+                    const float bias = mlp.biases[layer] != nullptr ? mlp.biases[layer][output] : 0;
+                    const float4 start = mlp.biases[layer] != nullptr ? float4{bias, bias, bias, bias} : load4(target);
                     sum = {start.x + sum.x, start.y + sum.y, start.z + sum.z, start.w + sum.w};
                     if (layer + 1 < mlp.count) sum = {sigmoid(sum.x), sigmoid(sum.y), sigmoid(sum.z), sigmoid(sum.w)};
                     store4(sum, target);

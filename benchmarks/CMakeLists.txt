@@ -1,0 +1,10 @@
+add_executable(din_gru_bench gru_bench.cc)
+target_link_libraries(din_gru_bench PRIVATE din)
+
+# oneDNN is the yardstick on the CPU. It has a program of its own, so that nothing else needs it.
+find_library(DNNL_LIBRARY dnnl)
+if(DNNL_LIBRARY)
+  add_executable(onednn_gru_bench EXCLUDE_FROM_ALL onednn_gru_bench.cc)
+  set_target_properties(onednn_gru_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(onednn_gru_bench PRIVATE ${DNNL_LIBRARY})
+endif()

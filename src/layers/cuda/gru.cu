@@ -1,0 +1,116 @@
+#include "core/cuda/column_sums.h"
+#include "layers/cuda/gru_cudnn.h"
+#include "layers/cuda/gru_in_steps.h"
+#include "layers/cuda/gru_on_chip.h"
+
+namespace din::cuda {
+namespace {
+
+bool fits_on_chip(const GruInputs& args) { return args.hidden() <= GruSpec::kWidestOnChip; }
+
+struct ForwardScratch {
+  Output gates;  // the saved ones, or else room for them
+  GruStreams streams{};
+
+  ForwardScratch(const GruInputs& args, Carver& carver) : gates(args.gates) {
+    if (args.on_cudnn) return;
+    if (gates.data == nullptr)
+      gates = {carver.take<float>(4 * args.states.size()), args.states.rows, 4 * args.hidden()};
+    if (!fits_on_chip(args)) streams = GruStreams(args, carver);
+  }
+};
+
+/// The input layer does not depend on the step before, so it is one product over all positions.
+void run_through_time(GruInputs args, const ForwardScratch& scratch, const Stream& stream) {
+  args.gates = scratch.gates;
+  gemm(stream, args.x, Window(args.input_weight).transposed(), Window(args.gates).columns(0, 3 * args.hidden()), false);
+  if (!fits_on_chip(args)) return gru_forward_in_steps(args, scratch.streams, stream);
+  const ChipShape shape(args.hidden());
+  launch(gru_forward_on_chip, stream, shape.blocks(args.x.rows), shape.shared_bytes(), args);
+}
+
+void forward(const GruForward& args, const ForwardScratch& scratch, Stream& stream) {
+  if (args.on_cudnn) return gru_forward_on_cudnn(args, stream);
+  run_through_time(args, scratch, stream);
+  if (args.last.data == nullptr) return;
+  for_cells(stream, args.last, [=] __device__(Index row, Column at) { gru_copy_last_state(args, row, at); });
+}
+
+struct BackwardScratch : ForwardScratch {
+  Output per_unit;  // [N, H]: first the attention's terms, then each position's previous state
+  ColumnSums<1> bias_sums;
+
+  BackwardScratch(const GruBackward& args, Carver& carver)
+      : ForwardScratch(args, carver),
+        per_unit{carver.take<float>(args.states.size()), args.states.rows, args.hidden()},
+        bias_sums(Input{nullptr, args.states.rows, 4 * args.hidden()}, carver) {}
+};
+
+/// cuBLAS sums over a matrix's whole capacity. The slack belongs to nobody, so even an input's may be written.
+void zero_slack(const float* data, Index width, const GruInputs& args, const Stream& stream) {
+  const Output all{const_cast<float*>(data), args.x.rows, width};
+  const Segments lists = args.lists;
+  for_cells(stream, all, [=] __device__(Index position, Column at) {
+    if (position >= lists.positions()) at.store(0, all.row(position));
+  });
+}
+
+void attention_gradient(const GruBackward& args, const Output& terms, const Stream& stream) {
+  sum_along_rows(stream, args.dattention, terms.width,
+                 [=] __device__(Index position, Column at) { return at.load(terms.row(position)); });
+}
+
+void layer_gradients(const GruBackward& args, const BackwardScratch& scratch, const Stream& stream) {
+  const Index hidden = args.hidden();
+  const bool resets_state = args.cell == GruCell::kAlibaba;
+  const Output previous = scratch.per_unit;
+  zero_slack(args.x.data, args.x.width, args, stream);
+  zero_slack(args.gates.data, args.gates.width, args, stream);
+  for_cells(stream, previous, [=] __device__(Index position, Column at) {
+    const bool exists = position < args.lists.positions();
+    at.store(exists ? GruUnit{position, args.lists.owner(position), at.column}.previous(args) : 0,
+             previous.row(position));
+  });
+
+  const Window deltas(args.gates);
+  const Window fourth = deltas.columns(3 * hidden, hidden);
+  const Window dstate_weight(args.dstate_weight);
+  gemm(stream, deltas.columns(0, 3 * hidden), args.input_weight, args.dx, args.dx.add);
+  gemm(stream, deltas.columns(0, 3 * hidden).transposed(), args.x, args.dinput_weight, args.dinput_weight.add);
+  gemm(stream, deltas.columns(0, 2 * hidden).transposed(), previous, dstate_weight.rows(0, 2 * hidden),
+       args.dstate_weight.add);
+  gemm(stream, (resets_state ? deltas.columns(2 * hidden, hidden) : fourth).transposed(),
+       resets_state ? fourth : Window(previous), dstate_weight.rows(2 * hidden, hidden), args.dstate_weight.add);
+  scratch.bias_sums.run(
+      stream, [=] __device__(Index position, Column at, float* sums) { sums[0] += at.load(args.gates.row(position)); },
+      [=] __device__(Index column, const double* totals) {
+        const auto total = static_cast<float>(totals[0]);
+        if (column < 3 * hidden) args.dinput_bias.put(column, total);
+        if (column < (resets_state ? 3 : 2) * hidden) args.dstate_bias.put(column, total);
+        if (column >= 3 * hidden && !resets_state) args.dstate_bias.put(column - hidden, total);
+      });
+}
+
+void backward(const GruBackward& given, const BackwardScratch& scratch, Stream& stream) {
+  if (given.on_cudnn) return gru_backward_on_cudnn(given, stream);
+  if (given.gates.data == nullptr) run_through_time(given, scratch, stream);
+  GruBackward args = given;
+  args.gates = scratch.gates;
+  if (fits_on_chip(args)) {
+    const ChipShape shape(args.hidden());
+    launch(gru_backward_on_chip, stream, shape.blocks(args.x.rows), shape.shared_bytes(), args, scratch.per_unit.data);
+  } else {
+    gru_backward_in_steps(args, scratch.streams, scratch.per_unit.data, stream);
+  }
+  if (args.dattention.data != nullptr) attention_gradient(args, scratch.per_unit, stream);
+  layer_gradients(args, scratch, stream);
+}
+
+}  // namespace
+
+void add_gru_kernels(Kernels& kernels) {
+  kernels.add(forward);
+  kernels.add(backward);
+}
+
+}  // namespace din::cuda
