@@ -72,7 +72,10 @@ HWY_INLINE void multiply_panel(const Product& p, Index column) {
 void multiply_panels(const Product& p) {
   for (Index column = 0; column < p.columns;) {
     const Index vectors = ceil_div(p.columns - column, kLanes);
-    if (vectors == 1) {
+    if (p.rows == 1 && vectors >= 5) {  // one row has too few accumulators in a narrow panel
+      multiply_panel<1, 5>(p, column);
+      column += 5 * kLanes;
+    } else if (vectors == 1) {
       multiply_panel<6, 1>(p, column);
       column += kLanes;
     } else if (vectors == 2 || vectors == 4) {

@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/kernel.h"
 #include "core/thread_pool.h"
@@ -110,12 +109,10 @@ struct Tail {
   Index count;
 
   HWY_INLINE Floats load(const float* row) const {
-#if HWY_MEM_OPS_MIGHT_FAULT
-    HWY_ALIGN float lanes[kLanes] = {};
-    std::memcpy(lanes, row + column, count * sizeof(float));
-    return hn::Load(Tag(), lanes);
-#else
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), row + column);
+#else
+    return load_by_halves(Tag(), row + column);  // in the pieces that store() writes, so that the CPU forwards them
 #endif
   }
 
@@ -132,11 +129,25 @@ struct Tail {
 
  private:
   template <class D>
+  HWY_INLINE hn::Vec<D> load_by_halves(D tag, [[maybe_unused]] const float* source) const {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (constexpr Index kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+      const hn::Half<D> half;
+      if ((count & (2 * kHalf - 1)) == 0) return hn::Zero(tag);
+      if ((count & kHalf) == 0) return hn::Combine(tag, hn::Zero(half), load_by_halves(half, source));
+      return hn::Combine(tag, load_by_halves(half, source + kHalf), hn::LoadU(half, source));
+    }
+#endif
+    return hn::Zero(tag);
+  }
+
+  template <class D>
   HWY_INLINE void store_by_halves([[maybe_unused]] D tag, [[maybe_unused]] hn::Vec<D> value,
                                   [[maybe_unused]] float* target) const {
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (constexpr Index kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
       const hn::Half<D> half;
+      if ((count & (2 * kHalf - 1)) == 0) return;
       if ((count & kHalf) != 0) {
         hn::StoreU(hn::LowerHalf(half, value), half, target);
         store_by_halves(half, hn::UpperHalf(half, value), target + kHalf);

@@ -57,6 +57,7 @@ struct GateScratch {
   void gather_inputs(const GruInputs& args, const GruTile& tile, int worker) const {
     const Input source = args.x;
     float* target = x.row(worker);
+    for (Index at = 0; at < tile.count; ++at) prefetch(source.row(tile.positions[at]), source.width);
     for (Index at = 0; at < tile.count; ++at)
       put_row(source.row(tile.positions[at]), source.width, target + at * source.width);
   }
