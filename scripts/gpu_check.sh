@@ -53,12 +53,13 @@ check() {
 }
 
 run_checks() {
-  local device=$1 backend=$2 model tool
+  local device=$1 backend=$2 model tool seconds=90
   if own_libraries bin/* lib/libdin_cuda.so tests/* | grep -vF " $here/"; then
     echo "FAILED: those libraries do not come from the archive"
     return 1
   fi
-  check "operations, training steps and repeatability" 90 tests/din_tests --gtest_brief=1 --gtest_filter="*/$backend*"
+  [[ $device == cpu ]] && seconds=400 # the emulator is slow
+  check "operations, training steps and repeatability" $seconds tests/din_tests --gtest_brief=1 --gtest_filter="*/$backend*"
   if [[ $device == cpu ]]; then
     check "a short benchmark" 60 bin/din_bench --config amz_beauty.json --data samples --seconds 1
     return $((failures > 0))

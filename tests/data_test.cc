@@ -91,7 +91,7 @@ TEST_F(Data, FilesAsPeopleSaveThemGiveTheCleanResult) {
 
   for (const std::string& variant :
        {"\xEF\xBB\xBF" + clean_, fmt::format("{}\r\n{}\r\n", one, two), fmt::format("{}\n{}", one, two),
-        fmt::format("\n{}\n \r\n\t\t\t\t\t\n{}\n\n", one, two),
+        fmt::format("{}\t\n{}\t\t\t\n", one, two), fmt::format("\n{}\n \r\n\t\t\t\t\t\n{}\n\n", one, two),
         fmt::format("True{}\n0.0{}\t\t\n", one.substr(1), two.substr(1))}) {
     EXPECT_EQ(everything_in(load(variant)), want) << variant;
   }

@@ -88,6 +88,8 @@ void DienLayout::parse(const TextBlock& block, RowBuilder& builder) const {
 
     builder.set_line(number);
     split(line, '\t', cells);
+    while (cells.size() > least_columns_ && cells.size() != kAllColumns && cells.back().empty())
+      cells.pop_back();  // as spreadsheets leave them
     check_column_count(line, cells.size(), builder);
     if (!builder.begin_row(cells[0], cells[group_])) continue;
     for (std::size_t at = 0; at < singles.size(); ++at) singles[at] = cells[singles_[at]];

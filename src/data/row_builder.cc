@@ -49,6 +49,7 @@ float RowBuilder::parse_label(std::string_view text) const {
   std::string_view way_out = "Write 1 for a click and 0 for none.";
   if (!options_.needs_labels) way_out = "Write 0 or 1, or leave it empty: scoring does not use it.";
   if (line_ == 1 && text.size() > 3) way_out = "If this line is a header or a title, remove it.";
+  if (text.starts_with('"')) way_out = "Save the file without quotes around its cells.";
   refuse(fmt::format("{} is {}, and must be 0 or 1", schema_.label, quote(text)), way_out);
 }
 
