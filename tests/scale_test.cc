@@ -31,6 +31,7 @@ TEST_F(AtScale, SyntheticSignalNeedsAttention) {
 TEST_F(AtScale, DienLearnsFromOrderAndDinCannot) {
   ASSERT_EQ(run_command(folder_, "din_synth --config synthetic_dien.json --output rows").status, 0);
   const double din = test_auc("--config rows/config.json --set model.type=din");
+  EXPECT_NEAR(din, 0.5, 0.03);
   EXPECT_GE(test_auc("--config rows/config.json") - din, 0.05);
 
   folder_.write("shuffle.py", R"(

@@ -52,6 +52,12 @@ class SyntheticRows : public TextSource {
     return result < spec_.items ? result : result - pair;
   }
 
+  void plant_match(Index category, bool liked) {
+    for (Index& item : history_) {
+      if (category_of(item) == category) item = item_like(item, category, liked);
+    }
+  }
+
   /// Moves the category's events to the next one, and then plants two.
   void plant_order(Index category, bool liked, Random& random) {
     for (Index& item : history_) {
@@ -70,10 +76,11 @@ class SyntheticRows : public TextSource {
     for (Index& item : history_) item = draw_item(random);
     const Index category = category_of(history_[random.below(std::ssize(history_))]);
     const bool liked = random.below(2) == 1;
-    for (Index& item : history_) {
-      if (category_of(item) == category) item = item_like(item, category, liked);
+    if (ordered) {
+      plant_order(category, liked, random);
+    } else {
+      plant_match(category, liked);
     }
-    if (ordered) plant_order(category, liked, random);
     const Index like_target = draw_item(random);
     const Index target = item_like(like_target, category, random.below(2) == 1);
     const bool clicked = liked != (random.uniform() < spec_.noise);
