@@ -39,7 +39,11 @@ else()
 endif()
 target_compile_definitions(din PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
-# These files handle JSON and flags, where optimising takes far longer than it saves.
-file(GLOB cold_sources ${PROJECT_SOURCE_DIR}/src/config/*.cc)
-list(APPEND cold_sources src/io/safetensors.cc src/train/bench.cc src/train/report.cc tools/command.cc)
-set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -O0)
+# Reading the libraries' headers is most of the time of a build, and of clang-tidy. So each folder is compiled as one
+# unit, and its files' private names must differ. Highway's files include themselves, and stay apart.
+set_target_properties(din PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS engine_sources)
+  if(source MATCHES "/src/([a-z]+)/[^/]+$")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+  endif()
+endforeach()

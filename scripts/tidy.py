@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy over every C++ and CUDA source file, or over the files named."""
+"""Runs clang-tidy over every unit of the build, C++ and CUDA, or over those whose paths hold one of the arguments."""
 
 import json
 import os
@@ -19,7 +19,15 @@ def host_commands() -> dict[str, dict[str, str]]:
 
 def is_clean(file: str) -> bool:
     # One instruction set is enough: the kernels' source is the same for all.
-    command = ["clang-tidy-14", "--quiet", "-p", str(DATABASE), "--extra-arg=-DHWY_COMPILE_ONLY_STATIC", file]
+    command = [
+        "clang-tidy-14",
+        "--quiet",
+        "--config-file=.clang-tidy",
+        "-p",
+        str(DATABASE),
+        "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",
+        file,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)
@@ -31,8 +39,9 @@ def main() -> bool:
     DATABASE.mkdir(exist_ok=True)
     (DATABASE / "compile_commands.json").write_text(json.dumps(list(commands.values())))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(is_clean, sys.argv[1:] or commands))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        chosen = [file for file in commands if any(part in file for part in sys.argv[1:] or [""])]
+        results = list(pool.map(is_clean, chosen))
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     return all(results)
 
 

@@ -73,7 +73,7 @@ TinyProject::Trained TinyProject::train(Device& device, const Settings& settings
 }
 
 Settings tiny_dien(bool with_negative_columns) {
-  const Settings model{"model.type=dien", "model.hidden=7", "model.auxiliary=[6, 3]"};
+  Settings model{"model.type=dien", "model.hidden=7", "model.auxiliary=[6, 3]"};
   if (!with_negative_columns) return model;
   return model +
          Settings{"histories.0.fields.0.negative=item_negatives", "histories.0.fields.1.negative=category_negatives"};

@@ -19,8 +19,7 @@ std::string open_gpu() {
   check(cudaGetDeviceCount(&count), "looking for a GPU");
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, 0), "looking for a GPU");
-  const std::string gpu =
-      std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor);
+  std::string gpu = std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor);
   if (properties.major < 8) throw RunError("the GPU (" + gpu + ") is older than sm_80");
   check(cudaSetDevice(0), "opening the GPU");
   return gpu;
