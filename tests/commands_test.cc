@@ -49,9 +49,7 @@ TEST_F(Commands, TrainingLeavesAModelAndMetricsAndLogsOnlyToStandardError) {
 }
 
 TEST_F(Commands, TerminalGetsAProgressBar) {
-  const Finished done =
-      run("TERM=xterm script -qec 'timeout --foreground 3 din_train --config config.json --set train.epochs=1000 "
-          "--set train.batch_size=1 --set data=\"{\\\"format\\\": \\\"synthetic\\\"}\"' /dev/null");
+  const Finished done = run("TERM=xterm script -qec 'din_train --config config.json' /dev/null");
 
   EXPECT_THAT(done.out, says({"\r[", "%  epoch 1  loss ", " samples/s ", " left"}));
 }

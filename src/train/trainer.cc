@@ -79,7 +79,7 @@ Losses Trainer::run_steps(const std::vector<std::uint32_t>& order, Report::Epoch
     const StepRates rates = schedule_.at(++report_.steps, epoch.epoch);
     stepper_.step(batch, report_.steps, rates);
     epoch.lr = rates.dense.lr;
-    if (since_look.seconds() < kSecondsBetweenLooks) continue;
+    if (report_.steps > 1 && since_look.seconds() < kSecondsBetweenLooks) continue;
     const Losses losses = checked_losses();
     const double rate = static_cast<double>(losses.click.rows) / (epoch.seconds + running.seconds());
     progress_.show({epoch.epoch, report_.steps, losses.mean_click(), rate});
