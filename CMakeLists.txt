@@ -24,6 +24,7 @@ endif()
 if(DIN_SANITIZE)
   list(APPEND DIN_CXX_OPTIONS -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # xxHash 0.8.2 and later cannot force inlining at -Og
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${DIN_CXX_OPTIONS}>")
 # An RPATH, unlike a RUNPATH, also serves the libraries' own dependencies, as the GPU check's archive needs.
