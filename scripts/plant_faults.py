@@ -40,7 +40,7 @@ def faults() -> Iterator[tuple[str, int, str, str]]:
 
 
 def includes(source: Path, name: str) -> bool:
-    quoted = re.findall(r'#include "(.*)"', source.read_text())
+    quoted = re.findall(r'#include "(.*)"', source.read_text()) if source.exists() else []  # or it is the emulator's
     return source == ROOT / "src" / name or any(includes(ROOT / "src" / header, name) for header in quoted)
 
 
@@ -63,8 +63,10 @@ def build_module(work: Path, changed: str) -> None:
 
 
 def tests_pass(work: Path) -> bool:
-    command = [str(work / "tests/din_tests"), "--gtest_fail_fast", "--gtest_filter=*Emulated*:*Reversed*"]
-    return subprocess.run(command, capture_output=True).returncode == 0
+    """The operations' cases go first: they are quick, and catch most faults."""
+    command = [str(work / "tests/din_tests"), "--gtest_fail_fast"]
+    filters = "EveryOperation.Matches*/Emulated*:EveryOperation.Matches*/Reversed*", "*Emulated*:*Reversed*"
+    return all(subprocess.run([*command, f"--gtest_filter={f}"], capture_output=True).returncode == 0 for f in filters)
 
 
 def main(wanted: list[str]) -> bool:
