@@ -1,5 +1,7 @@
-add_executable(din_gru_bench gru_bench.cc)
-target_link_libraries(din_gru_bench PRIVATE din)
+foreach(subject gru read)
+  add_executable(din_${subject}_bench ${subject}_bench.cc)
+  target_link_libraries(din_${subject}_bench PRIVATE din_engine)
+endforeach()
 
 # oneDNN is the yardstick on the CPU. It has a program of its own, so that nothing else needs it.
 find_library(DNNL_LIBRARY dnnl)

@@ -1,12 +1,15 @@
-# The engine with its CPU back end, as the static library `din`.
+# The engine with its CPU back end, as the static library `din_engine`.
+message(STATUS "Looking for the libraries. On Debian and Ubuntu, scripts/build.sh packages installs them")
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(LibArchive REQUIRED)
+find_package(absl REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -21,14 +24,25 @@ foreach(config IN LISTS shipped_configs)
 endforeach()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/shipped.cc.in ${PROJECT_BINARY_DIR}/generated/shipped.cc @ONLY)
 
+find_file(DIN_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
+set(page ${PROJECT_SOURCE_DIR}/src/train/page.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} DIN_PAGE)
+file(READ ${DIN_CHART_JS} DIN_CHART)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/page.cc.in ${PROJECT_BINARY_DIR}/generated/page.cc @ONLY)
+
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
-list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/cuda/[^/]+$")
-add_library(din STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc)
-target_include_directories(din PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(din SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
-target_link_libraries(din
+list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|library|mpi|onnx|parquet)/[^/]+$")
+add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc
+  ${PROJECT_BINARY_DIR}/generated/page.cc)
+set_target_properties(din_engine PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(din_engine PRIVATE -fno-semantic-interposition)
+target_include_directories(din_engine PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(din_engine
   PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy nlohmann_json::nlohmann_json
-  PRIVATE spdlog::spdlog simdjson::simdjson LibArchive::LibArchive ${CMAKE_DL_LIBS})
+  PRIVATE spdlog::spdlog simdjson::simdjson LibArchive::LibArchive absl::time SQLite::SQLite3 ${CSV_LIBRARY}
+    ${CMAKE_DL_LIBS})
 
 # Kernels are built for AVX-512, AVX2, SSE4 and plain code, or for NEON. They keep vectors in arrays, which rules out
 # SVE; the other targets left out would only repeat these.
@@ -37,11 +51,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
 else()
   set(unused_targets "HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 endif()
-target_compile_definitions(din PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
+target_compile_definitions(din_engine PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 # Reading the libraries' headers is most of the time of a build, and of clang-tidy. So each folder is compiled as one
 # unit, and its files' private names must differ. Highway's files include themselves, and stay apart.
-set_target_properties(din PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(din_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS engine_sources)
   if(source MATCHES "/src/([a-z]+)/[^/]+$")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})

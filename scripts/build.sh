@@ -1,21 +1,33 @@
 #!/usr/bin/env bash
 # Installs what is missing and builds the programs into build/bin/.
 #
-#   scripts/build.sh [release|cpu|test|sanitize] [CMAKE_OPTION...]
+#   scripts/build.sh [release|cpu|test|sanitize|threads|packages] [CMAKE_OPTION...]
 #
 # The presets are in CMakePresets.json. The default, release, adds the CUDA back end wherever there is a toolkit.
+# `packages` only installs what is missing, which is all that `pip install .` needs first.
 source "$(dirname "$0")/common.sh"
 
+arrow_version=27.0.0
 preset=release
-if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,6s/^# \?//p' scripts/build.sh; exit; fi
+if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,7s/^# \?//p' scripts/build.sh; exit; fi
 if [[ $# -gt 0 && $1 != -* ]]; then preset=$1; shift; fi
 
-packages=(g++ cmake ninja-build pkg-config libarchive-dev libcli11-dev libfmt-dev libhwy-dev librandom123-dev
-  libsimdjson-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev)
-if [[ $preset == test || $preset == sanitize ]]; then
-  packages+=(libboost-context-dev libgmock-dev libgtest-dev python3 zstd)
+packages=(g++ cmake ninja-build pkg-config python3-pip libabsl-dev libarchive-dev libcli11-dev libcsv-dev libfmt-dev
+  libhwy-dev libjs-chart.js libonnx-dev libopenmpi-dev libprotobuf-dev librandom123-dev libsimdjson-dev libspdlog-dev
+  libsqlite3-dev libxxhash-dev nlohmann-json3-dev openmpi-bin)
+if [[ $preset == test || $preset == sanitize || $preset == threads ]]; then
+  packages+=(file iproute2 jq libboost-context-dev libgmock-dev libgtest-dev procps pybind11-dev python3-dev python3-venv zstd)
 fi
+if [[ $preset == packages ]]; then install_missing "${packages[@]}" python3-dev; exit; fi
 install_missing "${packages[@]}"
+
+# Debian has no Arrow. Its makers' wheel holds the C++ headers and libraries; the programs use none of its Python.
+if [[ ! -d build/arrow/pyarrow-$arrow_version.dist-info ]]; then
+  echo "Fetching Apache Arrow $arrow_version into build/arrow, for Parquet" >&2
+  rm -rf build/arrow
+  python3 -m pip install -q --disable-pip-version-check --no-deps --no-compile --only-binary :all: --target build/arrow \
+    "pyarrow==$arrow_version" || echo "Arrow could not be fetched, so this build will not read Parquet." >&2
+fi
 
 cmake --preset "$preset" "$@"
 cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"

@@ -53,18 +53,28 @@ check() {
 }
 
 run_checks() {
-  local device=$1 backend=$2 model tool seconds=90
+  local device=$1 backend=$2 model precision tool gpus count seconds=90
   if own_libraries bin/* lib/libdin_cuda.so tests/* | grep -vF " $here/"; then
     echo "FAILED: those libraries do not come from the archive"
     return 1
   fi
   [[ $device == cpu ]] && seconds=400 # the emulator is slow
-  check "operations, training steps and repeatability" $seconds tests/din_tests --gtest_brief=1 --gtest_filter="*/$backend*"
+  check "operations, training steps, repeatability, and NCCL on one GPU" $seconds tests/din_tests --gtest_brief=1 \
+    --gtest_filter="*/$backend*-Ranks.*"
   if [[ $device == cpu ]]; then
-    check "a short benchmark" 60 bin/din_bench --config amz_beauty.json --data samples --seconds 1
+    check "NCCL on several ranks" 60 tests/din_tests --gtest_brief=1 --gtest_filter='Ranks.Din*/Emulated'
+    check "a short benchmark" 60 bin/din_bench --config amz_beauty_textbook.json --data samples --seconds 1
     return $((failures > 0))
   fi
   nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader
+  gpus=$(nvidia-smi --list-gpus | wc -l)
+  if ((gpus > 1)); then
+    check "NCCL on up to four GPUs" 240 tests/din_tests --gtest_brief=1 --gtest_filter='Ranks.*/Gpu'
+    for count in 1 "$gpus"; do
+      check "Books-shaped rows on $count GPUs" 60 bin/din_train --config synthetic_books.json --gpus "$count" \
+        --output "run-$count" --force --set train.batch_size=$((8192 * count))
+    done
+  fi
   for model in dnn din dien; do
     check "$model against PyTorch in float64" 35 python3 benchmarks/check.py bin samples --model $model --device cuda
   done
@@ -73,12 +83,16 @@ run_checks() {
       --gtest_brief=1 --gtest_filter='EveryOperation.Recomputes*/Gpu*:Keys*/Gpu*:Rows*/Gpu*:CudaTraining*/Gpu_dien_augru36'
   done
   for model in din dien; do
-    check "$model beside PyTorch" 70 python3 benchmarks/race.py bin samples --model $model --device cuda --rounds 1 --epochs 4
+    check "$model beside PyTorch" 180 python3 benchmarks/race.py bin samples --model $model --device cuda --rounds 1 --epochs 4
   done
   check "din's GRU beside cuDNN's" 20 bin/din_gru_bench cuda
   for model in din dien; do
-    check "$model on Books-shaped rows at batch 8192" 20 bin/din_bench --config synthetic_books.json --device cuda \
-      --seconds 2 --set train.batch_size=8192 --set model.type=$model
+    for precision in fp32 tf32 bf16; do
+      check "$model on Books-shaped rows at batch 8192 in $precision" 20 bin/din_bench --config synthetic_books.json \
+        --device cuda --seconds 2 --set train.batch_size=8192 --set model.type=$model --set train.precision=$precision
+    done
+    check "$model's profile" 20 bin/din_bench --config synthetic_books.json --device cuda --seconds 2 --profile \
+      --set train.batch_size=8192 --set model.type=$model
   done
   echo "$failures checks failed"
   return $((failures > 0))

@@ -4,10 +4,10 @@
 source "$(dirname "$0")/common.sh"
 
 install_missing clang-format-14 clang-tidy-14 python3-venv shellcheck
-[[ -x build/lint/bin/mypy ]] || { python3 -m venv build/lint && build/lint/bin/pip install -q ruff==0.14.0 mypy==1.18.2; }
+[[ -x build/lint/bin/mypy ]] || { python3 -m venv build/lint && build/lint/bin/pip install -q ruff==0.14.0 mypy==1.18.2 numpy==2.2.6; }
 
-find benchmarks src tools tests -regex '.*\.\(h\|cc\|cu\|cuh\)' -exec clang-format-14 --dry-run --Werror {} +
-shellcheck -x -P scripts scripts/*.sh .ci/run
+find benchmarks examples include python src tools tests -regex '.*\.\(h\|c\|cc\|cu\|cuh\)' -exec clang-format-14 --dry-run --Werror {} +
+shellcheck -x -P scripts scripts/*.sh examples/*.sh .ci/run
 build/lint/bin/ruff check --quiet .
 build/lint/bin/ruff format --quiet --check .
 build/lint/bin/mypy

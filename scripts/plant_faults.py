@@ -25,6 +25,9 @@ EDITS = [
     ("layers/cuda/gru_in_steps.h", "span + args.longest - 1", "args.longest - 1"),
     ("tables/cuda/rows.cu", "other = chunk + lane;", "other = chunk + lane + 1;"),
     ("core/cuda/column_sums.h", "kRows + warp;", "kRows + warp + 1;"),
+    ("tables/cuda/rows.cu", "args.earlier[row] == RefreshRows::kFresh", "true"),
+    ("device/cuda/drain.h", "cudaStreamWaitEvent(transfers_.get(), set_aside_.get(), 0)", "cudaSuccess"),
+    ("device/cuda/drain.h", "cudaEventSynchronize(slot.arrived.get())", "cudaSuccess"),
     ("device/cuda/feed.h", "cudaStreamWaitEvent(compute_, slot.arrived.get(), 0)", "cudaSuccess"),
     ("device/cuda/feed.h", "cudaEventSynchronize(slots_[turn_].taken.get())", "cudaSuccess"),
 ]

@@ -3,8 +3,8 @@
 #
 #   scripts/test.sh [--full | --sanitize] [CMAKE_OPTION...]
 #
-# --full adds every combination of model and optimizer, and checks that the tests notice faults planted in the CUDA
-# kernels. --sanitize runs the tests under AddressSanitizer and UBSan instead.
+# --full adds every combination of model and optimizer, faults planted in the CUDA kernels, and the packages.
+# --sanitize runs the tests under AddressSanitizer and UBSan instead, and the library's under ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
 mode=${1:-}
@@ -13,9 +13,21 @@ case $mode in
   --full | --sanitize) shift ;;
 esac
 
+# Against the package as a wheel lays it out.
+test_python() {
+  [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+  build/venv/bin/pip install -q --disable-pip-version-check --no-compile -r tests/python/requirements.txt
+  rm -rf build/python
+  cmake --install build --component python --prefix build/python >/dev/null
+  PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python
+}
+
 if [[ $mode == --sanitize ]]; then
   scripts/build.sh sanitize "$@"
   ctest --preset sanitize --parallel "$(nproc)"
+  scripts/build.sh threads "$@"
+  # ThreadSanitizer needs the addresses that some kernels hand out at random.
+  setarch "$(uname -m)" --addr-no-randomize build/threads/tests/din_library_tests --gtest_brief=1
   exit
 fi
 
@@ -23,7 +35,9 @@ scripts/build.sh test "$@"
 rm -rf build/demo
 train_and_score build/demo
 ctest --preset test --parallel "$(nproc)"
+test_python
 if [[ $mode == --full ]]; then
   DIN_FULL_TESTS=1 build/tests/din_tests --gtest_brief=1 --gtest_filter='CudaTraining*'
   python3 scripts/plant_faults.py
+  scripts/package_check.sh
 fi

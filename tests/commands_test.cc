@@ -21,7 +21,8 @@ class Commands : public testing::Test {
 };
 
 TEST_F(Commands, AllAnswerHelpAndVersionAndRefuseBadUsage) {
-  for (const std::string program : {"din_train", "din_score", "din_bench", "din_synth"}) {
+  for (const std::string program :
+       {"din_train", "din_score", "din_bench", "din_prepare", "din_compare", "din_export", "din_synth"}) {
     EXPECT_THAT(run(program + " --help").out, says({program, "--version"}));
     EXPECT_THAT(run(program + " --version").out, testing::StartsWith(program + " 0."));
     EXPECT_EQ(run(program).status, 2);
@@ -91,7 +92,7 @@ TEST_F(Commands, ModelIsReplacedOnlyByForceAndOnlyByAGoodOne) {
   EXPECT_TRUE(weights() == good);
   EXPECT_EQ(train("--force --set train.seed=2").status, 0);
   EXPECT_FALSE(weights() == good);
-  EXPECT_EQ(run("ls -A run").out, "metrics.json\nmodel\n");
+  EXPECT_EQ(run("ls -A run").out, "checkpoints\nmetrics.json\nmodel\nprogress.jsonl\nreport.html\nstate\n");
 }
 
 TEST_F(Commands, ForceNeverDeletesAFolderThatIsNoModel) {

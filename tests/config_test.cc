@@ -62,7 +62,10 @@ TEST_F(Configs, UnknownKeysAndChoicesSuggestTheNearest) {
   EXPECT_THAT(refusal_of("histories.0.maxLength=1"), says({"Did you mean \"histories[0].max_length\"?"}));
   EXPECT_THAT(refusal_of("histories[0].fields[1].table=categroy"),
               says({"\"histories[0].fields[1].table\"", "\"category\"?"}));
-  EXPECT_THAT(refusal_of("features.0.column=item_history"), says({"\"features[0].column\"", "item_history"}));
+  EXPECT_THAT(refusal([&] {
+                load_config({"amz_book.json", "", {"histories.0.fields.0.target=item_history"}});
+              }),
+              says({"\"histories[0].fields[0].target\"", "item_history"}));
   EXPECT_THAT(refusal_of("model.type=transformer"), says({"\"model.type\"", "dnn, din"}));
 }
 

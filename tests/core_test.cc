@@ -91,21 +91,20 @@ TEST(Random, NormalPairsHaveUnitVarianceAndNoCorrelation) {
 }
 
 TEST(Schedule, WarmsUpAndThenFollowsTheCosineToItsFloor) {
-  const Schedule schedule({.lr = 2, .table_lr = 4, .schedule = {ScheduleType::kCosine, 4, 0.5, 1, 0.2}}, 104);
+  const Schedule schedule({.schedule = {ScheduleType::kCosine, 4, 0.5, 1, 0.2}}, 104);
 
-  EXPECT_FLOAT_EQ(schedule.at(1, 1).dense.lr, 0.5F);
-  EXPECT_FLOAT_EQ(schedule.at(4, 1).dense.lr, 2);
-  EXPECT_FLOAT_EQ(schedule.at(55, 1).dense.lr, 1.2F);
-  EXPECT_FLOAT_EQ(schedule.at(55, 1).tables.lr, 2.4F);
-  EXPECT_NEAR(schedule.at(104, 1).dense.lr, 0.4, 1e-3);
+  EXPECT_FLOAT_EQ(schedule.at(1, 1).share, 0.25F);
+  EXPECT_FLOAT_EQ(schedule.at(4, 1).share, 1);
+  EXPECT_FLOAT_EQ(schedule.at(55, 1).share, 0.6F);
+  EXPECT_NEAR(schedule.at(104, 1).share, 0.2, 5e-4);
 }
 
 TEST(Schedule, HalvesAfterEachEpochDownToItsFloor) {
   const Schedule schedule({.lr = 1, .schedule = {.type = ScheduleType::kEpoch, .floor = 0.2}}, 100);
 
-  EXPECT_EQ(schedule.at(9, 1).dense.lr, 1);
-  EXPECT_EQ(schedule.at(9, 3).dense.lr, 0.25F);
-  EXPECT_EQ(schedule.at(9, 4).dense.lr, 0.2F);
+  EXPECT_EQ(schedule.at(9, 1).share, 1);
+  EXPECT_EQ(schedule.at(9, 3).share, 0.25F);
+  EXPECT_EQ(schedule.at(9, 4).share, 0.2F);
 }
 
 TEST(Messages, QuoteEscapesAndShortens) {

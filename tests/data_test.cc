@@ -34,10 +34,10 @@ class Data : public testing::Test {
   }
 
   static std::string everything_in(const Splits& splits) {
-    const Dataset& rows = splits.train;
+    const Dataset& rows = splits.train();
     std::string text = fmt::format("{};{};{};{};", fmt::join(rows.labels, ","), fmt::join(rows.singles, ","),
                                    fmt::join(rows.lists[0].offsets, ","), fmt::join(rows.lists[0].ids, ","));
-    for (const Vocabulary& vocabulary : splits.vocabularies) text += vocabulary.to_text() + ";";
+    for (const Vocabulary& vocabulary : splits.dictionaries) text += vocabulary.to_text() + ";";
     return text;
   }
 
@@ -59,28 +59,28 @@ class Data : public testing::Test {
 TEST_F(Data, IdsAreNumberedInOrderOfFirstAppearanceAndShareTheirTable) {
   const Splits splits = load(clean_);
 
-  EXPECT_EQ(splits.vocabularies[1].to_text(), "caf\xC3\xA9\ntea\n\"milk\n");
-  EXPECT_THAT(splits.train.labels, ElementsAre(1, 0));
-  EXPECT_THAT(splits.train.singles, ElementsAre(1, 1, 1, 2, 2, 1));
-  EXPECT_THAT(splits.train.lists[0].offsets, ElementsAre(0, 2, 2));
-  EXPECT_THAT(splits.train.lists[0].ids, ElementsAre(2, 1, 3, 2));
+  EXPECT_EQ(splits.dictionaries[1].to_text(), "caf\xC3\xA9\ntea\n\"milk\n");
+  EXPECT_THAT(splits.train().labels, ElementsAre(1, 0));
+  EXPECT_THAT(splits.train().singles, ElementsAre(1, 1, 1, 2, 2, 1));
+  EXPECT_THAT(splits.train().lists[0].offsets, ElementsAre(0, 2, 2));
+  EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(2, 1, 3, 2));
 }
 
 TEST_F(Data, OnlyTheNewestEventsAreKeptOrJoinTheVocabulary) {
-  EXPECT_EQ(load(dien_rows("1 u t c a|b|c|d|e 1|2|3|4|5\n0 u t c  \n")).vocabularies[1].to_text(), "t\nc\nd\ne\n");
+  EXPECT_EQ(load(dien_rows("1 u t c a|b|c|d|e 1|2|3|4|5\n0 u t c  \n")).dictionaries[1].to_text(), "t\nc\nd\ne\n");
 }
 
 TEST_F(Data, EmptyIdIsUnknownEvenAsAHistorysOnlyEvent) {
   const Splits splits = load(dien_rows("1  i c i \n0 u i  |i c|\n"));
 
-  EXPECT_THAT(splits.train.singles, ElementsAre(0, 1, 1, 1, 1, 0));
-  EXPECT_THAT(splits.train.lists[0].ids, ElementsAre(1, 0, 0, 1, 1, 0));
+  EXPECT_THAT(splits.train().singles, ElementsAre(0, 1, 1, 1, 1, 0));
+  EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(1, 0, 0, 1, 1, 0));
 }
 
 TEST_F(Data, AnIdIsItsTextButForADataFramesPointZero) {
   const Splits splits = load(dien_rows("1 u 7 c 7.0|007|007.0 c|c|c\n0.0 u -1.0 c 0.0|7.00|1e3 c|c|c\n"));
 
-  EXPECT_EQ(splits.vocabularies[1].to_text(), "7\n007\n007.0\n-1\n0\n7.00\n1e3\n");
+  EXPECT_EQ(splits.dictionaries[1].to_text(), "7\n007\n007.0\n-1\n0\n7.00\n1e3\n");
 }
 
 TEST_F(Data, FilesAsPeopleSaveThemGiveTheCleanResult) {
@@ -115,13 +115,13 @@ TEST_F(Data, OtherEncodingsAreReadOnlyWhenNamed) {
   const std::string want = everything_in(load(many_rows(20'000) + clean_));
   for (const std::string encoding : {"latin1", "utf-16", "utf-16le"}) {
     ASSERT_EQ(run_command(folder_, "iconv -f utf-8 -t " + encoding + " train.tsv > other.tsv").status, 0);
-    spec_.encoding = "utf-8";
+    spec_.read.encoding = "utf-8";
     EXPECT_THAT(refusal([&] { load_file("other.tsv"); }),
                 says({encoding == "latin1" ? "other.tsv:20001:" : "other.tsv:1:", "not UTF-8", "data.encoding"}));
-    spec_.encoding = encoding;
+    spec_.read.encoding = encoding;
     EXPECT_TRUE(everything_in(load_file("other.tsv")) == want) << encoding;
   }
-  spec_.encoding = "klingon";
+  spec_.read.encoding = "klingon";
   EXPECT_THAT(refusal([&] { load_file("other.tsv"); }), says({"unknown encoding", "klingon"}));
 }
 
@@ -147,7 +147,7 @@ TEST_F(Data, FilesThatCannotTrainAreRefused) {
               says({"train.tsv:1:", "longer than"}));
   EXPECT_THAT(refusal([&] { load_file("absent.tsv"); }), says({"absent.tsv", "no such file", "--data"}));
   folder_.write("rows.csv", clean_);
-  EXPECT_THAT(refusal([&] { load_file("rows.csv"); }), says({"rows.csv", "only the dien layout"}));
+  EXPECT_THAT(refusal([&] { load_file("rows.csv"); }), says({"rows.csv:1:", "the column \"label\" is missing"}));
 }
 
 TEST_F(Data, ThreadsChangeNeitherTheRowsNorTheFirstError) {
@@ -164,34 +164,53 @@ TEST_F(Data, HeldOutUsersAreWholeAndStayOutOfTheVocabularies) {
 
   const Splits splits = load(many_rows(8000));
 
-  EXPECT_EQ(splits.train.rows() + splits.valid->rows(), 8000);
-  EXPECT_NEAR(splits.valid->rows(), 2000, 200);
-  EXPECT_EQ(splits.train.rows(), 4 * splits.vocabularies[0].size());
-  EXPECT_EQ(4 * std::set(splits.valid->groups.begin(), splits.valid->groups.end()).size(), splits.valid->rows());
-  for (Index row = 0; row < splits.valid->rows(); ++row) ASSERT_EQ(splits.valid->singles[3 * row], 0);
+  EXPECT_EQ(splits.train().rows() + splits.rows(kValid)->rows(), 8000);
+  EXPECT_NEAR(splits.rows(kValid)->rows(), 2000, 200);
+  EXPECT_EQ(splits.train().rows(), 4 * splits.training_ids[0]);
+  EXPECT_EQ(4 * std::set(splits.rows(kValid)->groups.begin(), splits.rows(kValid)->groups.end()).size(),
+            splits.rows(kValid)->rows());
+  for (Index row = 0; row < splits.rows(kValid)->rows(); ++row)
+    ASSERT_GT(splits.rows(kValid)->singles[3 * row], splits.training_ids[0]);
 }
 
 TEST_F(Data, SyntheticRowsHaveTheSizeAndTheSignalThatWereAskedFor) {
   const SyntheticSpec synthetic{
       .train_rows = 5000, .users = 30, .items = 50, .categories = 20, .mean_length = 2.5, .noise = 0};
-  spec_ = {.format = "synthetic", .synthetic = synthetic};
+  spec_ = {.read = {"synthetic"}, .synthetic = synthetic};
   schema_.histories[0].max_length = 100;
 
   const Splits splits = load_file("");
 
-  const Dataset::List& list = splits.train.lists[0];
-  EXPECT_EQ(splits.vocabularies[0].size(), 30);
-  EXPECT_EQ(splits.vocabularies[1].size(), 50);
+  const Dataset::List& list = splits.train().lists[0];
+  EXPECT_EQ(splits.dictionaries[0].size(), 30);
+  EXPECT_EQ(splits.dictionaries[1].size(), 50);
   EXPECT_NEAR(static_cast<double>(list.offsets.back()) / 5000, 2.5, 0.1);
   for (Index row = 0; row < 5000; ++row) {
     std::set<float> likings;
     for (Index event = list.offsets[row]; event < list.offsets[row + 1]; ++event) {
-      if (list.ids[2 * event + 1] != splits.train.singles[3 * row + 2]) continue;
+      if (list.ids[2 * event + 1] != splits.train().singles[3 * row + 2]) continue;
       likings.insert(static_cast<float>(
-          std::stoi(std::string(splits.vocabularies[1].id(list.ids[2 * event]).substr(1))) / 20 % 2));
+          std::stoi(std::string(splits.dictionaries[1].id(list.ids[2 * event]).substr(1))) / 20 % 2));
     }
-    ASSERT_THAT(likings, ElementsAre(splits.train.labels[row]));
+    ASSERT_THAT(likings, ElementsAre(splits.train().labels[row]));
   }
+}
+
+TEST(Vocabulary, IdsThatDifferInOneByteOrOnlyInLengthStayApart) {
+  std::set<std::string> ids;
+  for (std::size_t size = 1; size < 20; ++size) {
+    for (std::size_t at = 0; at < 2 * size; ++at) {
+      std::string id(size, '\0');
+      ids.insert(id);
+      ids.insert(id.replace(at / 2, 1, at % 2 == 0 ? "a" : "\xFF"));
+    }
+  }
+  Vocabulary vocabulary;
+  for (const std::string& id : ids) vocabulary.add(id);
+
+  EXPECT_EQ(vocabulary.size(), ids.size());
+  for (const std::string& id : ids) EXPECT_EQ(vocabulary.id(vocabulary.find(id)), id);
+  EXPECT_EQ(vocabulary.find(""), 0);
 }
 
 TEST(Vocabulary, SavedFormEscapesBackslashAndNewline) {

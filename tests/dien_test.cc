@@ -41,10 +41,12 @@ class Negatives : public Dien {
     const Job job(config, cpu_);
     const HistorySpec& history = config.schema.histories[0];
     std::map<std::string, double> drawn;
-    Random random = job.samplers[0]->stream(1, 0);
+    Random random = job.draws.negatives[0]->stream(1, 0);
     for (int draw = 0; draw < kDraws; ++draw) {
-      const std::uint32_t* ids = job.samplers[0]->draw(random, &job.splits.train.lists[0].ids[2 * event]);
-      const auto text = [&](int field) { return job.splits.vocabularies[history.events[field].table].id(ids[field]); };
+      const std::uint32_t* ids = job.draws.negatives[0]->draw(random, &job.splits.train().lists[0].ids[2 * event]);
+      const auto text = [&](int field) {
+        return job.tables.indexes[history.events[field].table].vocabulary.id(ids[field]);
+      };
       drawn[fmt::format("{}/{}", text(0), text(1))] += 1.0 / kDraws;
     }
     return drawn;
@@ -100,8 +102,8 @@ TEST_F(Dien, OnlyTrainingRowsNeedTheNegativeColumns) {
   const std::string six_columns = folder_.write("six.tsv", dien_rows("1 u1 i1 c1 i2|i3 c2|c3\n0 u2 i3 c3  \n"));
 
   run_training(project_.config(tiny_dien(true) + Settings{"data.valid=six.tsv", "data.test=six.tsv"}),
-               {folder_ / "run"}, cpu_);
-  score_file({folder_ / "run", six_columns, folder_ / "scores.csv"}, cpu_);
+               {{folder_ / "run"}}, cpu_);
+  score_file({folder_ / "run", six_columns, {folder_ / "scores.csv"}}, cpu_);
 
   EXPECT_EQ(run_command(folder_, "wc -l < scores.csv").out, "3\n");
   EXPECT_THAT(refusal([&] { project_.train(cpu_, tiny_dien(true) + Settings{"data.train=six.tsv"}); }),
@@ -134,9 +136,9 @@ TEST_F(Dien, ActivationsGrowLinearlyAndRecomputingAtLeastHalvesThem) {
     const Config config =
         project_.config({R"(model={"type": ")" + type + R"("})", "tables.item.dim=18", "tables.category.dim=18"});
     const Job job(config, cpu_);
-    const Weights weights(job.network, *cpu_.backend);
+    Weights weights(job.network, cpu_.backends(), job.on_host, config.optimizer);
     const auto bytes = [&](Index length, bool recomputes) {
-      Stepper stepper(weights, config.optimizer, recomputes, *cpu_.pool);
+      Stepper stepper(weights, config.optimizer, {.recompute = recomputes}, *cpu_.pool);
       stepper.reserve({128, {128 * length}});
       return static_cast<double>(stepper.arena_bytes());
     };
@@ -152,10 +154,10 @@ class Explaining : public OnBackend {
   std::vector<std::string> explain(const Settings& settings, const std::string& rows, Index top) {
     const Scratch& folder = project_.folder();
     Device cpu = cpu_device();
-    run_training(project_.config(settings), {folder / "run", true}, cpu);
+    run_training(project_.config(settings), {{folder / "run", true}}, cpu);
     score_file({.model = folder / "run",
                 .input = folder.write("rows.tsv", dien_rows(rows)),
-                .output = folder / "out.csv",
+                .results = {folder / "out.csv"},
                 .batch_size = 2,
                 .explain = true,
                 .explain_top = top},
@@ -191,8 +193,9 @@ TEST_P(Explaining, ListsTheEventsByWeightWithTheirIdsAndPositions) {
     EXPECT_NEAR(std::stod(cells[3]) + std::stod(cells[6]) + std::stod(cells[9]), 1, 1e-6);
 
     const Scratch& folder = project_.folder();
-    score_file({.model = folder / "run", .input = folder / "rows.tsv", .output = folder / "plain.csv", .batch_size = 2},
-               device_);
+    score_file(
+        {.model = folder / "run", .input = folder / "rows.tsv", .results = {folder / "plain.csv"}, .batch_size = 2},
+        device_);
     EXPECT_EQ(split(read_file(folder / "plain.csv"), '\n').at(3), cells[0]);
   }
 }

@@ -7,17 +7,11 @@
 #include "support/operation.h"
 #include "support/training.h"
 #include "train/job.h"
+#include "train/start_values.h"
 #include "train/stepper.h"
 
 namespace din::test {
 namespace {
-
-std::vector<float> score(const Job& job, const std::vector<HostTensor>& tensors, const Dataset& rows,
-                         Index batch_size) {
-  Weights weights(job.network, *job.device.backend);
-  weights.restore(tensors);
-  return Scorer(weights, *job.device.pool, batch_size).logits(rows);
-}
 
 double distance(const std::vector<float>& a, const std::vector<float>& b) {
   double squares = 0;
@@ -27,29 +21,7 @@ double distance(const std::vector<float>& a, const std::vector<float>& b) {
 
 using EveryModel = CaseOnBackend<ModelCase>;
 
-TEST_P(EveryModel, OneSgdStepFollowsTheTwinsFiniteDifferences) {
-  const TinyProject project(24);
-  const Settings settings = given().settings + Settings{"optimizer.type=sgd", "optimizer.lr=64"};
-  const Config config = project.config(settings);
-  const Job job(config, device_);
-  const plain::Tensors start = plain::tensors_of(project.train(device_, settings + Settings{"train.steps=0"}).weights);
-
-  const TinyProject::Trained trained = project.train(device_, settings);
-
-  const auto loss = [&](const plain::Tensors& tensors) {
-    return plain::run_model(config, tensors, job.splits.train, true).loss;
-  };
-  EXPECT_NEAR(
-      trained.report.epochs.at(0).loss + config.model.auxiliary_weight * trained.report.epochs.at(0).auxiliary_loss,
-      loss(start), 1e-6);
-  for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
-    if (name.ends_with(".mean") || name.ends_with(".variance")) continue;
-    for (std::size_t at = 0; at < gradient.values.size(); ++at) {
-      gradient.values[at] = (start.at(name).values[at] - gradient.values[at]) / config.optimizer.lr;
-    }
-    expect_gradient(name, gradient, start, loss, 1e-7);
-  }
-}
+TEST_P(EveryModel, OneSgdStepFollowsTheTwinsFiniteDifferences) { expect_twins_gradients(device_, given().settings); }
 
 TEST_P(EveryModel, ScoresMatchTheTwinWhateverTheBatchAndTheNeighbours) {
   const TinyProject project(40);
@@ -58,12 +30,11 @@ TEST_P(EveryModel, ScoresMatchTheTwinWhateverTheBatchAndTheNeighbours) {
   const Config config = project.config(settings);
   const Job job(config, device_);
 
-  const std::vector<float> together = score(job, tensors, job.splits.train, 1000);
+  const std::vector<float> together = score_saved(job, project.folder() / "run");
 
-  expect_close({40, 1, {together.begin(), together.end()}},
-               plain::run_model(config, plain::tensors_of(tensors), job.splits.train, false).logits, 1e-5);
+  expect_twins_logits(job, tensors, together);
   for (const Index batch_size : {1, 7}) {
-    const std::vector<float> apart = score(job, tensors, job.splits.train, batch_size);
+    const std::vector<float> apart = score_saved(job, project.folder() / "run", batch_size);
     if (backend().name() == "cpu") {
       EXPECT_EQ(apart, together);
     }
@@ -144,7 +115,8 @@ TEST_P(Repeating, TwoRunsAreByteIdenticalWhenOneIdFillsHalfOfEachBatch) {
       R"(data={"format": "synthetic", "synthetic": {"skew": 2.2, "valid_rows": 0, "test_rows": 0}})",
       "data.synthetic.train_rows=" + std::to_string(3 * batch), "train.batch_size=" + std::to_string(batch)};
   const Config config = project.config(settings);
-  const std::vector<std::uint32_t> ids = Job(config, device_).splits.train.lists[0].ids;
+  const Job job(config, device_);
+  const std::span<const std::uint32_t> ids = job.splits.train().lists[0].ids;
   std::map<std::uint32_t, std::size_t> categories;
   for (std::size_t at = 1; at < ids.size(); at += 2) ++categories[ids[at]];
   ASSERT_TRUE(std::any_of(categories.begin(), categories.end(), [&](auto id) { return 4 * id.second > ids.size(); }));
@@ -175,19 +147,50 @@ TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) 
   const TinyProject project(24);
   const Config config = project.config();
   const Job job(config, device_);
-  Weights weights(job.network, backend());
-  weights.initialise(1, *device_.pool);
-  Stepper stepper(weights, config.optimizer, false, *device_.pool);
-  const auto step = [&](Index number) { stepper.step(job.batch(job.epoch_order(1), 0), number, {}); };
-  step(1);
+  Weights weights(job.network, device_.backends(), job.on_host, config.optimizer);
+  set_start_values(job, weights);
+  Stepper stepper(weights, config.optimizer, config.train, *device_.pool);
+  const auto step = [&] { stepper.step(job.batch(job.epoch_order(1), 0), {}); };
+  step();
   const emulator::Controls before = emulator_controls();
 
-  for (Index number = 2; number <= 11; ++number) step(number);
+  for (Index number = 2; number <= 11; ++number) step();
 
   EXPECT_EQ(emulator_controls().graph_launches, before.graph_launches + 10);
   EXPECT_EQ(emulator_controls().allocations, before.allocations);
   EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
   EXPECT_EQ(stepper.losses().click.rows, 11 * 24);
+}
+
+// It prints the figures of docs/performance.md.
+TEST_F(EmulatedSteps, NothingButTheBatchCrossesTheBus) {
+  open("Emulated");
+  if (IsSkipped()) return;
+  for (const std::string model : {"din", "dien"}) {
+    const Job job(load_config({"synthetic_books.json",
+                               "",
+                               {"model.type=" + model, "train.batch_size=32", "tables.user.dim=18",
+                                R"(data.synthetic={"train_rows": 32, "mean_length": 14})"}}),
+                  device_);
+    Weights weights(job.network, device_.backends(), job.on_host, job.config.optimizer);
+    set_start_values(job, weights);
+    Stepper stepper(weights, job.config.optimizer, job.config.train, *device_.pool);
+    const auto counts_after_a_step = [&] {
+      stepper.step(job.batch(job.epoch_order(1), 0), {});
+      EXPECT_GT(stepper.losses().click.rows, 0);  // it waits for the step
+      return emulator_controls();
+    };
+    const emulator::Controls before = counts_after_a_step();
+
+    const emulator::Controls after = counts_after_a_step();
+
+    const Index events = job.splits.train().lists[0].offsets.back();
+    const Index bytes = after.bytes_copied - before.bytes_copied;
+    fmt::print("{}: {} kernels, {} bytes, {} events\n", model, after.kernels - before.kernels, bytes, events);
+    EXPECT_EQ(after.graph_launches, before.graph_launches + 1);
+    EXPECT_GT(after.kernels, before.kernels);
+    EXPECT_LT(bytes, 2048 + (model == "din" ? 12 : 24) * events) << "4 for each id, and the slack";
+  }
 }
 
 }  // namespace

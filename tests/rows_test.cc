@@ -2,8 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
+#include "core/pass.h"
 #include "core/schedule.h"
+#include "layers/dropout.h"
 #include "support/backends.h"
 #include "support/operation.h"
 #include "tables/rows.h"
@@ -101,9 +104,10 @@ TEST_P(Rows, GatherCopiesEachKeysRowAndSkipsTheSlack) {
   const Guarded weights(backend(), floats(table));
   const Guarded<std::uint32_t> keys(backend(), {4, 0, 4, 2, 5});
   const Guarded<float> embedded(backend(), Index{5} * 19);
+  const Guarded step(backend(), std::vector<Index>{1});
 
   run_script(backend(), [&](Recorder& recorder) {
-    recorder.launch(GatherRows{{weights.data(), 5, 19}, keys.data(), {embedded.data(), 5, 19}});
+    recorder.launch(GatherRows{{weights.data(), 5, 0, 19}, step.data(), keys.data(), {embedded.data(), 5, 19}});
   });
 
   EXPECT_EQ(matrix(embedded.read(), 4, 19).values, plain::pick_rows(table, {4, 0, 4, 2}).values);
@@ -116,11 +120,11 @@ struct PlainWeight {
   double first = 0;
   double second = 0;
 
-  void step(const OptimizerSpec& spec, double gradient, Index number) {
+  void step(const OptimizerSpec& spec, double gradient, double row_mean_square, Index number) {
     value *= 1 - spec.lr * spec.weight_decay;
     if (spec.type == OptimizerType::kSgd) value -= spec.lr * gradient;
-    if (spec.type == OptimizerType::kAdagrad) {
-      second += gradient * gradient;
+    if (spec.type == OptimizerType::kAdagrad || spec.type == OptimizerType::kRowwiseAdagrad) {
+      second += spec.type == OptimizerType::kAdagrad ? gradient * gradient : row_mean_square;
       value -= spec.lr * gradient / (std::sqrt(second) + spec.epsilon);
     }
     if (spec.type == OptimizerType::kAdam) {
@@ -132,53 +136,148 @@ struct PlainWeight {
   }
 };
 
-void expect_textbook_steps(Backend& backend, const OptimizerSpec& spec, bool sparse) {
-  constexpr Index kRows = 4;
-  constexpr Index kWidth = 11;
-  const Mat start = random_matrix(kRows, kWidth, Random(1, "start"));
+constexpr Index kTextbookRows = 4;
+constexpr Index kTextbookWidth = 35;
+
+/// Three steps of `launch(recorder, gradient, keys, rates, step)` from `start`, in which row 1 is never named and row 3
+/// first at the third, where Adam must correct by the global step. Returns the weights that the textbook gives.
+template <class LaunchStep>
+Mat take_textbook_steps(Backend& backend, const OptimizerSpec& spec, const Mat& start, const TableRows* table,
+                        const LaunchStep& launch) {
   std::vector<PlainWeight> want;
   for (const double value : start.values) want.push_back({value});
-  const Index state_width = spec.rule().slots() * kWidth;
-  const Guarded weights(backend, floats(start));
-  const Guarded state(backend, std::vector<float>(kRows * state_width));
-  const Guarded scale(backend, std::vector{0.5F});
-  // Row 1 is never named, and row 3 first at the third step, where Adam must correct by the global step.
   const std::vector<std::vector<std::uint32_t>> named{{0, 2}, {2}, {0, 3}};
-
   for (Index number = 1; number <= 3; ++number) {
-    const std::vector<std::uint32_t> rows = sparse ? named[number - 1] : std::vector<std::uint32_t>{0, 1, 2, 3};
-    const Mat gradient = random_matrix(kRows, kWidth, Random(1, "gradient").stream(number));
+    const std::vector<std::uint32_t> rows =
+        table != nullptr ? named[number - 1] : std::vector<std::uint32_t>{0, 1, 2, 3};
+    Mat gradient = random_matrix(kTextbookRows, kTextbookWidth, Random(1, "gradient").stream(number));
     const Guarded on_gradient(backend, floats(gradient));
     const Guarded on_rows(backend, rows);
     const Guarded count(backend, std::vector{static_cast<std::int32_t>(rows.size())});
-    const Guarded rates(backend, std::vector{Schedule(spec, 3).at(number, 1).dense});
+    const Guarded rates(backend, std::vector{Schedule(spec, 3).at(number, 1)});
+    const Guarded step(backend, std::vector{number});
     run_script(backend, [&](Recorder& recorder) {
-      recorder.launch(Update{spec.rule(),
-                             rates.data(),
-                             scale.data(),
-                             {on_gradient.data(), kRows, kWidth, count.data()},
-                             sparse ? on_rows.data() : nullptr,
-                             {weights.data(), kRows, kWidth},
-                             {state.data(), kRows, state_width}});
+      launch(recorder, Input{on_gradient.data(), kTextbookRows, kTextbookWidth, count.data()}, on_rows.data(),
+             rates.data(), step.data());
     });
-    for (Index at = 0; at < std::ssize(rows) * kWidth; ++at) {
-      want[rows[at / kWidth] * kWidth + at % kWidth].step(spec, 0.5 * gradient.values[at], number);
-    }
-  }
 
-  const std::vector<float> got = weights.read();
-  for (std::size_t at = 0; at < want.size(); ++at) ASSERT_NEAR(got[at], want[at].value, 1e-6) << at;
-  state.read();
+    const auto weight_of = [&](Index at) -> auto& {
+      return want[rows[at / kTextbookWidth] * kTextbookWidth + at % kTextbookWidth];
+    };
+    std::vector<double> mean_squares(rows.size());
+    for (Index at = 0; at < std::ssize(rows) * kTextbookWidth; ++at) {
+      gradient.values[at] =
+          0.5 * gradient.values[at] + (table != nullptr && table->penalised ? 0.25 * weight_of(at).value : 0);
+      mean_squares[at / kTextbookWidth] += std::pow(gradient.values[at], 2) / kTextbookWidth;
+    }
+    for (PlainWeight& weight : want) weight.value *= table != nullptr ? table->kept_a_step : 1;
+    for (Index at = 0; at < std::ssize(rows) * kTextbookWidth; ++at)
+      weight_of(at).step(spec, gradient.values[at], mean_squares[at / kTextbookWidth], number);
+  }
+  Mat result = start;
+  for (std::size_t at = 0; at < want.size(); ++at) result.values[at] = want[at].value;
+  return result;
 }
 
-TEST_P(Rows, EveryOptimizerFollowsTheTextbookAndMovesOnlyTheNamedRows) {
+OptimizerSpec textbook_spec(OptimizerType type) {
+  return {.type = type, .lr = 0.1, .beta1 = 0.8, .epsilon = 0.01, .weight_decay = 0.2};
+}
+
+TEST_P(Rows, EveryOptimizerFollowsTheTextbookOnDenseParameters) {
   for (const OptimizerType type : {OptimizerType::kAdam, OptimizerType::kAdagrad, OptimizerType::kSgd}) {
-    for (const bool sparse : {false, true}) {
-      SCOPED_TRACE(testing::Message() << "optimizer " << static_cast<int>(type) << ", sparse " << sparse);
-      expect_textbook_steps(backend(), {.type = type, .lr = 0.1, .beta1 = 0.8, .epsilon = 0.01, .weight_decay = 0.2},
-                            sparse);
+    const OptimizerSpec spec = textbook_spec(type);
+    const Mat start = random_matrix(kTextbookRows, kTextbookWidth, Random(1, "start"));
+    const Guarded weights(backend(), floats(start));
+    const Guarded state(backend(), std::vector<float>(spec.rule().state_floats(std::ssize(start.values))));
+    const Guarded scale(backend(), std::vector{0.5F});
+
+    const Mat want = take_textbook_steps(backend(), spec, start, nullptr,
+                                         [&](Recorder& recorder, Input gradient, auto*, auto* rates, auto*) {
+                                           recorder.launch(Update{spec.rule(),
+                                                                  rates,
+                                                                  scale.data(),
+                                                                  gradient,
+                                                                  {weights.data(), kTextbookRows, kTextbookWidth},
+                                                                  state.data()});
+                                         });
+
+    EXPECT_THAT(weights.read(), testing::Pointwise(testing::FloatNear(1e-6F), floats(want)));
+    state.read();
+  }
+}
+
+TEST_P(Rows, EveryOptimizerMovesOnlyTheNamedRowsAndLazyDecayEqualsEagerDecay) {
+  for (const OptimizerType type :
+       {OptimizerType::kAdam, OptimizerType::kAdagrad, OptimizerType::kSgd, OptimizerType::kRowwiseAdagrad}) {
+    for (const int options : {0, 1, 2, 3}) {
+      SCOPED_TRACE(testing::Message() << "optimizer " << static_cast<int>(type) << ", options " << options);
+      const OptimizerSpec spec = textbook_spec(type);
+      const Mat start = random_matrix(kTextbookRows, kTextbookWidth, Random(1, "start"));
+      TableRows table{nullptr,
+                      kTextbookRows,
+                      0,
+                      kTextbookWidth,
+                      options % 2 == 1 ? 0.9 : 1,
+                      options >= 2,
+                      spec.rule().state_floats(kTextbookWidth)};
+      std::vector<float> values(table.rows * table.stride());
+      for (Index row = 0; row < table.rows; ++row) {
+        std::copy_n(&start.values[row * table.width], table.width, &values[row * table.stride()]);
+        if (table.penalised) values[row * table.stride() + table.penalty_column()] = 0.25F;
+      }
+      const Guarded rows(backend(), values);
+      const Guarded scale(backend(), std::vector{0.5F});
+      table.data = rows.data();
+
+      const Mat want = take_textbook_steps(
+          backend(), spec, start, &table, [&](Recorder& recorder, Input gradient, auto* keys, auto* rates, auto* step) {
+            recorder.launch(UpdateRows{spec.rule(), rates, scale.data(), gradient, keys, table, step});
+          });
+
+      const Guarded<std::uint32_t> keys(backend(), {0, 1, 2, 3});
+      const Guarded next_step(backend(), std::vector<Index>{4});
+      const Guarded<float> got(backend(), kTextbookRows * kTextbookWidth);
+      run_script(backend(), [&](Recorder& recorder) {
+        recorder.launch(GatherRows{table, next_step.data(), keys.data(), {got.data(), kTextbookRows, kTextbookWidth}});
+      });
+      EXPECT_THAT(got.read(), testing::Pointwise(testing::FloatNear(1e-6F), floats(want)));
+      rows.read();
     }
   }
+}
+
+TEST_P(Rows, DropoutZeroesItsShareAndItsGradientPassesTheSameMask) {
+  constexpr Index kCount = 200;
+  constexpr Index kColumns = 51;
+  std::vector<std::uint32_t> bits(kCount);
+  std::iota(bits.begin(), bits.end(), 0U);
+  const Guarded seeds(backend(), bits);
+  const Guarded ones(backend(), std::vector<float>(kCount * kColumns, 1));
+  const Guarded<float> result(backend(), kCount * kColumns);
+  const Guarded<float> gradient(backend(), kCount * kColumns);
+  Graph graph;
+  const Value x = graph.value(Axis::rows(), kColumns);
+  const Value of_rows = graph.value(Axis::rows(), 1);
+  const Value y = dropout(x, of_rows, 0.2, 1);
+  const auto run = [&](Mode mode) {
+    run_script(backend(), [&](Recorder& recorder) {
+      Pass pass(graph, recorder, mode, {kCount}, {}, {});
+      pass.bind(x, Place::outside(ones.data()), Place::outside(gradient.data()));
+      pass.bind(of_rows, Place::outside(seeds.data()));
+      pass.bind(y, Place::outside(result.data()));
+      pass.forward({y});
+      pass.seed(y, 1);
+      pass.backward();
+    });
+    return result.read();
+  };
+
+  EXPECT_THAT(run(Mode::kScoring), testing::Each(1));
+  const std::vector<float> masked = run(Mode::kTraining);
+
+  EXPECT_THAT(masked, testing::Each(testing::AnyOf(0, 1.25F)));
+  EXPECT_NEAR(std::count(masked.begin(), masked.end(), 0), 0.2 * kCount * kColumns, 120);
+  EXPECT_EQ(gradient.read(), masked);
 }
 
 TEST_P(Rows, ClippingMeasuresAllPartsAndOnlyTheirLiveRows) {

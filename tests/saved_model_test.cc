@@ -1,9 +1,7 @@
 #include "score/saved_model.h"
 
 #include <cmath>
-#include <sstream>
 
-#include "data/row_reader.h"
 #include "score/score_file.h"
 #include "support/backends.h"
 #include "support/training.h"
@@ -12,31 +10,19 @@
 namespace din::test {
 namespace {
 
-std::vector<float> read_scores(const Path& path) {
-  std::istringstream lines(read_file(path));
-  std::string line;
-  std::getline(lines, line);
-  EXPECT_EQ(line, "score");
-  std::vector<float> scores;
-  while (std::getline(lines, line)) scores.push_back(std::stof(line));
-  return scores;
-}
-
-class SavedModel : public testing::Test {
+class SavedModels : public testing::Test {
  protected:
-  SavedModel() { run_training(project_.config({"optimizer.lr=0.05"}), {folder_ / "run"}, cpu_); }
+  SavedModels() { run_training(project_.config({"optimizer.lr=0.05"}), {{folder_ / "run"}}, cpu_); }
 
   std::string refusal_to_load() {
-    return refusal([&] { LoadedModel(folder_ / "run/model", *cpu_.backend); });
+    return refusal([&] { LoadedModel(folder_ / "run/model", cpu_.backends()); });
   }
   std::vector<float> score(const std::string& input) {
-    score_file({folder_ / "run/model", input, folder_ / "scores.csv"}, cpu_);
+    score_file({folder_ / "run/model", input, {folder_ / "scores.csv"}}, cpu_);
     return read_scores(folder_ / "scores.csv");
   }
   std::vector<HostTensor> tensors() {
-    std::vector<HostTensor> copy;
-    LoadedModel(folder_ / "run/model", *cpu_.backend).weights.snapshot(copy);
-    return copy;
+    return copy_of(LoadedModel(folder_ / "run/model", cpu_.backends()).weights.model_tensors());
   }
 
   TinyProject project_;
@@ -45,26 +31,25 @@ class SavedModel : public testing::Test {
   Device cpu_ = cpu_device();
 };
 
-TEST_F(SavedModel, LoadsTheWeightsThatWereTrained) {
-  EXPECT_TRUE(bytes_of(tensors()) == bytes_of(project_.train(cpu_, {"optimizer.lr=0.05"}).weights));
+TEST_F(SavedModels, LoadsTheWeightsThatWereTrained) {
+  EXPECT_TRUE(bytes_of(tensors()) == bytes_of(project_.train(cpu_, {"optimizer.lr=0.05"}, "again").weights));
 }
 
-TEST_F(SavedModel, ItsConfigTrainsTheSameModelAgain) {
-  run_training(load_config({folder_ / "run/model/config.json", "", {}}), {folder_ / "again"}, cpu_);
+TEST_F(SavedModels, ItsConfigTrainsTheSameModelAgain) {
+  run_training(load_config({folder_ / "run/model/config.json", "", {}}), {{folder_ / "again"}}, cpu_);
 
   EXPECT_TRUE(read_file(folder_ / "again/model/weights.safetensors") == read_file(folder_ / weights_file_));
 }
 
-TEST_F(SavedModel, WrittenScoresReadBackAsTheSameFloats) {
-  const LoadedModel model(folder_ / "run", *cpu_.backend);
-  RowReader reader(open_text(folder_ / "train.tsv", "utf-8"), model.config.schema, {}, *cpu_.pool);
-  std::vector<float> want = Scorer(model.weights, *cpu_.pool).logits(reader.read_all(model.vocabularies));
+TEST_F(SavedModels, WrittenScoresReadBackAsTheSameFloats) {
+  const Config config = project_.config();
+  std::vector<float> want = score_saved(Job(config, cpu_), folder_ / "run");
   for (float& value : want) value = click_probability(value);
 
   EXPECT_EQ(score(folder_ / "train.tsv"), want);
 }
 
-TEST_F(SavedModel, UnseenAndEmptyIdsScoreAlikeAndNeedNoLabel) {
+TEST_F(SavedModels, UnseenAndEmptyIdsScoreAlikeAndNeedNoLabel) {
   const std::vector<float> scores =
       score(folder_.write("new.tsv", dien_rows("1 new new c1 i1|new new|c2\n   c1 i1| |c2\n")));
 
@@ -72,7 +57,7 @@ TEST_F(SavedModel, UnseenAndEmptyIdsScoreAlikeAndNeedNoLabel) {
   EXPECT_EQ(scores[0], scores[1]);
 }
 
-TEST_F(SavedModel, LongInputIsStreamedInOrder) {
+TEST_F(SavedModels, LongInputIsStreamedInOrder) {
   const std::vector<float> once = score(folder_ / "train.tsv");
   const std::string rows = read_file(folder_ / "train.tsv");
   std::string text;
@@ -84,7 +69,7 @@ TEST_F(SavedModel, LongInputIsStreamedInOrder) {
   for (std::size_t row = 0; row < scores.size(); ++row) ASSERT_EQ(scores[row], once[row % 100]);
 }
 
-TEST_F(SavedModel, AnyCutOrFlippedBitInTheWeightsIsRefused) {
+TEST_F(SavedModels, AnyCutOrFlippedBitInTheWeightsIsRefused) {
   const std::string sound = read_file(folder_ / weights_file_);
   for (std::size_t at = 0; at < sound.size(); at += 7) {
     std::string flipped = sound;
@@ -96,19 +81,19 @@ TEST_F(SavedModel, AnyCutOrFlippedBitInTheWeightsIsRefused) {
   }
 }
 
-TEST_F(SavedModel, ChangedOrMissingVocabularyIsRefused) {
+TEST_F(SavedModels, ChangedOrMissingVocabularyIsRefused) {
   folder_.write("run/model/vocab/item.txt", "x" + read_file(folder_ / "run/model/vocab/item.txt"));
   EXPECT_THAT(refusal_to_load(), says({"vocab/item.txt", "not the one"}));
   std::filesystem::remove(folder_ / "run/model/vocab/item.txt");
   EXPECT_THAT(refusal_to_load(), says({"vocab/item.txt", "No such file"}));
 }
 
-TEST_F(SavedModel, TensorsThatDoNotFitTheConfigAreNamed) {
+TEST_F(SavedModels, TensorsThatDoNotFitTheConfigAreNamed) {
   const std::vector<HostTensor> sound = tensors();
   const auto refusal_after = [&](const auto& change) {
     std::vector<HostTensor> changed = sound;
     change(changed);
-    write_safetensors(folder_ / weights_file_, changed, {});
+    write_tensors(folder_ / weights_file_, changed);
     return refusal_to_load();
   };
 
@@ -118,7 +103,7 @@ TEST_F(SavedModel, TensorsThatDoNotFitTheConfigAreNamed) {
   EXPECT_THAT(refusal_after([](auto& all) { all[0].values[2] = NAN; }), says({"tables.category.weight", "NaN"}));
 }
 
-TEST_F(SavedModel, WeightsWithoutMetadataLoad) {
+TEST_F(SavedModels, WeightsWithoutMetadataLoad) {
   const std::string want = bytes_of(tensors());
   std::string bytes = read_file(folder_ / weights_file_);
   const std::size_t begin = bytes.find("\"__metadata__\"");
@@ -128,14 +113,15 @@ TEST_F(SavedModel, WeightsWithoutMetadataLoad) {
   EXPECT_TRUE(bytes_of(tensors()) == want);
 }
 
-// Each folder holds a model as that format version saved it, and the scores of benchmarks/models.py in float64.
+// Each folder holds a model as that format version saved it, and the scores of an independent pass in float64.
 TEST(StoredFormats, EveryVersionStillGivesItsScores) {
   const Scratch scratch;
   Device cpu = cpu_device();
   int fixtures = 0;
   for (const auto& entry : std::filesystem::directory_iterator(source_folder() / "tests/fixtures")) {
     const Path& fixture = entry.path();
-    score_file({fixture / "model", fixture / "rows.tsv", scratch / "scores.csv"}, cpu);
+    if (!fixture.filename().string().starts_with("model-")) continue;
+    score_file({fixture / "model", fixture / "rows.*", {scratch / "scores.csv"}}, cpu);
 
     EXPECT_THAT(read_scores(scratch / "scores.csv"),
                 testing::Pointwise(testing::FloatNear(1e-6F), read_scores(fixture / "scores.csv")));

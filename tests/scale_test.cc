@@ -4,6 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/random.h"
+#include "metrics/comparison.h"
+#include "metrics/metrics.h"
 #include "support/files.h"
 
 namespace din::test {
@@ -28,6 +31,13 @@ TEST_F(AtScale, SyntheticSignalNeedsAttention) {
   EXPECT_GE(din - test_auc("--config synthetic.json --set model.type=dnn"), 0.05);
 }
 
+TEST_F(AtScale, LshFindsASignalThatTheNewestHundredEventsLack) {
+  const std::string flags = "--config synthetic_long.json --set data.synthetic.max_length=2048";
+
+  EXPECT_GT(test_auc(flags), 0.935) << "the noise allows 0.95";
+  EXPECT_NEAR(test_auc(flags + " --set histories.0.retrieve=null --set histories.0.max_length=100"), 0.5, 0.03);
+}
+
 TEST_F(AtScale, DienLearnsFromOrderAndDinCannot) {
   ASSERT_EQ(run_command(folder_, "din_synth --config synthetic_dien.json --output rows").status, 0);
   const double din = test_auc("--config rows/config.json --set model.type=din");
@@ -49,6 +59,138 @@ for path in sorted(pathlib.Path("rows").glob("*.tsv")):
   EXPECT_NEAR(test_auc("--config rows/config.json"), din, 0.03);
 }
 
+/// Users differ in their number of rows, their click rate and how well each model knows them, so rows are not
+/// independent.
+struct SimulatedUsers {
+  SimulatedUsers(Index count, Random random) {
+    for (Index user = 0; user < count; ++user) {
+      const auto [lean, edge] = random.normal_pair();
+      const std::array bias = random.normal_pair();
+      for (Index row = 2 + random.below(9); row > 0; --row) {
+        const float signal = random.normal_pair()[0];
+        const std::array noise = random.normal_pair();
+        labels.push_back(random.uniform() < click_probability(lean + signal) ? 1 : 0);
+        logits[0].push_back(lean + signal + 0.7F * bias[0] + noise[0]);
+        logits[1].push_back(lean + (1 + edge) * signal + 0.7F * bias[1] + 0.5F * noise[1]);
+        groups.push_back(user);
+      }
+    }
+  }
+
+  std::array<std::vector<float>, 2> logits;
+  std::vector<float> labels;
+  std::vector<std::uint64_t> groups;
+};
+
+TEST_F(AtScale, IntervalsCoverTheTrueDifferenceNineteenTimesInTwenty) {
+  constexpr Index kTrials = 1500;
+  const Random random(1, "coverage");
+  const SimulatedUsers all(1'000'000, random.stream(kTrials));
+  const Metrics first = compute_metrics(all.logits[0], all.labels, all.groups);
+  const Metrics second = compute_metrics(all.logits[1], all.labels, all.groups);
+  const auto change = [&](std::optional<double> Metrics::*figure) {
+    return (second.*figure).value_or(0) - (first.*figure).value_or(0);
+  };
+  const std::array truth{change(&Metrics::auc), change(&Metrics::gauc), change(&Metrics::logloss)};
+
+  std::array<double, 3> covered{};
+  ThreadPool pool(1);
+  for (Index trial = 0; trial < kTrials; ++trial) {
+    const SimulatedUsers some(200, random.stream(trial));
+    const Comparison comparison = compare_logits(some.logits[0], some.logits[1], some.labels, some.groups, pool);
+    for (std::size_t figure = 0; figure < 3; ++figure) {
+      const Difference own = comparison.figures[figure].value_or(Difference{});
+      if (own.low <= truth[figure] && truth[figure] <= own.high) covered[figure] += 1.0 / kTrials;
+    }
+  }
+
+  fmt::print("coverage of auc, gauc and logloss: {:.3f} {:.3f} {:.3f}\n", covered[0], covered[1], covered[2]);
+  EXPECT_THAT(covered, testing::Each(testing::DoubleNear(0.95, 0.02)));
+}
+
+TEST_F(AtScale, ScoringFourTimesTheRowsTakesNoMoreMemory) {
+  train("--config synthetic.json --set train.steps=1");
+  const auto peak = [&](int rows) {  // every row has ids of its own
+    const Finished done = run_command(
+        folder_,
+        fmt::format(
+            R"(seq {} | awk 'BEGIN {{print "user,item,category,item_history,category_history"}} {{print $1 "," $1 "," $1 "," $1 "," $1}}' | din_score --format csv --device cpu --model run --input - --output - --keep user | wc -l)",
+            rows));
+    EXPECT_EQ(done.out, fmt::format("{}\n", rows + 1)) << done.err;
+    rusage usage{};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return usage.ru_maxrss;
+  };
+
+  const long few = peak(800'000);
+
+  EXPECT_LT(peak(3'200'000), few + few / 5);
+}
+
+/// Three days of impressions. One category in three gets most clicks.
+class Nightly : public AtScale {
+ protected:
+  /// The second day's labels are flipped before this hour.
+  void write_log(int spoiled_until) const {
+    Random random(1, "nightly");
+    std::string events = "user,item,time,click\n";
+    for (Index event = 0; event < 36000; ++event) {
+      const Index second = event * 72 / 10;
+      const Index user = random.below(300);
+      const Index item = random.below(60);
+      const bool clicks = random.uniform() < (item % 3 == 0 ? 0.8 : 0.1);
+      const bool spoiled = second >= 86400 && second < 86400 + 3600 * spoiled_until;
+      events += fmt::format("u{},i{},{},{:d}\n", user, item, 1709251200 + second, clicks != spoiled);
+    }
+    folder_.write("events.csv", events);
+    std::string items = "item,category\n";
+    for (int item = 0; item < 60; ++item) items += fmt::format("i{},c{}\n", item, item % 3);
+    folder_.write("items.csv", items);
+    folder_.write("pairs.csv", "user,item\nu0,i0\nu0,i1\n");
+  }
+
+  /// Returns what it printed.
+  std::string expect_night(int day, int status, int serving) const {
+    const Finished done = run_command(
+        folder_,
+        fmt::format(
+            "TRAIN_FLAGS='--device cpu --set train.epochs=3' '{}/examples/nightly.sh' shop 2024-03-0{} pairs.csv "
+            "--events events.csv --items items.csv --label click --max-length 20",
+            source_folder().string(), day));
+    EXPECT_EQ(done.status, status) << done.out << done.err;
+    EXPECT_EQ(std::filesystem::read_symlink(folder_ / "shop/current"), fmt::format("2024-03-0{}/run", serving));
+    EXPECT_THAT(read_scores(folder_ / fmt::format("shop/2024-03-0{}/scores.csv", day)),
+                testing::ElementsAre(testing::Gt(0.5), testing::Lt(0.3)));
+    return done.out + done.err;
+  }
+
+  int rows_in(const std::string& files) const {
+    return std::stoi(run_command(folder_, "cd shop; cat " + files + " | wc -l").out);
+  }
+};
+
+TEST_F(Nightly, AModelThatLearnedSpoiledLabelsLosesTheComparisonAndTheNextDayGoesOn) {
+  write_log(22);
+
+  expect_night(1, 0, 1);
+  EXPECT_THAT(expect_night(2, 3, 1), says({"clearly worse", "kept 2024-03-01"}));
+
+  expect_night(3, 0, 3);
+
+  EXPECT_EQ(rows_in("2024-03-01/rows/train.jsonl"), 10000);
+  EXPECT_EQ(rows_in("2024-03-01/rows/valid.jsonl 2024-03-01/rows/test.jsonl"), 2000);
+  EXPECT_EQ(rows_in("2024-03-03/rows/train.jsonl"), 12000);
+  EXPECT_THAT(expect_night(3, 0, 3), testing::Not(says({"promoted"}))) << "a second run only scores";
+}
+
+TEST_F(Nightly, ADayWhoseHeldOutLabelsAreSpoiledTooIsNotPromoted) {
+  write_log(24);
+
+  expect_night(1, 0, 1);
+
+  EXPECT_THAT(expect_night(2, 3, 1), says({"Check the labels"}));
+}
+
 TEST_F(AtScale, BooksShapedEpochStaysUnderOneGibibyte) {
   const nlohmann::json metrics = train("--config synthetic_books.json --set train.batch_size=1024");
 
@@ -58,23 +200,71 @@ TEST_F(AtScale, BooksShapedEpochStaysUnderOneGibibyte) {
   EXPECT_LT(usage.ru_maxrss, 1 << 20) << "KiB";
 }
 
+TEST_F(AtScale, PeakMemoryOfALargeTableIsWhatTheDryRunSaid) {
+  const std::string flags =
+      R"(--config synthetic.json --set train.steps=20 --set 'tables.item={"type": "hash", "rows": 3000000}')";
+  const std::string said = run_command(folder_, "din_train --device cpu --dry-run " + flags).out;
+  ASSERT_THAT(said.substr(said.find("  total")), says({"MiB  (cpu"}));
+  const double mebibytes = std::stod(said.substr(said.find("  total") + 7));
+
+  train(flags);
+
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  EXPECT_NEAR(static_cast<double>(usage.ru_maxrss) / 1024, mebibytes, 0.25 * mebibytes);
+}
+
 /// The Amazon Beauty reviews are not part of the repository. DIN_BEAUTY names the folder with events.csv and items.csv.
 class AtScaleOnBeauty : public AtScale {
  protected:
   void SetUp() override {
-    const char* named = std::getenv("DIN_BEAUTY");
-    const Path data = named != nullptr ? Path(named) : source_folder() / "../shared/data/amazon-beauty";
+    const Path data = outside_folder("DIN_BEAUTY", "data/amazon-beauty");
     if (!std::filesystem::exists(data)) GTEST_SKIP() << "the Beauty reviews are not at " << data;
     const Path script = source_folder() / "benchmarks/make_samples.py";
     ASSERT_EQ(run_command(folder_, fmt::format("python3 '{}' '{}' .", script.string(), data.string())).status, 0);
   }
 };
 
+TEST_F(AtScale, BeautyGoesFromLogToModelInTwoCommands) {
+  const Path data = outside_folder("DIN_BEAUTY", "data/amazon-beauty");
+  if (!std::filesystem::exists(data)) GTEST_SKIP() << "the Beauty reviews are not at " << data;
+  const std::string prepare =
+      fmt::format("din_prepare --events '{0}/events.csv' --items '{0}/items.csv' --output rows", data.string());
+  ASSERT_EQ(run_command(folder_, prepare).status, 0);
+
+  EXPECT_GT(test_auc("--config rows/config.json --set train.epochs=4"), 0.81);
+}
+
+TEST_F(AtScale, MovieLensTrainsWithItsGenres) {
+  const Path data = outside_folder("DIN_MOVIELENS", "data/movielens-small");
+  if (!std::filesystem::exists(data)) GTEST_SKIP() << "MovieLens is not at " << data;
+  const Path script = source_folder() / "examples/movielens.sh";
+  const Finished prepared = run_command(folder_, fmt::format("'{}' '{}' rows", script.string(), data.string()));
+  ASSERT_THAT(prepared.out, says({"a list of ids of the item, in the target and in histories"})) << prepared.err;
+
+  const nlohmann::json metrics = train("--config rows/config.json --set train.epochs=1");
+
+  EXPECT_EQ(metrics["tables"]["genres"]["rows"], 21);
+  EXPECT_GT(metrics["test"]["auc"], metrics["popularity_auc"]["test"]);
+}
+
 TEST_F(AtScaleOnBeauty, DinWithTheDefaultsAndAUserFeatureReachesTheReference) {
   EXPECT_GE(
       test_auc(
-          R"(--config amz_beauty.json --set tables.user={} --set 'features=[{"column": "user", "table": "user"}]')"),
+          R"(--config amz_beauty_textbook.json --set tables.user={} --set 'features=[{"column": "user", "table": "user"}]')"),
       0.790);
+}
+
+TEST_F(AtScaleOnBeauty, MultihashAtAQuarterOfTheParametersStaysNearTheFullTableAndBeatsHashing) {
+  const nlohmann::json full = train("--config amz_beauty_textbook.json");
+  const nlohmann::json multihash = train("--config amz_beauty_textbook.json --set tables.item.type=multihash");
+  const Index rows = multihash["tables"]["item"]["rows"];
+
+  EXPECT_LE(4 * rows, full["tables"]["item"]["rows"].get<Index>());
+  EXPECT_GE(multihash["test"]["auc"], full["test"]["auc"].get<double>() - 0.008);
+  EXPECT_GT(multihash["test"]["auc"],
+            test_auc(fmt::format(
+                "--config amz_beauty_textbook.json --set tables.item.type=hash --set tables.item.rows={}", rows)));
 }
 
 TEST_F(AtScaleOnBeauty, BooksConfigRunsOnFilesSplitByUser) {

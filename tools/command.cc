@@ -2,22 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include "core/errors.h"
 #include "core/log.h"
 
 namespace din {
-namespace {
-
-constexpr int kFailed = 1;
-constexpr int kBadInput = 2;
-
-int fail(int status, std::string_view message) {
-  log_line(LogLevel::kError, message);
-  return status;
-}
-
-}  // namespace
-
 Command::Command(const std::string& name, const std::string& summary)
     : app_(std::make_unique<CLI::App>(summary, name)) {
   app_->set_version_flag("--version", name + " " + DIN_VERSION);
@@ -33,6 +20,25 @@ void Command::required(const std::string& flag, const std::string& kind, std::st
 
 void Command::optional(const std::string& flag, const std::string& kind, std::string& value, const std::string& help) {
   app_->add_option(flag, value, help)->type_name(kind)->capture_default_str();
+}
+
+void Command::optional(const std::string& flag, const std::string& kind, Index& value, const std::string& help) {
+  app_->add_option(flag, value, help)->type_name(kind)->capture_default_str();
+}
+
+void Command::optional(const std::string& flag, const std::string& kind, double& value, const std::string& help) {
+  app_->add_option(flag, value, help)
+      ->type_name(kind)
+      ->capture_default_str()
+      ->check(CLI::Range(-1e30, 1e30).description(""));
+}
+
+void Command::optional(const std::string& flag, const std::string& kind, std::vector<std::string>& values,
+                       const std::string& help) {
+  app_->add_option(flag, values, help + ". May be repeated")
+      ->type_name(kind)
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
 void Command::positive(const std::string& flag, Index& value, const std::string& help) {
@@ -52,12 +58,14 @@ void Command::toggle(const std::string& flag, bool& value, const std::string& he
   app_->add_flag(flag, value, help);
 }
 
+void Command::toggle(const std::string& flag, std::string& value, const std::vector<std::string>& choices,
+                     const std::string& help) {
+  app_->add_flag(flag + "{" + choices[0] + "}", value, help)->check(CLI::IsMember(choices).description(""));
+}
+
 void Command::config_flags(ConfigOptions& options) {
   required("--config", "FILE", options.file, "A JSON config, or the name of a shipped one, such as synthetic.json");
-  app_->add_option("--set", options.sets, "Change one key of the config; VALUE is JSON, or else text. May be repeated")
-      ->type_name("KEY.PATH=VALUE")
-      ->allow_extra_args(false)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  optional("--set", "KEY.PATH=VALUE", options.sets, "Change one key of the config; VALUE is JSON, or else text");
 }
 
 void Command::data_flag(ConfigOptions& options) {
@@ -71,7 +79,25 @@ void Command::device_flags(DeviceOptions& options) {
       ->capture_default_str();
   app_->add_option("--threads", options.threads, "CPU threads; by default every core that the process may use")
       ->type_name("N")
-      ->check(CLI::Range(1, 1024).description(""));
+      ->check(CLI::Range(1, DeviceOptions::kMostThreads).description(""));
+}
+
+void Command::launch_flags(LaunchOptions& options, DeviceOptions& device) {
+  positive("--gpus", options.processes, "Use so many GPUs of this host, with one process for each");
+  positive("--timeout", options.timeout, "Seconds without an answer from another rank that end the job");
+  app_->final_callback([&] {
+    if (options.processes > 0 && std::exchange(device.device, "cuda") == "cpu")
+      throw InputError(
+          fmt::format("--gpus needs GPUs, and --device is cpu.\n  For several processes on CPUs, use mpirun -n N {}.",
+                      app_->get_name()));
+  });
+}
+
+void Command::input_flags(std::string& input, ReadOptions& options, const std::string& help) {
+  required("--input", "FILE", input, help);
+  optional("--format", "F", options.format,
+           "The input's format: csv, jsonl, parquet or dien; by default its extension decides");
+  optional("--encoding", "NAME", options.encoding, "The input's encoding, by any name that iconv knows");
 }
 
 int Command::run(int argc, char** argv, const std::function<std::string()>& work) {
@@ -81,13 +107,12 @@ int Command::run(int argc, char** argv, const std::function<std::string()>& work
     return 0;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_->exit(error);
-    return fail(kBadInput, fmt::format("{}\n  {} --help lists the flags.", error.what(), app_->get_name()));
-  } catch (const InputError& error) {
-    return fail(kBadInput, error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(kFailed, "out of memory.\n  din_train --dry-run shows what a run needs.");
-  } catch (const std::exception& error) {
-    return fail(kFailed, error.what());
+    log_line(LogLevel::kError, fmt::format("{}\n  {} --help lists the flags.", error.what(), app_->get_name()));
+    return 2;
+  } catch (...) {
+    const Failure failure = current_failure();
+    if (!failure.message.empty()) log_line(LogLevel::kError, failure.message);
+    return failure.status;
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "device/device.h"
+#include "dist/launch.h"
 
 namespace CLI {
 class App;
@@ -19,14 +20,29 @@ class Command {
   Command(const std::string& name, const std::string& summary);
   ~Command();
 
+  /// A name without dashes is an argument, in the order of the calls.
   void required(const std::string& flag, const std::string& kind, std::string& value, const std::string& help);
   void optional(const std::string& flag, const std::string& kind, std::string& value, const std::string& help);
+  void optional(const std::string& flag, const std::string& kind, Index& value, const std::string& help);
+  void optional(const std::string& flag, const std::string& kind, double& value, const std::string& help);
+  void optional(const std::string& flag, const std::string& /*kind*/, bool& value, const std::string& help) {
+    toggle(flag, value, help);
+  }
+  /// May be repeated.
+  void optional(const std::string& flag, const std::string& kind, std::vector<std::string>& values,
+                const std::string& help);
   void positive(const std::string& flag, Index& value, const std::string& help);
   void positive(const std::string& flag, double& value, const std::string& help);
   void toggle(const std::string& flag, bool& value, const std::string& help);
+  /// Alone it means the first choice; another follows an equals sign.
+  void toggle(const std::string& flag, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help);
   void config_flags(ConfigOptions& options);
   void data_flag(ConfigOptions& options);
   void device_flags(DeviceOptions& options);
+  /// `--gpus` also chooses the device.
+  void launch_flags(LaunchOptions& options, DeviceOptions& device);
+  void input_flags(std::string& input, ReadOptions& options, const std::string& help);
 
   /// Parses the flags, calls `work`, and prints what it returns on standard output. Returns the exit status.
   int run(int argc, char** argv, const std::function<std::string()>& work);

@@ -10,6 +10,9 @@ int main(int argc, char** argv) {
   command.data_flag(config);
   command.positive("--seconds", bench.seconds, "How long to time training; scoring gets half as long");
   command.toggle("--json", bench.json, "Print the figures as JSON");
+  command.toggle("--profile", bench.profiles,
+                 "Time each operation of a training step, and set it against the measured peak");
+  command.toggle("--no-scoring", bench.skips_scoring, "Time only training");
   command.device_flags(device);
   return command.run(argc, argv, [&] {
     const din::Config loaded = din::load_config(config);

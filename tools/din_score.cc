@@ -3,20 +3,33 @@
 
 int main(int argc, char** argv) {
   din::ScoreOptions score;
-  din::DeviceOptions device;
-  din::Command command("din_score", "Writes each input row's click probability, as CSV.");
+  din::DeviceOptions device{.links = false};
+  din::LaunchOptions launch;
+  din::Command command("din_score", "Writes each input row's click probability, or its best candidates.");
   command.required("--model", "DIR", score.model, "The model/ folder of a run");
-  command.required("--input", "FILE", score.input, "The rows to score; - is standard input");
-  command.required("--output", "FILE", score.output, "Where the scores go; - is standard output");
-  command.optional("--format", "F", score.format, "The input's format, dien; by default its extension decides");
-  command.optional("--encoding", "NAME", score.encoding, "The input's encoding, by any name that iconv knows");
-  command.positive("--batch-size", score.batch_size, "Rows scored at a time");
+  command.input_flags(score.input, score.read,
+                      "The rows to score: a file, a folder of parts or a glob; - is standard input");
+  command.required("--output", "FILE", score.results.output, "Where the scores go; - is standard output");
+  command.optional("--output-format", "F", score.results.format,
+                   "csv, jsonl or parquet; by default the extension decides, or else csv");
+  command.optional("--keep", "COL", score.kept, "Copy this column of the input to the output");
+  command.toggle("--raw", score.results.raw,
+                 "In CSV, give no apostrophe to text that a spreadsheet would run as a formula");
+  command.optional("--metrics", "FILE", score.metrics, "Write the labelled rows' metrics there, as JSON");
+  command.optional("--candidates", "FILE", score.candidates, "Rank the items of this catalogue for each input row");
+  command.positive("--top", score.top, "How many candidates to write for each row");
+  command.toggle("--exclude-seen", score.excludes_seen, "Leave out the candidates that a row's history holds");
   command.toggle("--explain", score.explain, "Add each row's three most attended history items, with their weights");
   command.positive("--explain-top", score.explain_top, "The same, with so many items");
+  command.positive("--batch-size", score.batch_size, "Rows scored at a time");
+  command.toggle("--no-verify", score.skips_verifying, "Do not read all of a large model to check it for damage");
   command.device_flags(device);
+  command.launch_flags(launch, device);
   return command.run(argc, argv, [&] {
-    din::Device opened = din::open_device(device);
-    din::score_file(score, opened);
-    return "";
+    return din::run_on_team(launch, [&](const std::shared_ptr<din::Team>& team) {
+      din::Device opened = din::open_device(device, team);
+      din::score_file(score, opened, *team);
+      return "";
+    });
   });
 }

@@ -1,8 +1,11 @@
 #include "config/config.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "config/difference.h"
 #include "config/inputs.h"
+#include "config/tables.h"
 #include "core/errors.h"
 #include "core/log.h"
 
@@ -10,7 +13,6 @@ namespace din {
 namespace {
 
 constexpr IntegerRange kWidths{1, 65536};
-constexpr NumberRange kBelowOne{.most = 1, .without_most = true};
 
 std::vector<Index> read_tile_widths(const Section& model, const std::string& key, const std::vector<Index>& otherwise) {
   std::vector<Index> widths = model.integers(key, otherwise, kWidths);
@@ -31,14 +33,21 @@ void read_dien(const Section& model, const Schema& schema, ModelSpec& spec) {
   spec.auxiliary_weight = model.number("auxiliary_weight", spec.auxiliary_weight);
   const auto samples = [](const HistorySpec& history) { return history.negatives.empty(); };
   if (spec.has_auxiliary_loss() && std::any_of(schema.histories.begin(), schema.histories.end(), samples)) {
+    for (const HistorySpec& history : schema.histories) {
+      const auto is_id = [](const InputColumn& column) { return column.kind == InputColumn::kId; };
+      if (!samples(history) || std::any_of(history.events.begin(), history.events.end(), is_id)) continue;
+      model.refuse("auxiliary_weight",
+                   fmt::format("needs negatives, but history {} has only pooled fields, which name no item.\n  Add a "
+                               "field with the item's id, or set the weight to 0.",
+                               quote(history.name)));
+    }
     spec.negative_exponent = model.number("negative_exponent", spec.negative_exponent, {0, 4});
   } else {
     model.unused({"negative_exponent"}, "no negatives are sampled");
   }
 }
 
-ModelSpec read_model(const Section& model, ModelType type, const Schema& schema) {
-  ModelSpec spec{.type = type};
+ModelSpec read_model(const Section& model, ModelSpec spec, const Schema& schema) {
   if (spec.type == ModelType::kDnn || schema.histories.empty()) {
     model.unused({"attention", "softmax"}, schema.histories.empty() ? "there is no history" : "dnn has no attention");
   } else {
@@ -51,6 +60,7 @@ ModelSpec read_model(const Section& model, ModelType type, const Schema& schema)
     model.unused({"hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent"},
                  "only dien uses it, on a history");
   }
+  spec.head.dropout = model.number("dropout", 0, kBelowOne);
   spec.head.widths = model.integers("head", spec.head.widths, kWidths);
   if (spec.head.widths.empty()) {
     model.unused({"activation"}, "the head has no hidden layer");
@@ -86,8 +96,9 @@ ScheduleSpec read_schedule(const Section& optimizer, bool validates) {
 }
 
 OptimizerSpec read_optimizer(const Section& root, bool validates) {
-  const Section optimizer = root.section(
-      "optimizer", {"type", "lr", "table_lr", "beta1", "beta2", "epsilon", "weight_decay", "clip_norm", "schedule"});
+  const Section optimizer =
+      root.section("optimizer", {"type", "lr", "table_lr", "beta1", "beta2", "epsilon", "weight_decay", "clip_norm",
+                                 "schedule", "average", "average_half_life"});
   OptimizerSpec spec;
   spec.type = optimizer.choice("type", {"adam", "adagrad", "sgd"}, spec.type);
   spec.lr = optimizer.number("lr", spec.lr);
@@ -107,19 +118,47 @@ OptimizerSpec read_optimizer(const Section& root, bool validates) {
   }
   spec.weight_decay = optimizer.number("weight_decay", spec.weight_decay);
   spec.clip_norm = optimizer.number("clip_norm", spec.clip_norm);
+  std::tie(spec.average, spec.average_half_life) = read_share_or_half_life(optimizer, "average", "average_half_life");
   spec.schedule = read_schedule(optimizer, validates);
   return spec;
 }
 
 TrainSpec read_train(const Section& root, const Schema& schema, bool validates, ModelSpec& model) {
-  const Section train = root.section("train", {"epochs", "batch_size", "shuffle", "seed", "steps", "eval_steps",
-                                               "patience", "monitor", "recompute", "cudnn"});
+  const Section train =
+      root.section("train", {"epochs", "batch_size", "shuffle", "seed", "steps", "eval_steps", "patience", "monitor",
+                             "recompute", "cudnn", "warm_start", "fresh_negatives", "accumulate", "dice_statistics",
+                             "checkpoint_steps", "keep_checkpoints", "grouped", "precision"});
   TrainSpec spec;
   spec.epochs = train.integer("epochs", spec.epochs, {1, 1'000'000'000});
   spec.batch_size = train.integer("batch_size", spec.batch_size, {1, Index{1} << 30});
+  spec.accumulate = train.integer("accumulate", spec.accumulate, {1, spec.batch_size});
+  if (model.head.activation == Activation::kDice && !model.head.widths.empty()) {
+    spec.shares_statistics = train.one_of("dice_statistics", {"synchronised", "local"}, 0) == 0;
+  } else {
+    train.unused({"dice_statistics"}, "the model has no Dice");
+  }
+  spec.checkpoint_steps = train.optional_integer("checkpoint_steps");
+  spec.keep_checkpoints = train.integer("keep_checkpoints", spec.keep_checkpoints);
   spec.shuffle = train.boolean("shuffle", spec.shuffle);
   spec.seed = train.integer("seed", 1, {0, Index{1} << 53});
   spec.steps = train.optional_integer("steps", {.least = 0});
+  spec.precision = train.choice("precision", {"fp32", "tf32", "bf16"}, spec.precision);
+  if (schema.histories.empty()) {
+    train.unused({"grouped"}, "there is no history");
+  } else {
+    spec.grouped = train.boolean("grouped", false);
+  }
+  spec.fresh_negatives = train.boolean("fresh_negatives", false);
+  const InputColumns singles = schema.singles();
+  const auto names_the_item = [](const InputColumn& column) {
+    return column.of_item && column.kind == InputColumn::kId;
+  };
+  if (spec.fresh_negatives && std::none_of(singles.begin(), singles.end(), names_the_item)) {
+    train.refuse("fresh_negatives",
+                 "needs a column with the item's id.\n  Give a history a target, or that feature \"of_item\": true.");
+  }
+  spec.warm_start = train.optional_text("warm_start");
+  if (!spec.warm_start.empty()) train.resolve("warm_start", std::filesystem::absolute(spec.warm_start).string());
   if (model.type == ModelType::kDnn || schema.histories.empty()) {
     train.unused({"recompute"}, "the model saves nothing for each event");
   } else {
@@ -148,7 +187,8 @@ std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::err
 Config load_config(const ConfigOptions& options) {
   Document document = read_document(options);
   const Json version = document.given.value("version", Json());
-  const Section::Names known{"version", "data", "tables", "features", "histories", "model", "optimizer", "train"};
+  const Section::Names known{"version", "data",      "tables", "features", "histories",
+                             "model",   "optimizer", "train",  "prepare"};
   if (version.is_number_integer() && version > 1) {  // before its keys are called unknown
     throw InputError(fmt::format("{}: \"version\" is {}, and this din reads version 1.\n  Upgrade din.", document.file,
                                  version.dump()));
@@ -157,21 +197,89 @@ Config load_config(const ConfigOptions& options) {
   root.integer("version", {}, {1, 1});
 
   for (const std::string& key : known) {
-    if (key != "version") root.resolve(key, nullptr);  // fixes their order
+    if (key != "version" && key != "prepare") root.resolve(key, nullptr);  // fixes their order
   }
 
   Config config;
   config.file = document.file;
   const Section model = root.section("model", {"type", "attention", "softmax", "head", "activation", "hidden", "cell",
-                                               "auxiliary", "auxiliary_weight", "negative_exponent"});
+                                               "auxiliary", "auxiliary_weight", "negative_exponent", "dropout"});
   config.model.type = static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien"}));
-  read_inputs(root, document.folder, options, config);
+  read_data(root, document.folder, options, config);
   const bool validates = config.data.has(kValid) || config.data.valid_fraction > 0;
-  config.model = read_model(model, config.model.type, config.schema);
   config.optimizer = read_optimizer(root, validates);
+  read_inputs(root, options, config);
+  config.model = read_model(model, config.model, config.schema);
   config.train = read_train(root, config.schema, validates, config.model);
+  config.schema.requires_group |= config.train.monitor == Monitor::kGauc;
+  config.data.keeps_training_groups = config.train.fresh_negatives;
+  if (root.has("prepare")) {
+    root.free_section("prepare");  // din_prepare checks its keys
+    root.resolve("prepare", root.given("prepare"));
+    config.recipe = root.given("prepare").dump();
+  }
   config.resolved = pretty(document.resolved);
+  count_in_steps(config, 1);  // until the rows are counted
   return config;
+}
+
+Config& count_in_steps(Config& config, Index steps_per_epoch) {
+  const auto kept_a_step = [&](double half_life) {
+    return std::pow(0.5, 1 / std::max(1.0, half_life * static_cast<double>(steps_per_epoch)));
+  };
+  if (config.optimizer.average_half_life > 0)
+    config.optimizer.average = kept_a_step(config.optimizer.average_half_life);
+  for (TableSpec& table : config.tables) {
+    if (table.half_life > 0) table.training.decay = 1 - kept_a_step(table.half_life);
+    if (!table.training.frozen) table.training.average = config.optimizer.average;
+  }
+  return config;
+}
+
+std::string config_for_model(const Config& config, const TableIndexes& tables) {
+  Json json = Json::parse(config.resolved);
+  if (json["optimizer"].erase("average_half_life") > 0) json["optimizer"]["average"] = config.optimizer.average;
+  for (const TableIndex& table : tables) {
+    if (Json& own = json["tables"][table.spec.name]; own.erase("half_life") > 0)
+      own["decay"] = table.spec.training.decay;
+    if (table.spec.has_quotients()) json["tables"][table.spec.name]["sizes"] = table.sizes;
+  }
+  return pretty(json);
+}
+
+void require_same_model(const Config& config, const Config& earlier) {
+  // The keys that give the tensors their shapes and their meaning. Columns may be renamed.
+  const Section::Names deciding{"/optimizer/type",
+                                "/model/type",
+                                "/model/attention*",
+                                "/model/softmax",
+                                "/model/head*",
+                                "/model/activation",
+                                "/model/hidden",
+                                "/model/cell",
+                                "/model/auxiliary/*",
+                                "/tables/*/type",
+                                "/tables/*/dim",
+                                "/tables/*/rows",
+                                "/tables/*/parts",
+                                "/tables/*/combine",
+                                "/tables/*/optimizer",
+                                "/features/*/table",
+                                "/histories/*/name",
+                                "/histories/*/table",
+                                "/*/pool",
+                                "/*/transform",
+                                "/*/buckets",
+                                "/features/*/checksum",
+                                "/features/*/output",
+                                "/features/*/residual",
+                                "/histories/*/retrieve/bits"};
+  if (const std::optional<Difference> found = first_difference(config.resolved, earlier.resolved, deciding)) {
+    throw InputError(
+        fmt::format("{}: {} is {}, but {} in {}.\n  A warm start keeps the model and its optimizer. Change the key "
+                    "back, or leave train.warm_start out.",
+                    config.file, quote(found->key), found->ours, found->theirs, earlier.file));
+  }
 }
 
 std::string config_for_written_rows(const Config& config) {
@@ -179,7 +287,7 @@ std::string config_for_written_rows(const Config& config) {
   Json& data = json["data"];
   data["format"] = "dien";
   data["dir"] = ".";
-  for (const Split split : {kTrain, kValid, kTest}) {
+  for (const Split split : kSplits) {
     const std::string name = kSplitNames[split];
     if (config.data.has(split)) data[name] = name + ".tsv";
   }

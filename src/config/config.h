@@ -4,10 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "core/precision.h"
 #include "core/schedule.h"
 #include "data/splits.h"
 #include "models/model.h"
-#include "tables/tables.h"
+#include "tables/index.h"
 
 namespace din {
 
@@ -16,6 +17,10 @@ enum class Monitor { kAuc, kGauc, kLogloss };
 struct TrainSpec {
   Index epochs = 3;
   Index batch_size = 128;
+  Index accumulate = 1;           // micro-batches a step
+  bool shares_statistics = true;  // among the ranks
+  std::optional<Index> checkpoint_steps;
+  Index keep_checkpoints = 3;
   bool shuffle = true;
   std::uint64_t seed = 1;
   std::optional<Index> steps;
@@ -23,6 +28,10 @@ struct TrainSpec {
   std::optional<Index> patience;
   Monitor monitor = Monitor::kAuc;
   bool recompute = false;
+  bool fresh_negatives = false;
+  bool grouped = false;
+  Precision precision = Precision::kFp32;
+  Path warm_start;  // a run's folder, or empty
 };
 
 struct Config {
@@ -33,6 +42,7 @@ struct Config {
   ModelSpec model;
   OptimizerSpec optimizer;
   TrainSpec train;
+  std::string recipe;    // the settings of din_prepare that made the rows, as JSON, or empty
   std::string resolved;  // as JSON: every default filled in, every unused key left out
 };
 
@@ -41,10 +51,23 @@ struct ConfigOptions {
   std::string file;               // a path, or else the name of a shipped config
   std::string data_dir;           // overrides data.dir
   std::vector<std::string> sets;  // KEY.PATH=VALUE
+  std::string text;               // if given, the config itself, and `file` is only its name
+  Path forests;                   // if given, a saved model's, which stand for the files that its features name
 };
 
 /// Throws InputError, naming the file and the line or key. Logs a warning for each key that has no effect.
 Config load_config(const ConfigOptions& options);
+
+/// Sets the shares a step that its half-lives call for, and returns it.
+Config& count_in_steps(Config& config, Index steps_per_epoch);
+
+/// The JSON for a saved model: `config.resolved`, with the sizes that the multihash tables' parts came to have, and
+/// those shares.
+std::string config_for_model(const Config& config, const TableIndexes& tables);
+
+/// Throws InputError, naming the first key that differs and both values, unless `config` can go on training a model
+/// that was saved with `earlier`.
+void require_same_model(const Config& config, const Config& earlier);
 
 /// The JSON of a synthetic `config`, changed to read the same rows from train.tsv, valid.tsv and test.tsv beside it.
 std::string config_for_written_rows(const Config& config);

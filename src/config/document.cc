@@ -86,7 +86,9 @@ void apply(const std::string& setting, Document& document) {
 Document read_document(const ConfigOptions& options) {
   Document document{options.file, {}, {}, Json::object(), {}};
   const auto shipped = shipped_configs().find(options.file);
-  if (std::filesystem::exists(options.file)) {
+  if (!options.text.empty()) {
+    document.given = parse_file(options.text, options.file);
+  } else if (std::filesystem::exists(options.file)) {
     document.folder = Path(options.file).parent_path();
     document.given = parse_file(read_file(options.file), options.file);
   } else if (shipped != shipped_configs().end()) {

@@ -1,10 +1,13 @@
 #include "config/inputs.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <set>
 
+#include "config/forests.h"
+#include "config/tables.h"
 #include "core/log.h"
-#include "data/dien_layout.h"
+#include "formats/readers.h"
 
 namespace din {
 namespace {
@@ -28,15 +31,22 @@ SyntheticSpec read_synthetic(const Section& data) {
                                         "liked item and a disliked one.",
                                         spec.items, spec.categories));
   }
-  spec.mean_length = section.number("mean_length", spec.mean_length, {1, kLongestHistory});
+  if (section.has("signal") && section.given("signal") == "far") {
+    section.unused({"mean_length"}, "every history of the signal \"far\" has max_length events");
+  } else {
+    spec.mean_length = section.number("mean_length", spec.mean_length, {1, kLongestHistory});
+  }
   spec.max_length = section.integer("max_length", spec.max_length, {1, kLongestHistory});
   spec.skew = section.number("skew", spec.skew, {0, 10});
   spec.noise = section.number("noise", spec.noise, {0, 0.5});
   spec.seed = section.integer("seed", 1, {0, Index{1} << 53});
-  spec.signal = section.choice("signal", {"match", "order"}, spec.signal);
+  spec.signal = section.choice("signal", {"match", "order", "far"}, spec.signal);
   if (spec.signal == SyntheticSignal::kOrder && (spec.categories < 2 || spec.max_length < 2)) {
     section.refuse("signal", "\"order\" needs at least two categories and a max_length of two.");
   }
+  if (spec.signal == SyntheticSignal::kFar && (spec.max_length < SyntheticSpec::kNear + SyntheticSpec::kPlanted ||
+                                               spec.categories < 2 || spec.items < 4 * spec.categories))
+    section.refuse("signal", "\"far\" needs a max_length of 1,040 or more, two categories, and four items for each.");
   return spec;
 }
 
@@ -45,35 +55,156 @@ void read_files(const Section& data, const Path& base, const ConfigOptions& opti
   Path folder = own.empty() ? Path(".") : base / own;
   if (!options.data_dir.empty()) folder = options.data_dir;
   data.resolve("dir", std::filesystem::weakly_canonical(std::filesystem::absolute(folder)).string());
+  spec.folder = folder;
   data.require("train");
-  for (const Split split : {kTrain, kValid, kTest}) {
+  for (const Split split : kSplits) {
     const std::string name = data.optional_text(kSplitNames[split]);
     if (!name.empty()) spec.files[split] = folder / name;
   }
-  spec.encoding = data.text("encoding", spec.encoding);
+  spec.read.encoding = data.text("encoding", spec.read.encoding);
+  if (spec.read.format == "dien") {
+    data.unused({"list_separator"}, "the dien layout joins lists by the byte 0x02");
+  } else {
+    spec.read.list_separator = data.text("list_separator", spec.read.list_separator);
+  }
+  spec.skips_bad_rows = data.boolean("skip_bad_rows", false);
+  spec.cache.folder = folder;
+  data.resolve("cache", nullptr);
+  if (data.is_text("cache")) {
+    spec.cache = {CacheSpec::kAlways, folder / data.text("cache")};
+  } else if (data.has("cache")) {
+    spec.cache.use = data.boolean("cache", true) ? CacheSpec::kAlways : CacheSpec::kNever;
+  }
   spec.source = data.optional_text("source");
 }
 
+bool has_dien_columns(const DataSpec& data) { return data.is_synthetic() || data.read.format == "dien"; }
+
+/// Any name, unless the format has columns of its own.
+std::string read_name(const Section& section, const std::string& key, const DataSpec& data,
+                      const Section::Names& dien_names, const std::optional<std::string>& otherwise = {}) {
+  if (section.has(key) && has_dien_columns(data)) section.one_of(key, dien_names);
+  return section.text(key, otherwise);
+}
+
+/// `user` is a feature or a field. Without a table its column holds numbers.
+InputColumn read_column(const Section& user, const std::string& key, const DataSpec& data, const TableReader& tables) {
+  const std::string name = read_name(user, key, data, key == "column" || key == "target" ? kDienSingles : kDienLists);
+  if (user.has("table")) {
+    InputColumn column = tables.column_for(user, name);
+    if (user.has("pool"))
+      column.kind = user.one_of("pool", {"sum", "mean"}) == 0 ? InputColumn::kSumOfIds : InputColumn::kMeanOfIds;
+    column.of_item = key != "column" && user.has("target");
+    user.unused({"transform", "buckets"}, "a column with a table holds ids, not numbers");
+    return column;
+  }
+  if (has_dien_columns(data)) user.require("table");
+  for (const char* of_ids : {"target", "pool", "size", "vocabulary", "dim"}) {
+    if (user.has(of_ids))
+      user.refuse(
+          "table",
+          fmt::format("is missing, and \"{}\" needs it.\n  Without a table, a column holds one number.", of_ids));
+  }
+  InputColumn column{.name = name, .kind = InputColumn::kNumber};
+  column.number.transform = user.choice("transform", {"standardise", "log", "bucket"}, column.number.transform);
+  if (column.number.transform == NumberTransform::kBucket) {
+    column.number.buckets = user.integer("buckets", column.number.buckets, {2, 1024});
+  } else {
+    user.unused({"buckets"}, "\"transform\" is not \"bucket\"");
+  }
+  return column;
+}
+
+void read_fields(const std::vector<Section>& fields, const TableReader& tables, const Config& config,
+                 HistorySpec& history) {
+  const auto names_negatives = [](const Section& field) { return field.has("target") && field.has("negative"); };
+  const bool any_negatives = std::any_of(fields.begin(), fields.end(), names_negatives);
+  for (const Section& field : fields) {
+    InputColumn column = read_column(field, "history", config.data, tables);
+    if (!field.has("target")) {
+      column.scope = fmt::format("histories.{}.fields.{}.", history.name, &field - fields.data());
+      history.context.push_back(column);
+      field.unused({"negative"}, "the field has no target");
+      continue;
+    }
+    history.events.push_back(column);
+    column.name = read_name(field, "target", config.data, kDienSingles);
+    history.targets.push_back(column);
+    if (config.model.type != ModelType::kDien) {
+      field.unused({"negative"}, "only dien has an auxiliary loss");
+    } else if (names_negatives(field)) {
+      column.name = read_name(field, "negative", config.data, kDienLists);
+      history.negatives.push_back(column);
+    } else if (any_negatives) {
+      field.refuse("negative",
+                   "is missing, but another field of the history has one.\n  A negative is a whole item: name a column "
+                   "in every field, or in none to have them sampled.");
+    }
+  }
+}
+
+Index read_category_field(const Section& retrieve, const HistorySpec& history) {
+  Section::Names targets;
+  for (const InputColumn& target : history.targets) targets.push_back(target.name);
+  if (!retrieve.has("field") && targets.size() != 2)
+    retrieve.refuse("field", fmt::format("is missing.\n  Name the target's column that holds its category, among {}.",
+                                         fmt::join(targets, ", ")));
+  const std::size_t field = retrieve.one_of("field", targets, targets.size() - 1);
+  if (history.targets[field].is_bag())
+    retrieve.refuse("field",
+                    fmt::format("is {}, a list, and must have one id.\n  Name another, or use the type \"lsh\".",
+                                quote(targets[field])));
+  return static_cast<Index>(field);
+}
+
+RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history) {
+  const Section retrieve = section.section("retrieve", {"type", "bits", "top", "field"});
+  RetrievalSpec spec;
+  spec.type = retrieve.choice("type", {"lsh", "category", "exact"}, spec.type);
+  spec.top = retrieve.integer("top", spec.top, {1, kLongestHistory});
+  if (spec.type == RetrievalSpec::kLsh) {
+    spec.bits = retrieve.integer("bits", spec.bits, {1, 4096});
+  } else {
+    retrieve.unused({"bits"}, "only lsh hashes");
+  }
+  if (spec.type == RetrievalSpec::kCategory) {
+    spec.field = read_category_field(retrieve, history);
+  } else {
+    retrieve.unused({"field"}, "only the type \"category\" uses it");
+  }
+  return spec;
+}
+
+}  // namespace
+
 void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
   root.require("data");
-  const Section data = root.section("data", {"format", "dir", "train", "valid", "test", "valid_fraction", "label",
-                                             "group", "encoding", "source", "synthetic"});
+  const Section data = root.section(
+      "data", {"format", "dir", "train", "valid", "test", "valid_fraction", "label", "group", "encoding", "source",
+               "synthetic", "list_separator", "weight", "negative_rate", "skip_bad_rows", "cache"});
   DataSpec& spec = config.data;
-  spec.format = data.optional_text("format");
-  if (!spec.format.empty()) data.one_of("format", {"dien", "synthetic"});
-  if (spec.format == "synthetic") {
+  spec.read.format = data.optional_text("format");
+  if (!spec.read.format.empty()) data.one_of("format", {"dien", "csv", "jsonl", "parquet", "synthetic"});
+  if (spec.is_synthetic()) {
     spec.synthetic = read_synthetic(data);
-    data.unused({"dir", "train", "valid", "test", "encoding", "source"}, "synthetic data comes from no file");
+    data.unused({"dir", "train", "valid", "test", "encoding", "source", "list_separator", "skip_bad_rows", "cache"},
+                "synthetic data comes from no file");
     if (!options.data_dir.empty()) log_warning("--data has no effect: synthetic data comes from no file.");
   } else {
     read_files(data, base, options, spec);
     data.unused({"synthetic"}, "data.format is not \"synthetic\"");
   }
 
-  data.one_of("label", {config.schema.label}, 0);
+  Schema& schema = config.schema;
+  schema.label = read_name(data, "label", spec, {"label"}, "label");
   data.resolve("group", nullptr);
-  const Section::Names& columns = DienLayout::single_columns();
-  if (!data.is_null("group")) config.schema.group = columns[data.one_of("group", columns, 0)];
+  if (!data.is_null("group")) schema.group = read_name(data, "group", spec, kDienSingles, "user");
+  schema.requires_group = schema.group != "user";
+  schema.weight = data.optional_text("weight");
+  if (!schema.weight.empty() && has_dien_columns(spec))
+    data.refuse("weight",
+                "names a column, and the dien layout has none for weights.\n  Use CSV, JSON Lines or Parquet.");
+  config.model.negative_rate = data.number("negative_rate", 1, {.most = 1, .without_least = true});
 
   if (spec.has(kValid)) {
     return data.unused({"valid_fraction"}, "there are validation rows already");
@@ -84,105 +215,44 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   }
 }
 
-/// Tables and histories lend their names to files and tensors.
-void require_plain_name(const Section& section, const std::string& key, const std::string& name) {
-  const auto plain = [](unsigned char letter) {
-    return letter >= ' ' && letter != '/' && letter != '\\' && letter != '.';
-  };
-  if (name.empty() || name.size() > 100 || !std::all_of(name.begin(), name.end(), plain)) {
-    section.refuse(
-        key, fmt::format("cannot be named {}.\n  Use 1 to 100 characters, without dots or slashes.", quote(name)));
-  }
-}
-
-/// Hands out the tables' indices. They follow the names' order, so the order of a config's keys changes no result.
-class TableReader {
- public:
-  explicit TableReader(const Section& root) : tables_(root.free_section("tables")), names_(tables_.keys()) {
-    root.require("tables");
-    std::sort(names_.begin(), names_.end());
-    for (const std::string& name : names_) {
-      require_plain_name(tables_, name, name);
-      const Section table = tables_.section(name, {"type", "dim", "init_std"});
-      TableSpec& spec = specs_.emplace_back();
-      spec.name = name;
-      table.one_of("type", {"vocab"}, 0);
-      spec.dim = table.integer("dim", spec.dim, {1, 65536});
-      spec.init_std = table.number("init_std", spec.init_std);
-    }
-  }
-
-  void note_user(const Section& user) { used_.insert(user.one_of("table", names_)); }
-
-  /// Call this once every user is noted.
-  std::vector<TableSpec> keep_used() const {
-    std::vector<TableSpec> kept;
-    for (std::size_t index = 0; index < specs_.size(); ++index) {
-      if (used_.contains(index)) {
-        kept.push_back(specs_[index]);
-      } else {
-        tables_.unused({names_[index]}, "no feature or history uses this table");
-        tables_.leave_out(names_[index]);
-      }
-    }
-    return kept;
-  }
-
-  std::size_t index_for(const Section& user) const {
-    return std::distance(used_.begin(), used_.find(user.one_of("table", names_)));
-  }
-
- private:
-  Section tables_;
-  Section::Names names_;
-  std::vector<TableSpec> specs_;
-  std::set<std::size_t> used_;
-};
-
-IdColumn read_column(const Section& section, const std::string& key, const Section::Names& columns,
-                     const TableReader& tables) {
-  return {columns[section.one_of(key, columns)], tables.index_for(section)};
-}
-
-void read_negatives(const std::vector<Section>& fields, const TableReader& tables, ModelType type,
-                    HistorySpec& history) {
-  const auto names_one = [](const Section& field) { return field.has("negative"); };
-  const bool any = std::any_of(fields.begin(), fields.end(), names_one);
-  for (const Section& field : fields) {
-    if (type != ModelType::kDien) {
-      field.unused({"negative"}, "only dien has an auxiliary loss");
-    } else if (names_one(field)) {
-      history.negatives.push_back(read_column(field, "negative", DienLayout::list_columns(), tables));
-    } else if (any) {
-      field.refuse("negative",
-                   "is missing, but another field of the history has one.\n  A negative is a whole item: name a column "
-                   "in every field, or in none to have them sampled.");
-    }
-  }
-}
-
-}  // namespace
-
-void read_inputs(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
-  read_data(root, base, options, config);
-  TableReader tables(root);
-  const std::vector<Section> features = root.sections("features", {"column", "table"});
-  const std::vector<Section> histories = root.sections("histories", {"name", "max_length", "fields"});
+void read_inputs(const Section& root, const ConfigOptions& options, Config& config) {
+  TableReader tables(root, config);
+  const std::vector<Section> features =
+      root.sections("features", {"column", "table", "dim", "size", "vocabulary", "pool", "transform", "buckets",
+                                 "of_item", "forest", "columns", "output", "residual", "checksum"});
+  const std::vector<Section> histories = root.sections("histories", {"name", "max_length", "fields", "retrieve"});
   if (features.empty() && histories.empty()) {
     root.refuse("features", "and \"histories\" are both empty, so the model has no input.\n  Add at least one.");
   }
   std::vector<std::vector<Section>> fields;
-  for (const Section& feature : features) tables.note_user(feature);
-  for (const Section& history : histories) {
-    fields.push_back(history.sections("fields", {"target", "history", "table", "negative"}));
-    if (fields.back().empty()) history.refuse("fields", "needs at least one field.");
-    for (const Section& field : fields.back()) tables.note_user(field);
+  for (const Section& feature : features) {
+    if (!feature.has("forest")) tables.note_user(feature, "column");
   }
-  config.tables = tables.keep_used();
+  for (const Section& history : histories) {
+    fields.push_back(history.sections("fields", {"target", "history", "table", "negative", "dim", "size", "vocabulary",
+                                                 "pool", "transform", "buckets"}));
+    if (fields.back().empty()) history.refuse("fields", "needs at least one field.");
+    for (const Section& field : fields.back()) tables.note_user(field, "history");
+  }
+  config.tables = tables.read_used();
 
   for (const Section& feature : features) {
-    config.schema.features.push_back(read_column(feature, "column", DienLayout::single_columns(), tables));
+    const std::string scope = fmt::format("features.{}.", &feature - features.data());
+    if (feature.has("forest")) {
+      for (const InputColumn& column : read_forest_feature(feature, scope, config.data, options.forests))
+        config.schema.features.push_back(column);
+      continue;
+    }
+    feature.unused({"columns", "output", "residual", "checksum"}, "the feature has no \"forest\"");
+    InputColumn& column = config.schema.features.emplace_back(read_column(feature, "column", config.data, tables));
+    column.of_item = feature.boolean("of_item", false);
+    column.scope = scope;
   }
+  const auto is_residual = [](const InputColumn& column) {
+    return column.forest && column.forest->use == ForestFeature::kResidual;
+  };
+  if (histories.empty() && std::all_of(config.schema.features.begin(), config.schema.features.end(), is_residual))
+    root.refuse("features", "has only residual forests, so the head has no input.\n  Add a feature or a history.");
   std::set<std::string> names;
   for (std::size_t index = 0; index < histories.size(); ++index) {
     const Section& history = histories[index];
@@ -191,11 +261,9 @@ void read_inputs(const Section& root, const Path& base, const ConfigOptions& opt
     require_plain_name(history, "name", spec.name);
     if (!names.insert(spec.name).second) history.refuse("name", "is that of an earlier history.\n  Give each its own.");
     spec.max_length = history.integer("max_length", spec.max_length, {1, kLongestHistory});
-    for (const Section& field : fields[index]) {
-      spec.targets.push_back(read_column(field, "target", DienLayout::single_columns(), tables));
-      spec.events.push_back(read_column(field, "history", DienLayout::list_columns(), tables));
-    }
-    read_negatives(fields[index], tables, config.model.type, spec);
+    read_fields(fields[index], tables, config, spec);
+    if (spec.targets.empty()) history.refuse("fields", "needs a field with a \"target\", to set the events against.");
+    if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
   }
 }
 

@@ -4,8 +4,10 @@
 
 namespace din {
 
-/// Reads `data`, `tables`, `features` and `histories`. The model's type must be known.
-/// `base` is where a relative data.dir starts.
-void read_inputs(const Section& root, const Path& base, const ConfigOptions& options, Config& config);
+/// Reads `data`. `base` is where a relative data.dir starts.
+void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config);
+
+/// Reads `tables`, `features` and `histories`. The data, the optimizer and the model's type must be known.
+void read_inputs(const Section& root, const ConfigOptions& options, Config& config);
 
 }  // namespace din

@@ -21,6 +21,8 @@ struct NumberRange {
   bool without_most = false;
 };
 
+inline constexpr NumberRange kBelowOne{.most = 1, .without_most = true};
+
 /// One object of a config. Each getter checks a key's type and range, and notes the value, given or default, in the
 /// resolved document. A getter without a default requires its key. Every failure throws InputError with the full key.
 class Section {
@@ -43,6 +45,10 @@ class Section {
   bool has(const std::string& key) const;
   bool is_null(const std::string& key) const { return given_->contains(key) && !has(key); }
   void require(const std::string& key) const;
+  /// The full key in quotes, as messages show it.
+  std::string describe(const std::string& key) const;
+  const Json& given(const std::string& key) const { return given_->at(key); }
+  bool is_text(const std::string& key) const { return has(key) && given_->at(key).is_string(); }
 
   Index integer(const std::string& key, std::optional<Index> otherwise, IntegerRange range = {}) const;
   std::optional<Index> optional_integer(const std::string& key, IntegerRange range = {}) const;
@@ -73,7 +79,6 @@ class Section {
   Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, const Names* known);
 
   Section child(const std::string& key, const Names* known) const;
-  std::string describe(const std::string& key) const;
   /// The given value, or `otherwise`.
   Json value(const std::string& key, const Json& otherwise) const;
   [[noreturn]] void refuse_value(const std::string& key, const Json& found, std::string_view expected) const;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/kernel.h"
+#include "core/link.h"
 
 namespace din {
 
@@ -22,6 +23,18 @@ class Feed {
   virtual const std::byte* address() const = 0;
 };
 
+/// Carries results back to the host while later steps run. At most two may be on their way.
+class Drain {
+ public:
+  virtual ~Drain() = default;
+
+  /// Queues a copy of `source` to address(), and from there to the host.
+  virtual void fetch(const void* source, std::size_t bytes) = 0;
+  /// Waits for the oldest of those. The memory lasts until the next fetch().
+  virtual const std::byte* next() = 0;
+  virtual const std::byte* address() const = 0;
+};
+
 /// Memory and kernels of one device. Calls take effect in order, though perhaps after they return.
 /// One thread uses a back end at a time. Failures throw RunError.
 class Backend {
@@ -32,6 +45,8 @@ class Backend {
   virtual std::string name() const = 0;
   /// The hardware, for people.
   virtual std::string description() const = 0;
+  /// What tells a GPU from all others.
+  virtual std::string serial_number() const { return ""; }
   virtual std::size_t free_bytes() const = 0;
   /// The CPU threads that may share one kernel.
   virtual int workers() const = 0;
@@ -42,13 +57,51 @@ class Backend {
   /// Waits for queued work first.
   virtual void release(std::byte* memory) noexcept = 0;
   virtual void zero(void* target, std::size_t bytes) = 0;
+  virtual void copy(void* target, const void* source, std::size_t bytes) = 0;
   /// These two return when the copy is complete.
   virtual void upload(void* target, const void* host, std::size_t bytes) = 0;
   virtual void download(void* host, const void* source, std::size_t bytes) = 0;
 
   virtual std::unique_ptr<Feed> make_feed(std::size_t bytes) = 0;
+  /// Only for a back end whose memory is not the host's.
+  virtual std::unique_ptr<Drain> make_drain(std::size_t bytes) = 0;
   /// Joins kernel calls into one, which may be run any number of times.
   virtual Launch compile(std::vector<Launch> launches) = 0;
+  /// Lets compile() take a call that is no kernel's, and that the host must make each time.
+  virtual Launch between_kernels(Launch call) { return call; }
+  /// May wrap each kernel call as it is recorded, for a profiler. `args` last only for now.
+  virtual Launch observe(std::type_index /*type*/, const void* /*args*/, Launch call) { return call; }
+  /// Marks the host's work for a profiler; see Range.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
+
+  /// Null if its memory is the host's. All ranks call it together.
+  virtual std::unique_ptr<Link> make_link(const LinkOptions& /*options*/) { return nullptr; }
+};
+
+/// A named stretch of the host's time. CUDA shows it through NVTX.
+class Range {
+ public:
+  Range(Backend& backend, const char* name) : backend_(backend) { backend_.begin_range(name); }
+  ~Range() { backend_.end_range(); }
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+
+ private:
+  Backend& backend_;
+};
+
+class Team;
+
+/// The ranks of a job. And of this rank, the back end that computes, and the one whose memory is the host's. On a CPU
+/// they are the same.
+struct Backends {
+  Backend& compute;
+  Backend& host;
+  Team& team;
+  Link* link;  // between the ranks' `compute`; null for a process that works alone
+
+  bool are_one() const { return &compute == &host; }
 };
 
 /// Owns memory of a back end, which must outlive it.

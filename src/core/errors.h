@@ -15,6 +15,11 @@ class RunError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The process is to end with this status, and all that there is to say has been said.
+struct Exit {
+  int status;
+};
+
 /// An operation was wired to values that it cannot take: a bug in a model, never in the user's input.
 class ShapeError : public std::logic_error {
   using std::logic_error::logic_error;

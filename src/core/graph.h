@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,9 +21,17 @@ struct Axis {
   Kind kind = kRows;
   Index number = 0;  // kFixed: how many rows; kPositions: which of the batch's lists
 
+  Index within = -1;    // kPositions: the list that has one of these lists for each position, or -1 for the rows
+  bool shared = false;  // once for each group of rows with the same histories, and not once for each row
+
   static Axis fixed(Index rows) { return {kFixed, rows}; }
   static Axis rows() { return {kRows, 0}; }
-  static Axis positions(Index list) { return {kPositions, list}; }
+  static Axis groups() { return {kRows, 0, -1, true}; }
+  static Axis positions(Index list, Axis owners = rows()) {
+    return {kPositions, list, owners.kind == kPositions ? owners.number : -1, owners.shared};
+  }
+  /// kPositions: what has one list each.
+  Axis owners() const { return within < 0 ? Axis{kRows, 0, -1, shared} : Axis{kPositions, within, -1, shared}; }
   bool operator==(const Axis&) const = default;
 };
 
@@ -35,6 +44,14 @@ struct Extents {
   std::vector<Index> positions;
   std::vector<Index> longest;  // for each list, a bound on one row's positions; only if the graph asks for it
 
+  Index team_rows = 0;     // of all ranks together, if they share statistics
+  bool stands_in = false;  // this rank has no row, and its one row is another's, which must count for nothing
+
+  // If neighbouring rows share their histories, `positions` counts each group's once:
+  Index groups = 0;                     // at most; 0 if each row is its own
+  std::vector<Index> spread_positions;  // for each history, counted for every row
+
+  bool is_spread(Axis axis) const { return !axis.shared && axis.number < std::ssize(spread_positions); }
   Index along(Axis axis) const;
   auto operator<=>(const Extents&) const = default;
 };
@@ -55,6 +72,7 @@ struct Variable {
   struct Start {
     float constant = 0;
     float uniform_bound = 0;  // if positive, values are drawn from within plus or minus this
+    bool is_normal = false;   // or from the standard normal distribution
   };
 
   Value value;
@@ -85,6 +103,9 @@ class Graph {
   Value value(Axis axis, Index width);
   /// A shape of [W] gives a value of one row.
   Value variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start);
+  /// Bytes that never change and are no saved tensor. Returns their place, for Pass::constant().
+  std::size_t constant(std::span<const std::byte> bytes);
+  const std::vector<std::byte>& constants() const { return constants_; }
   void add(Operation operation) { operations_.push_back(std::move(operation)); }
 
   /// For an operation that steps through time on the host. It makes more buckets, so it is not the default.
@@ -104,6 +125,7 @@ class Graph {
   bool asks_for_longest_lists_ = false;
   std::vector<Variable> variables_;
   std::vector<Operation> operations_;
+  std::vector<std::byte> constants_;
 };
 
 /// A prefix for the names of saved tensors: `scope / "layers" / 0` holds `layers.0.weight`.
@@ -125,6 +147,10 @@ class Scope {
   Graph* graph_;
   std::string prefix_;
 };
+
+/// For a value of the groups, or of their histories' positions: the same for each row. It costs nothing in a batch
+/// without groups, and no copy for an operation that reads it as Repeated.
+Value spread(Value shared);
 
 /// Throws ShapeError, naming the operation, the rule and the shapes of `found`, unless `holds`.
 void require_shapes(bool holds, std::string_view operation, std::string_view rule, const std::vector<Value>& found);

@@ -2,9 +2,14 @@
 // keyed by argument type. Header-only, because the CUDA module links nothing of the engine.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
+#include <memory>
+#include <string>
 #include <type_traits>
 #include <typeindex>
 #include <unordered_map>
@@ -65,6 +70,15 @@ inline Launch in_order(std::vector<Launch> launches) {
 /// Freezes arguments of the type that it is filed under, and takes the call's scratch memory from the carver.
 using Kernel = std::function<Launch(const void* args, Carver& scratch)>;
 using KernelTable = std::unordered_map<std::type_index, Kernel>;
+
+/// That of its arguments' type, without the namespace or the template's arguments.
+inline std::string kernel_name(std::type_index type) {
+  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  std::string name = full ? full.get() : type.name();
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.rfind(':') + 1);
+}
 
 /// Fills a back end's table. `Context` is what its kernels run on: a thread pool, or a stream.
 template <class Context>

@@ -6,11 +6,16 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cctype>
 #include <numeric>
 
+#include "core/errors.h"
+
 namespace din {
 namespace {
+
+std::atomic<bool> muted = false;
 
 spdlog::logger make_logger() {
   spdlog::logger logger("din", std::make_shared<spdlog::sinks::stderr_sink_mt>());
@@ -36,9 +41,27 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 void log_line(LogLevel level, std::string_view text) {
   static spdlog::logger logger = make_logger();
+  if (muted && level != LogLevel::kError) return;
   if (level == LogLevel::kInfo) logger.info("{}", text);
   if (level == LogLevel::kWarning) logger.warn("warning: {}", text);
   if (level == LogLevel::kError) logger.error("error: {}", text);
+}
+
+void mute_log() { muted = true; }
+bool log_is_muted() { return muted; }
+
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const Exit& exit) {
+    return {exit.status, ""};
+  } catch (const InputError& error) {
+    return {2, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {1, "out of memory.\n  din_train --dry-run shows what a run needs."};
+  } catch (const std::exception& error) {
+    return {1, error.what()};
+  }
 }
 
 std::string describe_bytes(std::size_t bytes) {

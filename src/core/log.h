@@ -15,6 +15,17 @@ enum class LogLevel { kInfo, kWarning, kError };
 
 void log_line(LogLevel level, std::string_view text);
 
+/// From now on only errors are logged.
+void mute_log();
+bool log_is_muted();
+
+/// Within a catch block: the exit status that the exception calls for, and its message, which is empty for an Exit.
+struct Failure {
+  int status = 0;
+  std::string message;
+};
+Failure current_failure();
+
 template <class... Args>
 void log_info(fmt::format_string<Args...> format, Args&&... args) {
   log_line(LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...));

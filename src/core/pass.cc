@@ -12,12 +12,15 @@ Input read_only(const Output& matrix) { return {matrix.data, matrix.rows, matrix
 }  // namespace
 
 Pass::Pass(const Graph& graph, Recorder& recorder, Mode mode, Extents extents, std::vector<const std::int32_t*> offsets,
-           const VariableMemory& variables)
+           const VariableMemory& variables, Link* link, Sharing sharing)
     : graph_(graph),
       recorder_(recorder),
+      link_(link),
+      constants_(variables.constants),
       mode_(mode),
       extents_(std::move(extents)),
       offsets_(std::move(offsets)),
+      sharing_(std::move(sharing)),
       storage_(graph.value_count()) {
   for (const Variable& variable : graph.variables()) {
     const bool learned = variable.role == Variable::kParameter;
@@ -57,6 +60,12 @@ void Pass::forward(const std::vector<Value>& results) {
 
 void Pass::seed(Value loss, float weight) { launch(Fill{write_gradient(loss), weight}); }
 
+void Pass::complete_sums(double* sums, Index count) {
+  if (extents_.team_rows == 0) return;
+  if (stands_in()) launch(Fill{{reinterpret_cast<float*>(sums), 2, count}, 0});
+  recorder_.call([link = link_, sums, count] { link->sum(std::span(sums, count)); });
+}
+
 void Pass::backward() {
   for (auto operation = recorded_.rbegin(); operation != recorded_.rend(); ++operation) {
     const std::vector<Value>& results = (*operation)->results;
@@ -68,28 +77,58 @@ void Pass::backward() {
   recorder_.end_stage();
 }
 
-Segments Pass::segments(Value packed) const { return {offsets_.at(packed.axis.number), extents_.rows}; }
+Segments Pass::segments(Value packed) const {
+  if (extents_.is_spread(packed.axis)) return {sharing_.histories[packed.axis.number].offsets, extents_.rows};
+  return {offsets_.at(packed.axis.number), extents_.along(packed.axis.owners())};
+}
 
 Output Pass::view(Value value, Place& place) {
   if (place.empty()) place = recorder_.reserve(float_bytes(rows(value) * value.width));
   const bool ragged = value.axis.kind == Axis::kPositions;
   return {recorder_.use<float>(place), rows(value), value.width,
-          ragged ? segments(value).offsets + extents_.rows : nullptr};
+          ragged ? segments(value).offsets + segments(value).count : nullptr};
 }
 
-Input Pass::read(Value value) { return read_only(write(value)); }
+Pass::Storage& Pass::storage_of(Value value) {
+  Storage& own = storage_[value.id];
+  return own.repeats && extents_.groups == 0 ? storage_[own.repeats.id] : own;
+}
 
-Output Pass::write(Value value) { return value ? view(value, storage_[value.id].data) : Output{}; }
+void Pass::repeat(Value shared, Value own) { storage_[own.id].repeats = shared; }
+
+void Pass::sum_repeats(Value shared, Value own) {
+  const auto lists = [&](Value value) {
+    return value.axis.kind == Axis::kRows ? Segments{nullptr, rows(value)} : segments(value);
+  };
+  launch(SumRepeats{sharing_.groups, extents_.rows, lists(own), lists(shared), read_gradient(own),
+                    write_gradient(shared)});
+}
+
+Repeated Pass::read_repeated(Value value) {
+  if (!value || !storage_of(value).repeats) return {read(value)};
+  const Input distinct = read(storage_of(value).repeats);
+  if (value.axis.kind == Axis::kRows) return {{distinct.data, rows(value), value.width}, sharing_.groups, distinct};
+  const Sharing::History& history = sharing_.histories[value.axis.number];
+  return {{distinct.data, rows(value), value.width, history.offsets + extents_.rows}, history.sources, distinct};
+}
+
+Input Pass::read(Value value) {
+  if (value && storage_of(value).repeats && storage_of(value).data.empty())
+    launch(WriteOut{read_repeated(value), write(value)});
+  return read_only(write(value));
+}
+
+Output Pass::write(Value value) { return value ? view(value, storage_of(value).data) : Output{}; }
 
 Input Pass::read_gradient(Value value) {
   if (!value) return {};
-  if (!storage_[value.id].has_gradient) seed(value, 0);
-  return read_only(view(value, storage_[value.id].gradient));
+  if (!storage_of(value).has_gradient) seed(value, 0);
+  return read_only(view(value, storage_of(value).gradient));
 }
 
 Gradient Pass::write_gradient(Value value) {
   if (!value) return {};
-  Storage& storage = storage_[value.id];
+  Storage& storage = storage_of(value);
   return {view(value, storage.gradient), std::exchange(storage.has_gradient, true)};
 }
 

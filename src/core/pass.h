@@ -18,6 +18,18 @@ struct VariableMemory {
   float* parameters = nullptr;
   float* statistics = nullptr;
   float* gradients = nullptr;
+  const std::byte* constants = nullptr;
+};
+
+/// Where a batch with groups says what each row has.
+struct Sharing {
+  struct History {
+    const std::int32_t* offsets;  // [B + 1]
+    const std::int32_t* sources;  // for each of those positions, the group's
+  };
+
+  const std::int32_t* groups = nullptr;  // [B]
+  std::vector<History> histories;
 };
 
 /// Records a graph's forward pass and derives its backward pass, for one set of extents.
@@ -26,9 +38,9 @@ struct VariableMemory {
 /// That is all that the arena knows of lifetimes: a value lives from its first request to its last.
 class Pass {
  public:
-  /// `offsets` holds, for each list of the batch, the address of its B + 1 offsets.
+  /// `offsets` holds, for each list of the batch, the address of its offsets: one more than its owners have room for.
   Pass(const Graph& graph, Recorder& recorder, Mode mode, Extents extents, std::vector<const std::int32_t*> offsets,
-       const VariableMemory& variables);
+       const VariableMemory& variables, Link* link = nullptr, Sharing sharing = {});
 
   /// Says where an input, or a result, lies and, if it is wanted, where its gradient goes.
   void bind(Value input, Place data, Place gradient = {});
@@ -39,9 +51,18 @@ class Pass {
   void backward();
   /// Sets the gradient of `loss`, which is its weight in the total.
   void seed(Value loss, float weight);
+  /// The same from the back end's memory, where it may change from step to step.
+  void seed_from(Value loss, const float* weight) {
+    storage_[loss.id] = {storage_[loss.id].data, Place::outside(weight), true};
+  }
 
   bool training() const { return mode_ != Mode::kScoring; }
   Index rows(Value value) const { return extents_.along(value.axis); }
+  /// The rows that a statistic of the batch is taken over: this rank's, or those of all.
+  Index statistic_rows() const { return extents_.team_rows > 0 ? extents_.team_rows : extents_.rows; }
+  bool stands_in() const { return extents_.stands_in; }
+  /// Turns sums over this rank's rows into sums over those.
+  void complete_sums(double* sums, Index count);
   /// The lists that the rows of `packed` form.
   Segments segments(Value packed) const;
   /// See Extents::longest. 0 if the graph has not asked.
@@ -50,11 +71,21 @@ class Pass {
   /// An absent value gives an empty view, in all four.
   Input read(Value value);
   Output write(Value value);
+  /// Spares a result of spread() its copy.
+  Repeated read_repeated(Value value);
+  /// What spread() does, forward and backward.
+  void repeat(Value shared, Value own);
+  void sum_repeats(Value shared, Value own);
   /// The gradient that has reached `value`: zero, if none has.
   Input read_gradient(Value value);
   Gradient write_gradient(Value value);
   /// What an operation keeps from its forward kernel for its backward one: empty, unless the mode is kTraining.
   Output saved(Value value) { return mode_ == Mode::kTraining ? write(value) : Output{}; }
+
+  template <class T>
+  const T* constant(std::size_t place) const {
+    return reinterpret_cast<const T*>(constants_ + place);
+  }
 
   template <class T>
   T* temporary(Index count) {
@@ -70,15 +101,21 @@ class Pass {
     Place data;
     Place gradient;
     bool has_gradient = false;
+    Value repeats;  // if so, `data` stays empty until somebody needs a copy
   };
 
+  /// Without groups, a spread value is the shared one.
+  Storage& storage_of(Value value);
   Output view(Value value, Place& place);
 
   const Graph& graph_;
   Recorder& recorder_;
+  Link* link_;
+  const std::byte* constants_;
   Mode mode_;
   Extents extents_;
   std::vector<const std::int32_t*> offsets_;
+  Sharing sharing_;
   std::vector<Storage> storage_;  // by value
   std::vector<Value> inputs_with_gradient_;
   std::vector<const Operation*> recorded_;

@@ -24,13 +24,13 @@ std::uintptr_t Recorder::address_of(Place place) {
 void Recorder::launch(std::type_index type, const void* args) {
   const auto found = backend_.kernels().find(type);
   if (found == backend_.kernels().end()) {
-    throw std::logic_error(fmt::format("the {} back end has no kernel for {}", backend_.name(), type.name()));
+    throw std::logic_error(fmt::format("the {} back end has no kernel for {}", backend_.name(), kernel_name(type)));
   }
   const Kernel& kernel = found->second;
   Carver sizing(kUnplaced, backend_.workers());
   kernel(args, sizing);
   Carver scratch(sizing.used() > 0 ? address_of(reserve(sizing.used())) : kUnplaced, backend_.workers());
-  if (!planning()) launches_.push_back(kernel(args, scratch));
+  if (!planning()) launches_.push_back(backend_.observe(type, args, kernel(args, scratch)));
 }
 
 Plan::Plan(Backend& backend, Script script) : backend_(backend), script_(std::move(script)) {
@@ -39,10 +39,21 @@ Plan::Plan(Backend& backend, Script script) : backend_(backend), script_(std::mo
   arena_bytes_ = plan_arena(blocks_);
 }
 
-Launch Plan::compile(const Buffer& arena) {
+Launch Plan::compile(const Buffer& arena) { return backend_.compile(launches_in(arena)); }
+
+std::vector<Launch> Plan::launches_in(const Buffer& arena) {
   Recorder recorder(backend_, blocks_, reinterpret_cast<std::uintptr_t>(arena.as<std::byte>()));
   script_(recorder);
-  return backend_.compile(std::move(recorder.launches_));
+  return std::move(recorder.launches_);
+}
+
+Plan Workbench::reserve(Script script) {
+  Plan plan(backend_, std::move(script));
+  if (plan.arena_bytes() >= arena_.bytes()) {
+    arena_ = {};
+    arena_ = Buffer(backend_, footprint(plan.arena_bytes() + plan.arena_bytes() / 4));
+  }
+  return plan;
 }
 
 }  // namespace din

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <type_traits>
@@ -47,25 +48,41 @@ class Recorder {
     launch(typeid(Args), &args);
   }
 
+  /// A call that the host makes at this point of every step, such as a collective.
+  void call(Launch on_host) {
+    if (!planning()) launches_.push_back(backend_.between_kernels(std::move(on_host)));
+  }
+
   void end_stage() { ++stage_; }
 
  private:
   friend class Plan;
 
-  Recorder(const Backend& backend, std::vector<Block>& blocks, std::uintptr_t arena)
+  Recorder(Backend& backend, std::vector<Block>& blocks, std::uintptr_t arena)
       : backend_(backend), blocks_(blocks), arena_(arena) {}
 
   bool planning() const { return arena_ == 0; }
   std::uintptr_t address_of(Place place);
   void launch(std::type_index type, const void* args);
 
-  const Backend& backend_;
+  Backend& backend_;
   std::vector<Block>& blocks_;
   std::uintptr_t arena_;
   std::vector<Launch> launches_;
   int reserved_ = 0;
   int stage_ = 0;
 };
+
+/// Runs one kernel at once on the host's back end, for arguments that differ from call to call.
+template <class Args>
+void run_on_host(const Backend& host, const Args& args, std::vector<std::byte>& scratch) {
+  const Kernel& kernel = host.kernels().at(typeid(Args));
+  Carver sizing(kUnplaced, host.workers());
+  kernel(&args, sizing);
+  scratch.resize(std::max(scratch.size(), sizing.used()));
+  Carver carver(reinterpret_cast<std::uintptr_t>(scratch.data()), host.workers());
+  kernel(&args, carver)();
+}
 
 using Script = std::function<void(Recorder&)>;
 
@@ -81,10 +98,27 @@ class Plan {
   Launch compile(const Buffer& arena);
 
  private:
+  friend class Workbench;
+
+  std::vector<Launch> launches_in(const Buffer& arena);
+
   Backend& backend_;
   Script script_;
   std::vector<Block> blocks_;
   std::size_t arena_bytes_ = 0;
+};
+
+/// Runs scripts whose sizes differ from call to call, kernel by kernel, in an arena that grows as they need.
+class Workbench {
+ public:
+  explicit Workbench(Backend& backend) : backend_(backend) {}
+
+  Plan reserve(Script script);
+  void run(Script script) { in_order(reserve(std::move(script)).launches_in(arena_))(); }
+
+ private:
+  Backend& backend_;
+  Buffer arena_;
 };
 
 }  // namespace din

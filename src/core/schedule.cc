@@ -7,7 +7,11 @@
 namespace din {
 
 UpdateRule OptimizerSpec::rule() const {
-  return {type, static_cast<float>(1 - beta1), static_cast<float>(1 - beta2), static_cast<float>(epsilon),
+  return {type,
+          static_cast<float>(lr),
+          static_cast<float>(1 - beta1),
+          static_cast<float>(1 - beta2),
+          static_cast<float>(epsilon),
           static_cast<float>(weight_decay)};
 }
 
@@ -29,14 +33,14 @@ double Schedule::decay(Index step, Index epoch) const {
   return 1;
 }
 
-StepRates Schedule::at(Index step, Index epoch) const {
+Rates Schedule::at(Index step, Index epoch) const {
   const Index warmup = spec_.schedule.warmup_steps;
   const double warmth = step < warmup ? static_cast<double>(step) / static_cast<double>(warmup) : 1;
-  const double share = warmth * decay(step, epoch);
-  const auto first = static_cast<float>(1 / (1 - std::pow(spec_.beta1, step)));
-  const auto second = static_cast<float>(1 / (1 - std::pow(spec_.beta2, step)));
-  return {{static_cast<float>(spec_.lr * share), first, second},
-          {static_cast<float>(spec_.table_lr * share), first, second}};
+  const auto correction = [&](double beta) {
+    return static_cast<float>(1 / (1 - std::pow(beta, earlier_steps_ + step)));
+  };
+  return {static_cast<float>(warmth * decay(step, epoch)), correction(spec_.beta1), correction(spec_.beta2),
+          static_cast<float>((1 - spec_.average) / (1 - std::pow(spec_.average, step)))};
 }
 
 void Schedule::note_validation(bool gained) {

@@ -22,24 +22,23 @@ struct OptimizerSpec {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0;
-  double clip_norm = 0;  // 0 is off
+  double clip_norm = 0;          // 0 is off
+  double average = 0;            // the share of itself that the weights' running average keeps at each step; 0 is off
+  double average_half_life = 0;  // in epochs; if positive, it decides that share
   ScheduleSpec schedule;
 
   UpdateRule rule() const;
 };
 
-struct StepRates {
-  Rates dense;
-  Rates tables;
-};
-
 /// The learning rates of a run, step by step.
 class Schedule {
  public:
-  Schedule(const OptimizerSpec& spec, Index total_steps) : spec_(spec), total_steps_(total_steps) {}
+  /// After a warm start the rates begin again, while Adam's corrections go on from the `earlier_steps`.
+  Schedule(const OptimizerSpec& spec, Index total_steps, Index earlier_steps = 0)
+      : spec_(spec), total_steps_(total_steps), earlier_steps_(earlier_steps) {}
 
   /// Both count from 1.
-  StepRates at(Index step, Index epoch) const;
+  Rates at(Index step, Index epoch) const;
   void note_validation(bool gained);
 
  private:
@@ -47,6 +46,7 @@ class Schedule {
 
   OptimizerSpec spec_;
   Index total_steps_;
+  Index earlier_steps_;
   Index plateaus_ = 0;
   Index validations_without_gain_ = 0;
 };

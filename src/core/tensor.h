@@ -41,6 +41,15 @@ struct Matrix {
 using Input = Matrix<const float>;
 using Output = Matrix<float>;
 
+/// An input whose rows may be repeats, which are stored once: row i is row sources[i] of `distinct`.
+struct Repeated : Input {
+  const std::int32_t* sources = nullptr;  // null: it is a plain input
+  Input distinct;
+
+  DIN_HOST_DEVICE Index source(Index index) const { return sources != nullptr ? sources[index] : index; }
+  DIN_HOST_DEVICE const float* row(Index index) const { return data + source(index) * width; }
+};
+
 /// Where a backward kernel leaves a gradient. The first writer overwrites and later ones add, so nothing is zeroed.
 struct Gradient : Output {
   bool add = false;

@@ -1,33 +1,83 @@
 #include "data/dataset.h"
 
-#include <span>
+#include <algorithm>
+
+#include "core/errors.h"
 
 namespace din {
 namespace {
 
-template <class T>
-void extend(std::vector<T>& values, const std::vector<T>& more) {
-  values.insert(values.end(), more.begin(), more.end());
+constexpr Index kMostNumbered = (Index{1} << 32) - 1;
+
+void shift_offsets(RowBuffer::List& list, const RowBuffer::List& before) {
+  list.offsets.erase(list.offsets.begin());
+  for (Index& offset : list.offsets) offset += before.offsets.back();
 }
+
+struct RowsInMemory : Dataset::Storage {
+  explicit RowsInMemory(RowBuffer given) : rows(std::move(given)) {}
+  RowBuffer rows;
+};
 
 }  // namespace
 
-std::size_t Dataset::bytes() const {
-  std::size_t total = std::span(labels).size_bytes() + std::span(groups).size_bytes() + std::span(singles).size_bytes();
-  for (const List& list : lists) total += std::span(list.offsets).size_bytes() + std::span(list.ids).size_bytes();
-  return total;
+RowBuffer::RowBuffer(const Schema& schema, std::size_t tables) : RowArrays(schema, tables), forgotten_bags_(tables) {
+  for (auto* all : {&lists, &bags}) {
+    for (List& list : *all) list.offsets = {0};
+  }
 }
 
-void Dataset::append(const Dataset& other) {
-  extend(labels, other.labels);
-  extend(groups, other.groups);
-  extend(singles, other.singles);
-  for (std::size_t index = 0; index < lists.size(); ++index) {
-    List& list = lists[index];
-    const Index base = list.offsets.back();
-    for (Index row = 1; row <= other.rows(); ++row) list.offsets.push_back(base + other.lists[index].offsets[row]);
-    extend(list.ids, other.lists[index].ids);
+void RowBuffer::append(RowBuffer& other, const Schema& schema) {
+  const auto bags_of = [&](std::size_t table) { return forgotten_bags_[table] + std::ssize(bags[table].offsets) - 1; };
+  if (std::any_of(other.bags.begin(), other.bags.end(), [](const List& list) { return list.offsets.size() > 1; })) {
+    other.for_each_word(schema, [&](const InputColumn& column, std::uint32_t& word) {
+      if (column.is_bag()) word += static_cast<std::uint32_t>(bags_of(column.table));
+    });
   }
+  for (std::size_t list = 0; list < lists.size(); ++list) shift_offsets(other.lists[list], lists[list]);
+  for (std::size_t table = 0; table < bags.size(); ++table) shift_offsets(other.bags[table], bags[table]);
+  const auto extend = [](auto& ours, const auto& more) {
+    // Room that stays untouched costs nothing, and each move costs fresh pages.
+    if (const std::size_t size = ours.size() + more.size(); size > ours.capacity())
+      ours.reserve(size + std::min(7 * size, std::max<std::size_t>(size, 1 << 26)));
+    ours.insert(ours.end(), more.begin(), more.end());
+  };
+  for_arrays(extend, *this, other);
+  Index most = forgotten_rows + rows();
+  for (std::size_t table = 0; table < bags.size(); ++table) most = std::max(most, bags_of(table));
+  if (most > kMostNumbered) {
+    throw InputError(
+        "a split has more than 2^32 rows, or as many pooled lists in one table.\n  Train on a part at a time, with "
+        "train.warm_start.");
+  }
+}
+
+void RowBuffer::forget_rows() {
+  forgotten_rows += rows();
+  for (std::size_t table = 0; table < bags.size(); ++table)
+    forgotten_bags_[table] += std::ssize(bags[table].offsets) - 1;
+  for (auto* all : {&lists, &bags}) {
+    for (List& list : *all) {
+      list.offsets.erase(list.offsets.begin(), list.offsets.end() - 1);
+      list.ids.clear();
+    }
+  }
+  labels.clear();
+  weights.clear();
+  groups.clear();
+  singles.clear();
+}
+
+Dataset::Dataset(const Schema& schema, RowBuffer rows) : RowArrays(schema, rows.bags.size()) {
+  auto owner = std::make_shared<RowsInMemory>(std::move(rows));
+  for_arrays([](auto& view, const auto& owned) { view = owned; }, *this, owner->rows);
+  storage = std::move(owner);
+}
+
+std::size_t Dataset::bytes() const {
+  std::size_t total = 0;
+  for_arrays([&](const auto& array) { total += array.size_bytes(); }, *this);
+  return storage->is_mapped() ? std::min(total, total / rows() * 2 * kResidentRows) : total;
 }
 
 }  // namespace din

@@ -1,48 +1,142 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <vector>
 
-#include "core/tensor.h"
 #include "data/schema.h"
+#include "data/vocabulary.h"
 
 namespace din {
 
-/// Parsed rows, with each id replaced by its row in its table. Nothing is padded.
-struct Dataset {
+/// Parsed rows, with nothing padded. Each value of a row or an event is one word:
+///
+///   an id      its code: its number in the dictionary of all ids read for its table, or 0 if it is empty
+///   a bag      the number of its list of codes among its table's bags
+///   a number   the bits of a float, as it was read; NaN if it is missing
+///   a forest's column takes two words, which together are a double: its number, or its category's code
+///
+/// So no option of a table or a number changes them.
+template <template <class> class Array>
+struct RowArrays {
   struct List {
-    Index fields = 0;                // as HistorySpec::lists()
-    std::vector<Index> offsets{0};   // [rows + 1], in events
-    std::vector<std::uint32_t> ids;  // [events, fields], oldest first
+    Index fields = 1;
+    Array<Index> offsets;      // [lists + 1]
+    Array<std::uint32_t> ids;  // [items, fields], oldest first
 
-    Index length(Index row) const { return offsets[row + 1] - offsets[row]; }
+    Index length(Index list) const { return offsets[list + 1] - offsets[list]; }
+    const std::uint32_t* words(Index list) const { return ids.data() + offsets[list] * fields; }
   };
 
-  explicit Dataset(const Schema& schema) : single_count(std::ssize(schema.singles())) {
-    for (const HistorySpec& history : schema.histories) lists.emplace_back().fields = std::ssize(history.lists());
+  RowArrays(const Schema& schema, std::size_t tables) : single_count(std::ssize(schema.singles())), bags(tables) {
+    for (const HistorySpec& history : schema.histories) lists.push_back({std::ssize(history.lists())});
   }
 
   Index rows() const { return std::ssize(labels); }
-  std::size_t bytes() const;
-  void append(const Dataset& other);
+  const std::uint32_t* singles_of(Index row) const { return singles.data() + row * single_count; }
 
-  /// Calls `visit(table, id)` for every id, which it may change.
+  Index single_count;
+  Array<float> labels;
+  Array<float> weights;          // or empty
+  Array<std::uint64_t> groups;   // a hash of each row's group, or empty
+  Array<std::uint32_t> singles;  // [rows, single_count]
+  std::vector<List> lists;       // by history, with the fields of HistorySpec::lists()
+  std::vector<List> bags;        // by table
+};
+
+/// Calls `visit(first.X, others.X...)` for each array X, always in the same order.
+template <class Visit, class First, class... Others>
+void for_arrays(const Visit& visit, First& first, Others&... others) {
+  visit(first.labels, others.labels...);
+  visit(first.weights, others.weights...);
+  visit(first.groups, others.groups...);
+  visit(first.singles, others.singles...);
+  const auto visit_list = [&](auto&... list) {
+    visit(list.offsets...);
+    visit(list.ids...);
+  };
+  for (std::size_t at = 0; at < first.lists.size(); ++at) visit_list(first.lists[at], others.lists[at]...);
+  for (std::size_t at = 0; at < first.bags.size(); ++at) visit_list(first.bags[at], others.bags[at]...);
+}
+
+template <class T>
+using OwnedArray = LargeVector<T>;
+template <class T>
+using ArrayView = std::span<const T>;
+
+/// For each table, how often each code occurs.
+using IdCounts = std::vector<std::vector<Index>>;
+
+/// Rows that are being read.
+struct RowBuffer : RowArrays<OwnedArray> {
+  RowBuffer(const Schema& schema, std::size_t tables);
+
+  /// Calls `visit(table, code)` for every id, which it may change.
   template <class Visit>
   void for_each_id(const Schema& schema, const Visit& visit) {
-    const auto visit_all = [&](std::vector<std::uint32_t>& ids, const std::vector<IdColumn>& columns) {
-      for (auto id = ids.begin(); id != ids.end();) {
-        for (const IdColumn& column : columns) visit(column.table, *id++);
+    for_each_word(schema, [&](const InputColumn& column, std::uint32_t& word) {
+      if (column.kind == InputColumn::kId) visit(column.table, word);
+    });
+    for (std::size_t table = 0; table < bags.size(); ++table) {
+      for (std::uint32_t& code : bags[table].ids) visit(table, code);
+    }
+  }
+
+  /// Renumbers the bags of `other` as it goes. Throws InputError beyond 2^32 rows or bags.
+  void append(RowBuffer& other, const Schema& schema);
+  /// Drops the rows, which have been saved, and goes on counting after them. Each list keeps its last offset.
+  void forget_rows();
+
+  Index forgotten_rows = 0;
+
+ private:
+  template <class Visit>
+  void for_each_word(const Schema& schema, const Visit& visit) {
+    const auto visit_all = [&](OwnedArray<std::uint32_t>& words, const InputColumns& columns) {
+      for (auto word = words.begin(); word != words.end();) {
+        for (const InputColumn& column : columns) visit(column, *word++);
       }
     };
     visit_all(singles, schema.singles());
     for (std::size_t list = 0; list < lists.size(); ++list) visit_all(lists[list].ids, schema.histories[list].lists());
   }
 
-  Index single_count;
-  std::vector<float> labels;
-  std::vector<std::uint64_t> groups;   // a hash of each row's group, or empty
-  std::vector<std::uint32_t> singles;  // [rows, single_count]
-  std::vector<List> lists;             // one for each history
+  std::vector<Index> forgotten_bags_;  // by table
 };
+
+/// Finished rows, in memory or mapped from a cache. Copies share them.
+struct Dataset : RowArrays<ArrayView> {
+  /// So many rows of a mapped Dataset count as the process's memory at one time.
+  static constexpr Index kResidentRows = Index{1} << 19;
+
+  struct Storage {
+    virtual ~Storage() = default;
+    virtual void note_read(Index /*rows*/) {}
+    virtual bool is_mapped() const { return false; }
+  };
+
+  using RowArrays::RowArrays;
+  Dataset(const Schema& schema, RowBuffer rows);
+
+  /// Of memory: for mapped rows, the most that stays resident.
+  std::size_t bytes() const;
+  /// Whoever walks over the rows says so, and mapped pages are let go now and then.
+  void note_read(Index rows) const { storage->note_read(rows); }
+
+  template <class Visit>
+  void for_rows(const Visit& visit) const {
+    constexpr Index kRun = 4096;
+    for (Index row = 0; row < rows(); ++row) {
+      if (row % kRun == kRun - 1) note_read(kRun);
+      visit(row);
+    }
+  }
+
+  std::shared_ptr<Storage> storage;
+};
+
+inline float number_in(std::uint32_t word) { return std::bit_cast<float>(word); }
 
 }  // namespace din

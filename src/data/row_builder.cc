@@ -2,111 +2,208 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
-#include "core/errors.h"
 #include "core/log.h"
 #include "core/random.h"
+#include "formats/encoders.h"
 
 namespace din {
 namespace {
 
 constexpr std::uint32_t kProvisional = 1U << 31;
 
-/// A data frame writes the integer 7 as "7.0" once its column has a gap. "007.0" was never an integer.
-std::string_view canonical_id(std::string_view id) {
-  if (!id.ends_with(".0")) return id;
-  const std::string_view whole = id.substr(0, id.size() - 2);
-  const std::string_view digits = whole.substr(whole.starts_with('-') ? 1 : 0);
-  const bool integer = !digits.empty() && digits.find_first_not_of("0123456789") == digits.npos;
-  return integer && (digits[0] != '0' || whole == "0") ? whole : id;
+nlohmann::json json_of_cell(Cell cell) {
+  if (!cell.is_list()) return cell.is_null() ? nlohmann::json() : nlohmann::json(cell.text());
+  nlohmann::json items = nlohmann::json::array();
+  for (const Cell item : cell.items()) items.push_back(json_of_cell(item));
+  return items;
+}
+
+std::string packed(std::span<const Cell> cells) {
+  std::string bytes;
+  for (const Cell cell : cells) {
+    if (cell.is_list()) {
+      PackedCell{json_of_cell(cell).dump(), true}.append_to(bytes);
+    } else {
+      PackedCell{cell.text()}.append_to(bytes);
+    }
+  }
+  return bytes;
+}
+
+double forest_input(const Record& record, const Forest::Column& column, std::size_t cell, Cell value) {
+  const std::string_view text = record.text(cell, value);
+  const bool is_true = text == "true" || text == "True" || text == "TRUE";
+  const bool is_flag = is_true || text == "false" || text == "False" || text == "FALSE";
+  if (column.categories.empty()) return is_flag ? static_cast<double>(is_true) : record.number(cell, value);
+  if (text.empty()) return NAN;
+  for (const std::string_view name : {text, is_flag ? (is_true ? "true" : "false") : record.id(cell, value)}) {
+    if (const auto found = column.categories.find(name); found != column.categories.end())
+      return static_cast<double>(found->second);
+  }
+  return column.unknown;
+}
+
+bool is_integer_below(std::string_view id, Index size) {
+  Index value = -1;
+  std::from_chars(id.data(), id.data() + id.size(), value);
+  return value >= 0 && value < size && std::to_string(value) == id;
 }
 
 }  // namespace
 
-RowBuilder::RowBuilder(const Schema& schema, const RowOptions& options, std::string file, const Vocabularies& known,
-                       bool admits_new_ids)
-    : schema_(schema),
-      singles_(schema.singles()),
-      options_(options),
-      file_(std::move(file)),
-      known_(known),
-      fresh_(admits_new_ids ? known.size() : 0),
-      rows_(schema) {
-  for (const HistorySpec& history : schema.histories) lists_.push_back(history.lists());
+void SkippedRows::add(const SkippedRows& later) {
+  count += later.count;
+  first.insert(first.end(), later.first.begin(), later.first.end());
+  first.resize(std::min(first.size(), kShown));
 }
 
-void RowBuilder::refuse(std::string_view cause, std::string_view way_out) const {
-  throw InputError(fmt::format("{}:{}: {}.\n  {}", file_, line_, cause, way_out));
-}
-
-float RowBuilder::parse_label(std::string_view text) const {
-  if (text == "0" || text == "False" || text == "false" || text == "FALSE") return 0;
-  if (text == "1" || text == "True" || text == "true" || text == "TRUE") return 1;
-  if (text.empty() && !options_.needs_labels) return 0;
-  double value = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, value).ptr == end && (value == 0 || value == 1)) return value == 1 ? 1 : 0;
-  std::string_view way_out = "Write 1 for a click and 0 for none.";
-  if (!options_.needs_labels) way_out = "Write 0 or 1, or leave it empty: scoring does not use it.";
-  if (line_ == 1 && text.size() > 3) way_out = "If this line is a header or a title, remove it.";
-  if (text.starts_with('"')) way_out = "Save the file without quotes around its cells.";
-  refuse(fmt::format("{} is {}, and must be 0 or 1", schema_.label, quote(text)), way_out);
-}
-
-bool RowBuilder::begin_row(std::string_view label, std::string_view group) {
-  const float clicked = parse_label(label);
-  if (options_.keeps_groups || options_.holdout.fraction > 0) {
-    const std::uint64_t hash = stable_hash(canonical_id(group));
-    const bool held_out = static_cast<double>(hash >> 11) * 0x1p-53 < options_.holdout.fraction;
-    if (held_out != options_.holdout.keep_held_out) return false;
-    if (options_.keeps_groups) rows_.groups.push_back(hash);
+RowPlan::RowPlan(Schema read, const RowOptions& how)
+    : schema(std::move(read)), options(how), singles(schema.singles()) {
+  const auto want = [&](WantedColumn column) {
+    wanted.push_back(std::move(column));
+    return wanted.size() - 1;
+  };
+  if (options.reads_labels) label = want({schema.label, options.needs_labels});
+  if (!schema.group.empty() && (options.keeps_groups || options.holdout.fraction > 0))
+    group = want({schema.group, schema.requires_group || options.holdout.fraction > 0});
+  if (!schema.weight.empty()) weight = want({schema.weight, true, true});
+  first_single = wanted.size();
+  for (const InputColumn& column : singles) {
+    const bool in_forest = column.forest && column.forest->forest.columns[column.forest_word / 2].categories.empty();
+    want({column.name, true, column.kind == InputColumn::kNumber || in_forest, in_forest});
   }
-  rows_.labels.push_back(clicked);
+  for (const HistorySpec& history : schema.histories) {
+    for (const InputColumn& column : lists.emplace_back(history.lists()))
+      want({column.name, true, column.kind == InputColumn::kNumber});
+  }
+  for (const std::string& name : options.kept) want({name});
+}
+
+RowBuilder::RowBuilder(const RowPlan& plan, const Vocabularies& known)
+    : plan_(plan), known_(known), fresh_(known.size()), rows_(plan.schema, known.size()) {}
+
+void RowBuilder::add(Record& record) {
+  if (plan_.options.skips_bad_rows) {
+    if (!trial_) trial_ = std::make_unique<RowBuilder>(plan_, known_);
+    trial_->build(record);
+  }
+  build(record);
+}
+
+void RowBuilder::reject(const InputError& error) {
+  if (!plan_.options.skips_bad_rows) throw error;
+  skipped_.add({1, {error.what()}});
+  trial_.reset();
+}
+
+bool RowBuilder::keeps(const Record& record) {
+  if (!plan_.group) return true;
+  const std::uint64_t hash = stable_hash(record.id(*plan_.group, record.cells[*plan_.group]));
+  const bool held_out = static_cast<double>(hash >> 11) * 0x1p-53 < plan_.options.holdout.fraction;
+  if (held_out != plan_.options.holdout.keep_held_out) return false;
+  if (plan_.options.keeps_groups) rows_.groups.push_back(hash);
   return true;
 }
 
-std::uint32_t RowBuilder::row_of(std::size_t table, std::string_view id) {
-  if (id.empty()) return 0;
-  id = canonical_id(id);
-  const std::uint32_t row = known_[table].find(id);
-  return row != 0 || fresh_.empty() ? row : kProvisional | fresh_[table].add(id);
+[[gnu::always_inline]] inline void RowBuilder::add_id(const Record& record, const InputColumn& column, std::size_t cell,
+                                                      Cell value, OwnedArray<std::uint32_t>& words) {
+  if (const std::string_view id = record.id(cell, value); !id.empty()) {
+    const IdKey key(id);
+    known_[column.table].prefetch(key);
+    pending_.push_back({id, key, &column, cell, &words, words.size()});
+  }
+  words.push_back(0);
 }
 
-void RowBuilder::add_singles(const Cells& ids) {
-  for (std::size_t column = 0; column < ids.size(); ++column) {
-    rows_.singles.push_back(row_of(singles_[column].table, ids[column]));
+[[gnu::always_inline]] inline void RowBuilder::add_value(Record& record, const InputColumn& column, std::size_t cell,
+                                                         Cell value, OwnedArray<std::uint32_t>& words) {
+  if (column.kind == InputColumn::kId) return add_id(record, column, cell, value, words);
+  if (column.kind == InputColumn::kNumber)
+    return words.push_back(std::bit_cast<std::uint32_t>(static_cast<float>(record.number(cell, value))));
+  if (column.kind == InputColumn::kForest) {
+    if (column.forest_word % 2 == 1) return;
+    const double number = forest_input(record, column.forest->forest.columns[column.forest_word / 2], cell, value);
+    for (const std::uint32_t word : std::bit_cast<std::array<std::uint32_t, 2>>(number)) words.push_back(word);
+    return;
+  }
+  RowBuffer::List& bags = rows_.bags[column.table];
+  words.push_back(static_cast<std::uint32_t>(bags.offsets.size() - 1));
+  for (const Cell item : record.items(cell, value, bag_storage_)) add_id(record, column, cell, item, bags.ids);
+  bags.offsets.push_back(std::ssize(bags.ids));
+}
+
+void RowBuilder::build(Record& record) {
+  if (!keeps(record)) return;
+  rows_.labels.push_back(plan_.label ? record.label(*plan_.label, !plan_.options.needs_labels) : NAN);
+  if (plan_.weight) rows_.weights.push_back(record.weight(*plan_.weight));
+  pending_.clear();
+  std::size_t cell = plan_.first_single;
+  for (const InputColumn& column : plan_.singles) {
+    add_value(record, column, cell, record.cells[cell], rows_.singles);
+    ++cell;
+  }
+  for (std::size_t history = 0; history < plan_.lists.size(); cell += plan_.lists[history++].size())
+    add_history(record, history, cell);
+  if (!plan_.options.kept.empty()) kept_.push_back(packed(std::span(record.cells).subspan(cell)));
+  // Dictionaries outgrow the caches, so all of a row's slots were asked for before any is waited for.
+  for (const Pending& id : pending_) {
+    const std::uint32_t code = known_[id.column->table].find(id.id, id.key);
+    (*id.words)[id.at] = code != 0 ? code : new_code(record, id);
   }
 }
 
-void RowBuilder::add_history(std::size_t history, std::span<const Cells> fields) {
-  const HistorySpec& spec = schema_.histories[history];
-  const std::vector<IdColumn>& columns = lists_[history];
-  const Index length = std::ssize(fields[0]);
-  for (std::size_t field = 1; field < fields.size(); ++field) {
-    if (std::ssize(fields[field]) == length) continue;
-    refuse(fmt::format("history {} has {} id{} in {} but {} in {}", quote(spec.name), length, length == 1 ? "" : "s",
-                       columns[0].name, fields[field].size(), columns[field].name),
-           "A history's fields need one id per event. Write an empty id where one is unknown.");
+std::uint32_t RowBuilder::new_code(const Record& record, const Pending& id) {
+  const InputColumn& column = *id.column;
+  record.require_exact_id(id.cell, id.id);
+  if (column.size > 0 && !is_integer_below(id.id, column.size)) {
+    record.refuse(fmt::format("{} has the id {}, and the size declared for it, {}, allows the integers from 0 to {}",
+                              column.name, quote(id.id), column.size, column.size - 1),
+                  "Raise \"size\", or leave it out to have the ids taken from the data.");
   }
-  Dataset::List& list = rows_.lists[history];
-  const Index kept = std::min(length, spec.max_length);
-  for (Index event = length - kept; event < length; ++event) {
-    for (std::size_t field = 0; field < fields.size(); ++field) {
-      list.ids.push_back(row_of(columns[field].table, fields[field][event]));
-    }
+  return kProvisional | fresh_[column.table].add(id.id, id.key);
+}
+
+void RowBuilder::add_history(Record& record, std::size_t history, std::size_t first_cell) {
+  const HistorySpec& spec = plan_.schema.histories[history];
+  const InputColumns& columns = plan_.lists[history];
+  field_storage_.resize(std::max(field_storage_.size(), columns.size()));
+  fields_.clear();
+  std::size_t longest = 0;
+  for (std::size_t field = 0, cell = first_cell; field < columns.size(); ++field, ++cell) {
+    const auto split = columns[field].is_bag() ? &Record::lists : &Record::items;
+    longest = std::max(longest,
+                       fields_.emplace_back((record.*split)(cell, record.cells[cell], field_storage_[field])).size());
   }
-  list.offsets.push_back(list.offsets.back() + kept);
+  for (std::size_t field = 0; field < columns.size(); ++field) {
+    // An empty cell is an empty list, unless another field shows that there is one event: then it is one empty value.
+    const Cell& cell = record.cells[first_cell + field];
+    if (longest == 1 && cell.is_null()) fields_[field] = {&cell, 1};
+    if (fields_[field].size() == fields_[0].size()) continue;
+    record.refuse(
+        fmt::format("history {} has {} id{} in {} but {} in {}", quote(spec.name), fields_[0].size(),
+                    fields_[0].size() == 1 ? "" : "s", columns[0].name, fields_[field].size(), columns[field].name),
+        columns[field].is_bag() || columns[0].is_bag()
+            ? "A pooled field needs one list per event: [[a, b], [c]], or a|b and c joined by the byte 0x02."
+            : "A history's fields need one id per event. Write an empty id where one is unknown.");
+  }
+  RowBuffer::List& list = rows_.lists[history];
+  const std::size_t kept = std::min<std::size_t>(longest, spec.max_length);
+  for (std::size_t event = longest - kept; event < longest; ++event) {
+    for (std::size_t field = 0; field < columns.size(); ++field)
+      add_value(record, columns[field], first_cell + field, fields_[field][event], list.ids);
+  }
+  list.offsets.push_back(list.offsets.back() + static_cast<Index>(kept));
 }
 
 void RowBuilder::admit(Vocabularies& vocabularies) {
-  std::vector<std::vector<std::uint32_t>> real_rows(fresh_.size());
-  for (std::size_t table = 0; table < fresh_.size(); ++table) {
-    for (Index row = 1; row <= fresh_[table].size(); ++row) {
-      real_rows[table].push_back(vocabularies[table].add(fresh_[table].id(row)));
-    }
-  }
-  rows_.for_each_id(schema_, [&](std::size_t table, std::uint32_t& id) {
-    if (id >= kProvisional) id = real_rows[table][id - kProvisional - 1];
+  std::vector<std::vector<std::uint32_t>> real_codes;
+  for (std::size_t table = 0; table < fresh_.size(); ++table)
+    real_codes.push_back(vocabularies[table].add_all(fresh_[table]));
+  rows_.for_each_id(plan_.schema, [&](std::size_t table, std::uint32_t& id) {
+    if (id >= kProvisional) id = real_codes[table][id - kProvisional - 1];
   });
 }
 

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "data/dataset.h"
-#include "data/vocabulary.h"
+#include "formats/source.h"
 
 namespace din {
 
@@ -18,51 +17,88 @@ struct Holdout {
 };
 
 struct RowOptions {
-  bool needs_labels = true;  // if not, a label may be empty
-  bool keeps_groups = false;
+  bool needs_labels = true;   // if not, a label may be empty or absent, and is then NaN
+  bool keeps_groups = false;  // if the file has them
   Holdout holdout;
+  bool skips_bad_rows = false;
+  bool reads_labels = true;
+  std::vector<std::string> kept;  // columns that pass through as text
 };
 
-/// Turns the cells of one block of rows into a Dataset. It knows what a label and an id are, and no file format.
+struct SkippedRows {
+  static constexpr std::size_t kShown = 3;
+
+  Index count = 0;
+  std::vector<std::string> first;  // their errors
+
+  void add(const SkippedRows& later);
+};
+
+/// The columns that a schema needs from a file: label, group and weight as needed, the singles, each history's lists,
+/// and the kept ones.
+struct RowPlan {
+  RowPlan(Schema read, const RowOptions& how);
+
+  Schema schema;
+  RowOptions options;
+  std::vector<WantedColumn> wanted;
+  std::optional<std::size_t> label;
+  std::optional<std::size_t> group;
+  std::optional<std::size_t> weight;
+  std::size_t first_single;
+  InputColumns singles;
+  std::vector<InputColumns> lists;
+};
+
+/// Turns the records of one block into rows. It knows what a history is, and no file format.
 ///
-/// Builders run side by side and only read the shared vocabularies. In a training file, an id that these lack gets a
-/// provisional row; admit() then gives the real ones, block after block, so ids are numbered as one thread would.
-class RowBuilder {
+/// Builders run side by side and only read the shared dictionaries. An id that these lack gets a provisional code;
+/// admit() then gives the real ones, block after block, so ids are numbered as one thread would.
+class RowBuilder : public RecordSink {
  public:
-  using Cells = std::vector<std::string_view>;
+  RowBuilder(const RowPlan& plan, const Vocabularies& known);
 
-  RowBuilder(const Schema& schema, const RowOptions& options, std::string file, const Vocabularies& known,
-             bool admits_new_ids);
-
-  /// Sets the place that errors name.
-  void set_line(Index line) { line_ = line; }
-  /// Throws InputError for the current line.
-  [[noreturn]] void refuse(std::string_view cause, std::string_view way_out) const;
-
-  /// Starts a row. If that returns true, add_singles() and then add_history() for each history must follow.
-  bool begin_row(std::string_view label, std::string_view group);
-  /// One cell for each of Schema::singles().
-  void add_singles(const Cells& ids);
-  /// One list for each of HistorySpec::lists(). Keeps the newest events.
-  void add_history(std::size_t history, std::span<const Cells> fields);
+  void add(Record& record) override;
+  void reject(const InputError& error) override;
 
   /// Adds the new ids to `vocabularies`, which are those given as `known`, and corrects the rows.
   void admit(Vocabularies& vocabularies);
-  const Dataset& rows() const { return rows_; }
+  RowBuffer& rows() { return rows_; }
+  /// Each row's kept cells, packed.
+  std::vector<std::string>& kept() { return kept_; }
+  const SkippedRows& skipped() const { return skipped_; }
 
  private:
-  float parse_label(std::string_view text) const;
-  std::uint32_t row_of(std::size_t table, std::string_view id);
+  /// An id whose code is still to be looked up, and where that goes.
+  struct Pending {
+    std::string_view id;
+    IdKey key;
+    const InputColumn* column;
+    std::size_t cell;
+    OwnedArray<std::uint32_t>* words;
+    std::size_t at;
+  };
 
-  const Schema& schema_;
-  std::vector<IdColumn> singles_;
-  std::vector<std::vector<IdColumn>> lists_;  // by history
-  RowOptions options_;
-  std::string file_;
+  void build(Record& record);
+  bool keeps(const Record& record);
+  void add_history(Record& record, std::size_t history, std::size_t first_cell);
+  void add_value(Record& record, const InputColumn& column, std::size_t cell, Cell value,
+                 OwnedArray<std::uint32_t>& words);
+  void add_id(const Record& record, const InputColumn& column, std::size_t cell, Cell value,
+              OwnedArray<std::uint32_t>& words);
+  std::uint32_t new_code(const Record& record, const Pending& id);
+
+  const RowPlan& plan_;
   const Vocabularies& known_;
-  Vocabularies fresh_;  // empty unless new ids are admitted
-  Dataset rows_;
-  Index line_ = 0;
+  Vocabularies fresh_;
+  RowBuffer rows_;
+  std::vector<std::string> kept_;
+  SkippedRows skipped_;
+  std::unique_ptr<RowBuilder> trial_;  // when skipping: it tries each row first, so that a bad one leaves no trace
+  std::vector<Pending> pending_;
+  std::vector<Cells> field_storage_;
+  std::vector<std::span<const Cell>> fields_;
+  Cells bag_storage_;
 };
 
 }  // namespace din

@@ -1,72 +1,61 @@
 #include "data/row_reader.h"
 
-#include "core/errors.h"
-#include "core/log.h"
+#include "core/interruption.h"
 
 namespace din {
 
-RowReader::RowReader(std::unique_ptr<TextSource> source, const Schema& schema, const RowOptions& options,
-                     ThreadPool& pool)
-    : source_(std::move(source)),
-      schema_(schema),
-      layout_(schema),
-      options_(options),
-      pool_(pool),
-      blocks_(4 * static_cast<std::size_t>(pool.workers())) {}
+namespace {
 
-std::vector<RowBuilder> RowReader::parse_blocks(const Vocabularies& vocabularies, bool admits_new_ids) {
+/// The counts outgrow the caches, so each is asked for some ids before it is raised.
+void count_ids(RowBuffer& rows, const Schema& schema, IdCounts& counts) {
+  Index nobody = 0;
+  std::array<Index*, 64> waiting;
+  waiting.fill(&nobody);
+  std::size_t turn = 0;
+  rows.for_each_id(schema, [&](std::size_t table, std::uint32_t code) {
+    Index* count = &counts[table][code];
+    __builtin_prefetch(count);
+    ++*std::exchange(waiting[turn++ % waiting.size()], count);
+  });
+  for (Index* count : waiting) ++*count;
+}
+
+}  // namespace
+
+RowReader::RowReader(const OpenRecords& open, const Schema& schema, const RowOptions& options, ThreadPool& pool)
+    : plan_(schema, options), source_(open(plan_.wanted)), pool_(pool) {
+  if (plan_.group && !source_->header().has(*plan_.group)) plan_.group.reset();
+}
+
+void RowReader::skip(Index blocks) {
+  while (blocks > 0 && source_->next()) --blocks;
+}
+
+bool RowReader::read(Index most_blocks, RowBuffer& rows, Vocabularies& dictionaries) {
+  Interruption::check();
+  std::vector<std::unique_ptr<RecordBlock>> blocks;
   std::vector<RowBuilder> builders;
   std::exception_ptr unreadable;  // waits for the errors of the lines before it
   try {
-    while (builders.size() < blocks_.size() && source_->next(blocks_[builders.size()])) {
-      builders.emplace_back(schema_, options_, source_->name(), vocabularies, admits_new_ids);
+    for (std::unique_ptr<RecordBlock> block; std::ssize(blocks) < most_blocks && (block = source_->next());) {
+      blocks.push_back(std::move(block));
+      builders.emplace_back(plan_, dictionaries);
     }
   } catch (const InputError&) {
     unreadable = std::current_exception();
   }
-  pool_.run(std::ssize(builders), [&](Index block, int) { layout_.parse(blocks_[block], builders[block]); });
+  pool_.run(std::ssize(blocks), [&](Index block, int) { blocks[block]->parse(builders[block]); });
   if (unreadable) std::rethrow_exception(unreadable);
-  return builders;
-}
-
-bool RowReader::read_some(Dataset& rows, const Vocabularies& vocabularies) {
-  const std::vector<RowBuilder> builders = parse_blocks(vocabularies, false);
-  for (const RowBuilder& builder : builders) rows.append(builder.rows());
-  return !builders.empty();
-}
-
-Dataset RowReader::read_all(const Vocabularies& vocabularies) {
-  Dataset rows(schema_);
-  while (read_some(rows, vocabularies)) {
-  }
-  return rows;
-}
-
-bool RowReader::read_some_and_admit(Dataset& rows, Vocabularies& vocabularies) {
-  std::vector<RowBuilder> builders = parse_blocks(vocabularies, true);
+  counts_.resize(dictionaries.size());
   for (RowBuilder& builder : builders) {
-    builder.admit(vocabularies);
-    rows.append(builder.rows());
+    builder.admit(dictionaries);
+    for (std::size_t table = 0; table < counts_.size(); ++table) counts_[table].resize(dictionaries[table].size() + 1);
+    count_ids(builder.rows(), plan_.schema, counts_);
+    rows.append(builder.rows(), plan_.schema);
+    skipped_.add(builder.skipped());
+    std::move(builder.kept().begin(), builder.kept().end(), std::back_inserter(kept_));
   }
   return !builders.empty();
-}
-
-Dataset RowReader::read_all_and_admit(Vocabularies& vocabularies) {
-  Dataset rows(schema_);
-  while (read_some_and_admit(rows, vocabularies)) {
-  }
-  return rows;
-}
-
-void require_readable_format(const Path& path, const std::string& format) {
-  const bool compressed = path.extension() == ".gz" || path.extension() == ".zst";
-  const std::string extension = (compressed ? path.stem() : path).extension().string();
-  const bool other = extension == ".csv" || extension == ".jsonl" || extension == ".parquet";
-  if (format == "dien" || (format.empty() && !other)) return;
-  throw InputError(
-      fmt::format("{}: the format is {}, and this version of din reads only the dien layout.\n  Write the "
-                  "rows in that layout (docs/data.md). If they are in it, name the format: dien.",
-                  path.string(), quote(format.empty() ? extension.substr(1) : format)));
 }
 
 }  // namespace din

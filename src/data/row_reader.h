@@ -1,40 +1,45 @@
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
+#include <utility>
 
 #include "core/thread_pool.h"
-#include "data/dien_layout.h"
+#include "data/row_builder.h"
 
 namespace din {
+
+using OpenRecords = std::function<std::unique_ptr<RecordSource>(const std::vector<WantedColumn>&)>;
 
 /// Parses a source on all threads, a few blocks at a time, so the text is never held whole.
 /// The rows, the ids' order and the first error are those of a single thread.
 class RowReader {
  public:
-  RowReader(std::unique_ptr<TextSource> source, const Schema& schema, const RowOptions& options, ThreadPool& pool);
+  /// Throws InputError if the source lacks a column.
+  RowReader(const OpenRecords& open, const Schema& schema, const RowOptions& options, ThreadPool& pool);
 
-  /// Appends the next rows, with unknown ids as row 0. False at the end.
-  bool read_some(Dataset& rows, const Vocabularies& vocabularies);
-  Dataset read_all(const Vocabularies& vocabularies);
-  /// The same, but unknown ids join the vocabularies.
-  bool read_some_and_admit(Dataset& rows, Vocabularies& vocabularies);
-  Dataset read_all_and_admit(Vocabularies& vocabularies);
+  /// Appends the next rows, and adds their ids to the dictionaries. False at the end.
+  bool read_some(RowBuffer& rows, Vocabularies& dictionaries) { return read(4 * pool_.workers(), rows, dictionaries); }
+  bool read(Index blocks, RowBuffer& rows, Vocabularies& dictionaries);
+  /// Leaves so many blocks to another rank.
+  void skip(Index blocks);
+
+  const RecordSource& source() const { return *source_; }
+  const RowPlan& plan() const { return plan_; }
+  const Schema& schema() const { return plan_.schema; }
+  const SkippedRows& skipped() const { return skipped_; }
+  /// Of the rows since the last call.
+  IdCounts take_counts() { return std::exchange(counts_, {}); }
+
+  std::vector<std::string> take_kept() { return std::exchange(kept_, {}); }
 
  private:
-  std::vector<RowBuilder> parse_blocks(const Vocabularies& vocabularies, bool admits_new_ids);
-
-  std::unique_ptr<TextSource> source_;
-  Schema schema_;
-  DienLayout layout_;
-  RowOptions options_;
+  RowPlan plan_;
+  std::unique_ptr<RecordSource> source_;
   ThreadPool& pool_;
-  std::vector<TextBlock> blocks_;
+  SkippedRows skipped_;
+  IdCounts counts_;
+  std::vector<std::string> kept_;
 };
-
-/// Throws InputError unless din can read `path` in `format`. An empty format is taken from the path's extension.
-void require_readable_format(const Path& path, const std::string& format);
 
 }  // namespace din

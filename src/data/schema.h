@@ -1,28 +1,66 @@
 // Which columns a model reads. Tables are named by their index.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/tensor.h"
+#include "forest/forest.h"
+#include "layers/numbers.h"
+#include "layers/retrieval.h"
 
 namespace din {
 
-struct IdColumn {
+struct ForestFeature {
+  enum Use { kScore, kResidual, kLeaves };
+
+  Forest forest;
+  std::string stored;  // the forest as a saved model has it
+  std::string scope;   // its place in the config, such as "features.2."
+  Use use = kScore;
+  Index dim = 16;  // these two for kLeaves
+  bool takes_mean = true;
+
+  /// Within a saved model's forests/.
+  std::string file_name() const { return scope + "json"; }
+};
+
+struct InputColumn {
+  enum Kind { kId, kSumOfIds, kMeanOfIds, kNumber, kForest };
+
   std::string name;
   std::size_t table = 0;
+  Index size = 0;  // if declared: its ids are the integers from 0 up to this
+  Kind kind = kId;
+  bool of_item = false;  // it describes the target, so it changes with it
+  NumberSpec number;
+  std::string scope;  // of a number's statistics: its place in the config, such as "features.2."
+
+  // A forest reads float64 numbers, so each of its columns is here twice: for the low word, and for the high one.
+  std::shared_ptr<const ForestFeature> forest;
+  Index forest_word = 0;
+
+  /// Whether a row, or an event, has any number of ids in it.
+  bool is_bag() const { return kind == kSumOfIds || kind == kMeanOfIds; }
 };
+
+using InputColumns = std::vector<InputColumn>;
 
 struct HistorySpec {
   std::string name;
   Index max_length = 100;
-  std::vector<IdColumn> targets;    // one id a row, for each field
-  std::vector<IdColumn> events;     // a list of ids, for each field, in the target's table
-  std::vector<IdColumn> negatives;  // the same again, for all fields or none
+  InputColumns targets;    // a value a row, for each field that has a target
+  InputColumns events;     // a list, for each of those fields, in the target's table
+  InputColumns negatives;  // the same again, for all those fields or none
+  InputColumns context;    // a list, for each field without a target
+
+  std::optional<RetrievalSpec> retrieval;
 
   /// The columns with a list a row.
-  std::vector<IdColumn> lists() const {
-    std::vector<IdColumn> columns = events;
+  InputColumns lists() const {
+    InputColumns columns = events;
+    columns.insert(columns.end(), context.begin(), context.end());
     columns.insert(columns.end(), negatives.begin(), negatives.end());
     return columns;
   }
@@ -30,13 +68,15 @@ struct HistorySpec {
 
 struct Schema {
   std::string label = "label";
-  std::string group;  // empty for none
-  std::vector<IdColumn> features;
+  std::string group;            // empty for none
+  bool requires_group = false;  // if not, a file may lack it
+  std::string weight;           // empty for none
+  InputColumns features;
   std::vector<HistorySpec> histories;
 
-  /// The columns with one id a row: the features, then each history's targets.
-  std::vector<IdColumn> singles() const {
-    std::vector<IdColumn> columns = features;
+  /// The columns with one value a row: the features, then each history's targets.
+  InputColumns singles() const {
+    InputColumns columns = features;
     for (const HistorySpec& history : histories) {
       columns.insert(columns.end(), history.targets.begin(), history.targets.end());
     }
@@ -53,9 +93,21 @@ struct Schema {
   /// Without the columns that only training reads.
   Schema for_scoring() const {
     Schema schema = *this;
+    schema.weight.clear();
+    schema.requires_group = false;
     for (HistorySpec& history : schema.histories) history.negatives.clear();
     return schema;
   }
 };
+
+/// Which of `columns` tells items apart: of those with one id of the item, the first with the most ids. -1 for none.
+inline Index item_column(const InputColumns& columns, const std::vector<Index>& id_counts) {
+  Index best = -1;
+  for (Index at = 0; at < std::ssize(columns); ++at) {
+    if (columns[at].kind != InputColumn::kId || !columns[at].of_item) continue;
+    if (best < 0 || id_counts[columns[at].table] > id_counts[columns[best].table]) best = at;
+  }
+  return best;
+}
 
 }  // namespace din

@@ -2,25 +2,37 @@
 
 #include <algorithm>
 
-#include "core/errors.h"
 #include "core/log.h"
-#include "data/row_reader.h"
+#include "data/cache.h"
+#include "formats/readers.h"
 
 namespace din {
 namespace {
 
-void require_rows(const Dataset& rows, const std::string& name, const Holdout& holdout) {
-  if (rows.rows() > 0) return;
-  if (holdout.fraction == 0) {
-    throw InputError(fmt::format("{}: the file has no rows.\n  Check the step that wrote it.", name));
+void require_files(const DataSpec& spec) {
+  for (const Split split : kSplits) {
+    const Path& path = spec.files[split];
+    if (path.empty() || std::filesystem::exists(path) || !list_parts(path).empty()) continue;
+    throw InputError(
+        fmt::format("{}: no such file (data.{}).\n  {}{}Name the folder that holds it with --data DIR.\n"
+                    "  To try din without data: din_train --config synthetic.json",
+                    path.string(), kSplitNames[split], spec.source, spec.source.empty() ? "" : "\n  "));
   }
+}
+
+void require_rows(const Dataset& rows, const RowReader& reader, const Holdout& holdout) {
+  if (rows.rows() > 0) return;
+  const std::string& name = reader.source().name();
+  if (reader.skipped().count > 0)
+    throw InputError(fmt::format("{}: every row is bad. The first is {}", name, reader.skipped().first[0]));
+  if (holdout.fraction == 0) refuse_file_without_rows(name);
   throw InputError(
       fmt::format("{}: no rows are left to {} on with data.valid_fraction {}.\n  The file is empty or has "
                   "too few users. Change the fraction, or name a file in data.valid.",
                   name, holdout.keep_held_out ? "validate" : "train", holdout.fraction));
 }
 
-void require_both_classes(const Dataset& rows, const std::string& name, const Schema& schema) {
+void require_something_to_learn(const Dataset& rows, const std::string& name, const Schema& schema) {
   for (const float label : {0.0F, 1.0F}) {
     if (std::find(rows.labels.begin(), rows.labels.end(), label) != rows.labels.end()) continue;
     throw InputError(
@@ -28,51 +40,87 @@ void require_both_classes(const Dataset& rows, const std::string& name, const Sc
                     "rows (1) and unclicked rows (0).",
                     name, schema.label, label));
   }
+  if (!rows.weights.empty() &&
+      std::all_of(rows.weights.begin(), rows.weights.end(), [](float weight) { return weight == 0; }))
+    throw InputError(fmt::format("{}: every row has {} 0, so there is nothing to learn.\n  Check that column.", name,
+                                 schema.weight));
+}
+
+Holdout holdout_of(const DataSpec& spec, Split split) {
+  const double fraction = spec.has(kValid) || split == kTest ? 0 : spec.valid_fraction;
+  return {fraction, fraction > 0 && split == kValid};
+}
+
+std::optional<RowReader> open_reader(const DataSpec& spec, const Schema& schema, Split split, ThreadPool& pool) {
+  const Holdout holdout = holdout_of(spec, split);
+  const Split origin = holdout.keep_held_out ? kTrain : split;
+  if (!spec.has(origin)) return std::nullopt;
+  const auto open = [&](const std::vector<WantedColumn>& columns) {
+    if (!spec.is_synthetic()) return open_records(spec.files[origin], spec.read, columns);
+    std::unique_ptr<TextSource> text = open_synthetic(spec.synthetic, kSplitNames[origin], spec.synthetic_rows(origin));
+    FileSyntax syntax{text->name(), columns};
+    return open_dien(std::move(text), std::move(syntax));
+  };
+  const RowOptions options{true, split != kTrain || spec.keeps_training_groups, holdout, spec.skips_bad_rows};
+  return RowReader(open, split == kTrain ? schema : schema.for_scoring(), options, pool);
+}
+
+/// With a `cache`, rows go there as they come.
+Splits parse_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool, Cache* cache) {
+  // All are opened first, so that a column missing from the test file does not wait for the training rows.
+  std::array readers{open_reader(spec, schema, kTrain, pool), open_reader(spec, schema, kValid, pool),
+                     open_reader(spec, schema, kTest, pool)};
+  Splits splits{Vocabularies(tables)};
+  for (const Split split : kSplits) {
+    if (!readers[split]) continue;
+    RowReader& reader = *readers[split];
+    RowBuffer buffer(reader.schema(), tables);
+    while (reader.read_some(buffer, splits.dictionaries)) {
+      if (cache != nullptr) cache->spill(split, buffer);
+    }
+    const Dataset rows = cache != nullptr ? cache->finish(split, buffer) : Dataset(reader.schema(), std::move(buffer));
+    require_rows(rows, reader, holdout_of(spec, split));
+    if (split == kTrain) require_something_to_learn(rows, reader.source().name(), schema);
+    splits.parts[split] = {rows, reader.take_counts(), reader.skipped()};
+  }
+  return splits;
 }
 
 }  // namespace
 
-std::unique_ptr<TextSource> open_split(const DataSpec& spec, Split split) {
-  if (!spec.has(split)) return nullptr;
-  if (spec.format == "synthetic") return open_synthetic(spec.synthetic, kSplitNames[split], spec.synthetic_rows(split));
-  const Path& path = spec.files[split];
-  if (!std::filesystem::exists(path)) {
-    throw InputError(
-        fmt::format("{}: no such file (data.{}).\n  {}{}Name the folder that holds it with --data DIR.\n"
-                    "  To try din without data: din_train --config synthetic.json",
-                    path.string(), kSplitNames[split], spec.source, spec.source.empty() ? "" : "\n  "));
-  }
-  require_readable_format(path, spec.format);
-  return open_text(path, spec.encoding);
-}
-
 std::size_t Splits::bytes() const {
-  std::size_t total = train.bytes() + (valid ? valid->bytes() : 0) + (test ? test->bytes() : 0);
-  for (const Vocabulary& vocabulary : vocabularies) total += vocabulary.bytes();
+  std::size_t total = 0;
+  for (const std::optional<Part>& part : parts) total += part ? part->rows.bytes() : 0;
+  for (const Vocabulary& dictionary : dictionaries) total += dictionary.bytes();
   return total;
 }
 
-Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
-  // All are opened first, so that a missing test file does not wait for the training rows.
-  std::array sources{open_split(spec, kTrain), open_split(spec, kValid), open_split(spec, kTest)};
-  const double fraction = sources[kValid] ? 0 : spec.valid_fraction;
-  if (fraction > 0) sources[kValid] = open_split(spec, kTrain);
+void Splits::forget_ids() {
+  dictionaries = Vocabularies();
+  for (std::optional<Part>& part : parts) {
+    if (part) part->counts = IdCounts();
+  }
+}
 
-  Splits splits{Vocabularies(tables), Dataset(schema), {}, {}};
-  const auto read = [&](Split split, Holdout holdout) {
-    const std::string name = sources[split]->name();
-    const RowOptions options{.keeps_groups = split != kTrain && !schema.group.empty(), .holdout = holdout};
-    RowReader reader(std::move(sources[split]), split == kTrain ? schema : schema.for_scoring(), options, pool);
-    Dataset rows =
-        split == kTrain ? reader.read_all_and_admit(splits.vocabularies) : reader.read_all(splits.vocabularies);
-    require_rows(rows, name, holdout);
-    if (split == kTrain) require_both_classes(rows, name, schema);
-    return rows;
-  };
-  splits.train = read(kTrain, {fraction, false});
-  if (sources[kValid]) splits.valid = read(kValid, {fraction, fraction > 0});
-  if (sources[kTest]) splits.test = read(kTest, {});
-  return splits;
+Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
+  require_files(spec);
+  const std::unique_ptr<Cache> cache = Cache::open(spec, schema, tables, pool);
+  std::optional<Splits> splits = cache ? cache->load() : std::nullopt;
+  if (!splits) {
+    const bool saves = cache && cache->start();
+    splits = parse_splits(spec, schema, tables, pool, saves ? cache.get() : nullptr);
+    if (saves) cache->commit(*splits);
+  }
+  for (const std::vector<Index>& counts : splits->parts[kTrain]->counts)
+    splits->training_ids.push_back(std::ssize(counts) - 1);
+  for (const Split split : kSplits) {
+    const std::optional<Splits::Part>& part = splits->parts[split];
+    if (!part || part->skipped.count == 0) continue;
+    log_warning("data.skip_bad_rows skipped {} of the {} rows of data.{}. The first:", part->skipped.count,
+                part->skipped.count + part->rows.rows(), kSplitNames[split]);
+    for (const std::string& error : part->skipped.first) log_info("  {}", error.substr(0, error.find('\n')));
+  }
+  return std::move(*splits);
 }
 
 }  // namespace din

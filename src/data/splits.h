@@ -4,43 +4,62 @@
 #include <optional>
 #include <string>
 
-#include "core/thread_pool.h"
-#include "data/dataset.h"
+#include "data/row_reader.h"
 #include "data/synthetic.h"
-#include "data/vocabulary.h"
 
 namespace din {
 
 enum Split { kTrain, kValid, kTest };
+inline constexpr std::array kSplits{kTrain, kValid, kTest};
 inline constexpr std::array<const char*, 3> kSplitNames{"train", "valid", "test"};
 
+struct CacheSpec {
+  enum Use { kIfLarge, kAlways, kNever };
+
+  Use use = kIfLarge;
+  Path folder;        // where its own folder goes
+  bool keeps = true;  // if not, a new one lasts only as long as its rows are in use
+};
+
 struct DataSpec {
-  std::string format;  // empty: each file's extension decides
-  std::string encoding = "utf-8";
+  ReadOptions read;           // its format may also be "synthetic"
+  Path folder;                // where relative paths start
   std::array<Path, 3> files;  // by Split; empty for none
   double valid_fraction = 0;
+  bool skips_bad_rows = false;
+  bool keeps_training_groups = false;
+  CacheSpec cache;
   std::string source;  // where the files come from, shown when one is missing
   SyntheticSpec synthetic;
 
+  bool is_synthetic() const { return read.format == "synthetic"; }
   Index synthetic_rows(Split split) const {
     return std::array{synthetic.train_rows, synthetic.valid_rows, synthetic.test_rows}[split];
   }
-  bool has(Split split) const { return format == "synthetic" ? synthetic_rows(split) > 0 : !files[split].empty(); }
+  bool has(Split split) const { return is_synthetic() ? synthetic_rows(split) > 0 : !files[split].empty(); }
 };
-
-/// A split's text, or null if the spec has no such split. Throws InputError if its file cannot be read.
-std::unique_ptr<TextSource> open_split(const DataSpec& spec, Split split);
 
 struct Splits {
-  Vocabularies vocabularies;  // of the training rows alone
-  Dataset train;
-  std::optional<Dataset> valid;
-  std::optional<Dataset> test;
+  struct Part {
+    Dataset rows;
+    IdCounts counts;  // as long as the dictionaries were when it had been read
+    SkippedRows skipped;
+  };
 
+  Vocabularies dictionaries;        // of all splits, the training rows' ids first
+  std::vector<Index> training_ids;  // by table: how many those are
+  std::array<std::optional<Part>, 3> parts;
+
+  const Dataset& train() const { return parts[kTrain]->rows; }
+  /// Null if there is no such split.
+  const Dataset* rows(Split split) const { return parts[split] ? &parts[split]->rows : nullptr; }
   std::size_t bytes() const;
+  /// Frees the dictionaries and the counts.
+  void forget_ids();
 };
 
-/// Throws InputError for a bad line, an empty split, or training rows of one class.
+/// From the cache, if there is one that is up to date. Throws InputError for a bad line, an empty split, or training
+/// rows of one class.
 Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool);
 
 }  // namespace din

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/random.h"
-#include "data/dien_layout.h"
+#include "formats/record.h"
 
 namespace din {
 namespace {
@@ -58,12 +58,26 @@ class SyntheticRows : public TextSource {
     }
   }
 
-  /// Moves the category's events to the next one, and then plants two.
-  void plant_order(Index category, bool liked, Random& random) {
+  /// Moves its events to the next one.
+  void clear_category(Index category) {
     for (Index& item : history_) {
       if (category_of(item) == category)
         item = item_like(item, (category + 1) % spec_.categories, item / spec_.categories % 2 == 1);
     }
+  }
+
+  void plant_far(Index target, bool liked, Random& random) {
+    clear_category(category_of(target));
+    for (Index planted = 0; planted < SyntheticSpec::kPlanted;) {
+      const Index item = item_like(random.below(spec_.items), category_of(target), liked);
+      if (item == target) continue;
+      history_[random.below(std::ssize(history_) - SyntheticSpec::kNear)] = item;
+      ++planted;
+    }
+  }
+
+  void plant_order(Index category, bool liked, Random& random) {
+    clear_category(category);
     const Index one = random.below(std::ssize(history_));
     const Index other = (one + 1 + random.below(std::ssize(history_) - 1)) % std::ssize(history_);
     history_[std::min(one, other)] = item_like(draw_item(random), category, !liked);
@@ -72,24 +86,26 @@ class SyntheticRows : public TextSource {
 
   void append_row(Random random, std::string& text) {
     const bool ordered = spec_.signal == SyntheticSignal::kOrder;
-    history_.resize(std::max<Index>(draw_length(random), ordered ? 2 : 1));
+    const bool far = spec_.signal == SyntheticSignal::kFar;
+    history_.resize(far ? spec_.max_length : std::max<Index>(draw_length(random), ordered ? 2 : 1));
     for (Index& item : history_) item = draw_item(random);
     const Index category = category_of(history_[random.below(std::ssize(history_))]);
     const bool liked = random.below(2) == 1;
     if (ordered) {
       plant_order(category, liked, random);
-    } else {
+    } else if (!far) {
       plant_match(category, liked);
     }
     const Index like_target = draw_item(random);
     const Index target = item_like(like_target, category, random.below(2) == 1);
+    if (far) plant_far(target, liked, random);
     const bool clicked = liked != (random.uniform() < spec_.noise);
     fmt::format_to(std::back_inserter(text), "{:d}\tu{}\ti{}\tc{}\t", clicked, done_ % spec_.users, target, category);
     for (const char prefix : {'i', 'c'}) {
       for (const Index item : history_) {
         text += prefix;
         text += fmt::format_int(prefix == 'i' ? item : category_of(item)).c_str();
-        text += DienLayout::kListSeparator;
+        text += kEventSeparator;
       }
       text.back() = prefix == 'i' ? '\t' : '\n';
     }

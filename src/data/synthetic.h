@@ -5,6 +5,7 @@
 // must pick out the few that bear on the target; a sum over the history buries them.
 // With the signal kOrder that category has one liked and one disliked event, and the newer one decides. No model that
 // ignores the order can then do better than chance.
+// With kFar it has kPlanted events, all further back than kNear, and none is the target itself.
 #pragma once
 
 #include <cstdint>
@@ -15,9 +16,12 @@
 
 namespace din {
 
-enum class SyntheticSignal { kMatch, kOrder };
+enum class SyntheticSignal { kMatch, kOrder, kFar };
 
 struct SyntheticSpec {
+  static constexpr Index kNear = 1024;
+  static constexpr Index kPlanted = 16;
+
   Index train_rows = 100'000;
   Index valid_rows = 10'000;
   Index test_rows = 10'000;

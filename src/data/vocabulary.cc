@@ -9,28 +9,23 @@
 #include "core/random.h"
 
 namespace din {
-namespace {
-
-std::uint32_t hash_of(std::string_view id) { return static_cast<std::uint32_t>(stable_hash(id)); }
-
-}  // namespace
 
 std::size_t Vocabulary::bytes() const {
   return text_.size() + std::span(ends_).size_bytes() + std::span(slots_).size_bytes();
 }
 
-std::size_t Vocabulary::slot_of(std::string_view id, std::uint32_t hash) const {
-  const std::size_t mask = slots_.size() - 1;
-  std::size_t at = hash & mask;
-  while (slots_[at].row != 0 && (slots_[at].hash != hash || this->id(slots_[at].row) != id)) at = (at + 1) & mask;
-  return at;
+std::vector<std::uint32_t> Vocabulary::add_all(const Vocabulary& other) {
+  constexpr Index kAhead = 16;
+  std::vector<std::uint32_t> rows;
+  for (Index row = 1; row <= other.size(); ++row) {
+    if (row + kAhead <= other.size()) prefetch(IdKey(other.id(row + kAhead)));
+    rows.push_back(add(other.id(row)));
+  }
+  return rows;
 }
 
-std::uint32_t Vocabulary::find(std::string_view id) const { return slots_[slot_of(id, hash_of(id))].row; }
-
-std::uint32_t Vocabulary::add(std::string_view id) {
-  const std::uint32_t hash = hash_of(id);
-  Slot& slot = slots_[slot_of(id, hash)];
+std::uint32_t Vocabulary::add(std::string_view id, IdKey key) {
+  Slot& slot = slots_[slot_of(id, key)];
   if (slot.row != 0) return slot.row;
   if (size() + 2 >= std::numeric_limits<std::int32_t>::max()) {
     throw InputError("a table has more than 2^31 ids.\n  Drop rare ids from the data.");
@@ -38,17 +33,17 @@ std::uint32_t Vocabulary::add(std::string_view id) {
   text_ += id;
   ends_.push_back(text_.size());
   const auto row = static_cast<std::uint32_t>(size());
-  slot = {hash, row};
-  if (2 * ends_.size() > slots_.size()) grow();
+  slot = {key, row};
+  if (8 * ends_.size() > 5 * slots_.size()) grow();
   return row;
 }
 
 void Vocabulary::grow() {
-  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
+  const LargeVector<Slot> old = std::exchange(slots_, LargeVector<Slot>(2 * slots_.size()));
   const std::size_t mask = slots_.size() - 1;
   for (const Slot& slot : old) {
     if (slot.row == 0) continue;
-    std::size_t at = slot.hash & mask;
+    std::size_t at = slot.hash() & mask;
     while (slots_[at].row != 0) at = (at + 1) & mask;
     slots_[at] = slot;
   }
@@ -57,33 +52,50 @@ void Vocabulary::grow() {
 std::string Vocabulary::to_text() const {
   std::string text;
   for (Index row = 1; row <= size(); ++row) {
-    for (const char letter : id(row)) {
-      if (letter == '\\' || letter == '\n') text += '\\';
-      text += letter == '\n' ? 'n' : letter;
-    }
+    append_escaped(id(row), text);
     text += '\n';
   }
   return text;
 }
 
-Vocabulary Vocabulary::from_text(std::string_view text, const std::string& file) {
+Vocabulary Vocabulary::from_text(std::string_view text, const std::string& file, bool allows_gaps) {
   Vocabulary vocabulary;
   Index line = 1;
   const auto refuse = [&](std::string_view cause) {
     throw InputError(fmt::format("{}:{}: the vocabulary is damaged: {}.\n  Copy the model again from its source.", file,
                                  line, cause));
   };
-  std::string id;
-  for (std::size_t at = 0; at < text.size(); ++line, ++at) {
-    for (id.clear(); at < text.size() && text[at] != '\n'; ++at) {
-      const bool escaped = text[at] == '\\';
-      if (escaped && (++at == text.size() || (text[at] != 'n' && text[at] != '\\'))) refuse("a stray backslash");
-      id += escaped && text[at] == 'n' ? '\n' : text[at];
+  for (std::string again; !text.empty(); ++line, again.clear()) {
+    const std::string_view escaped = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), escaped.size() + 1));
+    const std::string id = unescaped(escaped);
+    append_escaped(id, again);
+    if (again != escaped) refuse("a stray backslash");
+    if (id.empty() && !allows_gaps) refuse("an empty line");
+    if (id.empty()) {
+      vocabulary.add_gap();
+    } else if (vocabulary.add(id) != line) {
+      refuse(fmt::format("{} occurs twice", quote(id)));
     }
-    if (id.empty()) refuse("an empty line");
-    if (vocabulary.add(id) != line) refuse(fmt::format("{} occurs twice", quote(id)));
   }
   return vocabulary;
+}
+
+void append_escaped(std::string_view id, std::string& text) {
+  for (const char letter : id) {
+    if (letter == '\\' || letter == '\n') text += '\\';
+    text += letter == '\n' ? 'n' : letter;
+  }
+}
+
+std::string unescaped(std::string_view line) {
+  std::string id;
+  for (; !line.empty(); line.remove_prefix(1)) {
+    const bool newline = line.starts_with("\\n");
+    if (newline || line.starts_with("\\\\")) line.remove_prefix(1);
+    id += newline ? '\n' : line[0];
+  }
+  return id;
 }
 
 }  // namespace din

@@ -10,7 +10,11 @@
   DO(combine)                        \
   DO(dense)                          \
   DO(dice)                           \
+  DO(dropout)                        \
+  DO(forest)                         \
   DO(gru)                            \
   DO(loss)                           \
+  DO(number)                         \
   DO(pooling)                        \
+  DO(retrieval)                      \
   DO(row)

@@ -27,7 +27,8 @@ class SizingBackend : public Backend {
   }
   void release(std::byte*) noexcept override {}
   void zero(void*, std::size_t) override {}
-  void upload(void*, const void*, std::size_t) override { refuse(); }
+  void copy(void*, const void*, std::size_t) override { refuse(); }
+  void upload(void*, const void*, std::size_t) override {}  // a graph's constants come with its weights
   void download(void*, const void*, std::size_t) override { refuse(); }
   Launch compile(std::vector<Launch>) override { refuse(); }
 
@@ -35,13 +36,22 @@ class SizingBackend : public Backend {
     total_ += footprint(bytes);
     return std::make_unique<UnplacedFeed>();
   }
+  std::unique_ptr<Drain> make_drain(std::size_t bytes) override {
+    total_ += footprint(bytes);
+    return std::make_unique<UnplacedDrain>();
+  }
 
  private:
   [[noreturn]] static void refuse() { throw std::logic_error("a sizing back end holds no data"); }
 
-  class UnplacedFeed : public Feed {
+  struct UnplacedFeed : Feed {
     std::byte* next() override { refuse(); }
     void send(std::size_t) override { refuse(); }
+    const std::byte* address() const override { return reinterpret_cast<std::byte*>(kUnplaced); }
+  };
+  struct UnplacedDrain : Drain {
+    void fetch(const void*, std::size_t) override { refuse(); }
+    const std::byte* next() override { refuse(); }
     const std::byte* address() const override { return reinterpret_cast<std::byte*>(kUnplaced); }
   };
 

@@ -1,11 +1,15 @@
 #include "io/files.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -19,6 +23,10 @@ namespace fs = std::filesystem;
 [[noreturn]] void fail_to_write(const Path& path, int error = errno) {
   throw RunError(fmt::format("{}: cannot write: {}.\n  Check the folder's permissions and the free space on its disk.",
                              path.string(), std::strerror(error)));
+}
+
+[[noreturn]] void fail_to_read(const Path& path, const char* reason = std::strerror(errno)) {
+  throw InputError(fmt::format("{}: cannot read: {}.", path.string(), reason));
 }
 
 Path sibling(const Path& path, std::string_view role) {
@@ -35,9 +43,20 @@ void flush_parent(const Path& path) {
 
 }  // namespace
 
+Path module_path(const std::string& name) {
+  static const Path kFolder = [] {
+    Dl_info symbol{};
+    link_map* object = nullptr;
+    dladdr1(reinterpret_cast<const void*>(&flush_parent), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    const bool is_program = *object->l_name == '\0';
+    return is_program ? fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib"
+                      : fs::absolute(object->l_name).parent_path();
+  }();
+  return kFolder / name;
+}
+
 std::string read_file(const Path& path) {
-  const auto close_file = [](std::FILE* open_file) { std::fclose(open_file); };
-  const std::unique_ptr<std::FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rb"));
+  const File file(std::fopen(path.c_str(), "rb"), std::fclose);
   std::string bytes;
   if (file) {
     std::error_code not_regular;
@@ -48,10 +67,23 @@ std::string read_file(const Path& path) {
       bytes.append(piece.data(), count);
     }
   }
-  if (!file || std::ferror(file.get()) != 0) {
-    throw InputError(fmt::format("{}: cannot read: {}.", path.string(), std::strerror(errno)));
-  }
+  if (!file || std::ferror(file.get()) != 0) fail_to_read(path);
   return bytes;
+}
+
+InputFile::InputFile(Path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rb"), std::fclose) {
+  if (!file_) fail_to_read(path_);
+  if (!fs::is_regular_file(path_)) fail_to_read(path_, "it is not a regular file");
+  size_ = fs::file_size(path_);
+}
+
+void InputFile::read(std::size_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(fileno(file_.get()), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count <= 0) fail_to_read(path_, count == 0 ? "it has been cut short" : std::strerror(errno));
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
 }
 
 void make_folder(const Path& path) {
@@ -59,6 +91,16 @@ void make_folder(const Path& path) {
   fs::create_directories(path, error);
   if (error) fail_to_write(path, error.value());
   if (access(path.c_str(), W_OK) != 0) fail_to_write(path);
+}
+
+void remove_abandoned_drafts(const Path& path) {
+  const std::string prefix = fmt::format(".{}.draft-", path.filename().string());
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(fs::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename().string();
+    const int owner = name.starts_with(prefix) ? std::atoi(name.c_str() + prefix.size()) : 0;
+    if (owner > 0 && (owner == getpid() || (kill(owner, 0) != 0 && errno == ESRCH))) fs::remove_all(entry, ignored);
+  }
 }
 
 OutputFile::OutputFile(Path path) : path_(std::move(path)) {
@@ -84,6 +126,10 @@ void OutputFile::write(std::string_view bytes) {
   if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail_to_write(path_);
 }
 
+void OutputFile::rewind() {
+  if (std::fseek(file_, 0, SEEK_SET) != 0) fail_to_write(path_);
+}
+
 void OutputFile::commit() {
   if (std::fflush(file_) != 0) fail_to_write(path_);
   if (draft_.empty()) return;
@@ -98,7 +144,10 @@ void write_file(const Path& path, std::string_view bytes) {
   file.commit();
 }
 
-OutputFolder::OutputFolder(Path path) : path_(std::move(path)), draft_(sibling(path_, "draft")) { make_folder(draft_); }
+OutputFolder::OutputFolder(Path path) : path_(std::move(path)), draft_(sibling(path_, "draft")) {
+  remove_abandoned_drafts(path_);
+  make_folder(draft_);
+}
 
 OutputFolder::~OutputFolder() {
   std::error_code ignored;

@@ -4,92 +4,133 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+#include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "core/random.h"
+#include "io/checksum.h"
 
 namespace din {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-using Entries = std::map<std::string, SafetensorsFile::Entry>;
-
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kVersionKey = "din.version";
 constexpr const char* kChecksumKey = "din.checksum";
 constexpr const char* kVersion = "1";
 
-/// Covers each tensor's name, shape and values, and the other metadata, whatever their order in the file.
-std::string content_checksum(const Entries& tensors, const Metadata& metadata) {
-  std::string summary;
-  for (const auto& [name, entry] : tensors) {
-    summary += fmt::format("{} {} {}\n", name, fmt::join(entry.shape, "x"), checksum(entry.bytes));
-  }
+/// A file's checksum is that of a summary: a line for each tensor and then for each other key, both in order of name.
+/// This returns a tensor's line, and writes its values to `copy`, if there is one.
+std::string summarise(const TensorSource& tensor, OutputFile* copy) {
+  Checksum values;
+  tensor.for_pieces([&](std::span<const float> piece) {
+    const std::string_view bytes(reinterpret_cast<const char*>(piece.data()), piece.size_bytes());
+    values.add(bytes);
+    if (copy != nullptr) copy->write(bytes);
+  });
+  return fmt::format("{} {} {}\n", tensor.name, fmt::join(tensor.shape, "x"), values.digits());
+}
+
+std::string content_checksum(std::string summary, const Metadata& metadata) {
   for (const auto& [key, value] : metadata) {
     if (key != kChecksumKey) summary += fmt::format("{}={}\n", key, value);
   }
   return checksum(summary);
 }
 
-}  // namespace
-
-std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", stable_hash(bytes)); }
-
-void write_safetensors(const Path& path, const std::vector<HostTensor>& tensors, const Metadata& metadata) {
-  Entries entries;
-  for (const HostTensor& tensor : tensors) {
-    entries[tensor.name] = {
-        tensor.shape, {reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float)}};
-  }
-  Metadata stamped = metadata;
-  stamped[kVersionKey] = kVersion;
-  stamped[kChecksumKey] = content_checksum(entries, stamped);
-
-  nlohmann::json header = {{kMetadataKey, stamped}};
+std::string header_for(const std::vector<TensorSource>& tensors, const Metadata& metadata) {
+  nlohmann::json header = {{kMetadataKey, metadata}};
   std::size_t offset = 0;
-  for (const auto& [name, entry] : entries) {
-    header[name] = {{"dtype", "F32"}, {"shape", entry.shape}, {"data_offsets", {offset, offset + entry.bytes.size()}}};
-    offset += entry.bytes.size();
+  for (const TensorSource& tensor : tensors) {
+    const std::size_t begin = std::exchange(offset, offset + float_bytes(tensor.size()));
+    header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
   text.resize(round_up(std::ssize(text), 8), ' ');
   const std::uint64_t size = text.size();
-
-  OutputFile file(path);
-  file.write({reinterpret_cast<const char*>(&size), sizeof size});
-  file.write(text);
-  for (const auto& [name, entry] : entries) file.write(entry.bytes);
-  file.commit();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size) + text;
 }
 
-SafetensorsFile::SafetensorsFile(const Path& path) : path_(path), contents_(read_file(path)) {
+}  // namespace
+
+Index TensorSource::size() const { return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies()); }
+
+void TensorSource::for_pieces(const std::function<void(std::span<const float>)>& visit) const {
+  if (size() == 0) return;
+  const Index width = shape.empty() ? 1 : shape.back();
+  const Index rows_at_a_time = ceil_div(Index{1} << 18, width);
+  std::vector<float> piece;
+  for (Index row = 0; row < size() / width; row += rows_at_a_time) {
+    piece.resize(std::min(rows_at_a_time, size() / width - row) * width);
+    read(row, piece);
+    visit(piece);
+  }
+}
+
+bool TensorSource::is_finite() const {
+  constexpr std::uint32_t kExponent = 0x7F800000;
+  std::uint32_t bad = 0;
+  for_pieces([&](std::span<const float> piece) {
+    for (const float value : piece) bad |= (std::bit_cast<std::uint32_t>(value) & kExponent) == kExponent ? 1 : 0;
+  });
+  return bad == 0;
+}
+
+std::string write_safetensors(const Path& path, std::vector<TensorSource> tensors, Metadata metadata) {
+  std::sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+  metadata[kVersionKey] = kVersion;
+  metadata[kChecksumKey] = checksum("");  // holds the place
+  OutputFile file(path);
+  file.write(header_for(tensors, metadata));
+  std::string summary;
+  for (const TensorSource& tensor : tensors) summary += summarise(tensor, &file);
+  metadata[kChecksumKey] = content_checksum(summary, metadata);
+  file.rewind();
+  file.write(header_for(tensors, metadata));
+  file.commit();
+  return metadata[kChecksumKey];
+}
+
+SafetensorsFile::SafetensorsFile(const Path& path, std::size_t defers_from) : file_(path) {
   try {
     parse();
   } catch (const nlohmann::json::exception&) {
     refuse("its header is not that of a safetensors file");
   }
-  verify();
+  if (metadata_.contains(kVersionKey) && metadata(kVersionKey) != kVersion) {
+    throw InputError(fmt::format("{}: the file has format version {}, and this din reads version {}.\n  Upgrade din.",
+                                 path.string(), quote(metadata(kVersionKey)), kVersion));
+  }
+  if (file_.size() < defers_from) verify();
 }
+
+std::string SafetensorsFile::metadata(const std::string& key) const {
+  return metadata_.contains(key) ? metadata_.at(key) : "";
+}
+
+std::string SafetensorsFile::stored_checksum() const { return metadata(kChecksumKey); }
 
 void SafetensorsFile::refuse(std::string_view cause) const {
   throw InputError(
       fmt::format("{}: the file is damaged: {}.\n  Copy the model again from its source, or train it again.",
-                  path_.string(), cause));
+                  path().string(), cause));
 }
 
 void SafetensorsFile::parse() {
-  std::string_view data = contents_;
+  constexpr std::uint64_t kLongestHeader = 100'000'000;  // the format's own limit
   std::uint64_t header_size = 0;
-  if (data.size() < sizeof header_size) refuse("it is too short to have a header");
-  std::memcpy(&header_size, data.data(), sizeof header_size);
-  data.remove_prefix(sizeof header_size);
-  if (header_size > data.size()) refuse("it ends within its header");
-  const nlohmann::json header = nlohmann::json::parse(data.substr(0, header_size));
-  data.remove_prefix(header_size);
+  if (file_.size() < sizeof header_size) refuse("it is too short to have a header");
+  file_.read(0, std::as_writable_bytes(std::span(&header_size, 1)));
+  if (header_size > std::min(kLongestHeader, file_.size() - sizeof header_size)) refuse("it ends within its header");
+  std::string text(header_size, ' ');
+  file_.read(sizeof header_size, std::as_writable_bytes(std::span(text)));
+  const nlohmann::json header = nlohmann::json::parse(text);
+  const std::size_t data_start = sizeof header_size + header_size;
+  const std::size_t data_size = file_.size() - data_start;
 
   std::size_t covered = 0;
   for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
@@ -98,31 +139,32 @@ void SafetensorsFile::parse() {
       continue;
     }
     if (const std::string type = fields.at("dtype"); type != "F32") {
-      throw InputError(fmt::format("{}: tensor {} has the type {}.\n  Save every tensor as float32.", path_.string(),
+      throw InputError(fmt::format("{}: tensor {} has the type {}.\n  Save every tensor as float32.", path().string(),
                                    quote(name), quote(type)));
     }
     const std::size_t begin = fields.at("data_offsets").at(0);
     const std::size_t end = fields.at("data_offsets").at(1);
-    if (begin > end || end > data.size()) refuse(fmt::format("it ends within tensor {}", quote(name)));
-    const Entry entry{fields.at("shape"), data.substr(begin, end - begin)};
+    if (begin > end || end > data_size) refuse(fmt::format("it ends within tensor {}", quote(name)));
+    const std::vector<Index> shape = fields.at("shape");
     double bytes = sizeof(float);
-    for (const Index extent : entry.shape) bytes *= static_cast<double>(extent);
+    for (const Index extent : shape) bytes *= extent < 0 ? std::nan("") : static_cast<double>(extent);
     if (bytes != static_cast<double>(end - begin)) refuse(fmt::format("tensor {} does not fit its shape", quote(name)));
-    tensors_[name] = entry;
+    const auto read = [this, start = data_start + begin, width = shape.empty() ? 1 : shape.back()](
+                          Index first_row, std::span<float> rows) {
+      file_.read(start + float_bytes(first_row * width), std::as_writable_bytes(rows));
+    };
+    tensors_[name] = {name, shape, read};
+    places_[name] = data_start + begin;
     covered += end - begin;
   }
-  if (covered != data.size()) refuse("it holds bytes that belong to no tensor");
+  if (covered != data_size) refuse("it holds bytes that belong to no tensor");
 }
 
 void SafetensorsFile::verify() const {
-  const auto version = metadata_.find(kVersionKey);
-  const auto stored = metadata_.find(kChecksumKey);
-  if (version == metadata_.end() && stored == metadata_.end()) return;
-  if (version != metadata_.end() && version->second != kVersion) {
-    throw InputError(fmt::format("{}: the file has format version {}, and this din reads version {}.\n  Upgrade din.",
-                                 path_.string(), quote(version->second), kVersion));
-  }
-  if (stored == metadata_.end() || stored->second != content_checksum(tensors_, metadata_)) {
+  if (!metadata_.contains(kVersionKey) && !metadata_.contains(kChecksumKey)) return;
+  std::string summary;
+  for (const auto& [name, tensor] : tensors_) summary += summarise(tensor, nullptr);
+  if (stored_checksum() != content_checksum(summary, metadata_)) {
     refuse("its checksum does not match (if you edited it on purpose, save it without metadata)");
   }
 }

@@ -1,7 +1,10 @@
 // The safetensors format, for float32. din's files carry a format version and a checksum in their metadata.
+// Tensors pass in pieces, so no table is ever held twice.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,44 +14,52 @@
 
 namespace din {
 
-struct HostTensor {
+/// A tensor, wherever it lies. A row is as long as the last extent.
+struct TensorSource {
   std::string name;
   std::vector<Index> shape;
-  std::vector<float> values;
+  std::function<void(Index first_row, std::span<float> rows)> read;
+
+  Index size() const;
+  /// All values, first to last, a few megabytes at a time.
+  void for_pieces(const std::function<void(std::span<const float>)>& visit) const;
+  bool is_finite() const;
 };
 
 using Metadata = std::map<std::string, std::string>;
 
-/// Equal tensors and metadata give equal bytes.
-void write_safetensors(const Path& path, const std::vector<HostTensor>& tensors, const Metadata& metadata);
+/// Equal tensors and metadata give equal bytes. Returns the file's checksum.
+std::string write_safetensors(const Path& path, std::vector<TensorSource> tensors, Metadata metadata);
 
 class SafetensorsFile {
  public:
-  struct Entry {
-    std::vector<Index> shape;
-    std::string_view bytes;  // lasts as long as the file object; not aligned
-  };
-
   /// Throws InputError if the file is damaged, or from a later release. One without din's metadata has no checksum.
-  explicit SafetensorsFile(const Path& path);
+  /// From `defers_from` bytes on, the checksum waits for verify().
+  explicit SafetensorsFile(const Path& path, std::size_t defers_from = SIZE_MAX);
   SafetensorsFile(const SafetensorsFile&) = delete;
   SafetensorsFile& operator=(const SafetensorsFile&) = delete;
 
-  const std::map<std::string, Entry>& tensors() const { return tensors_; }
-  const Metadata& metadata() const { return metadata_; }
+  const Path& path() const { return file_.path(); }
+  /// They last as long as this object.
+  const std::map<std::string, TensorSource>& tensors() const { return tensors_; }
+  /// Empty if absent.
+  std::string metadata(const std::string& key) const;
+  std::string stored_checksum() const;
+
+  void verify() const;
+
+  const InputFile& file() const { return file_; }
+  /// In bytes.
+  std::size_t place_of(const std::string& tensor) const { return places_.at(tensor); }
 
  private:
   void parse();
-  void verify() const;
   [[noreturn]] void refuse(std::string_view cause) const;
 
-  Path path_;
-  std::string contents_;
-  std::map<std::string, Entry> tensors_;
+  InputFile file_;
+  std::map<std::string, TensorSource> tensors_;
+  std::map<std::string, std::size_t> places_;
   Metadata metadata_;
 };
-
-/// Sixteen hexadecimal digits of XXH3.
-std::string checksum(std::string_view bytes);
 
 }  // namespace din

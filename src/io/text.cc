@@ -1,7 +1,5 @@
 #include "io/text.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <iconv.h>
 #include <simdjson.h>
 #include <strings.h>
@@ -12,11 +10,16 @@
 
 #include "core/errors.h"
 #include "core/log.h"
+#include "io/bytes.h"
 
 namespace din {
 namespace {
 
-Index count_lines(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
+Index count_lines(std::string_view text) {
+  Index lines = 0;
+  for (std::size_t at = 0; (at = text.find('\n', at)) != text.npos; ++at) ++lines;  // faster than std::count
+  return lines;
+}
 
 /// UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
 bool is_text(std::string_view bytes) { return simdjson::validate_utf8(bytes) && bytes.find('\0') == bytes.npos; }
@@ -24,7 +27,7 @@ bool is_text(std::string_view bytes) { return simdjson::validate_utf8(bytes) && 
 class TextFile : public TextSource {
  public:
   TextFile(const Path& path, std::string encoding)
-      : name_(path == "-" ? "standard input" : path.string()), encoding_(std::move(encoding)) {
+      : bytes_(path), name_(bytes_.name()), encoding_(std::move(encoding)) {
     if (strcasecmp(encoding_.c_str(), "utf-8") != 0) {
       iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
       if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -33,16 +36,6 @@ class TextFile : public TextSource {
       }
       converter_.reset(converter);
     }
-    if (std::filesystem::is_directory(path)) throw InputError(fmt::format("{}: is a folder. Name a file.", name_));
-    archive_read_support_filter_gzip(archive_.get());
-    archive_read_support_filter_zstd(archive_.get());
-    archive_read_support_format_raw(archive_.get());
-    archive_read_support_format_empty(archive_.get());
-    if (archive_read_open_filename(archive_.get(), path == "-" ? nullptr : path.c_str(), 1 << 16) != ARCHIVE_OK) fail();
-    archive_entry* entry = nullptr;
-    const int status = archive_read_next_header(archive_.get(), &entry);
-    if (status != ARCHIVE_OK && status != ARCHIVE_EOF) fail();
-    ended_ = status == ARCHIVE_EOF;
   }
 
   std::string name() const override { return name_; }
@@ -68,15 +61,6 @@ class TextFile : public TextSource {
   }
 
  private:
-  [[noreturn]] void fail() const {
-    const int error = archive_errno(archive_.get());
-    if (error == ENOENT || error == EACCES)
-      throw InputError(fmt::format("{}: cannot read: {}.", name_, strerror(error)));
-    const char* reason = archive_error_string(archive_.get());
-    throw InputError(fmt::format("{}: cannot read: {}.\n  The file is damaged or cut short. Copy or write it again.",
-                                 name_, reason != nullptr ? reason : "unexpected end"));
-  }
-
   [[noreturn]] void refuse_line(Index line) const {
     throw InputError(
         fmt::format("{}:{}: the line is not {} text.\n  Save the file as UTF-8, or name its encoding, such "
@@ -94,8 +78,7 @@ class TextFile : public TextSource {
     std::string& bytes = converter_ ? undecoded_ : text;
     const std::size_t before = bytes.size();
     bytes.resize(before + kBlockBytes);
-    const la_ssize_t count = archive_read_data(archive_.get(), bytes.data() + before, kBlockBytes);
-    if (count < 0) fail();
+    const std::size_t count = bytes_.read({bytes.data() + before, kBlockBytes});
     bytes.resize(before + count);
     ended_ = count == 0;
     if (converter_) decode_into(text);
@@ -114,9 +97,10 @@ class TextFile : public TextSource {
     undecoded_.erase(0, undecoded_.size() - unread);
   }
 
+  ByteStream bytes_;
   std::string name_;
   std::string encoding_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+
   std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
   std::string undecoded_;
   std::string unfinished_line_;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "core/tensor.h"
 #include "io/files.h"
@@ -27,6 +28,18 @@ class TextSource {
   /// False at the end. Throws InputError for bytes that are not text.
   virtual bool next(TextBlock& block) = 0;
 };
+
+/// Calls `visit(line, number)` for each line of a block that is not blank, without its line end.
+template <class Visit>
+void for_lines(const TextBlock& block, const Visit& visit) {
+  std::string_view rest = block.text;
+  for (Index number = block.first_line; !rest.empty(); ++number) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(line.size() + 1);
+    while (line.ends_with('\r')) line.remove_suffix(1);
+    if (line.find_first_not_of(" \t") != line.npos) visit(line, number);
+  }
+}
 
 /// Streams a file, plain, gzip or zstd, or standard input for `-`. A byte order mark is dropped.
 /// `encoding` is "utf-8" or any name that iconv knows. Throws InputError if the file cannot be opened.

@@ -25,7 +25,7 @@ struct AttentionSpec {
 /// Parameters: `layers.I.weight` [out, in] and `layers.I.bias` [out]. The first weight is [H, 4E], with its blocks
 /// W1 to W4 in the order above. Each step folds it, so that (W1 + W3) q is computed once a row and only
 /// (W2 - W3) k + W4 (q * k) once a position. The backward pass reads the query, the keys and, unless it
-/// recomputes them, the hidden units.
+/// recomputes them, the hidden units. Of spread keys, (W2 - W3) k is computed once for each group.
 Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& spec);
 
 struct FoldForward {
@@ -43,8 +43,8 @@ struct FoldBackward {
 struct AttentionInputs {
   Segments lists;
   Input query;
-  Input keys;
-  Input row_terms;  // [B, H]: the start of the first layer
+  Repeated keys;    // with repeats only in scoring
+  Input row_terms;  // [B, H]: the query's part of the first layer
   TileMlp mlp;      // over [k, q * k]
   Output hidden;    // every hidden unit of every position, laid out as the back end likes; absent unless saved
 };

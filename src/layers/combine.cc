@@ -36,9 +36,27 @@ Value operator*(Value a, Value b) {
   return multiply<MultiplyForward, MultiplyBackward>(a, b);
 }
 
+Value operator+(Value a, Value b) {
+  require_shapes(a.width == b.width, "add", "needs two values of one shape", {a, b});
+  return join_parts(concat({a, b}), 2, Combine::kAdd);
+}
+
 Value scale_rows(Value x, Value factors) {
   require_shapes(x.axis == factors.axis && factors.width == 1, "scale_rows", "needs one factor a row", {x, factors});
   return multiply<ScaleForward, ScaleBackward>(x, factors);
+}
+
+Value join_parts(Value x, Index parts, Combine combine) {
+  if (combine == Combine::kConcat) return x;
+  require_shapes(x.width % parts == 0, "join_parts", "needs parts of one width", {x});
+  const bool multiplies = combine == Combine::kMul;
+  const Value y = x.graph->value(x.axis, x.width / parts);
+  const auto forward = [=](Pass& p) { p.launch(JoinForward{multiplies, p.read(x), p.write(y)}); };
+  const auto backward = [=](Pass& p) {
+    p.launch(JoinBackward{multiplies ? p.read(x) : Input{}, p.read_gradient(y), p.write_gradient(x)});
+  };
+  x.graph->add({{x}, {y}, forward, backward});
+  return y;
 }
 
 Value concat(const std::vector<Value>& parts) {

@@ -10,11 +10,37 @@ namespace din {
 /// The elementwise product of two values of one shape.
 Value operator*(Value a, Value b);
 
+/// The sum of two distinct values of one shape.
+Value operator+(Value a, Value b);
+
 /// Each row of `x` times its entry of `factors`, which has one column.
 Value scale_rows(Value x, Value factors);
 
 /// The parts side by side. No value may occur twice. A single part is returned as it is.
 Value concat(const std::vector<Value>& parts);
+
+enum class Combine { kAdd, kMul, kConcat };
+
+/// Joins the `parts` equal blocks of columns of `x`, which are the rows of one id in a multihash table.
+///
+///   kAdd      x0 + x1 + ...
+///   kMul      x0 * (1 + x1) * ...   so that decay draws a factor to 1, not to 0
+///   kConcat   x as it is
+///
+/// The backward pass of kMul reads `x`.
+Value join_parts(Value x, Index parts, Combine combine);
+
+struct JoinForward {
+  bool multiplies;
+  Input x;   // [R, parts * W]
+  Output y;  // [R, W]
+};
+
+struct JoinBackward {
+  Input x;  // absent for a sum
+  Input dy;
+  Gradient dx;
+};
 
 struct MultiplyForward {
   Input a;

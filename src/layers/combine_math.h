@@ -25,3 +25,25 @@ DIN_MATH auto scale_backward(const ScaleBackward& args, Index row, At at) {
   put(at, dy * args.b.data[row], args.da.row(row), args.da.add);
   return dy * at.load(args.a.row(row));
 }
+
+template <class At>
+DIN_MATH void join_forward(const JoinForward& args, Index row, At at) {
+  const float* x = args.x.row(row);
+  auto y = at.load(x);
+  for (Index part = args.y.width; part < args.x.width; part += args.y.width) {
+    y = args.multiplies ? mul_add(y, at.load(x + part), y) : y + at.load(x + part);
+  }
+  at.store(y, args.y.row(row));
+}
+
+template <class At>
+DIN_MATH void join_backward(const JoinBackward& args, Index row, At at) {
+  const Index width = args.dy.width;
+  for (Index part = 0; part < args.dx.width; part += width) {
+    auto gradient = at.load(args.dy.row(row));
+    for (Index other = 0; other < args.x.width; other += width) {
+      if (other != part) gradient = gradient * (at.load(args.x.row(row) + other) + (other > 0 ? 1.0F : 0.0F));
+    }
+    put(at, gradient, args.dx.row(row) + part, args.dx.add);
+  }
+}

@@ -10,12 +10,12 @@ struct DenseWeights {
 };
 
 /// Declares `weight`, Xavier-uniform, and `bias`, zero.
-DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs);
+DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs, bool has_bias = true);
 
 /// x * weight^T + bias.
 ///
-///   x       [B, in]
-///   result  [B, out]
+///   x       [B, in], or [N, in] without a bias
+///   result  [B, out] or [N, out]
 ///
 /// The backward pass reads `x`.
 Value dense(Value x, const DenseWeights& weights);

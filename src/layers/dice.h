@@ -16,7 +16,7 @@ namespace din {
 /// Parameter: `alpha` [W]. Statistics: `mean` and `variance` [W].
 Value dice(const Scope& scope, Value x);
 
-// Each direction is two kernels, with plain sums in between: the one place where ranks would have to add theirs up.
+// Each direction is two kernels, with plain sums in between: there the ranks add theirs up.
 
 struct DiceMoments {
   Input x;
@@ -27,6 +27,7 @@ struct DiceForward {
   Input x;
   Input alpha;
   const double* sums;  // null: use the running statistics
+  Index rows;          // that they are over
   Output mean;
   Output variance;
   Output normal;  // [2, W]: the mean in use, and 1 / sqrt(variance + epsilon)

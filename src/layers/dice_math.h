@@ -22,7 +22,7 @@ DIN_MATH void dice_statistics(const DiceForward& args, Index column) {
   double mean = args.mean.data[column];
   double variance = args.variance.data[column];
   if (args.sums != nullptr) {
-    const auto rows = static_cast<double>(args.x.rows);
+    const auto rows = static_cast<double>(args.rows);
     const double batch_mean = args.sums[column] / rows;
     const double difference = args.sums[args.x.width + column] / rows - batch_mean * batch_mean;
     const double batch_variance = difference < 0 ? 0 : difference;

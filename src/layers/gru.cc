@@ -18,14 +18,14 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
   const DenseWeights state = dense_weights(scope / "state", spec.hidden, 3 * spec.hidden);
   const Value states = graph.value(x.axis, spec.hidden);
   const Value gates = graph.value(x.axis, 4 * spec.hidden);
-  const Value last = only_last ? graph.value(Axis::rows(), spec.hidden) : Value{};
+  const Value last = only_last ? graph.value(x.axis.owners(), spec.hidden) : Value{};
 
   const auto inputs = [=](Pass& p) {
     return GruInputs{spec.cell,
                      spec.trains_on_cudnn && p.training(),
                      p.segments(x),
                      p.longest(x),
-                     p.read(x),
+                     p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
                      p.read(attention),
                      p.read(input.weight),
                      p.read(input.bias),
@@ -34,7 +34,7 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
                      p.write(states),
                      p.saved(gates)};
   };
-  const auto forward = [=](Pass& p) { p.launch(GruForward{inputs(p), p.write(last)}); };
+  const auto forward = [=](Pass& p) { p.launch(GruForward{inputs(p), p.write(last), p.training() || !only_last}); };
   const auto backward = [=](Pass& p) {
     p.launch(GruBackward{inputs(p), p.read_gradient(only_last ? Value{} : states), p.read_gradient(last),
                          p.write_gradient(x), p.write_gradient(attention), p.write_gradient(input.weight),

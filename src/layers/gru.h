@@ -32,7 +32,8 @@ struct GruSpec {
 ///   result     [N, H], every state
 ///
 /// Parameters: `input.weight` [3H, E], `state.weight` [3H, H], and their biases. The backward pass reads `x`, the
-/// attention, the states and, unless it recomputes them, the gates.
+/// attention, the states and, unless it recomputes them, the gates. Of a spread `x`, input(x) is computed once for
+/// each group.
 Value gru_states(const Scope& scope, Value x, Value attention, const GruSpec& spec);
 
 /// The same, but only each history's last state: [B, H]. An empty history gives zero.
@@ -43,7 +44,7 @@ struct GruInputs {
   bool on_cudnn;
   Segments lists;
   Index longest;  // no list is longer; known only if the layer is wider than kWidestOnChip
-  Input x;
+  Repeated x;     // with repeats only in scoring
   Input attention;
   Input input_weight;
   Input input_bias;
@@ -56,7 +57,8 @@ struct GruInputs {
 };
 
 struct GruForward : GruInputs {
-  Output last;  // may be absent
+  Output last;        // may be absent
+  bool needs_states;  // if not, a kernel may leave them unwritten
 };
 
 struct GruBackward : GruInputs {

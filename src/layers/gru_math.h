@@ -49,9 +49,3 @@ template <class V>
 DIN_MATH V gru_reset_gradient(V dproduct, V reset, V factor) {
   return dproduct * factor * reset * (1.0F - reset);
 }
-
-template <class At>
-DIN_MATH void gru_copy_last_state(const GruForward& args, Index row, At at) {
-  const Index end = args.lists.end(row);
-  at.store(end > args.lists.begin(row) ? at.load(args.states.row(end - 1)) : 0.0F, args.last.row(row));
-}

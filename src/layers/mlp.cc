@@ -3,6 +3,7 @@
 #include "layers/activation.h"
 #include "layers/dense.h"
 #include "layers/dice.h"
+#include "layers/dropout.h"
 
 namespace din {
 namespace {
@@ -15,12 +16,15 @@ Value activate(const Scope& scope, Value x, Activation activation) {
 
 }  // namespace
 
-Value mlp(const Scope& scope, Value x, const MlpSpec& spec) {
+Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds) {
+  const auto layer_of = [&](std::size_t layer, Index width) {
+    return dense(dropout(x, seeds, spec.dropout, static_cast<std::uint32_t>(layer)),
+                 dense_weights(scope / "layers" / layer, x.width, width));
+  };
   for (std::size_t layer = 0; layer < spec.widths.size(); ++layer) {
-    x = dense(x, dense_weights(scope / "layers" / layer, x.width, spec.widths[layer]));
-    x = activate(scope / "activations" / layer, x, spec.activation);
+    x = activate(scope / "activations" / layer, layer_of(layer, spec.widths[layer]), spec.activation);
   }
-  return dense(x, dense_weights(scope / "layers" / spec.widths.size(), x.width, 1));
+  return layer_of(spec.widths.size(), 1);
 }
 
 }  // namespace din

@@ -5,24 +5,27 @@
 namespace din {
 namespace {
 
-Value pool(Value values, Value weights) {
+Value pool(Value values, Value weights, bool takes_mean = false) {
   require_shapes(values.axis.kind == Axis::kPositions, "pool", "needs values [N, E]", {values});
-  const Value y = values.graph->value(Axis::rows(), values.width);
-  values.graph->add({{values, weights},
-                     {y},
-                     [=](Pass& p) {
-                       p.launch(PoolForward{p.segments(values), p.read(values), p.read(weights), p.write(y)});
-                     },
-                     [=](Pass& p) {
-                       p.launch(PoolBackward{p.segments(values), weights ? p.read(values) : Input{}, p.read(weights),
-                                             p.read_gradient(y), p.write_gradient(values), p.write_gradient(weights)});
-                     }});
+  const Value y = values.graph->value(values.axis.owners(), values.width);
+  values.graph->add(
+      {{values, weights},
+       {y},
+       [=](Pass& p) {
+         p.launch(PoolForward{p.segments(values), p.read_repeated(values), p.read(weights), p.write(y), takes_mean});
+       },
+       [=](Pass& p) {
+         p.launch(PoolBackward{p.segments(values), weights ? p.read(values) : Input{}, p.read(weights),
+                               p.read_gradient(y), p.write_gradient(values), p.write_gradient(weights), takes_mean});
+       }});
   return y;
 }
 
 }  // namespace
 
 Value sum_pool(Value values) { return pool(values, {}); }
+
+Value mean_pool(Value values) { return pool(values, {}, true); }
 
 Value weighted_pool(Value values, Value weights) {
   require_shapes(weights.axis == values.axis && weights.width == 1, "weighted_pool", "needs one weight a position",

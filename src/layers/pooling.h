@@ -6,9 +6,11 @@
 namespace din {
 
 /// The sum of each list: [N, E] gives [B, E]. An empty list gives zero.
+/// Lists within a history, such as each event's genres, give one row for each of its positions.
 Value sum_pool(Value values);
+Value mean_pool(Value values);
 
-/// The same, with each position scaled by `weights` [N, 1]. The backward pass reads both.
+/// The sum, with each position scaled by `weights` [N, 1]. The backward pass reads both.
 Value weighted_pool(Value values, Value weights);
 
 /// The softmax of `scores` [N, 1] within each list, for scores of any size. The backward pass reads the result.
@@ -16,9 +18,10 @@ Value list_softmax(Value scores);
 
 struct PoolForward {
   Segments lists;
-  Input values;
+  Repeated values;
   Input weights;  // absent for a plain sum
   Output y;
+  bool takes_mean = false;
 };
 
 struct PoolBackward {
@@ -28,6 +31,7 @@ struct PoolBackward {
   Input dy;
   Gradient dvalues;
   Gradient dweights;
+  bool takes_mean = false;
 };
 
 struct SoftmaxForward {

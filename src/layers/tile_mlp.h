@@ -5,18 +5,20 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "core/precision.h"
 #include "layers/dense.h"
 
 namespace din {
 
 /// The layers, of which the last has one output and no sigmoid. If the first has no bias, its kernel supplies
-/// the start values.
+/// terms of its own.
 struct TileMlp {
   static constexpr int kMostLayers = 8;
 
   int count = 0;
   Input weights[kMostLayers] = {};  // [out, in]
   const float* biases[kMostLayers] = {};
+  Precision precision = Precision::kFp32;  // which CUDA's kernels set
 
   DIN_HOST_DEVICE Index inputs(int layer) const { return weights[layer].width; }
   DIN_HOST_DEVICE Index outputs(int layer) const { return weights[layer].rows; }

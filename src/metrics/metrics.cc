@@ -15,6 +15,10 @@ struct Scored {
   bool clicked;
 };
 
+void sort_by_score(std::vector<Scored>& rows) {
+  std::sort(rows.begin(), rows.end(), [](const Scored& a, const Scored& b) { return a.score < b.score; });
+}
+
 /// `rows` are sorted by score.
 std::optional<double> area_under_curve(std::span<const Scored> rows) {
   std::uint64_t clicks = 0;
@@ -53,6 +57,18 @@ std::optional<double> grouped_area(std::span<const Scored> rows) {
 
 float click_probability(float logit) { return static_cast<float>(1 / (1 + std::exp(-static_cast<double>(logit)))); }
 
+double log_loss(float logit, bool clicked) {
+  const double against = clicked ? -logit : logit;
+  return std::max(against, 0.0) + std::log1p(std::exp(-std::abs(against)));
+}
+
+std::optional<double> auc_of(std::span<const float> scores, std::span<const float> labels) {
+  std::vector<Scored> rows;
+  for (std::size_t at = 0; at < scores.size(); ++at) rows.push_back({0, scores[at], labels[at] > 0});
+  sort_by_score(rows);
+  return area_under_curve(rows);
+}
+
 Metrics compute_metrics(std::span<const float> logits, std::span<const float> labels,
                         std::span<const std::uint64_t> groups) {
   if (logits.empty()) return {};
@@ -65,8 +81,7 @@ Metrics compute_metrics(std::span<const float> logits, std::span<const float> la
   double clicks = 0;
   for (std::size_t at = 0; at < rows.size(); ++at) {
     const Scored row = rows[at] = {groups.empty() ? 0 : groups[at], click_probability(logits[at]), labels[at] > 0};
-    const double against = row.clicked ? -logits[at] : logits[at];
-    loss += std::max(against, 0.0) + std::log1p(std::exp(-std::abs(against)));
+    loss += log_loss(logits[at], row.clicked);
     right += (row.score >= 0.5F) == row.clicked ? 1 : 0;
     predicted += row.score;
     clicks += labels[at];
@@ -80,7 +95,7 @@ Metrics compute_metrics(std::span<const float> logits, std::span<const float> la
   if (clicks > 0) metrics.calibration = predicted / clicks;
   metrics.ece = 0;
   for (const double gap : gaps) *metrics.ece += std::abs(gap) / count;
-  std::sort(rows.begin(), rows.end(), [](const Scored& a, const Scored& b) { return a.score < b.score; });
+  sort_by_score(rows);
   metrics.auc = area_under_curve(rows);
   if (!groups.empty()) {
     std::stable_sort(rows.begin(), rows.end(), [](const Scored& a, const Scored& b) { return a.group < b.group; });

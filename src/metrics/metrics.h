@@ -19,6 +19,11 @@ struct Metrics {
 /// The score that users see.
 float click_probability(float logit);
 
+double log_loss(float logit, bool clicked);
+
+/// For scores on any scale, none of which is NaN.
+std::optional<double> auc_of(std::span<const float> scores, std::span<const float> labels);
+
 /// `labels` are 0 or 1, and no logit is NaN. `groups` may be empty.
 Metrics compute_metrics(std::span<const float> logits, std::span<const float> labels,
                         std::span<const std::uint64_t> groups);

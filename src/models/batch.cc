@@ -1,83 +1,104 @@
 #include "models/batch.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
+#include <numeric>
 
+#include "core/chance.h"
 #include "core/errors.h"
 #include "core/log.h"
 
 namespace din {
 namespace {
 
-/// Rounds up to a multiple of `unit`, and to one of `steps` values between two powers of two.
-Index bucket(Index count, Index unit, Index steps) {
-  const auto octave = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(count)));
-  return round_up(std::max<Index>(count, 1), std::max(unit, octave / steps));
-}
-
 template <class T>
 T* at(std::byte* batch, std::size_t place) {
   return reinterpret_cast<T*>(batch + place);
 }
 
-/// Some rows of the ids that a look-up reads, and where their keys go.
-struct KeyWriter {
-  const Lookup& lookup;
-  std::uint32_t* keys;
+/// For each list, what has one: the groups, the rows, or a history's positions.
+std::vector<Axis> owners_of_lists(const Network& network) {
+  std::vector<Axis> owners(network.list_count(), Axis::groups());
+  for (const Lookup& lookup : network.lookups()) {
+    if (lookup.is_bag()) owners[lookup.value.axis.number] = lookup.origin.axis;
+  }
+  return owners;
+}
 
-  void write(const std::uint32_t* ids, Index stride, Index count, Index first) const {
-    const Index columns = std::ssize(lookup.first_keys);
-    for (Index column = 0; column < columns; ++column) {
-      const std::uint32_t first_key = lookup.first_keys[column];
-      const std::uint32_t* source = ids + lookup.first_column + column;
-      std::uint32_t* target = keys + first * columns + column;
-      for (Index row = 0; row < count; ++row) target[row * columns] = first_key + source[row * stride];
+void write_shares(const Network& network, const Selection& selection, LossShare* shares) {
+  const BatchRows& source = selection.source();
+  const bool is_part = !source.whole.empty();
+  const auto rows = static_cast<double>((is_part ? source.whole : source.rows).size());
+  const auto add = [&](double share, float weight) {
+    *shares++ = source.stands_in ? LossShare{0, 0} : LossShare{static_cast<float>(share * weight), share * rows};
+  };
+  for (std::size_t history = 0; history < network.outputs().auxiliary_losses.size(); ++history) {
+    const auto pairs_in = [&](RowIndices some) {
+      double pairs = 0;
+      for (const Index row : some)
+        pairs += static_cast<double>(std::max<Index>(selection.kept_length(static_cast<Index>(history), row) - 1, 0));
+      return pairs;
+    };
+    add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, network.auxiliary_weight());
+  }
+  add(static_cast<double>(source.rows.size()) / rows, 1);
+}
+
+void write_sharing(const BatchLayout& layout, const Selection& selection, std::byte* batch) {
+  const std::vector<std::int32_t>& groups = selection.groups();
+  std::copy(groups.begin(), groups.end(), at<std::int32_t>(batch, layout.groups));
+  for (Index history = 0; history < std::ssize(layout.spread); ++history) {
+    const std::vector<std::int32_t>& stored = selection.offsets(history);
+    auto* offset = at<std::int32_t>(batch, layout.spread[history].offsets);
+    auto* sources = at<std::int32_t>(batch, layout.spread[history].sources);
+    *offset = 0;
+    for (const std::int32_t group : groups) {
+      offset[1] = offset[0] + stored[group + 1] - stored[group];
+      std::iota(sources + offset[0], sources + offset[1], stored[group]);
+      ++offset;
     }
   }
+}
 
-  /// The keys of one row's history, which start at position `first`.
-  void write_history(const BatchRows& source, Index row, Index first) const {
-    const Dataset::List& list = source.data.lists[lookup.value.axis.number];
-    const std::uint32_t* events = list.ids.data() + list.offsets[row] * list.fields;
-    if (list.length(row) == 0) return;
-    if (lookup.source != Lookup::kSampledNegatives) return write(events, list.fields, list.length(row), first);
-    const NegativeSampler& sampler = *source.samplers[lookup.value.axis.number];
-    Random random = sampler.stream(source.epoch, row);
-    for (Index event = 0; event < list.length(row); ++event)
-      write(sampler.draw(random, events + event * list.fields), 0, 1, first + event);
+/// Turns the codes that a look-up reads into keys.
+struct KeyWriter {
+  const Lookup& lookup;
+  const Selection& selection;
+  const std::uint32_t* seeds;  // by row of the batch; null without dropout
+  std::uint32_t* keys;
+
+  void write_row(Index row) const {
+    const Selection::Words words = selection.words(lookup.origin, row);
+    if (!lookup.is_bag()) return write(row, words);
+    const Dataset::List& bags = selection.source().data.bags[lookup.columns[0].table];
+    const std::int32_t* offsets = selection.offsets(lookup.value.axis.number).data() + words.first;
+    for (Index owner = 0; owner < words.count; ++owner)
+      write(row,
+            {bags.words(words.data[owner * words.stride]), 1, offsets[owner + 1] - offsets[owner], offsets[owner]});
+  }
+
+  void write(Index row, const Selection::Words& words) const {
+    if (words.count == 0) return;
+    const std::uint32_t* codes = words.data;
+    std::uint32_t* target = keys + words.first * lookup.keys;
+    for (const Lookup::Column& column : lookup.columns) {
+      // A dropped id is unknown throughout its row, as an unseen one would be.
+      const std::uint32_t threshold = seeds != nullptr ? column.drop_threshold : 0;
+      const std::uint32_t seed = threshold > 0 ? draw_bits(seeds[row], ~column.table) : 0;
+      for (Index part = 0; part < column.parts; ++part, ++target) {
+        const std::uint32_t* rows = selection.source().maps[column.table].data() + part;
+        for (Index item = 0; item < words.count; ++item) {
+          std::uint32_t code = codes[item * words.stride];
+          if (threshold > 0 && draw_bits(seed, code) < threshold) code = 0;
+          target[item * lookup.keys] = column.first_key + rows[code * column.parts];
+        }
+      }
+      ++codes;
+    }
   }
 };
 
 }  // namespace
-
-Extents extents_of(const Network& network, const Dataset& data, RowIndices rows) {
-  Extents extents{std::ssize(rows), {}, {}};
-  for (const Dataset::List& list : data.lists) {
-    Index positions = 0;
-    Index longest = 0;
-    for (const std::uint32_t row : rows) {
-      positions += list.length(row);
-      longest = std::max(longest, list.length(row));
-    }
-    extents.positions.push_back(bucket(positions, Extents::kPositionUnit, 8));
-    if (network.graph().asks_for_longest_lists()) extents.longest.push_back(bucket(longest, 2, 2));
-  }
-  return extents;
-}
-
-Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size) {
-  const auto raise = [](std::vector<Index>& most, const std::vector<Index>& other) {
-    for (std::size_t list = 0; list < most.size(); ++list) most[list] = std::max(most[list], other[list]);
-  };
-  Extents largest = extents_of(network, data, batch_of(order, 0, batch_size));
-  for (Index first = batch_size; first < std::ssize(order); first += batch_size) {
-    const Extents batch = extents_of(network, data, batch_of(order, first, batch_size));
-    raise(largest.positions, batch.positions);
-    raise(largest.longest, batch.longest);
-  }
-  return largest;
-}
 
 BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents)
     : mode(batch_mode),
@@ -85,12 +106,20 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
       banks(network.tables().banks.size()),
       bytes(footprint(sizeof(BatchHeader))) {
   const auto take_words = [&](Index count) { return std::exchange(bytes, bytes + footprint(float_bytes(count))); };
+  shares = take_words((std::ssize(network.outputs().auxiliary_losses) + 1) * static_cast<Index>(sizeof(LossShare) / 4));
   labels = take_words(extents.rows);
-  for (std::size_t list = 0; list < extents.positions.size(); ++list) offsets.push_back(take_words(extents.rows + 1));
+  if (network.weights()) weights = take_words(extents.rows);
+  seeds = take_words(extents.rows);
+  for (const Axis owners : owners_of_lists(network)) offsets.push_back(take_words(extents.along(owners) + 1));
+  if (extents.groups > 0) groups = take_words(extents.rows);
+  for (const Index positions : extents.spread_positions)
+    spread.push_back({take_words(extents.rows + 1), take_words(positions)});
+  for (const NumberInput& number : network.numbers())
+    numbers.push_back(take_words(extents.along(number.value.axis) * number.value.width));
   for (const Lookup& lookup : network.lookups()) {
     Index& count = banks[lookup.bank].count;
     first_keys.push_back(count);
-    if (holds(lookup)) count += extents.along(lookup.value.axis) * std::ssize(lookup.first_keys);
+    if (holds(lookup)) count += extents.along(lookup.value.axis) * lookup.keys;
     if (count >= std::numeric_limits<std::int32_t>::max()) {
       throw InputError(fmt::format("a batch of {} rows holds {} ids, and the limit is 2^31.\n  Lower the batch size.",
                                    extents.rows, count));
@@ -99,40 +128,51 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   for (Keys& keys : banks) keys.place = take_words(keys.count);
 }
 
-void pack_batch(const Network& network, const BatchLayout& layout, const BatchRows& source, std::byte* batch,
+void pack_batch(const Network& network, const BatchLayout& layout, const Selection& selection, std::byte* batch,
                 ThreadPool& pool) {
+  const BatchRows& source = selection.source();
   const Dataset& data = source.data;
   const RowIndices rows = source.rows;
-  const Index count = std::ssize(rows);
-  for (std::size_t list = 0; list < data.lists.size(); ++list) {
-    auto* offsets = at<std::int32_t>(batch, layout.offsets[list]);
-    offsets[0] = 0;
-    for (Index row = 0; row < count; ++row) {
-      offsets[row + 1] = offsets[row] + static_cast<std::int32_t>(data.lists[list].length(rows[row]));
-    }
+  const std::vector<Axis> owners = owners_of_lists(network);
+  for (Index list = 0; list < network.list_count(); ++list) {
+    const std::vector<std::int32_t>& offsets = selection.offsets(list);
+    auto* target = at<std::int32_t>(batch, layout.offsets[list]);
+    std::fill(std::copy(offsets.begin(), offsets.end(), target), target + layout.extents.along(owners[list]) + 1,
+              offsets.back());
   }
-  pool.run_ranges(count, 64, [&](Index begin, Index end, int) {
+  write_sharing(layout, selection, batch);
+  write_shares(network, selection, at<LossShare>(batch, layout.shares));
+  const TrainingDraws* draws = source.draws;
+  const Random dropout(draws != nullptr ? draws->seed : 0, "dropout");
+  auto* seeds = network.has_dropout() && draws != nullptr ? at<std::uint32_t>(batch, layout.seeds) : nullptr;
+  auto* weights = network.weights() && draws != nullptr ? at<float>(batch, layout.weights) : nullptr;
+  pool.run_ranges(std::ssize(rows), 64, [&](Index begin, Index end, int) {
     // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
     for (Index row = begin; row < end; ++row) {
-      __builtin_prefetch(data.singles.data() + rows[row] * data.single_count);
-      for (const Dataset::List& list : data.lists)
-        __builtin_prefetch(list.ids.data() + list.offsets[rows[row]] * list.fields);
+      __builtin_prefetch(data.singles_of(rows[row]));
+      for (const Dataset::List& list : data.lists) __builtin_prefetch(list.words(rows[row]));
       at<float>(batch, layout.labels)[row] = data.labels[rows[row]];
+      if (weights != nullptr) weights[row] = static_cast<float>(data.weights[rows[row]] / draws->mean_weight);
+      if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
+    }
+    for (std::size_t index = 0; index < network.numbers().size(); ++index) {
+      for (Index row = begin; row < end; ++row) {
+        const Selection::Words words = selection.words(network.numbers()[index].origin, row);
+        const Index width = network.numbers()[index].value.width;
+        for (Index item = 0; item < words.count; ++item)
+          std::copy_n(words.data + item * words.stride, width,
+                      at<std::uint32_t>(batch, layout.numbers[index]) + (words.first + item) * width);
+      }
     }
     for (std::size_t index = 0; index < network.lookups().size(); ++index) {
       const Lookup& lookup = network.lookups()[index];
       if (!layout.holds(lookup)) continue;
-      const KeyWriter writer{lookup,
+      const KeyWriter writer{lookup, selection, seeds,
                              at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
-      if (lookup.value.axis == Axis::rows()) {
-        for (Index row = begin; row < end; ++row) writer.write(&data.singles[rows[row] * data.single_count], 0, 1, row);
-        continue;
-      }
-      const auto* offsets = at<std::int32_t>(batch, layout.offsets[lookup.value.axis.number]);
-      for (Index row = begin; row < end; ++row) writer.write_history(source, rows[row], offsets[row]);
-      if (end < count) continue;
-      const Index columns = std::ssize(lookup.first_keys);
-      std::fill(writer.keys + offsets[count] * columns, writer.keys + layout.extents.along(lookup.value.axis) * columns,
+      for (Index row = begin; row < end; ++row) writer.write_row(row);
+      if (end < std::ssize(rows) || lookup.value.axis == Axis::rows()) continue;
+      std::fill(writer.keys + selection.offsets(lookup.value.axis.number).back() * lookup.keys,
+                writer.keys + layout.extents.along(lookup.value.axis) * lookup.keys,
                 static_cast<std::uint32_t>(network.tables().banks[lookup.bank].rows));
     }
   });

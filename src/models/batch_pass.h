@@ -5,6 +5,7 @@
 #include "core/pass.h"
 #include "models/batch.h"
 #include "models/weights.h"
+#include "tables/exchange.h"
 
 namespace din {
 
@@ -12,8 +13,10 @@ namespace din {
 struct PlacedBatch {
   const BatchLayout& layout;
   const std::byte* address;
+  std::vector<RowAccess> stores;  // as TableMemory::stores()
 
   const BatchHeader* header() const { return reinterpret_cast<const BatchHeader*>(address); }
+  const LossShare* shares() const { return reinterpret_cast<const LossShare*>(address + layout.shares); }
   const std::uint32_t* keys(std::size_t bank) const {
     return reinterpret_cast<const std::uint32_t*>(address + layout.banks[bank].place);
   }
@@ -23,7 +26,11 @@ struct PlacedBatch {
 class BatchPass : public Pass {
  public:
   /// `gradients` is the flat buffer for those of the parameters, or null in scoring.
-  BatchPass(Recorder& recorder, const Weights& weights, const PlacedBatch& batch, float* gradients);
+  BatchPass(Recorder& recorder, const Weights& weights, const PlacedBatch& batch, float* gradients)
+      : BatchPass(recorder, weights.network(), weights, batch, gradients) {}
+  /// For another network over the same tables.
+  BatchPass(Recorder& recorder, const Network& network, const Weights& weights, const PlacedBatch& batch,
+            float* gradients);
 
   /// After backward(), the gradient of each key of a bank: [K, dim].
   Place key_gradients(std::size_t bank) const { return key_gradients_[bank]; }

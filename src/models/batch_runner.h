@@ -5,8 +5,11 @@
 #include <memory>
 
 #include "models/batch_pass.h"
+#include "tables/traffic.h"
 
 namespace din {
+
+class Retriever;
 
 /// Runs one kind of step over batches of any size. It records the step once for each bucket of extents, and all
 /// buckets share one arena and one feed. Once it has met a batch's bucket, running the batch takes no new device
@@ -15,20 +18,30 @@ class BatchRunner {
  public:
   using StepScript = std::function<void(Recorder&, const PlacedBatch&)>;
 
-  BatchRunner(const Weights& weights, Mode mode, ThreadPool& pool, StepScript script)
-      : network_(weights.network()),
-        backend_(weights.backend()),
-        mode_(mode),
-        pool_(pool),
-        script_(std::move(script)) {}
+  /// `backends` are those of the weights, or others that share their memory.
+  /// With `parts`, each batch is one of so many micro-batches, whose table gradients go onto piles.
+  BatchRunner(const Weights& weights, Backends backends, Mode mode, ThreadPool& pool, StepScript script,
+              Index parts = 0)
+      : BatchRunner(weights.network(), weights, backends, mode, pool, std::move(script), parts) {}
+  /// For another network over the same tables.
+  BatchRunner(const Network& network, const Weights& weights, Backends backends, Mode mode, ThreadPool& pool,
+              StepScript script, Index parts = 0);
+  ~BatchRunner();
 
   /// Makes room for batches up to `extents` at once, rather than bit by bit.
   void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents)); }
-  /// Queues one step. It may still be running on return, but no longer needs `source`.
+  /// Queues one step. It may still be running on return, but no longer needs `source`. All ranks call it together.
   void run(const BatchRows& source, const BatchHeader& header);
+  /// Waits until the tables in the host's memory have the results of every step.
+  void settle();
   /// Call this when an address that the script uses has changed.
   void forget_steps() { steps_.clear(); }
 
+  /// By store, for those that are sharded or have a pile.
+  std::map<std::size_t, RowTraffic>& traffic() { return traffic_; }
+  /// The latest batch's, on the back end.
+  const BatchHeader* header() const { return reinterpret_cast<const BatchHeader*>(feed_->address()); }
+  const Selection& selection() const { return selection_; }
   std::size_t arena_bytes() const { return arena_.bytes(); }
 
  private:
@@ -41,15 +54,24 @@ class BatchRunner {
   Plan make_room(const BatchLayout& layout);
   const Step& step_for(const Extents& extents);
 
+  void start_traffic();
+  PlacedBatch place(Recorder& recorder, const BatchLayout& layout) const;
+
+  const std::vector<TableMemory::Store>& stores_;
   const Network& network_;
   Backend& backend_;
+  Team& team_;
   Mode mode_;
   ThreadPool& pool_;
   StepScript script_;
+  Selection selection_{network_};
   Buffer arena_;
   std::unique_ptr<Feed> feed_;
   std::size_t feed_bytes_ = 0;
+  std::map<std::size_t, RowExchange> exchanges_;  // by store, for those apart from the device
+  std::map<std::size_t, RowTraffic> traffic_;
   std::map<Extents, Step> steps_;
+  std::map<Index, std::unique_ptr<Retriever>> retrievers_;  // by history
 };
 
 }  // namespace din

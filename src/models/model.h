@@ -17,6 +17,8 @@ struct ModelSpec {
   AttentionSpec attention;
   MlpSpec head;
 
+  double negative_rate = 1;  // the share of all unclicked rows that the training rows have kept
+
   // DIEN's.
   Index hidden = 36;
   EvolvingCell cell = EvolvingCell::kAugru;
@@ -28,16 +30,20 @@ struct ModelSpec {
   bool has_auxiliary_loss() const { return type == ModelType::kDien && auxiliary_weight > 0; }
 };
 
+/// Rows with the same histories form a group, and N counts each group's events once.
 struct EmbeddedHistory {
   std::string name;
   Value target;     // [B, E]
   Value events;     // [N, E]
+  Value context;    // [N, W]: the fields that only past events have, if any
   Value negatives;  // [N, E]; only DIEN has them, and only its auxiliary loss reads them
 };
 
 struct Embedded {
   std::vector<Value> features;  // each [B, W]
   std::vector<EmbeddedHistory> histories;
+  Value seeds;                   // [B, 1], for dropout
+  std::vector<Value> residuals;  // each [B, 1], added to the logit
 };
 
 struct ModelOutputs {

@@ -1,48 +1,125 @@
 #include "models/network.h"
 
+#include "core/chance.h"
 #include "layers/combine.h"
+#include "layers/forest.h"
 #include "layers/loss.h"
+#include "layers/pooling.h"
 
 namespace din {
 
-Network::Network(const Schema& schema, const std::vector<TableSpec>& tables, const Vocabularies& vocabularies,
-                 const ModelSpec& model)
-    : auxiliary_weight_(static_cast<float>(model.auxiliary_weight)) {
-  for (std::size_t table = 0; table < tables.size(); ++table)
-    tables_.add(tables[table], vocabularies[table].size() + 1);
+Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model)
+    : list_count_(std::ssize(schema.histories)),
+      seeds_(graph_.value(Axis::rows(), 1)),
+      has_dropout_(model.head.dropout > 0),
+      auxiliary_weight_(static_cast<float>(model.auxiliary_weight)),
+      logit_correction_(static_cast<float>(std::log(model.negative_rate))) {
+  for (const TableIndex& table : tables) {
+    tables_.add(table.spec, table.rows());
+    has_dropout_ |= table.spec.id_dropout > 0;
+  }
 
-  Embedded batch{embed(Axis::rows(), 0, schema.features), {}};
+  Embedded batch{embed({Axis::rows()}, schema.features), {}, seeds_, residuals_};
   for (const HistorySpec& history : schema.histories) {
-    const Value target = concat(embed(Axis::rows(), schema.first_target(batch.histories.size()), history.targets));
-    const Value events = concat(embed(Axis::positions(std::ssize(batch.histories)), 0, history.events));
-    batch.histories.push_back({history.name, target, events, embed_negatives(history, model, events)});
+    const Axis positions = Axis::positions(std::ssize(batch.histories), Axis::groups());
+    const Value target = concat(embed({Axis::rows(), schema.first_target(batch.histories.size())}, history.targets));
+    const Value events = concat(embed({positions}, history.events));
+    const Value context =
+        history.context.empty() ? Value{} : concat(embed({positions, std::ssize(history.events)}, history.context));
+    if (history.retrieval) add_search(schema, batch.histories.size(), events.width);
+    batch.histories.push_back({history.name, target, events, context, embed_negatives(history, model, events)});
   }
   labels_ = graph_.value(Axis::rows(), 1);
+  if (!schema.weight.empty()) weights_ = graph_.value(Axis::rows(), 1);
   outputs_ = build_model(Scope(graph_), model, batch);
-  loss_ = click_loss(outputs_.logits, labels_);
+  loss_ = click_loss(outputs_.logits, labels_, weights_);
+}
+
+Network::Network(TableLayout tables, const InputColumns& fields)
+    : tables_(std::move(tables)),
+      list_count_(1),
+      labels_(graph_.value(Axis::rows(), 1)),
+      seeds_(graph_.value(Axis::rows(), 1)) {
+  events_ = concat(embed({Axis::positions(0, Axis::groups())}, fields));
+}
+
+void Network::add_search(const Schema& schema, std::size_t history, Index width) {
+  const HistorySpec& spec = schema.histories[history];
+  Search& search =
+      searches_[static_cast<Index>(history)] = {*spec.retrieval, spec.events, schema.first_target(history)};
+  if (search.spec.type == RetrievalSpec::kLsh) {
+    search.projections = graph_.variable("histories." + spec.name + ".retrieve.projections", {width, search.spec.bits},
+                                         Variable::kStatistic, {.is_normal = true});
+  }
+  if (search.spec.type != RetrievalSpec::kCategory) search.embedder = std::make_unique<Network>(tables_, spec.events);
+}
+
+Value Network::apply_forest(Origin origin, const ForestFeature& feature, Index words) {
+  const Value x =
+      numbers_.emplace_back(NumberInput{feature.scope + "forest", origin, graph_.value(origin.axis, words), true})
+          .value;
+  const PackedForest packed = pack_forest(feature.forest);
+  return feature.use == ForestFeature::kLeaves
+             ? forest_leaves(Scope(graph_, feature.scope), x, packed, feature.dim, feature.takes_mean)
+             : forest_margin(x, packed);
+}
+
+const Lookup* Network::bag_of(Index history, Index field) const {
+  const auto found = std::find_if(lookups_.begin(), lookups_.end(), [&](const Lookup& lookup) {
+    return lookup.is_bag() && lookup.value.axis.within == history && lookup.origin.first_column == field &&
+           lookup.origin.source == Origin::kAlways;
+  });
+  return found != lookups_.end() ? &*found : nullptr;
 }
 
 Value Network::embed_negatives(const HistorySpec& history, const ModelSpec& model, Value events) {
+  const Index first_given = std::ssize(history.events) + std::ssize(history.context);
   if (!history.negatives.empty())
-    return concat(embed(events.axis, std::ssize(history.events), history.negatives, Lookup::kGivenNegatives));
-  if (model.has_auxiliary_loss()) return concat(embed(events.axis, 0, history.events, Lookup::kSampledNegatives));
+    return concat(embed({events.axis, first_given, Origin::kGivenNegatives}, history.negatives));
+  if (model.has_auxiliary_loss()) return concat(embed({events.axis, 0, Origin::kSampledNegatives}, history.events));
   return graph_.value(events.axis, events.width);  // only a shape: nothing will read it
 }
 
-std::vector<Value> Network::embed(Axis axis, Index first_column, const std::vector<IdColumn>& columns,
-                                  Lookup::Source source) {
-  const auto table_at = [&](Index column) { return tables_.tables[columns[column].table]; };
+std::vector<Value> Network::embed(Origin origin, const InputColumns& columns) {
+  const auto joins_others = [&](const InputColumn& column) {
+    return column.kind == InputColumn::kId && tables_.tables[column.table].spec.combine == Combine::kConcat;
+  };
   std::vector<Value> values;
-  for (Index column = 0; column < std::ssize(columns);) {
-    Lookup lookup{source, {}, table_at(column).bank, first_column + column, {}};
-    for (; column < std::ssize(columns) && table_at(column).bank == lookup.bank; ++column) {
-      lookup.first_keys.push_back(table_at(column).first_key);
+  for (auto first = columns.begin(), end = first; first != columns.end();
+       origin.first_column += end - first, first = end) {
+    const auto joins_first = [&](const InputColumn& column) {
+      return joins_others(*first) && joins_others(column) &&
+             tables_.tables[column.table].bank == tables_.tables[first->table].bank;
+    };
+    end = std::find_if_not(first + 1, columns.end(), joins_first);
+    if (first->kind == InputColumn::kForest) {
+      end = first + 2 * std::ssize(first->forest->forest.columns);
+      (first->forest->use == ForestFeature::kResidual ? residuals_ : values)
+          .push_back(apply_forest(origin, *first->forest, end - first));
+    } else if (first->kind == InputColumn::kNumber) {
+      numbers_.push_back({first->name, origin, graph_.value(origin.axis, 1)});
+      values.push_back(encode_number(Scope(graph_, first->scope), numbers_.back().value, first->number));
+    } else {
+      values.push_back(look_up(origin, {first, end}));
     }
-    lookup.value = graph_.value(axis, std::ssize(lookup.first_keys) * tables_.banks[lookup.bank].dim);
-    values.push_back(lookup.value);
-    lookups_.push_back(std::move(lookup));
   }
   return values;
+}
+
+Value Network::look_up(Origin origin, std::span<const InputColumn> run) {
+  const TableLayout::Table& first = tables_.tables[run[0].table];
+  Lookup& lookup = lookups_.emplace_back(Lookup{origin, {}, first.bank});
+  for (const InputColumn& column : run) {
+    const TableLayout::Table& table = tables_.tables[column.table];
+    lookup.columns.push_back(
+        {column.name, column.table, table.first_key, table.spec.parts, threshold_for(table.spec.id_dropout)});
+    lookup.keys += table.spec.parts;
+  }
+  lookup.value = graph_.value(run[0].is_bag() ? Axis::positions(list_count_++, origin.axis) : origin.axis,
+                              lookup.keys * first.spec.width());
+  const Value ids = join_parts(lookup.value, first.spec.parts, first.spec.combine);
+  if (!run[0].is_bag()) return ids;
+  return run[0].kind == InputColumn::kMeanOfIds ? mean_pool(ids) : sum_pool(ids);
 }
 
 }  // namespace din

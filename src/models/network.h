@@ -1,56 +1,122 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <vector>
 
 #include "core/graph.h"
 #include "data/schema.h"
-#include "data/vocabulary.h"
 #include "models/model.h"
-#include "tables/tables.h"
+#include "tables/index.h"
+#include "tables/layout.h"
 
 namespace din {
 
-/// Neighbouring id columns whose tables share a bank. Their keys lie interleaved, [rows, columns], so the gathered
-/// rows are already the columns' embeddings side by side: one input of the graph, with no copy.
-struct Lookup {
+/// Where some words of a batch come from.
+struct Origin {
   enum Source { kAlways, kGivenNegatives, kSampledNegatives };  // scoring leaves negatives out
 
-  Source source = kAlways;
-  Value value;  // its axis says whether the ids are a Dataset's singles or those of a list
-  std::size_t bank = 0;
+  Axis axis;  // a Dataset's singles, or the events of a history
   Index first_column = 0;
-  std::vector<std::uint32_t> first_keys;  // of each column's table
+  Source source = kAlways;
 };
 
-/// A model's graph, and the look-ups that feed it. It holds no weights, and never changes.
+/// Neighbouring id columns whose tables share a bank. Their keys lie interleaved, [rows, keys], so the gathered
+/// rows are already the columns' embeddings side by side: one input of the graph, with no copy.
+/// A column of bags, or one whose parts must be added or multiplied, has a look-up of its own.
+struct Lookup {
+  struct Column {
+    std::string name;
+    std::size_t table;
+    std::uint32_t first_key;  // of the table
+    Index parts;
+    std::uint32_t drop_threshold;  // for id dropout
+  };
+
+  Origin origin;
+  Value value;  // for bags, its axis is a list of their own, with one entry for each of the origin's
+  std::size_t bank = 0;
+  std::vector<Column> columns;
+  Index keys = 0;  // for one row, event or id of a bag
+
+  bool is_bag() const { return value.axis != origin.axis; }
+};
+
+struct NumberInput {
+  std::string name;
+  Origin origin;
+  Value value;  // as it was read: one column, or all the words of a forest
+  bool of_forest = false;
+};
+
+/// A model's graph, and the inputs that feed it. It holds no weights, and never changes.
 class Network {
  public:
-  Network(const Schema& schema, const std::vector<TableSpec>& tables, const Vocabularies& vocabularies,
-          const ModelSpec& model);
+  /// How a history's events are chosen.
+  struct Search {
+    RetrievalSpec spec;
+    InputColumns fields;                // those with a target
+    Index first_target;                 // among the singles
+    Value projections;                  // [E, bits], for kLsh
+    std::unique_ptr<Network> embedder;  // null for kCategory
+  };
+
+  Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model);
+  /// An embedder: it has one history with these fields, and only looks its events() up.
+  Network(TableLayout tables, const InputColumns& fields);
 
   const Graph& graph() const { return graph_; }
   const TableLayout& tables() const { return tables_; }
   const std::vector<Lookup>& lookups() const { return lookups_; }
+  const std::vector<NumberInput>& numbers() const { return numbers_; }
+  /// A batch's lists: the histories, then one for each look-up of bags.
+  Index list_count() const { return list_count_; }
 
+  /// The look-up of that field of a history's events, if it holds bags.
+  const Lookup* bag_of(Index history, Index field) const;
+  /// Null if the model sees all of that history.
+  const Search* search(Index history) const { return searches_.contains(history) ? &searches_.at(history) : nullptr; }
+  bool reads_bank(std::size_t bank) const {
+    return std::any_of(lookups_.begin(), lookups_.end(), [&](const Lookup& lookup) { return lookup.bank == bank; });
+  }
+  Value events() const { return events_; }
   Value labels() const { return labels_; }
+  /// Absent unless rows have weights.
+  Value weights() const { return weights_; }
+  Value seeds() const { return seeds_; }
+  /// Whether training needs them.
+  bool has_dropout() const { return has_dropout_; }
   const ModelOutputs& outputs() const { return outputs_; }
   Value loss() const { return loss_; }
   float auxiliary_weight() const { return auxiliary_weight_; }
+  /// What scoring adds to a logit, to undo the down-sampling of negatives.
+  float logit_correction() const { return logit_correction_; }
 
  private:
-  /// One value for each run of columns that share a bank.
-  std::vector<Value> embed(Axis axis, Index first_column, const std::vector<IdColumn>& columns,
-                           Lookup::Source source = Lookup::kAlways);
+  /// One value for each number, bag, and run of ids that share a bank.
+  std::vector<Value> embed(Origin origin, const InputColumns& columns);
+  Value look_up(Origin origin, std::span<const InputColumn> run);
+  Value apply_forest(Origin origin, const ForestFeature& feature, Index words);
+  void add_search(const Schema& schema, std::size_t history, Index width);
   Value embed_negatives(const HistorySpec& history, const ModelSpec& model, Value events);
 
   Graph graph_;
   TableLayout tables_;
   std::vector<Lookup> lookups_;
+  std::vector<NumberInput> numbers_;
+  Index list_count_;
   Value labels_;
+  Value weights_;
+  Value seeds_;
+  bool has_dropout_ = false;
   ModelOutputs outputs_;
-  float auxiliary_weight_;
+  float auxiliary_weight_ = 0;
+  float logit_correction_ = 0;
   Value loss_;
+  Value events_;
+  std::map<Index, Search> searches_;
+  std::vector<Value> residuals_;
 };
 
 }  // namespace din

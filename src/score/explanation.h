@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "score/saved_model.h"
+#include "score/model_input.h"
+#include "score/results.h"
 #include "score/scorer.h"
 
 namespace din {
@@ -16,20 +17,13 @@ class Explanation {
   /// Throws InputError if the model has no attention.
   Explanation(const LoadedModel& model, Index top);
 
-  /// The model's vocabularies. The reader adds the input's unknown ids to them, so that those can be shown too.
-  Vocabularies& vocabularies() { return vocabularies_; }
-  /// `rows` as the model must get them, with row 0 for those ids.
-  Dataset as_known(Dataset rows) const;
-
-  /// Both start with a comma.
-  std::string header() const;
-  void append_cells(const Dataset& rows, const Scorer::Attention& attention, Index row, std::string& text) const;
+  void add_columns(ResultColumns& columns) const;
+  void append_cells(const ModelInput& input, const Scorer::Attention& attention, Index row, std::string& cells) const;
 
  private:
-  const LoadedModel& model_;
   Schema schema_;
   Index top_;
-  Vocabularies vocabularies_;
+  std::vector<Index> item_fields_;  // by history; -1 if all its fields are pooled
 };
 
 }  // namespace din

@@ -2,33 +2,29 @@
 
 #include <fmt/format.h>
 
+#include <sys/stat.h>
 #include <algorithm>
-#include <cstring>
+
+#include <set>
 
 #include "core/errors.h"
 #include "core/log.h"
+#include "io/checksum.h"
 
 namespace din {
 namespace {
 
 constexpr const char* kConfigFile = "config.json";
-constexpr const char* kWeightsFile = "weights.safetensors";
+constexpr const char* kForestFolder = "forests";
 
 Path vocabulary_path(const Path& folder, const TableSpec& table) { return folder / "vocab" / (table.name + ".txt"); }
 
 /// The weights' metadata holds each vocabulary's checksum, since a changed line would give an id another's row.
 std::string vocabulary_key(const TableSpec& table) { return "din.vocab." + table.name; }
 
-bool all_finite(const void* floats, std::size_t bytes) {
-  constexpr std::uint32_t kExponent = 0x7F800000;
-  std::uint32_t bad = 0;
-  for (std::size_t at = 0; at < bytes; at += sizeof(float)) {
-    std::uint32_t bits = 0;
-    std::memcpy(&bits, static_cast<const char*>(floats) + at, sizeof bits);
-    bad |= (bits & kExponent) == kExponent ? 1 : 0;
-  }
-  return bad == 0;
-}
+/// And the sizes of a multihash table's parts, for the same reason.
+std::string sizes_key(const TableSpec& table) { return "din.sizes." + table.name; }
+std::string sizes_text(const TableIndex& table) { return fmt::format("[{}]", fmt::join(table.sizes, ", ")); }
 
 Path model_folder(const Path& given) {
   if (std::filesystem::exists(given / "model" / kConfigFile)) return given / "model";
@@ -37,76 +33,149 @@ Path model_folder(const Path& given) {
       fmt::format("{}: no such file.\n  Name the model/ folder of a finished run.", (given / kConfigFile).string()));
 }
 
-Vocabularies read_vocabularies(const Path& folder, const Config& config) {
-  Vocabularies vocabularies;
-  for (const TableSpec& table : config.tables) {
-    const Path path = vocabulary_path(folder, table);
-    vocabularies.push_back(Vocabulary::from_text(read_file(path), path.string()));
-  }
-  return vocabularies;
+Vocabulary read_vocabulary(const SavedModel& model, const TableSpec& table) {
+  if (table.hashed()) return {};
+  const Path path = vocabulary_path(model.folder, table);
+  const std::string text = read_file(path);
+  Vocabulary vocabulary = Vocabulary::from_text(text, path.string(), table.has_quotients());
+  const std::string stored = model.file.metadata(vocabulary_key(table));
+  if (stored.empty() || stored == checksum(text.empty() || text.ends_with('\n') ? text : text + '\n'))
+    return vocabulary;
+  throw InputError(
+      fmt::format("{}: the vocabulary is not the one that {} was saved with.\n  Copy the model again "
+                  "from its source, unchanged: line ends count too.",
+                  path.string(), kWeightsFile));
 }
 
-void check_vocabularies(const LoadedModel& model, const SafetensorsFile& file) {
-  for (std::size_t index = 0; index < model.config.tables.size(); ++index) {
-    const TableSpec& table = model.config.tables[index];
-    const auto stored = file.metadata().find(vocabulary_key(table));
-    if (stored == file.metadata().end() || stored->second == checksum(model.vocabularies[index].to_text())) continue;
-    throw InputError(
-        fmt::format("{}: the vocabulary is not the one that {} was saved with.\n  Copy the model again "
-                    "from its source, unchanged: line ends count too.",
-                    vocabulary_path(model.folder, table).string(), kWeightsFile));
-  }
+[[noreturn]] void refuse_tensor(const SafetensorsFile& file, const std::string& name, std::string_view complaint) {
+  throw InputError(fmt::format("{}: tensor {} {}.\n  The weights, {} and vocab/ must come from one sound run.",
+                               file.path().string(), quote(name), complaint, kConfigFile));
+}
+
+std::vector<bool> place_for_scoring(const TableLayout& layout, Backends backends) {
+  return choose_placement(layout, backends, [&](const std::vector<bool>& on_host) {
+    std::size_t bytes = 0;
+    for (std::size_t table = 0; table < on_host.size(); ++table) {
+      if (!on_host[table]) bytes += float_bytes(layout.tables[table].rows * layout.tables[table].spec.width());
+    }
+    return bytes;
+  });
 }
 
 }  // namespace
 
-void save_model(const Path& folder, const Config& config, const Vocabularies& vocabularies,
-                const std::vector<HostTensor>& tensors) {
-  OutputFolder output(folder);
-  make_folder(output.draft() / "vocab");
-  Metadata metadata;
-  for (std::size_t index = 0; index < config.tables.size(); ++index) {
-    const std::string text = vocabularies[index].to_text();
-    write_file(vocabulary_path(output.draft(), config.tables[index]), text);
-    metadata[vocabulary_key(config.tables[index])] = checksum(text);
+ModelDraft::ModelDraft(const Path& folder, const Config& config, const TableIndexes& tables) : folder_(folder) {
+  make_folder(folder_.draft() / "vocab");
+  for (const TableIndex& table : tables) {
+    if (table.spec.hashed()) continue;
+    const std::string text = table.vocabulary.to_text();
+    write_file(vocabulary_path(folder_.draft(), table.spec), text);
+    metadata_[vocabulary_key(table.spec)] = checksum(text);
+    if (table.spec.has_quotients()) metadata_[sizes_key(table.spec)] = sizes_text(table);
   }
-  write_safetensors(output.draft() / kWeightsFile, tensors, metadata);
-  write_file(output.draft() / kConfigFile, config.resolved);
-  output.commit();
+  for (const InputColumn& column : config.schema.features) {
+    if (!column.forest || column.forest_word > 0) continue;
+    make_folder(folder_.draft() / kForestFolder);
+    write_file(folder_.draft() / kForestFolder / column.forest->file_name(), column.forest->stored);
+  }
+  write_file(folder_.draft() / kConfigFile, config_for_model(config, tables));
 }
 
-LoadedModel::LoadedModel(const Path& given_folder, Backend& backend)
+std::string ModelDraft::write(const std::vector<TensorSource>& tensors) {
+  return write_safetensors(weights_path(), tensors, metadata_);
+}
+
+SavedModel::SavedModel(const Path& given_folder, bool defers)
     : folder(model_folder(given_folder)),
-      config(load_config({(folder / kConfigFile).string(), "", {}})),
-      vocabularies(read_vocabularies(folder, config)),
-      network(config.schema, config.tables, vocabularies, config.model),
-      weights(network, backend) {
-  const SafetensorsFile file(folder / kWeightsFile);
-  check_vocabularies(*this, file);
-  const auto refuse = [&](const std::string& name, std::string_view complaint) {
-    throw InputError(fmt::format("{}: tensor {} {}.\n  The weights, {} and vocab/ must come from one sound run.",
-                                 (folder / kWeightsFile).string(), quote(name), complaint, kConfigFile));
-  };
-  std::map<std::string, SafetensorsFile::Entry> unread = file.tensors();
-  for (const Weights::Tensor& tensor : weights.tensors()) {
-    const auto node = unread.extract(tensor.name);
-    if (node.empty()) refuse(tensor.name, "is missing");
-    const SafetensorsFile::Entry& entry = node.mapped();
-    if (entry.shape != tensor.shape) {
-      refuse(tensor.name, fmt::format("has the shape [{}], and the config and vocabularies call for [{}]",
-                                      fmt::join(entry.shape, ", "), fmt::join(tensor.shape, ", ")));
-    }
-    if (!all_finite(entry.bytes.data(), entry.bytes.size())) refuse(tensor.name, "holds NaN or an infinity");
-    backend.upload(tensor.data, entry.bytes.data(), entry.bytes.size());
+      config(load_config({.file = (folder / kConfigFile).string(), .forests = folder / kForestFolder})),
+      file(folder / kWeightsFile, defers ? LoadedModel::kLargeBytes : SIZE_MAX) {
+  for (const TableSpec& spec : config.tables) {
+    const TableIndex& table = tables.emplace_back(spec, read_vocabulary(*this, spec), config.file);
+    const std::string stored = file.metadata(sizes_key(spec));
+    if (stored.empty() || stored == sizes_text(table)) continue;
+    refuse_tensor(file, Weights::tensor_name(spec),
+                  fmt::format("has parts of {} rows, and the config calls for {}", stored, sizes_text(table)));
   }
-  if (!unread.empty()) refuse(unread.begin()->first, "is no part of the model that the config describes");
 }
 
-const HostTensor* first_not_finite(const std::vector<HostTensor>& tensors) {
-  const auto found = std::find_if(tensors.begin(), tensors.end(), [](const HostTensor& tensor) {
-    return !all_finite(tensor.values.data(), float_bytes(std::ssize(tensor.values)));
-  });
-  return found != tensors.end() ? &*found : nullptr;
+LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defers)
+    : SavedModel(given_folder, defers),
+      network(config.schema, tables, config.model),
+      on_host(place_for_scoring(network.tables(), backends)),
+      weights(network, backends, on_host, map_tables(backends)) {
+  weights.load_model(
+      [&](const std::string& name, const std::vector<Index>& shape) { return checked_tensor(file, name, shape); });
+  std::set<std::string> wanted;
+  for (const TensorSource& tensor : weights.model_tensors()) wanted.insert(tensor.name);
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (!wanted.contains(name)) refuse_tensor(file, name, "is no part of the model that the config describes");
+  }
+  if (!defers) check_mapped_tables();
+}
+
+std::vector<const float*> LoadedModel::map_tables(Backends backends) {
+  std::vector<const float*> mapped;
+  for (const TableIndex& table : tables) {
+    const std::string name = Weights::tensor_name(table.spec);
+    const bool is_large =
+        float_bytes(tensor_of_shape(file, name, {table.rows(), table.spec.width()}).size()) >= kLargeBytes;
+    const bool maps =
+        is_large && (backends.are_one() || on_host[mapped.size()]) && file.place_of(name) % sizeof(float) == 0;
+    if (maps && !mapping) mapping.emplace(file.file());
+    mapped.push_back(maps ? reinterpret_cast<const float*>(&mapping->bytes()[file.place_of(name)]) : nullptr);
+  }
+  return mapped;
+}
+
+void LoadedModel::check_mapped_tables() const {
+  for (std::size_t index = 0; index < tables.size(); ++index) {
+    const TableIndex& table = tables[index];
+    if (weights.tables().is_borrowed(index))
+      checked_tensor(file, Weights::tensor_name(table.spec), {table.rows(), table.spec.width()});
+  }
+}
+
+void LoadedModel::verify() const {
+  if (file.file().size() >= kLargeBytes) file.verify();
+  check_mapped_tables();
+}
+
+std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, bool defers) {
+  for (;;) {
+    // While the config is open, no other file can have its inode.
+    const InputFile config(model_folder(folder) / kConfigFile);
+    const auto is_replaced = [&] {
+      struct stat opened {};
+      struct stat named {};
+      return fstat(config.descriptor(), &opened) == 0 && stat(config.path().c_str(), &named) == 0 &&
+             (opened.st_ino != named.st_ino || opened.st_dev != named.st_dev);
+    };
+    try {
+      auto model = std::make_unique<LoadedModel>(folder, backends, defers);
+      if (!is_replaced()) return model;
+    } catch (const InputError&) {
+      if (!is_replaced()) throw;
+    }
+  }
+}
+
+const TensorSource& tensor_of_shape(const SafetensorsFile& file, const std::string& name,
+                                    const std::vector<Index>& shape) {
+  if (!file.tensors().contains(name)) refuse_tensor(file, name, "is missing");
+  const TensorSource& tensor = file.tensors().at(name);
+  if (tensor.shape != shape) {
+    refuse_tensor(file, name,
+                  fmt::format("has the shape [{}], and the config and vocabularies call for [{}]",
+                              fmt::join(tensor.shape, ", "), fmt::join(shape, ", ")));
+  }
+  return tensor;
+}
+
+const TensorSource& checked_tensor(const SafetensorsFile& file, const std::string& name,
+                                   const std::vector<Index>& shape) {
+  const TensorSource& tensor = tensor_of_shape(file, name, shape);
+  if (!tensor.is_finite()) refuse_tensor(file, name, "holds NaN or an infinity");
+  return tensor;
 }
 
 }  // namespace din

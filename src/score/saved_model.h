@@ -1,30 +1,72 @@
-// The model/ folder: config.json, weights.safetensors and vocab/TABLE.txt.
+// The model/ folder: config.json, weights.safetensors, vocab/TABLE.txt and forests/.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "config/config.h"
+#include "io/mapping.h"
 #include "models/weights.h"
 
 namespace din {
 
-/// The folder appears whole or not at all, and an older one stays until then.
-void save_model(const Path& folder, const Config& config, const Vocabularies& vocabularies,
-                const std::vector<HostTensor>& tensors);
+inline constexpr const char* kWeightsFile = "weights.safetensors";
 
-/// A model read back onto a back end. Nothing changes it afterwards.
-struct LoadedModel {
+/// A model/ folder in the making. It appears whole, on commit(), and an older one stays until then.
+class ModelDraft {
+ public:
+  ModelDraft(const Path& folder, const Config& config, const TableIndexes& tables);
+
+  /// Replaces the weights, and returns their checksum.
+  std::string write(const std::vector<TensorSource>& tensors);
+  Path weights_path() const { return folder_.draft() / kWeightsFile; }
+  void commit() { folder_.commit(); }
+
+ private:
+  OutputFolder folder_;
+  Metadata metadata_;
+};
+
+/// A model's files, checked but for their tensors' shapes.
+struct SavedModel {
   /// `folder` is a model/ folder, or a run's folder that holds one. Throws InputError, naming the damaged file.
-  LoadedModel(const Path& folder, Backend& backend);
+  /// If it `defers`, a large file's checksum waits for LoadedModel::verify().
+  explicit SavedModel(const Path& folder, bool defers = false);
 
   Path folder;
   Config config;
-  Vocabularies vocabularies;
-  Network network;
-  Weights weights;
+  SafetensorsFile file;
+  TableIndexes tables;
 };
 
-/// The first tensor that holds NaN or an infinity, or null.
-const HostTensor* first_not_finite(const std::vector<HostTensor>& tensors);
+/// A model read back onto a back end. Nothing changes it afterwards.
+struct LoadedModel : SavedModel {
+  /// Tables from this size on are mapped and not copied, unless they go to a GPU.
+  static constexpr std::size_t kLargeBytes = std::size_t{32} << 20;
+
+  LoadedModel(const Path& folder, Backends backends, bool defers = false);
+
+  /// The checks that were deferred. It reads the whole file, and may run beside scoring. Throws InputError.
+  void verify() const;
+
+  Network network;
+  std::vector<bool> on_host;
+  std::optional<MappedFile> mapping;
+  Weights weights;
+
+ private:
+  std::vector<const float*> map_tables(Backends backends);
+  void check_mapped_tables() const;
+};
+
+/// Starts again if the folder is replaced meanwhile, so all files are of one model.
+std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, bool defers = false);
+
+/// Throws InputError unless `file` has that tensor, with that shape.
+const TensorSource& tensor_of_shape(const SafetensorsFile& file, const std::string& name,
+                                    const std::vector<Index>& shape);
+/// And with finite values.
+const TensorSource& checked_tensor(const SafetensorsFile& file, const std::string& name,
+                                   const std::vector<Index>& shape);
 
 }  // namespace din

@@ -1,80 +1,252 @@
 #include "score/score_file.h"
 
-#include <array>
-#include <charconv>
-#include <chrono>
 #include <cmath>
-#include <optional>
+#include <future>
+#include <numeric>
 
-#include "core/errors.h"
 #include "core/log.h"
-#include "data/row_reader.h"
-#include "metrics/metrics.h"
+#include "metrics/figures.h"
+#include "metrics/sample.h"
 #include "score/explanation.h"
+#include "score/ranker.h"
 
 namespace din {
 namespace {
 
-/// With the fewest digits that read back as the same float.
-void append_score(float logit, Index row, const std::string& input, std::string& text) {
-  if (std::isnan(logit)) {
-    throw RunError(
-        fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it "
-                    "again with a lower optimizer.lr.",
-                    input, row + 1));
+void require_other_file(const std::string& output, const std::string& input) {
+  std::error_code either_is_absent;
+  for (const Path& part : std::filesystem::is_regular_file(output) ? list_parts(input) : std::vector<Path>()) {
+    if (std::filesystem::equivalent(part, output, either_is_absent))
+      throw InputError(fmt::format("{}: the output would replace the input.\n  Give it another name.", output));
   }
-  std::array<char, 32> digits{};
-  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), click_probability(logit)).ptr);
 }
+
+void check_flags(const ScoreOptions& options, const Team& team) {
+  const bool ranks = !options.candidates.empty();
+  if (ranks != (options.top > 0))
+    throw InputError("--candidates and --top go together.\n  Give both to rank, or neither to score.");
+  if (!ranks && options.excludes_seen)
+    throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
+  if (ranks && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
+    throw InputError("--explain and --metrics are for scoring rows.\n  Leave them out when ranking.");
+  if (options.input == "-" && options.candidates == "-")
+    throw InputError("--input and --candidates cannot both be standard input.");
+  if (team.size() > 1 && (options.input == "-" || options.candidates == "-"))
+    throw InputError("only one rank could read standard input.\n  Name a file that all of them see.");
+  if (options.metrics == options.results.output) throw InputError("--metrics and --output name the same file.");
+  for (const std::string& output : {options.results.output, options.metrics}) {
+    for (const std::string& input : {options.input, options.candidates}) require_other_file(output, input);
+  }
+}
+
+void require_same_files(const ScoreOptions& options, const SavedModel& model, Team& team) {
+  if (team.size() == 1) return;
+  std::string own = model.file.stored_checksum();
+  std::error_code no_size;
+  for (const std::string& input : {options.input, options.candidates}) {
+    for (const Path& part : list_parts(input)) own += fmt::format(" {}", std::filesystem::file_size(part, no_size));
+  }
+  const bool agrees = team.all_gather(own)[0] == own;
+  team.together([&] {
+    if (!agrees)
+      throw InputError("its model, or the size of an input file, is not rank 0's.\n  Give all ranks the same files.");
+  });
+}
+
+/// A comma before a space is part of a name.
+std::vector<std::string> kept_columns(const ScoreOptions& options) {
+  std::vector<std::string> names;
+  for (const std::string& given : options.kept) {
+    names.emplace_back();
+    for (std::size_t at = 0; at < given.size(); ++at) {
+      given[at] == ',' && given[at + 1] != ' ' ? void(names.emplace_back()) : names.back().push_back(given[at]);
+    }
+  }
+  return names;
+}
+
+class FileScorer {
+ public:
+  FileScorer(const ScoreOptions& options, const LoadedModel& model, ThreadPool& pool, Team& team)
+      : options_(options),
+        model_(model),
+        pool_(pool),
+        team_(team),
+        kept_(kept_columns(options)),
+        scorer_(model.weights, pool, options.batch_size) {}
+
+  // Chunks go to the ranks in turn, and a rank parses only its own.
+  void score() {
+    std::optional<ModelInput> input;
+    std::optional<Explanation> explanation;
+    ResultColumns columns{{"score", ResultColumn::kFloat}};
+    team_.together([&] {
+      if (options_.explain || options_.explain_top > 0)
+        explanation.emplace(model_, options_.explain_top > 0 ? options_.explain_top : 3).add_columns(columns);
+      input.emplace(model_, file_opener(options_.input, options_.read, model_.config),
+                    model_.config.schema.for_scoring(),
+                    RowOptions{.needs_labels = false, .keeps_groups = true, .kept = kept_}, pool_);
+      if (!options_.metrics.empty() && !input->source().header().has(*input->plan().label)) refuse_metrics(*input);
+    });
+    std::optional<OutputFile> figures;
+    team_.lead([&] {
+      if (!options_.metrics.empty()) figures.emplace(options_.metrics);
+    });
+    ResultFile file = start(columns);
+    MetricSample sample(input->plan().group.has_value());
+    const Index blocks = team_.largest(std::max<Index>(ModelInput::kChunkBlocks / team_.size(), 4 * pool_.workers()));
+    for (Index done = 0, turn = team_.rank();; turn = team_.size() - 1) {
+      bool has_chunk = false;
+      team_.together([&] {
+        input->skip(turn * blocks);
+        has_chunk = input->read(blocks);
+      });
+      if (team_.largest(has_chunk ? 1 : 0) == 0) break;
+      const std::vector<Index> counts = team_.all_to_all(std::vector(team_.size(), input->rows().rows()));
+      std::string cells;
+      std::string labelled;
+      team_.together([&] {
+        score_chunk(*input, explanation, std::accumulate(counts.begin(), counts.begin() + team_.rank(), done), cells,
+                    labelled);
+      });
+      const Index rows = std::accumulate(counts.begin(), counts.end(), Index{0});
+      file.write(cells, rows);
+      collect(team_, labelled, [&](const std::string& part) { add_rows(part, sample); });
+      done += rows;
+    }
+    finish(file, "scored");
+    input->warn_of_unknown_ids();
+    team_.lead([&] { report(sample, figures); });
+  }
+
+  // Ranking a row costs far more than parsing it, so each rank parses all, and takes a share of each slice.
+  void rank() {
+    std::optional<Ranker> ranker;
+    team_.together([&] {
+      ranker.emplace(
+          model_, file_opener(options_.input, options_.read, model_.config),
+          file_opener(options_.candidates, {.encoding = options_.read.encoding, .usual_format = "csv"}, model_.config),
+          RankOptions{options_.top, options_.excludes_seen, kept_}, pool_);
+    });
+    ResultFile file = start({{"row", ResultColumn::kInteger},
+                             {"rank", ResultColumn::kInteger},
+                             {"item", ResultColumn::kText},
+                             {"score", ResultColumn::kFloat}});
+    ModelInput& input = ranker->input();
+    const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
+    bool more = true;
+    for (Index done = 0; team_.together([&] { more = input.read(); }), more; done += input.rows().rows()) {
+      for (Index first = 0; first < input.rows().rows(); first += slice) {
+        const Index rows = std::min(slice, input.rows().rows() - first);
+        const auto edge = [&](Index rank) { return first + rows * rank / team_.size(); };
+        std::string cells;
+        team_.together([&] { cells = rank_rows(*ranker, edge(team_.rank()), edge(team_.rank() + 1), done); });
+        file.write(cells, rows);
+      }
+    }
+    finish(file, "ranked the candidates for");
+    ranker->catalogue().warn_of_unknown_ids();
+    input.warn_of_unknown_ids();
+  }
+
+  /// Throws InputError if the model has proved damaged.
+  void await_verification() {
+    if (verification_.valid()) verification_.get();
+  }
+
+ private:
+  ResultFile start(ResultColumns columns) {
+    for (const std::string& name : kept_) columns.push_back({name, ResultColumn::kText});
+    if (!options_.skips_verifying) verification_ = std::async(std::launch::async, [this] { model_.verify(); });
+    return {options_.results, columns, team_};
+  }
+
+  void finish(ResultFile& file, std::string_view done) {
+    team_.together([&] { await_verification(); });
+    file.commit(done);
+  }
+
+  void score_chunk(const ModelInput& input, const std::optional<Explanation>& explanation, Index earlier_rows,
+                   std::string& cells, std::string& labelled) {
+    const Dataset& rows = input.rows();
+    Scorer::Attention attention;
+    const std::vector<float> logits = scorer_.logits(rows, input.maps(), explanation ? &attention : nullptr);
+    for (Index row = 0; row < rows.rows(); ++row) {
+      append_number(checked_score(logits[row], earlier_rows + row, input.source().name()), cells);
+      if (explanation) explanation->append_cells(input, attention, row, cells);
+      cells += input.kept(row);
+      const MetricSample::Row own{logits[row], rows.labels[row], rows.groups.empty() ? 0 : rows.groups[row]};
+      if (!std::isnan(own.label)) labelled.append(reinterpret_cast<const char*>(&own), sizeof own);
+    }
+  }
+
+  std::string rank_rows(Ranker& ranker, Index first, Index end, Index earlier_rows) {
+    std::string cells;
+    Index row = first;
+    for (const Ranker::Choices& choices : ranker.best(scorer_, first, end, earlier_rows)) {
+      for (Index rank = 0; rank < std::ssize(choices); ++rank) {
+        append_number(earlier_rows + row + 1, cells);
+        append_number(rank + 1, cells);
+        PackedCell{ranker.item(choices[rank].place)}.append_to(cells);
+        append_number(choices[rank].score, cells);
+        cells += ranker.input().kept(row);
+      }
+      ++row;
+    }
+    return cells;
+  }
+
+  static void add_rows(std::string_view bytes, MetricSample& sample) {
+    for (MetricSample::Row row{}; !bytes.empty(); bytes.remove_prefix(sizeof row)) {
+      std::memcpy(&row, bytes.data(), sizeof row);
+      sample.add(row);
+    }
+  }
+
+  [[noreturn]] void refuse_metrics(const ModelInput& input) const {
+    throw InputError(
+        fmt::format("{}: --metrics needs labels, and the column {} is missing.\n  Add it, or leave --metrics out.",
+                    input.source().name(), quote(model_.config.schema.label)));
+  }
+
+  void report(const MetricSample& sample, std::optional<OutputFile>& figures) const {
+    const Metrics metrics = sample.metrics();
+    if (sample.seen() > 0)
+      log_info("{}{} labelled rows: {}",
+               sample.kept() < sample.seen() ? fmt::format("a sample of {} from ", sample.kept()) : "", sample.seen(),
+               describe(metrics));
+    if (!figures) return;
+    nlohmann::ordered_json json{{"labelled_rows", sample.seen()}, {"measured_rows", sample.kept()}};
+    json.update(json_of(metrics));
+    figures->write(json.dump(2) + "\n");
+    figures->commit();
+  }
+
+  const ScoreOptions& options_;
+  const LoadedModel& model_;
+  ThreadPool& pool_;
+  Team& team_;
+  std::vector<std::string> kept_;
+  Scorer scorer_;
+  std::future<void> verification_;
+};
 
 }  // namespace
 
-void score_file(const ScoreOptions& options, Device& device) {
-  const auto began = std::chrono::steady_clock::now();
-  require_readable_format(options.input, options.format);
-  std::error_code either_is_absent;
-  if (std::filesystem::is_regular_file(options.output) &&
-      std::filesystem::equivalent(options.input, options.output, either_is_absent)) {
-    throw InputError(
-        fmt::format("{}: the output would replace the input.\n  Give --output another name.", options.output));
+void score_file(const ScoreOptions& options, Device& device, Team& team) {
+  std::unique_ptr<LoadedModel> model;
+  team.together([&] {
+    check_flags(options, team);
+    model = load_model(options.model, device.backends(), true);
+  });
+  require_same_files(options, *model, team);
+  FileScorer scorer(options, *model, *device.pool, team);
+  try {
+    options.candidates.empty() ? scorer.score() : scorer.rank();
+  } catch (const RunError&) {
+    scorer.await_verification();  // damage is the likelier cause of a score that is not a number
+    throw;
   }
-  std::unique_ptr<TextSource> source = open_text(options.input, options.encoding);
-  const std::string input = source->name();
-  const LoadedModel model(options.model, *device.backend);
-  std::optional<Explanation> explanation;
-  if (options.explain || options.explain_top > 0)
-    explanation.emplace(model, options.explain_top > 0 ? options.explain_top : 3);
-  const Schema schema = model.config.schema.for_scoring();
-  RowReader reader(std::move(source), schema, {.needs_labels = false}, *device.pool);
-  Scorer scorer(model.weights, *device.pool, options.batch_size);
-  OutputFile output(options.output);
-
-  const Index rows_at_a_time = std::max<Index>(options.batch_size, 32 * Scorer::kDefaultBatchSize);
-  Index done = 0;
-  for (bool more = true; more;) {
-    Dataset rows(schema);
-    while (more && rows.rows() < rows_at_a_time) {
-      more = explanation ? reader.read_some_and_admit(rows, explanation->vocabularies())
-                         : reader.read_some(rows, model.vocabularies);
-    }
-    if (done + rows.rows() == 0) {
-      throw InputError(fmt::format("{}: the file has no rows.\n  Check the step that wrote it.", input));
-    }
-    Scorer::Attention attention;
-    const std::vector<float> logits =
-        explanation ? scorer.logits(explanation->as_known(rows), &attention) : scorer.logits(rows);
-    std::string text = done > 0 ? "" : fmt::format("score{}\n", explanation ? explanation->header() : "");
-    for (Index row = 0; row < rows.rows(); ++row) {
-      append_score(logits[row], done + row, input, text);
-      if (explanation) explanation->append_cells(rows, attention, row, text);
-      text += '\n';
-    }
-    output.write(text);
-    done += rows.rows();
-  }
-  output.commit();
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - began;
-  log_info("scored {} rows in {:.2f} s", done, seconds.count());
 }
 
 }  // namespace din

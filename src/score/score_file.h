@@ -3,23 +3,31 @@
 #include <string>
 
 #include "device/device.h"
+#include "formats/source.h"
+#include "score/results.h"
 #include "score/scorer.h"
 
 namespace din {
 
 struct ScoreOptions {
   std::string model;
-  std::string input;   // `-` is standard input
-  std::string output;  // `-` is standard output
-  std::string format;  // empty: the input's extension decides
-  std::string encoding = "utf-8";
+  std::string input;  // `-` is standard input
+  ResultOptions results;
+  ReadOptions read;  // the list separator is the model's
   Index batch_size = Scorer::kDefaultBatchSize;
   bool explain = false;
-  Index explain_top = 0;  // 0: three, if explaining; any other implies `explain`
+  Index explain_top = 0;          // 0: three, if explaining; any other implies `explain`
+  std::vector<std::string> kept;  // columns, or several joined by commas
+  std::string metrics;            // a file for them
+  std::string candidates;         // a catalogue to rank
+  Index top = 0;
+  bool excludes_seen = false;
+  bool skips_verifying = false;  // a large model
 };
 
-/// Writes CSV with one score for each input row, in order. It streams, so the input may be of any size.
-/// A file appears whole or not at all.
-void score_file(const ScoreOptions& options, Device& device);
+/// Writes each input row's score or its best candidates, in order. It streams, so the input may be of any size.
+/// All ranks of `team` call it, each with a device that is not linked, and share the work out.
+void score_file(const ScoreOptions& options, Device& device, Team& team);
+inline void score_file(const ScoreOptions& options, Device& device) { score_file(options, device, *device.team); }
 
 }  // namespace din

@@ -11,26 +11,40 @@ class Scorer {
  public:
   static constexpr Index kDefaultBatchSize = 2048;
 
-  /// For each history, the weight of each event of a Dataset.
+  /// For each history, the weight of each event of a Dataset. NaN where retrieval has left it out.
   using Attention = std::vector<std::vector<float>>;
 
-  Scorer(const Weights& weights, ThreadPool& pool, Index batch_size = kDefaultBatchSize);
+  Scorer(const Weights& weights, ThreadPool& pool, Index batch_size = kDefaultBatchSize)
+      : Scorer(weights, weights.backends(), pool, batch_size) {}
+  /// On back ends of its own, which share the weights' memory.
+  Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Index batch_size = kDefaultBatchSize);
 
   /// Takes the memory that scoring `data` needs.
   void reserve(const Dataset& data);
   /// One for each row, in order. It waits for the back end once, or with `attention` once a batch.
-  std::vector<float> logits(const Dataset& data, Attention* attention = nullptr);
+  /// Ranks share the rows out, and each gets all logits.
+  std::vector<float> logits(const Dataset& data, const RowMaps& maps, Attention* attention = nullptr);
+
+  /// The same for any rows, in any order.
+  std::vector<float> logits(const BatchRows& all) { return run(all, nullptr); }
 
  private:
+  void reserve(const Dataset& data, RowIndices rows);
+  std::vector<float> run(const BatchRows& all, Attention* attention);
   void record(Recorder& recorder, const PlacedBatch& batch) const;
+  void note_attention(Index history, const BatchRows& batch, std::vector<float>& weights) const;
   void grow(Buffer& buffer, Index floats);
 
   const Weights& weights_;
+  Backends backends_;
   Index batch_size_;
   Buffer logits_;
   std::vector<Buffer> attention_;  // of the latest batch
   std::vector<std::uint32_t> order_;
   BatchRunner runner_;
 };
+
+/// The score of `input`'s row, counted from 0. Throws RunError if the logit is not a number.
+float checked_score(float logit, Index row, const std::string& input);
 
 }  // namespace din

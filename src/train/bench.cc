@@ -4,9 +4,11 @@
 
 #include "core/errors.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "score/scorer.h"
 #include "train/job.h"
-#include "train/progress.h"
+#include "train/profile.h"
+#include "train/start_values.h"
 #include "train/stepper.h"
 
 namespace din {
@@ -33,55 +35,63 @@ Timing repeat(double seconds, const Round& round, const Finish& finish) {
 
 }  // namespace
 
-std::string run_bench(const Config& config, const BenchOptions& options, Device& device) {
-  const Job job(config, device);
-  job.require_memory();
-  const Dataset& rows = job.splits.train;
-  Weights weights(job.network, *device.backend);
-  weights.initialise(config.train.seed, *device.pool);
+std::string run_bench(const Config& given, const BenchOptions& options, Device& device) {
+  const auto profiler = options.profiles ? std::make_shared<ProfilingBackend>(device.backend) : nullptr;
+  if (profiler && device.backends().are_one()) device.host = profiler;
+  if (profiler) device.backend = profiler;
+  const Job job(given, device);
+  const Config& config = job.config;
 
-  Stepper stepper(weights, config.optimizer, config.train.recompute, *device.pool);
-  const Schedule schedule(config.optimizer, job.total_steps());
+  const Dataset& rows = job.splits.train();
+  Weights weights(job.network, device.backends(), job.on_host, config.optimizer);
+  set_start_values(job, weights);
+
+  Stepper stepper(weights, config.optimizer, config.train, *device.pool);
+  const Schedule schedule(config.optimizer, job.total_steps(), job.earlier_steps());
   const std::vector<std::uint32_t> order = job.epoch_order(1);
-  stepper.reserve(job.largest_batch(order));
+  stepper.reserve(job.largest_part(order));
   Index steps = 0;
   const auto step = [&] {
     const BatchRows batch = job.batch(order, steps++);
-    stepper.step(batch, steps, schedule.at(steps, 1));
+    stepper.step(batch, schedule.at(steps, 1));
     return std::ssize(batch.rows);
   };
   const auto wait = [&] {
+    stepper.settle();
     if (const Index bad = stepper.losses().first_bad_step()) {
       throw RunError(fmt::format("the loss is not finite at step {}.\n  Lower optimizer.lr.", bad));
     }
   };
   repeat(options.seconds / 10, step, wait);  // warm-up: the buckets get recorded
+  if (profiler) profiler->restart();
   const Timing training = repeat(options.seconds, step, wait);
-
-  Scorer scorer(weights, *device.pool);
-  const auto score = [&] { return std::ssize(scorer.logits(rows)); };
-  repeat(0, score, [] {});
-  const Timing scoring = repeat(options.seconds / 2, score, [] {});
+  if (profiler) {
+    const nlohmann::ordered_json report = profiler->report(training.rounds);
+    return options.json ? report.dump() + "\n" : describe_profile(report);
+  }
 
   const double step_ms = 1000 * training.seconds / static_cast<double>(training.rounds);
-  if (!options.json) {
-    return fmt::format(
-        "training: {:.0f} samples/s at batch {} ({:.3f} ms a step, {} of activations)\n"
-        "scoring:  {:.0f} samples/s at batch {}\n",
-        training.rate(), config.train.batch_size, step_ms, describe_bytes(stepper.arena_bytes()), scoring.rate(),
-        Scorer::kDefaultBatchSize);
+  std::string text =
+      fmt::format("training: {:.0f} samples/s at batch {} ({:.3f} ms a step, {} of activations)\n", training.rate(),
+                  config.train.batch_size, step_ms, describe_bytes(stepper.arena_bytes()));
+  nlohmann::ordered_json json = {{"device", device.backend->name()},
+                                 {"hardware", device.backend->description()},
+                                 {"threads", device.pool->workers()},
+                                 {"batch_size", config.train.batch_size},
+                                 {"steps", training.rounds},
+                                 {"seconds", training.seconds},
+                                 {"samples_per_second", training.rate()},
+                                 {"step_milliseconds", step_ms},
+                                 {"activation_bytes", stepper.arena_bytes()}};
+  if (!options.skips_scoring) {
+    Scorer scorer(weights, *device.pool);
+    const auto score = [&] { return std::ssize(scorer.logits(rows, job.tables.maps)); };
+    repeat(0, score, [] {});
+    const double rate = repeat(options.seconds / 2, score, [] {}).rate();
+    text += fmt::format("scoring:  {:.0f} samples/s at batch {}\n", rate, Scorer::kDefaultBatchSize);
+    json["scoring_samples_per_second"] = rate;
   }
-  const nlohmann::ordered_json json = {{"device", device.backend->name()},
-                                       {"hardware", device.backend->description()},
-                                       {"threads", device.pool->workers()},
-                                       {"batch_size", config.train.batch_size},
-                                       {"steps", training.rounds},
-                                       {"seconds", training.seconds},
-                                       {"samples_per_second", training.rate()},
-                                       {"step_milliseconds", step_ms},
-                                       {"activation_bytes", stepper.arena_bytes()},
-                                       {"scoring_samples_per_second", scoring.rate()}};
-  return json.dump() + "\n";
+  return options.json ? json.dump() + "\n" : text;
 }
 
 }  // namespace din

@@ -10,6 +10,8 @@ namespace din {
 struct BenchOptions {
   double seconds = 5;  // for training; scoring gets half as long
   bool json = false;
+  bool profiles = false;
+  bool skips_scoring = false;
 };
 
 /// Times training steps, with batch assembly, and then scoring, on the config's training rows. Returns the figures.

@@ -6,38 +6,46 @@
 #include "config/config.h"
 #include "device/device.h"
 #include "models/batch.h"
+#include "train/job_tables.h"
 
 namespace din {
 
 /// A config with its rows read and its network built: all that is known before any weight exists.
 struct Job {
-  /// Throws InputError for bad rows.
-  Job(const Config& config, Device& device);
+  /// Throws InputError for bad rows, and if training cannot fit the memory.
+  Job(Config config, Device& device);
 
   /// The order of the training rows in an epoch, counted from 1: a function of the seed, the epoch and their number.
   std::vector<std::uint32_t> epoch_order(Index epoch) const;
   /// The rows of a step, counted from 0 over the whole run, given its epoch's order.
   BatchRows batch(RowIndices order, Index step) const {
     const Index size = config.train.batch_size;
-    return {splits.train, batch_of(order, step % steps_per_epoch() * size, size), samplers,
+    return {splits.train(), tables.maps, batch_of(order, step % steps_per_epoch() * size, size), &draws,
             step / steps_per_epoch() + 1};
   }
-  Extents largest_batch(RowIndices order) const {
-    return largest_extents(network, splits.train, order, config.train.batch_size);
+  /// What one rank runs at a time.
+  Extents largest_part(RowIndices order) const {
+    const Index parts = device.team->size() * config.train.accumulate;
+    return largest_extents(network, splits.train(), order, ceil_div(config.train.batch_size, parts));
   }
-  Index steps_per_epoch() const { return ceil_div(splits.train.rows(), config.train.batch_size); }
+  /// Of the run's first steps.
+  Index rows_in(Index steps) const {
+    return steps / steps_per_epoch() * splits.train().rows() + steps % steps_per_epoch() * config.train.batch_size;
+  }
+  Index steps_per_epoch() const { return ceil_div(splits.train().rows(), config.train.batch_size); }
   Index total_steps() const;
 
-  /// Throws InputError, with the bytes needed, if training cannot fit the device.
-  void require_memory() const;
-  /// The data, the tensors' shapes and the memory needed, for people.
-  std::string describe() const;
+  Index earlier_steps() const { return earlier ? earlier->steps() : 0; }
 
-  const Config& config;
+  Config config;  // with its half-lives turned into steps
   Device& device;
-  Splits splits;
+  std::unique_ptr<EarlierRun> earlier;  // for a warm start
+  Splits splits;                        // without its dictionaries
+  JobTables tables;
   Network network;
-  std::vector<std::optional<NegativeSampler>> samplers;  // by history
+  TrainingDraws draws;
+  std::vector<bool> on_host;                // by table
+  std::vector<std::uint32_t> group_starts;  // with train.grouped
 };
 
 }  // namespace din

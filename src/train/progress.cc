@@ -1,55 +1,74 @@
 #include "train/progress.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
+#include <cstring>
 
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <string>
-#include <utility>
-
+#include "core/errors.h"
 #include "core/log.h"
 
 namespace din {
-namespace {
 
-constexpr double kSecondsBetweenLines = 10;
-
-bool draws_bars() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+void Progress::open_journal(const Path& path, Index step, const Losses& losses) {
+  path_ = path;
+  const bool was_cut = std::filesystem::exists(path) && !read_file(path).ends_with('\n');
+  journal_.reset(std::fopen(path.c_str(), "ae"));
+  if (journal_ && was_cut) std::fputc('\n', journal_.get());
+  noted_step_ = step;
+  noted_losses_ = losses;
+  append("start", step, {{"total_steps", total_steps_}});
 }
 
-Index terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+void Progress::append(const char* event, Index step, const nlohmann::ordered_json& figures) {
+  if (path_.empty()) return;
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  nlohmann::ordered_json line{{"version", 1}, {"event", event}, {"step", step}, {"time", now.count()}};
+  line.update(figures);
+  if (journal_ && std::fputs((line.dump() + "\n").c_str(), journal_.get()) >= 0 && std::fflush(journal_.get()) == 0)
+    return;
+  const std::string reason = std::strerror(errno);
+  log_warning("{}: cannot write: {}. Training goes on without it.", std::exchange(path_, {}).string(), reason);
 }
 
-}  // namespace
+void Progress::note_training(const Report::Epoch& epoch, Index step, const Losses& losses) {
+  if (step == noted_step_) return;
+  const double rows = losses.click.rows - noted_losses_.click.rows;
+  append("train", step,
+         {{"epoch", epoch.epoch},
+          {"loss", (losses.click.sum - noted_losses_.click.sum) / rows},
+          {"auxiliary_loss", (losses.auxiliary.sum - noted_losses_.auxiliary.sum) / rows},
+          {"lr", epoch.lr},
+          {"samples_per_second", losses.click.rows / epoch.seconds}});
+  noted_step_ = step;
+  noted_losses_ = losses;
+  since_note_.restart();
+}
 
-Progress::Progress(Index total_steps) : total_steps_(total_steps), terminal_(draws_bars()) {}
-
-void Progress::show(const State& state) {
-  const double share = static_cast<double>(state.step) / static_cast<double>(total_steps_);
-  const auto left = static_cast<Index>(since_start_.seconds() * (1 - share) / share);
-  const std::string text =
-      fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share, state.epoch,
-                  state.loss, state.samples_per_second, left / 3600, left / 60 % 60, left % 60);
-  if (terminal_) {
-    const Index columns = terminal_columns() - 1;
-    const Index width = std::clamp<Index>(columns - 64, 4, 30);
-    const std::string filled(static_cast<std::size_t>(share * static_cast<double>(width)), '#');
-    fmt::print(stderr, "\r{:.{}}\033[K", fmt::format("[{:.<{}}] {}", filled, width, text), columns);
-    drawn_ = true;
-  } else if (since_line_.seconds() >= kSecondsBetweenLines) {
-    log_info("step {} of {}: {}", state.step, total_steps_, text);
-    since_line_.restart();
+void Progress::show(const Report::Epoch& epoch, Index step, const Losses& losses) {
+  const double share = static_cast<double>(step) / static_cast<double>(total_steps_);
+  if (first_step_ < 0) {
+    first_step_ = step;
+    since_start_.restart();
   }
+  const auto left = static_cast<Index>(since_start_.seconds() * static_cast<double>(total_steps_ - step) /
+                                       static_cast<double>(std::max<Index>(step - first_step_, 1)));
+  status_.show(
+      fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share, epoch.epoch,
+                  losses.mean_click(), losses.click.rows / epoch.seconds, left / 3600, left / 60 % 60, left % 60),
+      share, fmt::format("step {} of {}: ", step, total_steps_));
+  if (500 * (step - noted_step_) >= total_steps_ || since_note_.seconds() >= 30) note_training(epoch, step, losses);
 }
 
-void Progress::clear() {
-  if (std::exchange(drawn_, false)) std::fputs("\r\033[K", stderr);
+void Progress::note_epoch(const Report::Epoch& epoch, Index step, const Losses& losses) {
+  note_training(epoch, step, losses);
+  noted_losses_ = {};
+  append("epoch", step,
+         {{"epoch", epoch.epoch},
+          {"loss", epoch.loss},
+          {"auxiliary_loss", epoch.auxiliary_loss},
+          {"seconds", epoch.seconds}});
+}
+
+void Progress::note_metrics(const char* event, Index step, const Metrics& metrics) {
+  append(event, step, json_of(metrics));
 }
 
 }  // namespace din

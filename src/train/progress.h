@@ -1,46 +1,46 @@
 #pragma once
 
-#include <chrono>
+#include <optional>
 
-#include "core/tensor.h"
+#include "core/progress.h"
+#include "io/files.h"
+#include "train/report.h"
+#include "train/stepper.h"
 
 namespace din {
 
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
-  void restart() { began_ = Clock::now(); }
+inline constexpr const char* kJournalFile = "progress.jsonl";
 
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point began_ = Clock::now();
-};
-
-/// How far training has come, on standard error: a bar on a terminal, and otherwise a plain line now and then.
+/// How far training has come: on standard error and, once it is open, in a journal with a JSON object on each line.
 class Progress {
  public:
-  struct State {
-    Index epoch;
-    Index step;
-    double loss;
-    double samples_per_second;
-  };
+  explicit Progress(Index total_steps) : total_steps_(total_steps) {}
 
-  explicit Progress(Index total_steps);
-  ~Progress() { clear(); }
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  /// Appends to that file, whose folder exists. `losses` are those of the epoch so far.
+  void open_journal(const Path& path, Index step, const Losses& losses);
 
-  void show(const State& state);
+  /// `epoch` has the latest rate, and the seconds so far.
+  void show(const Report::Epoch& epoch, Index step, const Losses& losses);
   /// Takes the bar away, so that a line can be logged.
-  void clear();
+  void clear() { status_.clear(); }
+
+  void note_epoch(const Report::Epoch& epoch, Index step, const Losses& losses);
+  /// `event` is the split's name.
+  void note_metrics(const char* event, Index step, const Metrics& metrics);
 
  private:
+  void note_training(const Report::Epoch& epoch, Index step, const Losses& losses);
+  void append(const char* event, Index step, const nlohmann::ordered_json& figures);
+
   Index total_steps_;
-  bool terminal_;
-  bool drawn_ = false;
+  Index first_step_ = -1;  // that was shown
   Stopwatch since_start_;
-  Stopwatch since_line_;
+  StatusLine status_;
+  Path path_;
+  File journal_{nullptr, std::fclose};
+  Index noted_step_ = 0;  // of the journal's latest loss, like the next two
+  Losses noted_losses_;
+  Stopwatch since_note_;
 };
 
 }  // namespace din

@@ -3,36 +3,24 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
+
+#include "core/log.h"
+#include "data/splits.h"
 
 namespace din {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::array<std::pair<const char*, std::optional<double>>, 6> named(const Metrics& metrics) {
-  return {{{"auc", metrics.auc},
-           {"gauc", metrics.gauc},
-           {"logloss", metrics.logloss},
-           {"accuracy", metrics.accuracy},
-           {"calibration", metrics.calibration},
-           {"ece", metrics.ece}}};
-}
-
-Json json_of(const std::optional<double>& figure) { return figure ? Json(*figure) : Json(); }
-
-Json json_of(const std::optional<Metrics>& metrics) {
-  Json json;
-  if (!metrics) return json;
-  for (const auto& [name, figure] : named(*metrics)) json[name] = json_of(figure);
-  return json;
-}
-
 }  // namespace
 
 std::string to_json(const Report& report) {
   Json json = {{"version", 1},
                {"device", report.device},
+               {"ranks", report.ranks},
+               {"bytes_sent_per_step", std::llround(report.bytes_sent_per_step)},
                {"steps", report.steps},
                {"samples_per_second", json_of(report.samples_per_second)},
                {"best_epoch", report.best_epoch},
@@ -40,8 +28,31 @@ std::string to_json(const Report& report) {
                {"stopped_early", report.stopped_early},
                {"valid", json_of(report.valid)},
                {"test", json_of(report.test)},
+               {"popularity_auc",
+                {{"valid", json_of(report.popularity_auc[kValid])}, {"test", json_of(report.popularity_auc[kTest])}}},
+               {"skipped_rows",
+                {{"train", report.skipped_rows[kTrain]},
+                 {"valid", report.skipped_rows[kValid]},
+                 {"test", report.skipped_rows[kTest]}}},
+               {"tables", Json::object()},
                {"epochs", Json::array()},
                {"validations", Json::array()}};
+  for (const Report::Table& table : report.tables) {
+    Json unknown;
+    for (const Split split : kSplits) unknown[kSplitNames[split]] = json_of(table.unknown_share[split]);
+    json["tables"][table.name] = {{"type", table.type},
+                                  {"placement", table.on_host   ? "host"
+                                                : table.sharded ? "sharded"
+                                                                : "device"},
+                                  {"distinct_ids", table.ids},
+                                  {"rows", table.rows},
+                                  {"bytes", table.bytes},
+                                  {"state_bytes", table.state_bytes},
+                                  {"colliding_ids", table.colliding_ids},
+                                  {"admitted_ids", table.admitted},
+                                  {"evicted_ids", table.evicted},
+                                  {"unknown_share", unknown}};
+  }
   for (const Report::Epoch& epoch : report.epochs) {
     json["epochs"].push_back({{"epoch", epoch.epoch},
                               {"loss", epoch.loss},
@@ -57,10 +68,31 @@ std::string to_json(const Report& report) {
   return json.dump(2) + "\n";
 }
 
-std::string describe(const Metrics& metrics) {
-  std::string text;
-  for (const auto& [name, figure] : named(metrics)) {
-    if (figure) text += fmt::format("{}{} {:.4f}", text.empty() ? "" : ", ", name, *figure);
+Report history_from_json(const std::string& text) {
+  const Json json = Json::parse(text);
+  Report report{.steps = json.at("steps"),
+                .best_epoch = json.at("best_epoch"),
+                .best_step = json.at("best_step"),
+                .stopped_early = json.at("stopped_early")};
+  for (const Json& epoch : json.at("epochs"))
+    report.epochs.push_back({epoch.at("epoch"), epoch.at("loss"), epoch.at("auxiliary_loss"), epoch.at("lr"),
+                             epoch.at("seconds"), metrics_from(epoch.at("valid"))});
+  for (const Json& validation : json.at("validations"))
+    report.validations.push_back(
+        {validation.at("epoch"), validation.at("step"), *metrics_from(validation.at("valid"))});
+  return report;
+}
+
+std::string describe(const Report::Table& table) {
+  std::string text = fmt::format(
+      "table {} ({}{}): {} ids, {} rows, {} and {} of state, {} colliding; unknown:", table.name, table.type,
+      table.on_host   ? ", on the host"
+      : table.sharded ? ", sharded"
+                      : "",
+      table.ids, table.rows, describe_bytes(table.bytes), describe_bytes(table.state_bytes), table.colliding_ids);
+  for (const Split split : kSplits) {
+    if (table.unknown_share[split])
+      text += fmt::format(" {} {:.1f}%", kSplitNames[split], 100 * *table.unknown_share[split]);
   }
   return text;
 }

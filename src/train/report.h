@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/tensor.h"
-#include "metrics/metrics.h"
+#include "metrics/figures.h"
+#include "train/diagnosis.h"
 
 namespace din {
 
@@ -25,7 +27,24 @@ struct Report {
     Metrics valid;
   };
 
+  struct Table {
+    std::string name;
+    std::string type;
+    bool on_host = false;
+    bool sharded = false;
+    Index ids = 0;  // distinct, in the training rows
+    Index rows = 0;
+    std::size_t bytes = 0;
+    std::size_t state_bytes = 0;
+    Index colliding_ids = 0;
+    Index admitted = 0;
+    Index evicted = 0;
+    std::array<std::optional<double>, 3> unknown_share;  // by Split
+  };
+
   std::string device;
+  Index ranks = 1;
+  double bytes_sent_per_step = 0;
   Index steps = 0;
   std::optional<double> samples_per_second;
   Index best_epoch = 0;
@@ -33,13 +52,21 @@ struct Report {
   bool stopped_early = false;
   std::optional<Metrics> valid;  // both of the model that was kept
   std::optional<Metrics> test;
+  std::array<std::optional<double>, 3> popularity_auc;  // by Split, like the next
+  std::array<Index, 3> skipped_rows{};
+  std::vector<Table> tables;
   std::vector<Epoch> epochs;
   std::vector<Validation> validations;
+  std::optional<Diagnosis> diagnosis;  // for the page alone
 };
 
 std::string to_json(const Report& report);
 
+/// The steps, epochs, validations and best step of what to_json() wrote.
+Report history_from_json(const std::string& text);
+
 /// One line, for people.
-std::string describe(const Metrics& metrics);
+
+std::string describe(const Report::Table& table);
 
 }  // namespace din

@@ -1,11 +1,14 @@
 #include "train/run.h"
 
-#include <array>
-#include <ctime>
+#include <optional>
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "score/saved_model.h"
+#include "data/cache.h"
+#include "dist/signals.h"
+#include "train/identity.h"
+#include "train/show_batch.h"
+#include "train/sizing.h"
 #include "train/trainer.h"
 
 namespace din {
@@ -13,73 +16,86 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Path new_run_folder(const Config& config) {
-  const std::time_t now = std::time(nullptr);
-  std::array<char, 32> stamp{};
-  std::tm local{};
-  std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-  const std::string name = fmt::format("runs/{}-{}", Path(config.file).stem().string(), stamp.data());
-  make_folder("runs");
-  Path folder = name;
-  for (int twin = 2; !fs::create_directory(folder); ++twin) folder = fmt::format("{}-{}", name, twin);
-  return folder;
+/// Rank 0 reads first where there is a cache to build, so that the others find it.
+void load_job(const Config& config, Device& device, std::optional<Job>& job) {
+  const Stopwatch reading;
+  const auto load = [&] {
+    if (!job) job.emplace(config, device);
+  };
+  Team& team = *device.team;
+  if (team.size() > 1 && config.data.cache.keeps) {
+    team.lead([&] {
+      if (Cache::open(config.data, config.schema, config.tables.size(), *device.pool)) load();
+    });
+  }
+  team.together(load);
+  log_info("read {} training rows in {:.1f} s", job->splits.train().rows(), reading.seconds());
 }
 
-void require_free_folder(const RunOptions& options) {
-  if (options.output.empty()) return;
-  const Path folder = options.output;
-  if (fs::exists(folder) && !fs::is_directory(folder)) {
-    throw InputError(fmt::format("{}: --output names a file, and must name a folder.", options.output));
+Report train_into(const Path& folder, const Job& job, const std::string& input, bool resumes) {
+  Team& team = *job.device.team;
+  Keeper keeper(folder, job);
+  Checkpoints checkpoints(folder, job, input);
+  std::optional<Trainer> trainer;
+  team.together([&] { trainer.emplace(job, keeper, &checkpoints, team.leads() ? folder / kJournalFile : Path()); });
+  Report report;
+  try {
+    report = trainer->run(resumes);
+  } catch (const RunError& error) {
+    if (!keeper.holds_a_model() || fs::exists(folder / "model")) throw;
+    keeper.commit();
+    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(),
+                               trainer->best_step(), (folder / "model").string()));
   }
-  if (!fs::exists(folder / "model")) return;
-  if (!options.force) {
-    throw InputError(
-        fmt::format("{}: the folder holds a model already.\n  Choose another --output, or add --force to "
-                    "replace it.",
-                    options.output));
+  team.lead([&] { keeper.commit(); });
+  return report;
+}
+
+std::string summarise_run(const Report& report, const Path& folder) {
+  std::string summary =
+      fmt::format("model: {} (epoch {}, step {})\n", (folder / "model").string(), report.best_epoch, report.best_step);
+  if (report.valid) summary += fmt::format("valid: {}\n", describe(*report.valid));
+  if (report.test) summary += fmt::format("test:  {}\n", describe(*report.test));
+  for (const Split split : {kValid, kTest}) {
+    if (const std::optional<double> area = report.popularity_auc[split])
+      summary += fmt::format("item popularity alone: {} auc {:.4f}\n", kSplitNames[split], *area);
   }
-  if (!fs::exists(folder / "model" / "weights.safetensors") && !fs::is_empty(folder / "model")) {
-    throw InputError(
-        fmt::format("{}: this is no model of din's, so --force will not delete it.\n  Choose another --output.",
-                    (folder / "model").string()));
-  }
+  return summary;
 }
 
 }  // namespace
 
-std::string run_training(const Config& config, const RunOptions& options, Device& device) {
-  if (!options.dry_run) require_free_folder(options);
-  const Stopwatch reading;
-  const Job job(config, device);
-  log_info("read {} training rows in {:.1f} s", job.splits.train.rows(), reading.seconds());
-  job.require_memory();
-  if (options.dry_run) return job.describe();
+std::string run_training(Config config, const RunOptions& options, Device& device) {
+  Team& team = *device.team;
+  const bool trains = !options.dry_run && !options.show_batch;
+  config.data.cache.keeps = trains;
+  std::optional<RunFolder> folder;  // on rank 0
+  if (trains) team.lead([&] { folder.emplace(options, config); });
+  const Index start = team.largest(folder ? folder->start() : 0);
+  if (start == RunFolder::kFinished)
+    return fmt::format("{} is finished, so there is nothing to resume\n", options.output);
 
-  const Path folder = options.output.empty() ? new_run_folder(config) : Path(options.output);
-  const Path model = folder / "model";
-  make_folder(folder);
-  Trainer trainer(job);
-  Report report;
-  try {
-    report = trainer.run();
-  } catch (const RunError& error) {
-    if (trainer.best().empty() || fs::exists(model)) throw;
-    save_model(model, config, job.splits.vocabularies, trainer.best());
-    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(),
-                               trainer.best_step(), model.string()));
+  std::optional<Job> job;
+  load_job(config, device, job);
+  std::string input;
+  if (trains || team.size() > 1) {
+    team.together([&] { input = describe_input(*job); });
+    require_ranks_agree(config, input, team);
   }
-  save_model(model, config, job.splits.vocabularies, trainer.best());
-  write_file(folder / "metrics.json", to_json(report));
+  if (!trains) return (options.dry_run ? describe_job(*job) : "") + (options.show_batch ? show_batch(*job) : "");
+  for (const Report::Table& table : job->tables.reports) log_info("{}", describe(table));
 
-  std::string summary =
-      fmt::format("model: {} (epoch {}, step {})\n", model.string(), report.best_epoch, report.best_step);
-  if (report.valid) summary += fmt::format("valid: {}\n", describe(*report.valid));
-  if (report.test) summary += fmt::format("test:  {}\n", describe(*report.test));
-  return summary;
+  const StopSignals signals;
+  team.lead([&] { folder->begin(); });
+  const Path path = folder ? folder->path() : Path();
+  if (options.on_folder) options.on_folder(path);
+  const Report report = train_into(path, *job, input, start == RunFolder::kFromCheckpoint);
+  team.lead([&] { folder->finish(report); });
+  return summarise_run(report, path);
 }
 
 void write_synthetic_rows(const Config& config, const Path& folder) {
-  if (config.data.format != "synthetic") {
+  if (!config.data.is_synthetic()) {
     throw InputError(
         fmt::format("{}: \"data.format\" must be \"synthetic\".\n  Start from synthetic.json.", config.file));
   }
@@ -87,9 +103,9 @@ void write_synthetic_rows(const Config& config, const Path& folder) {
     throw InputError(fmt::format("{}: exists already.\n  Give --output a new or empty folder.", folder.string()));
   }
   make_folder(folder);
-  for (const Split split : {kTrain, kValid, kTest}) {
-    const std::unique_ptr<TextSource> source = open_split(config.data, split);
-    if (!source) continue;
+  for (const Split split : kSplits) {
+    if (!config.data.has(split)) continue;
+    const auto source = open_synthetic(config.data.synthetic, kSplitNames[split], config.data.synthetic_rows(split));
     OutputFile file(folder / fmt::format("{}.tsv", kSplitNames[split]));
     for (TextBlock block; source->next(block);) file.write(block.text);
     file.commit();

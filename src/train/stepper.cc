@@ -1,98 +1,214 @@
 #include "train/stepper.h"
 
+#include <cstring>
+
+#include "core/copy.h"
+#include "dist/team.h"
 #include "tables/rows.h"
 
 namespace din {
 
-Stepper::Stepper(const Weights& weights, const OptimizerSpec& spec, bool recomputes, ThreadPool& pool)
+Stepper::Stepper(Weights& weights, const OptimizerSpec& optimizer, const TrainSpec& train, ThreadPool& pool)
     : weights_(weights),
-      rule_(spec.rule()),
-      clip_norm_(static_cast<float>(spec.clip_norm)),
+      backends_(weights.backends()),
+      rule_(optimizer.rule()),
+      clip_norm_(static_cast<float>(optimizer.clip_norm)),
+      parts_(train.accumulate > 1 || backends_.link != nullptr ? train.accumulate : 0),
+      shares_statistics_(train.shares_statistics),
+      precision_(backends_.are_one() ? Precision::kFp32 : train.precision),
       gradients_(Buffer::zeros(weights.backend(), float_bytes(weights.parameters().size()))),
-      dense_state_(Buffer::zeros(weights.backend(), float_bytes(rule_.slots() * weights.parameters().size()))),
+      accumulated_(parts_ > 1 ? Buffer(weights.backend(), gradients_.bytes()) : Buffer()),
       tally_(Buffer::zeros(weights.backend(), sizeof(Losses))),
-      runner_(weights, recomputes ? Mode::kRecomputing : Mode::kTraining, pool,
-              [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }) {
-  for (std::size_t bank = 0; bank < weights.network().tables().banks.size(); ++bank) {
-    bank_states_.push_back(Buffer::zeros(weights.backend(), float_bytes(rule_.slots() * weights.bank(bank).size())));
-  }
+      runner_(
+          weights, weights.backends(), train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
+          [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_),
+      workbench_(weights.backend()) {}
+
+void Stepper::reserve(const Extents& extents) {
+  runner_.reserve(extents);
+  if (parts_ > 0) workbench_.reserve([this](Recorder& recorder) { record_merge_and_update(recorder, true); });
 }
 
 Losses Stepper::losses() const {
-  Losses tally;
-  weights_.backend().download(&tally, tally_.as<void>(), sizeof tally);
-  return tally;
+  std::string own(sizeof(Losses), '\0');
+  weights_.backend().download(own.data(), tally_.as<void>(), own.size());
+  Losses total;
+  for (const std::string& bytes : backends_.team.all_gather(own)) {
+    Losses of_rank;
+    std::memcpy(&of_rank, bytes.data(), sizeof of_rank);
+    for (const auto kind : {&Losses::click, &Losses::auxiliary}) {
+      const Index bad = Losses{total.*kind, of_rank.*kind}.first_bad_step();
+      total.*kind = {(total.*kind).sum + (of_rank.*kind).sum, (total.*kind).rows + (of_rank.*kind).rows, bad};
+    }
+  }
+  return total;
 }
 
-void Stepper::clear_losses() { weights_.backend().zero(tally_.as<void>(), tally_.bytes()); }
+void Stepper::start_losses(const Losses& so_far) {
+  const Losses own = backends_.team.leads() ? so_far : Losses{};
+  weights_.backend().upload(tally_.as<void>(), &own, sizeof own);
+}
 
-Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const PlacedBatch& batch, std::size_t bank,
-                                                 Place of_keys) const {
-  const Output table = weights_.bank(bank);
-  const Index keys = batch.layout.banks[bank].count;
-  const Index capacity = std::min(keys, table.rows);
+double Stepper::bytes_sent_a_step() {
+  double of_tables = 0;
+  for (const auto& [store, traffic] : runner_.traffic()) of_tables += static_cast<double>(traffic.bytes_sent());
+  const double ranks = backends_.team.size();
+  return steps_ == 0 ? 0
+                     : of_tables / static_cast<double>(steps_) +
+                           2 * (ranks - 1) / ranks * static_cast<double>(gradients_.bytes());
+}
+
+Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const RowTraffic::Pile& pile,
+                                                 const RowAccess& access) {
+  const Index keys = pile.gradients.rows;
+  const Index capacity = std::min(keys, pile.key_space);
   const RowGradients result{recorder.reserve(sizeof(std::int32_t)), recorder.reserve(float_bytes(keys + 1)),
-                            recorder.reserve(float_bytes(capacity * table.width)), capacity};
+                            recorder.reserve(float_bytes(capacity * pile.gradients.width)), capacity, access};
   const KeyGroups groups{recorder.use<std::int32_t>(result.count), recorder.use<std::uint32_t>(result.rows),
                          recorder.temporary<std::int32_t>(keys + 1), recorder.temporary<std::int32_t>(keys + 1)};
-  recorder.launch(GroupKeys{batch.keys(bank), keys, static_cast<std::uint32_t>(table.rows), groups});
-  recorder.launch(SumRowGradients{groups,
-                                  {recorder.use<float>(of_keys), keys, table.width},
-                                  {recorder.use<float>(result.sums), capacity, table.width, groups.count}});
+  recorder.launch(GroupKeys{pile.keys, keys, static_cast<std::uint32_t>(pile.key_space), groups});
+  recorder.launch(SumRowGradients{
+      groups, pile.gradients, {recorder.use<float>(result.sums), capacity, pile.gradients.width, groups.count}});
   recorder.end_stage();
   return result;
 }
 
-const float* Stepper::clip(Recorder& recorder, const std::vector<Update>& updates) const {
-  auto* norms = recorder.temporary<double>(std::ssize(updates));
+/// The gradients after the first `unsharded` are of this rank's shards alone.
+const float* Stepper::clip(Recorder& recorder, const std::vector<Input>& gradients, Index unsharded) const {
+  const Index count = std::ssize(gradients);
+  auto* norms = recorder.temporary<double>(count);
   auto* scale = recorder.temporary<float>(1);
-  for (std::size_t part = 0; part < updates.size(); ++part)
-    recorder.launch(SquaredNorm{updates[part].gradient, norms + part});
-  recorder.launch(ClipScale{norms, std::ssize(updates), clip_norm_, scale});
+  for (Index part = 0; part < count; ++part) {
+    if (gradients[part].rows > 0) recorder.launch(SquaredNorm{gradients[part], norms + part});
+    if (gradients[part].rows == 0) recorder.launch(Fill{{reinterpret_cast<float*>(norms + part), 1, 2}, 0});
+  }
+  if (count > unsharded)
+    recorder.call([=, link = backends_.link] { link->sum(std::span(norms + unsharded, count - unsharded)); });
+  recorder.launch(ClipScale{norms, count, clip_norm_, scale});
   return scale;
 }
 
-void Stepper::record(Recorder& recorder, const PlacedBatch& batch) const {
-  const BatchHeader* header = batch.header();
+void Stepper::record_update(Recorder& recorder, const GradientsByStore& of_stores, const Buffer& dense,
+                            const BatchHeader* header) const {
+  const std::vector<TableMemory::Store>& stores = weights_.tables().stores();
+  const auto gradient_of = [&](const RowGradients& summed) {
+    if (summed.capacity == 0) return Input{};
+    return Input{recorder.use<float>(summed.sums), summed.capacity, summed.access.table.width,
+                 recorder.use<std::int32_t>(summed.count)};
+  };
+  const Output parameters = weights_.parameters();
+  std::vector<Input> gradients{{dense.as<float>(), parameters.rows, parameters.width}};
+  Index unsharded = 1;
+  for (const auto& [store, summed] : of_stores) {
+    if (store > 0 && stores[store - 1].bank == stores[store].bank) continue;  // a bank's stores share its gradients
+    gradients.insert(stores[store].shards ? gradients.end() : gradients.begin() + unsharded++, gradient_of(summed));
+  }
+  const float* scale = clip_norm_ > 0 ? clip(recorder, gradients, unsharded) : nullptr;
+
+  recorder.launch(Update{rule_, &header->rates, scale, gradients[0], parameters, weights_.parameter_state()});
+  for (const Blend& blend : weights_.blends(&header->rates)) recorder.launch(blend);
+  for (const auto& [store, summed] : of_stores) {
+    if (summed.capacity == 0) continue;
+    const RowAccess& access = summed.access;
+    const std::uint32_t* keys =
+        access.distinct_keys != nullptr ? access.distinct_keys : recorder.use<std::uint32_t>(summed.rows);
+    recorder.launch(UpdateRows{weights_.network().tables().banks[stores[store].bank].training.rule, &header->rates,
+                               scale, gradient_of(summed), keys, access.table, &header->step});
+  }
+}
+
+void Stepper::record(Recorder& recorder, const PlacedBatch& batch) {
   const Network& network = weights_.network();
   std::vector<Value> losses = network.outputs().auxiliary_losses;
   losses.push_back(network.loss());
-  const auto is_click = [&](Value loss) { return loss.id == network.loss().id; };
   BatchPass pass(recorder, weights_, batch, gradients_.as<float>());
+  if (precision_ != Precision::kFp32) pass.launch(UsePrecision{precision_});
   pass.forward(losses);
-  for (const Value& loss : losses) pass.seed(loss, is_click(loss) ? 1 : network.auxiliary_weight());
+  for (std::size_t at = 0; at < losses.size(); ++at) pass.seed_from(losses[at], &batch.shares()[at].gradient);
   pass.backward();
-  for (const Value& loss : losses) {
+  if (precision_ != Precision::kFp32) pass.launch(UsePrecision{Precision::kFp32});
+  for (std::size_t at = 0; at < losses.size(); ++at) {
     auto* tallies = tally_.as<Losses>();
-    pass.launch(TallyLoss{pass.read(loss), batch.layout.extents.rows, &header->step,
-                          is_click(loss) ? &tallies->click : &tallies->auxiliary});
+    pass.launch(TallyLoss{pass.read(losses[at]), &batch.shares()[at].rows, &batch.header()->step,
+                          at + 1 == losses.size() ? &tallies->click : &tallies->auxiliary});
   }
 
-  std::vector<RowGradients> of_banks;
-  for (std::size_t bank = 0; bank < bank_states_.size(); ++bank) {
-    of_banks.push_back(sum_row_gradients(recorder, batch, bank, pass.key_gradients(bank)));
+  const std::vector<TableMemory::Store>& stores = weights_.tables().stores();
+  GradientsByStore of_stores;
+  for (std::size_t store = 0; store < stores.size(); ++store) {
+    const std::size_t index = stores[store].bank;
+    const TableLayout::Bank& bank = network.tables().banks[index];
+    if (bank.training.frozen) continue;
+    const Input of_keys{recorder.use<float>(pass.key_gradients(index)), batch.layout.banks[index].count, bank.width};
+    if (parts_ > 0) {
+      recorder.launch(runner_.traffic().at(store).summing(of_keys));
+    } else if (store > 0 && stores[store - 1].bank == index) {
+      (of_stores[store] = of_stores.at(store - 1)).access = batch.stores[store];
+    } else {
+      of_stores[store] = sum_row_gradients(recorder, {batch.keys(index), of_keys, bank.rows}, batch.stores[store]);
+    }
+  }
+  if (parts_ == 0) record_update(recorder, of_stores, gradients_, batch.header());
+}
+
+void Stepper::record_merge_and_update(Recorder& recorder, bool only_sizes) {
+  Link* link = backends_.link;
+  const Buffer& dense = step_gradients();
+  if (link != nullptr)
+    recorder.call([&dense, link] { link->start_sum(std::span(dense.as<float>(), dense.bytes() / sizeof(float))); });
+  GradientsByStore of_stores;
+  for (const auto& [index, traffic] : runner_.traffic()) {
+    const TableMemory::Store& store = weights_.tables().stores()[index];
+    if (weights_.network().tables().banks[store.bank].training.frozen) continue;
+    const RowTraffic::Pile pile = traffic.pile(only_sizes);
+    of_stores[index] = pile.gradients.rows > 0 ? sum_row_gradients(recorder, pile, {store.rows}) : RowGradients{};
+  }
+  if (link != nullptr) recorder.call([link] { link->finish_sum(); });
+  record_update(recorder, of_stores, dense, runner_.header());
+}
+
+void Stepper::run_part(const BatchRows& part, const BatchHeader& header, bool is_first) {
+  Team& team = backends_.team;
+  Backend& backend = backends_.compute;
+  BatchRows own = part.for_rank(team.rank(), team.size());
+  own.team_rows = backends_.link != nullptr && shares_statistics_ ? std::ssize(part.rows) : 0;
+  runner_.run(own, header);
+
+  Transfers transfers;
+  for (auto& [store, traffic] : runner_.traffic()) traffic.deliver(transfers);
+  for (int peer = 1; !shares_statistics_ && peer < team.size(); ++peer) {  // the running ones are rank 0's
+    const std::size_t bytes = float_bytes(weights_.network().graph().flat_size(Variable::kStatistic));
+    if (team.leads()) transfers.push_back(Transfer::to(peer, weights_.statistics(), bytes));
+    if (team.rank() == peer) transfers.push_back(Transfer::from(0, weights_.statistics(), bytes));
+  }
+  if (backends_.link != nullptr) {
+    backends_.link->exchange(transfers);
+  } else {
+    for_own_transfers(transfers, 0, [&](void* target, const void* source, std::size_t bytes) {
+      backend.copy(target, source, bytes);
+    });
   }
 
-  const auto update_of = [&](const Rates& rates, Input gradient, const std::uint32_t* rows, Output target,
-                             const Buffer& state) {
-    return Update{
-        rule_, &rates, nullptr, gradient, rows, target, {state.as<float>(), target.rows, rule_.slots() * target.width}};
-  };
-  const Output dense = weights_.parameters();
-  std::vector updates{
-      update_of(header->rates.dense, {gradients_.as<float>(), dense.rows, dense.width}, nullptr, dense, dense_state_)};
-  for (std::size_t bank = 0; bank < of_banks.size(); ++bank) {
-    const RowGradients& summed = of_banks[bank];
-    const Input gradient{recorder.use<float>(summed.sums), summed.capacity, weights_.bank(bank).width,
-                         recorder.use<std::int32_t>(summed.count)};
-    updates.push_back(update_of(header->rates.tables, gradient, recorder.use<std::uint32_t>(summed.rows),
-                                weights_.bank(bank), bank_states_[bank]));
+  if (parts_ == 1) return;
+  if (is_first) return backend.copy(accumulated_.as<void>(), gradients_.as<void>(), gradients_.bytes());
+  const Output total{accumulated_.as<float>(), weights_.parameters().rows, weights_.parameters().width};
+  workbench_.run([&](Recorder& recorder) {
+    recorder.launch(AddTo{{gradients_.as<float>(), total.rows, total.width}, total});
+  });
+}
+
+void Stepper::step(const BatchRows& source, const Rates& rates) {
+  const BatchHeader header{rates, weights_.begin_step()};
+  ++steps_;
+  if (parts_ == 0) return runner_.run(source, header);
+  BatchRows part = source;
+  part.whole = source.rows;
+  for (Index index = 0; index < std::min(parts_, std::ssize(source.rows)); ++index) {
+    part.rows = share_of(source.rows, index, parts_);
+    run_part(part, header, index == 0);
   }
-  const float* scale = clip_norm_ > 0 ? clip(recorder, updates) : nullptr;
-  for (Update& update : updates) {
-    update.gradient_scale = scale;
-    recorder.launch(update);
-  }
+  workbench_.run([this](Recorder& recorder) { record_merge_and_update(recorder, false); });
+  for (auto& [store, traffic] : runner_.traffic()) traffic.clear_pile();
 }
 
 }  // namespace din

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
-#include "core/schedule.h"
+#include "config/config.h"
 #include "layers/loss.h"
 #include "models/batch_runner.h"
 
@@ -13,8 +14,8 @@ struct Losses {
   LossTally click;
   LossTally auxiliary;  // before its weight, and summed over the histories
 
-  double mean_click() const { return click.sum / static_cast<double>(click.rows); }
-  double mean_auxiliary() const { return auxiliary.sum / static_cast<double>(click.rows); }
+  double mean_click() const { return click.sum / click.rows; }
+  double mean_auxiliary() const { return auxiliary.sum / click.rows; }
   /// 0 while both are finite.
   Index first_bad_step() const {
     const auto [earlier, later] = std::minmax(click.first_bad_step, auxiliary.first_bad_step);
@@ -22,21 +23,29 @@ struct Losses {
   }
 };
 
-/// Takes training steps on some weights, and owns the optimizer's state. A step is a list of stages:
-/// gather the batch's rows, run the graph forward and backward, sum the gradients of each distinct row, clip, update.
+/// Takes training steps on some weights. A step is a list of stages: gather the batch's rows, run the graph forward and
+/// backward, sum the gradients of each distinct row, exchange, clip, update.
+///
+/// On one rank, and without micro-batches, all that is one recording. Otherwise the recording ends before the exchange,
+/// and runs once for each part of the step.
 class Stepper {
  public:
-  Stepper(const Weights& weights, const OptimizerSpec& spec, bool recomputes, ThreadPool& pool);
+  Stepper(Weights& weights, const OptimizerSpec& optimizer, const TrainSpec& train, ThreadPool& pool);
 
-  void reserve(const Extents& extents) { runner_.reserve(extents); }
+  /// For one part of a step.
+  void reserve(const Extents& extents);
   std::size_t arena_bytes() const { return runner_.arena_bytes(); }
 
-  /// Queues step `number`, counted from 1, without waiting for it.
-  void step(const BatchRows& source, Index number, const StepRates& rates) { runner_.run(source, {rates, number}); }
+  /// Queues this rank's share of the next step, without waiting for it.
+  void step(const BatchRows& source, const Rates& rates);
+  /// Must come between a step and any other use of the weights.
+  void settle() { runner_.settle(); }
 
-  /// The losses since clear_losses(). Waits for the queued steps.
+  /// Of all ranks, since start_losses(). Waits for the queued steps.
   Losses losses() const;
-  void clear_losses();
+  void start_losses(const Losses& so_far = {});
+  /// By this rank to the others, in the mean over the steps.
+  double bytes_sent_a_step();
 
  private:
   struct RowGradients {
@@ -44,20 +53,34 @@ class Stepper {
     Place rows;
     Place sums;
     Index capacity;
+    RowAccess access;
   };
+  using GradientsByStore = std::map<std::size_t, RowGradients>;
 
-  void record(Recorder& recorder, const PlacedBatch& batch) const;
-  RowGradients sum_row_gradients(Recorder& recorder, const PlacedBatch& batch, std::size_t bank, Place of_keys) const;
-  const float* clip(Recorder& recorder, const std::vector<Update>& updates) const;
+  void record(Recorder& recorder, const PlacedBatch& batch);
+  static RowGradients sum_row_gradients(Recorder& recorder, const RowTraffic::Pile& pile, const RowAccess& access);
+  const float* clip(Recorder& recorder, const std::vector<Input>& gradients, Index unsharded) const;
+  void record_update(Recorder& recorder, const GradientsByStore& of_stores, const Buffer& dense,
+                     const BatchHeader* header) const;
 
-  const Weights& weights_;
+  void run_part(const BatchRows& part, const BatchHeader& header, bool is_first);
+  void record_merge_and_update(Recorder& recorder, bool only_sizes);
+
+  const Buffer& step_gradients() const { return parts_ > 1 ? accumulated_ : gradients_; }
+
+  Weights& weights_;
+  Backends backends_;
   UpdateRule rule_;
   float clip_norm_;
+  Index parts_;  // 0: the step is one recording
+  bool shares_statistics_;
+  Precision precision_;
   Buffer gradients_;
-  Buffer dense_state_;
-  std::vector<Buffer> bank_states_;
+  Buffer accumulated_;
   Buffer tally_;
   BatchRunner runner_;
+  Workbench workbench_;
+  Index steps_ = 0;
 };
 
 }  // namespace din

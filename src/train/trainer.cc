@@ -5,7 +5,10 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "score/saved_model.h"
+#include "data/checks.h"
+#include "dist/signals.h"
+#include "train/identity.h"
+#include "train/start_values.h"
 
 namespace din {
 namespace {
@@ -15,85 +18,136 @@ constexpr double kSecondsBetweenLooks = 0.2;
 
 }  // namespace
 
-Trainer::Trainer(const Job& job)
+Trainer::Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints, Path journal)
     : job_(job),
+      team_(*job.device.team),
+      keeper_(keeper),
+      checkpoints_(checkpoints),
+      journal_(std::move(journal)),
       spec_(job.config.train),
-      weights_(job.network, *job.device.backend),
-      stepper_(weights_, job.config.optimizer, spec_.recompute, *job.device.pool),
+      weights_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
+      stepper_(weights_, job.config.optimizer, spec_, *job.device.pool),
       scorer_(weights_, *job.device.pool),
-      schedule_(job.config.optimizer, job.total_steps()),
-      progress_(job.total_steps()) {
-  weights_.initialise(spec_.seed, *job.device.pool);
-  report_.device = job.device.backend->name();
+      schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
+      progress_(job.total_steps()) {}
+
+void Trainer::resume() {
+  const Standing standing = checkpoints_->load(weights_, keeper_);
+  report_ = standing.report;
+  losses_ = standing.losses;
+  for (const Report::Validation& validation : report_.validations) note_validation(validation.valid);
 }
 
-Report Trainer::run() {
-  Index epoch = 0;
-  while (report_.steps < job_.total_steps() && !report_.stopped_early) run_epoch(++epoch);
-  if (!job_.splits.valid) {
-    keep_weights(epoch);
-  } else if (epoch == 0) {
+Report Trainer::run(bool resumes) {
+  if (resumes) {
+    resume();
+  } else {
+    team_.together([&] { set_start_values(job_, weights_); });
+  }
+  if (!journal_.empty())
+    progress_.open_journal(journal_, report_.steps, report_.steps % job_.steps_per_epoch() > 0 ? losses_ : Losses{});
+  while (report_.steps < job_.total_steps() && !report_.stopped_early)
+    run_epoch(report_.steps / job_.steps_per_epoch() + 1);
+  require_identical_replicas(weights_);
+  if (team_.size() > 1) log_info("the {} replicas are identical", team_.size());
+  if (!job_.splits.parts[kValid]) {
+    keep_weights(std::ssize(report_.epochs));
+  } else if (report_.steps == 0) {
     validate(0);
   }
-  if (rows_trained_ > 0) report_.samples_per_second = static_cast<double>(rows_trained_) / seconds_trained_;
-  if (job_.splits.test) {
-    if (report_.best_step != report_.steps) weights_.restore(best_);
-    report_.test = evaluate(*job_.splits.test);
-  }
+  test_and_diagnose();
+  double seconds = 0;
+  for (const Report::Epoch& epoch : report_.epochs) seconds += epoch.seconds;
+  if (report_.steps > 0) report_.samples_per_second = static_cast<double>(job_.rows_in(report_.steps)) / seconds;
+  report_.tables = job_.tables.reports;
+  report_.device = job_.device.backend->name();
+  report_.ranks = team_.size();
+  report_.bytes_sent_per_step = stepper_.bytes_sent_a_step();
+  team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
+  for (const Split split : kSplits)
+    report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
   return report_;
 }
 
+void Trainer::test_and_diagnose() {
+  const Split split = job_.splits.parts[kTest] ? kTest : kValid;
+  if (!job_.splits.parts[split]) return;
+  if (report_.best_step != report_.steps) keeper_.restore(weights_);
+  const Metrics metrics = evaluate(*job_.splits.rows(split));
+  if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
+  team_.lead([&] { report_.diagnosis = diagnose(job_.config.schema, job_.splits, split, logits_); });
+}
+
 void Trainer::run_epoch(Index number) {
+  if (std::ssize(report_.epochs) < number) {
+    report_.epochs.push_back({.epoch = number});
+    losses_ = {};
+  }
+  if (number == 2) require_identical_replicas(weights_);  // unlike hardware shows by now
+  Report::Epoch& epoch = report_.epochs.back();
   const Stopwatch preparing;
-  const std::vector<std::uint32_t> order = job_.epoch_order(number);
-  stepper_.reserve(job_.largest_batch(order));
-  stepper_.clear_losses();
-  Report::Epoch epoch{.epoch = number, .seconds = preparing.seconds()};
+  std::vector<std::uint32_t> order;
+  team_.together([&] {
+    order = job_.epoch_order(number);
+    stepper_.reserve(job_.largest_part(order));
+    stepper_.start_losses(losses_);
+  });
+  epoch.seconds += preparing.seconds();
 
   const Index last = std::min(number * job_.steps_per_epoch(), job_.total_steps());
-  Losses losses;
+  const auto next = [&](const std::optional<Index>& every) {
+    return every ? std::min(round_up(report_.steps + 1, *every), last) : last;
+  };
   while (report_.steps < last && !report_.stopped_early) {
-    const Index pause = spec_.eval_steps ? round_up(report_.steps + 1, *spec_.eval_steps) : last;
-    losses = run_steps(order, epoch, std::min(pause, last));
-    progress_.clear();
+    const Index next_validation = next(spec_.eval_steps);
+    const Index next_checkpoint = next(spec_.checkpoint_steps);
+    run_steps(order, std::min(next_validation, next_checkpoint));
+    if (report_.steps == next_validation || signal_ != 0) progress_.clear();
     if (report_.steps == last) {
-      const std::string auxiliary =
-          losses.auxiliary.rows > 0 ? fmt::format(", auxiliary loss {:.4f}", losses.mean_auxiliary()) : "";
-      log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, losses.mean_click(), auxiliary,
-               epoch.seconds, static_cast<double>(losses.click.rows) / epoch.seconds);
+      const std::string auxiliary = job_.network.outputs().auxiliary_losses.empty()
+                                        ? ""
+                                        : fmt::format(", auxiliary loss {:.4f}", epoch.auxiliary_loss);
+      log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, epoch.loss, auxiliary, epoch.seconds,
+               losses_.click.rows / epoch.seconds);
+      progress_.note_epoch(epoch, report_.steps, losses_);
     }
-    if (job_.splits.valid) epoch.valid = validate(number);
+    if (job_.splits.parts[kValid] && report_.steps == next_validation) epoch.valid = validate(number);
+    if (checkpoints_ != nullptr && (report_.steps == next_checkpoint || signal_ != 0))
+      checkpoints_->save({report_, losses_}, weights_, keeper_);
+    if (signal_ == 0) continue;
+    log_info("stopped by a signal at step {}, after a checkpoint. Go on with --resume.", report_.steps);
+    throw Exit{128 + static_cast<int>(signal_)};
   }
-  epoch.loss = losses.mean_click();
-  epoch.auxiliary_loss = losses.mean_auxiliary();
-  rows_trained_ += losses.click.rows;
-  seconds_trained_ += epoch.seconds;
-  report_.epochs.push_back(epoch);
 }
 
-Losses Trainer::run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last) {
+void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
+  Report::Epoch& epoch = report_.epochs.back();
   const Stopwatch running;
   Stopwatch since_look;
-  while (report_.steps < last) {
+  while (report_.steps < last && signal_ == 0) {
     const BatchRows batch = job_.batch(order, report_.steps);
-    const StepRates rates = schedule_.at(++report_.steps, epoch.epoch);
-    stepper_.step(batch, report_.steps, rates);
-    epoch.lr = rates.dense.lr;
-    if (report_.steps > 1 && since_look.seconds() < kSecondsBetweenLooks) continue;
-    const Losses losses = checked_losses();
-    const double rate = static_cast<double>(losses.click.rows) / (epoch.seconds + running.seconds());
-    progress_.show({epoch.epoch, report_.steps, losses.mean_click(), rate});
+    const Rates rates = schedule_.at(++report_.steps, epoch.epoch);
+    stepper_.step(batch, rates);
+    epoch.lr = job_.config.optimizer.lr * rates.share;
+    const bool wants_a_look = report_.steps == 1 || since_look.seconds() >= kSecondsBetweenLooks;
+    const Index news = team_.largest(2 * StopSignals::received() + (wants_a_look ? 1 : 0));
+    signal_ = news / 2;
+    if (news % 2 == 0) continue;
+    check_losses();
+    progress_.show({.epoch = epoch.epoch, .lr = epoch.lr, .seconds = epoch.seconds + running.seconds()}, report_.steps,
+                   losses_);
     since_look.restart();
   }
-  const Losses losses = checked_losses();
+  stepper_.settle();
+  check_losses();
   epoch.seconds += running.seconds();
-  return losses;
+  epoch.loss = losses_.mean_click();
+  epoch.auxiliary_loss = losses_.mean_auxiliary();
 }
 
-Losses Trainer::checked_losses() const {
-  const Losses losses = stepper_.losses();
-  if (losses.first_bad_step() != 0) diverged("the loss", losses.first_bad_step());
-  return losses;
+void Trainer::check_losses() {
+  losses_ = stepper_.losses();
+  if (const Index bad = losses_.first_bad_step()) team_.together([&] { diverged("the loss", bad); });
 }
 
 void Trainer::diverged(const std::string& what, Index step) const {
@@ -109,11 +163,14 @@ void Trainer::diverged(const std::string& what, Index step) const {
 }
 
 Metrics Trainer::evaluate(const Dataset& rows) {
-  const std::vector<float> logits = scorer_.logits(rows);
-  if (!std::all_of(logits.begin(), logits.end(), [](float logit) { return std::isfinite(logit); })) {
-    diverged("a held-out row's logit", report_.steps);
-  }
-  return compute_metrics(logits, rows.labels, rows.groups);
+  logits_ = scorer_.logits(rows, job_.tables.maps);
+  Metrics metrics;
+  team_.together([&] {
+    if (!std::all_of(logits_.begin(), logits_.end(), [](float logit) { return std::isfinite(logit); }))
+      diverged("a held-out row's logit", report_.steps);
+    metrics = compute_metrics(logits_, rows.labels, rows.groups);
+  });
+  return metrics;
 }
 
 double Trainer::figure_of_merit(const Metrics& metrics) {
@@ -126,18 +183,26 @@ double Trainer::figure_of_merit(const Metrics& metrics) {
   return area.value_or(-*metrics.logloss);
 }
 
-Metrics Trainer::validate(Index epoch) {
-  const Metrics metrics = evaluate(*job_.splits.valid);
+bool Trainer::note_validation(const Metrics& metrics) {
   const double merit = figure_of_merit(metrics);
   const bool gained = !best_merit_ || merit > *best_merit_;
-  log_info("valid at step {}: {}{}", report_.steps, describe(metrics), gained ? " (best)" : "");
-  report_.validations.push_back({epoch, report_.steps, metrics});
   schedule_.note_validation(gained);
   validations_without_gain_ = gained ? 0 : validations_without_gain_ + 1;
   if (gained) {
-    keep_weights(epoch);
     best_merit_ = merit;
     report_.valid = metrics;
+  }
+  return gained;
+}
+
+Metrics Trainer::validate(Index epoch) {
+  const Metrics metrics = evaluate(*job_.splits.rows(kValid));
+  const bool gained = note_validation(metrics);
+  log_info("valid at step {}: {}{}", report_.steps, describe(metrics), gained ? " (best)" : "");
+  report_.validations.push_back({epoch, report_.steps, metrics});
+  progress_.note_metrics("valid", report_.steps, metrics);
+  if (gained) {
+    keep_weights(epoch);
   } else if (validations_without_gain_ == spec_.patience && report_.steps < job_.total_steps()) {
     log_info("stopping early: train.patience is {}, and there has been no gain since step {}", *spec_.patience,
              report_.best_step);
@@ -147,12 +212,12 @@ Metrics Trainer::validate(Index epoch) {
 }
 
 void Trainer::keep_weights(Index epoch) {
-  weights_.snapshot(best_);
-  if (const HostTensor* bad = first_not_finite(best_)) {
-    const std::string name = bad->name;
-    best_.clear();
-    diverged("tensor " + name, report_.steps);
-  }
+  weights_.lead([&] {
+    for (const TensorSource& tensor : weights_.model_tensors()) {
+      if (!tensor.is_finite()) diverged("tensor " + tensor.name, report_.steps);
+    }
+    keeper_.keep(weights_.model_tensors(), weights_.state_tensors(), report_.steps);
+  });
   report_.best_epoch = epoch;
   report_.best_step = report_.steps;
 }

@@ -4,37 +4,47 @@
 #include <vector>
 
 #include "score/scorer.h"
-#include "train/job.h"
+#include "train/checkpoints.h"
 #include "train/progress.h"
-#include "train/report.h"
-#include "train/stepper.h"
 
 namespace din {
 
-/// The training loop: epochs, validation, the choice of the best model, and early stopping. It writes no file.
+/// The training loop, which every rank runs: epochs, validation, the choice of the best model, early stopping, and
+/// checkpoints.
 class Trainer {
  public:
-  explicit Trainer(const Job& job);
+  /// `keeper` gets the weights of each best validation or, in a run without validation rows, the last.
+  Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints = nullptr, Path journal = {});
 
-  /// Throws RunError if the loss or the weights stop being finite.
-  Report run();
+  /// Throws RunError if the loss or the weights stop being finite, and Exit after the checkpoint that a signal asks
+  /// for.
+  Report run(bool resumes = false);
 
-  /// The weights of the best validation so far or, after a run without validation rows, the last. Empty before that.
-  const std::vector<HostTensor>& best() const { return best_; }
   Index best_step() const { return report_.best_step; }
 
  private:
+  void resume();
+  /// What is left of it.
   void run_epoch(Index epoch);
-  /// Queues steps up to `last`, and waits for them.
-  Losses run_steps(const std::vector<std::uint32_t>& order, Report::Epoch& epoch, Index last);
-  Losses checked_losses() const;
+  /// Queues steps up to `last`, or until a rank has had a signal, and waits for them.
+  void run_steps(const std::vector<std::uint32_t>& order, Index last);
+  void check_losses();
+  /// Leaves the rows' logits in `logits_`.
   Metrics evaluate(const Dataset& rows);
-  Metrics validate(Index epoch);
+  /// Of the model that was kept.
+  void test_and_diagnose();
   double figure_of_merit(const Metrics& metrics);
+  /// Whether it is the best so far.
+  bool note_validation(const Metrics& metrics);
+  Metrics validate(Index epoch);
   void keep_weights(Index epoch);
   [[noreturn]] void diverged(const std::string& what, Index step) const;
 
   const Job& job_;
+  Team& team_;
+  Keeper& keeper_;
+  Checkpoints* checkpoints_;
+  Path journal_;
   const TrainSpec& spec_;
   Weights weights_;
   Stepper stepper_;
@@ -42,9 +52,10 @@ class Trainer {
   Schedule schedule_;
   Progress progress_;
   Report report_;
-  Index rows_trained_ = 0;
-  double seconds_trained_ = 0;
-  std::vector<HostTensor> best_;
+  std::vector<float> logits_;
+  Losses losses_;  // of the epoch, at the last look
+  Index signal_ = 0;
+
   std::optional<double> best_merit_;
   Index validations_without_gain_ = 0;
 };

@@ -17,9 +17,10 @@ target_compile_options(din_emulator PUBLIC -fno-strict-aliasing)
 target_link_libraries(din_emulator PUBLIC Boost::context)
 
 set_source_files_properties(${DIN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
-add_library(din_cuda_emulated MODULE ${DIN_CUDA_SOURCES} cudnn.cc)
-# It stands in for cuDNN too, which the back end opens by name.
-target_compile_definitions(din_cuda_emulated PRIVATE DIN_CUDNN_LIBRARY="libdin_cuda_emulated.so")
+add_library(din_cuda_emulated MODULE ${DIN_CUDA_SOURCES} cudnn.cc nccl.cc)
+# It stands in for cuDNN and NCCL too, which the back end opens by name.
+target_compile_definitions(din_cuda_emulated PRIVATE NVTX_DISABLE DIN_CUDNN_LIBRARY="libdin_cuda_emulated.so"
+  DIN_NCCL_LIBRARY="libdin_cuda_emulated.so")
 target_link_options(din_cuda_emulated PRIVATE "LINKER:-soname,libdin_cuda_emulated.so")
 set_target_properties(din_cuda_emulated PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests CXX_VISIBILITY_PRESET hidden)

@@ -22,6 +22,8 @@ struct Memory {
       mmap(nullptr, kDeviceBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::map<const unsigned char*, std::size_t> allocations;
   int accesses = 0;
+
+  Memory() { madvise(base, kDeviceBytes, MADV_HUGEPAGE); }  // the protection then changes for few entries
 };
 
 Memory& memory() {
@@ -67,7 +69,7 @@ bool free_device(void* address) {
   if (std::any_of(start + node.mapped(), start + size, [](unsigned char byte) { return byte != kNanByte; })) {
     fault("something wrote past the end of an allocation");
   }
-  madvise(start, size, MADV_DONTNEED);
+
   ASAN_POISON_MEMORY_REGION(start, size);
   return true;
 }

@@ -29,6 +29,8 @@ struct Queue {
   }
 };
 
+constexpr int kDevices = 4;  // each process has the memory of one
+int current_device = 0;
 int captures = 0;
 
 }  // namespace
@@ -81,6 +83,13 @@ cudaError_t enqueue_kernel(cudaStream_t stream, Work work) {
   });
 }
 
+void run_queued_work(cudaStream_t stream) {
+  if (stream->capture) fault("a stream was waited for while it captured");
+  stream->queue->run_until(stream->queue->queued);
+}
+
+int device_in_use() { return current_device; }
+
 void fault(const char* message) {
   std::fprintf(stderr, "emulated GPU: %s\n", message);
   std::abort();
@@ -97,10 +106,13 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
+cudaError_t cudaSetDevice(int device) {
+  current_device = device;
+  return device < kDevices ? cudaSuccess : cudaErrorInvalidDevice;
+}
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = kDevices;
   return cudaSuccess;
 }
 
@@ -109,11 +121,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::snprintf(properties->name, sizeof properties->name, "emulator");
   properties->major = 8;
   properties->minor = 6;
-  return cudaSetDevice(device);
+  properties->uuid.bytes[0] = static_cast<char>(device);
+  return device < kDevices ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  *free = din::emulator::free_device_bytes();
+  const long pretended = din_emulator_controls()->free_bytes;
+  *free = pretended < 0 ? din::emulator::free_device_bytes() : pretended;
   *total = din::emulator::kDeviceBytes;
   return cudaSuccess;
 }
@@ -149,6 +163,7 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
   if (bytes == 0) return cudaSuccess;
   if (on_device(target, bytes) != (kind != cudaMemcpyDeviceToHost)) return cudaErrorInvalidValue;
   if (on_device(source, bytes) != (kind != cudaMemcpyHostToDevice)) return cudaErrorInvalidValue;
+  if (kind != cudaMemcpyDeviceToDevice) din_emulator_controls()->bytes_copied += static_cast<long>(bytes);
   return stream->add([=] { std::memcpy(target, source, bytes); });
 }
 

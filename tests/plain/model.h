@@ -1,12 +1,12 @@
 #pragma once
 
 #include "config/config.h"
-#include "io/safetensors.h"
 #include "plain/plain.h"
+#include "support/tensors.h"
 
 namespace din::plain {
 
-Tensors tensors_of(const std::vector<HostTensor>& saved);
+Tensors tensors_of(const std::vector<test::HostTensor>& saved);
 
 struct Outcome {
   Mat logits;
@@ -15,6 +15,7 @@ struct Outcome {
 
 /// A whole model on all the rows of `data`, as one batch. The loss includes the auxiliary one, where the
 /// rows have negatives.
-Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& data, bool training);
+Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& data, const RowMaps& maps,
+                  bool training);
 
 }  // namespace din::plain

@@ -12,6 +12,11 @@ Mat sigmoid(Mat x) {
   return x;
 }
 
+Mat add(Mat a, const Mat& b) {
+  for (std::size_t at = 0; at < a.values.size(); ++at) a.values[at] += b.values[at];
+  return a;
+}
+
 Mat multiply(Mat a, const Mat& b) {
   for (std::size_t at = 0; at < a.values.size(); ++at) a.values[at] *= b.values[at];
   return a;
@@ -22,6 +27,17 @@ Mat scale_rows(Mat x, const Mat& factors) {
     for (Index column = 0; column < x.width; ++column) x(row, column) *= factors(row, 0);
   }
   return x;
+}
+
+Mat join(const std::vector<Mat>& parts, bool multiplies) {
+  Mat y = parts[0];
+  for (std::size_t part = 1; part < parts.size(); ++part) {
+    for (std::size_t at = 0; at < y.values.size(); ++at) {
+      const double other = parts[part].values[at];
+      y.values[at] = multiplies ? y.values[at] * (1 + other) : y.values[at] + other;
+    }
+  }
+  return y;
 }
 
 Mat concat(const std::vector<Mat>& parts) {
@@ -51,7 +67,7 @@ std::vector<Index> owners(const Lengths& lengths) {
 
 Mat dense(const Tensors& tensors, const std::string& scope, const Mat& x) {
   const Mat& weight = tensors.at(scope + "weight");
-  const Mat& bias = tensors.at(scope + "bias");
+  const Mat bias = tensors.contains(scope + "bias") ? tensors.at(scope + "bias") : Mat{1, weight.rows};
   Mat y{x.rows, weight.rows};
   for (Index row = 0; row < y.rows; ++row) {
     for (Index out = 0; out < y.width; ++out) {
@@ -68,6 +84,24 @@ Mat rectify(const Tensors& tensors, const std::string& scope, Mat x) {
     for (Index column = 0; column < x.width; ++column) x(row, column) *= x(row, column) > 0 ? 1 : slope(0, column);
   }
   return x;
+}
+
+Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log) {
+  const bool buckets = tensors.contains(scope + "edges");
+  Mat y{x.rows, buckets ? tensors.at(scope + "edges").width + 2 : 2};
+  for (Index row = 0; row < x.rows; ++row) {
+    double value = x(row, 0);
+    if (std::isnan(value)) {
+      y(row, y.width - 1) = 1;
+    } else if (buckets) {
+      const std::vector<double>& edges = tensors.at(scope + "edges").values;
+      y(row, std::count_if(edges.begin(), edges.end(), [&](double edge) { return edge <= value; })) = 1;
+    } else if (const double deviation = tensors.at(scope + "deviation")(0, 0); deviation != 0) {
+      if (takes_log) value = value < 0 ? -std::log(1 - value) : std::log(1 + value);
+      y(row, 0) = std::clamp((value - tensors.at(scope + "mean")(0, 0)) / deviation, -10.0, 10.0);
+    }
+  }
+  return y;
 }
 
 Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training) {
@@ -106,6 +140,12 @@ Mat sum_pool(const Mat& values, const Lengths& lengths) {
     for (Index column = 0; column < y.width; ++column) y(owner[position], column) += values(position, column);
   }
   return y;
+}
+
+Mat mean_pool(const Mat& values, const Lengths& lengths) {
+  Mat shares{std::ssize(lengths), 1};
+  for (Index row = 0; row < shares.rows; ++row) shares(row, 0) = 1 / std::max(1.0, static_cast<double>(lengths[row]));
+  return scale_rows(sum_pool(values, lengths), shares);
 }
 
 Mat weighted_pool(const Mat& values, const Mat& weights, const Lengths& lengths) {
@@ -184,12 +224,12 @@ Mat auxiliary_loss(const Tensors& tensors, const std::string& scope, const Mat& 
   return {1, 1, {loss(events, 1) + loss(negatives, 0)}};
 }
 
-Mat click_loss(const Mat& logits, const Mat& labels) {
+Mat click_loss(const Mat& logits, const Mat& labels, const Mat& weights) {
   Mat loss{1, 1};
   for (Index row = 0; row < logits.rows; ++row) {
     const double right =
         labels(row, 0) * std::log(sigmoid(logits(row, 0))) + (1 - labels(row, 0)) * std::log(sigmoid(-logits(row, 0)));
-    loss(0, 0) -= right / static_cast<double>(logits.rows);
+    loss(0, 0) -= (weights.rows > 0 ? weights(row, 0) : 1) * right / static_cast<double>(logits.rows);
   }
   return loss;
 }

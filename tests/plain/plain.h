@@ -26,8 +26,11 @@ using Lengths = std::vector<Index>;
 
 double sigmoid(double x);
 Mat sigmoid(Mat x);
+Mat add(Mat a, const Mat& b);
 Mat multiply(Mat a, const Mat& b);
 Mat scale_rows(Mat x, const Mat& factors);
+/// The sum of the parts, or the first times one more than each other.
+Mat join(const std::vector<Mat>& parts, bool multiplies);
 Mat concat(const std::vector<Mat>& parts);
 Mat pick_rows(const Mat& x, const std::vector<Index>& rows);
 /// Each position's row.
@@ -37,10 +40,13 @@ std::vector<Index> owners(const Lengths& lengths);
 Mat dense(const Tensors& tensors, const std::string& scope, const Mat& x);
 /// ReLU, or PReLU if there is a `weight`.
 Mat rectify(const Tensors& tensors, const std::string& scope, Mat x);
+/// In buckets if there are `edges`.
+Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log);
 Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training);
 Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training);
 
 Mat sum_pool(const Mat& values, const Lengths& lengths);
+Mat mean_pool(const Mat& values, const Lengths& lengths);
 Mat weighted_pool(const Mat& values, const Mat& weights, const Lengths& lengths);
 Mat list_softmax(const Mat& scores, const Lengths& lengths);
 Mat attend(const Tensors& tensors, const std::string& scope, const Mat& query, const Mat& keys, const Lengths& lengths,
@@ -50,6 +56,6 @@ Mat gru(const Tensors& tensors, const std::string& scope, const std::string& cel
         const Lengths& lengths, bool only_last);
 Mat auxiliary_loss(const Tensors& tensors, const std::string& scope, const Mat& states, const Mat& events,
                    const Mat& negatives, const Lengths& lengths);
-Mat click_loss(const Mat& logits, const Mat& labels);
+Mat click_loss(const Mat& logits, const Mat& labels, const Mat& weights = {});
 
 }  // namespace din::plain

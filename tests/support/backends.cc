@@ -32,11 +32,7 @@ std::vector<std::string> every_backend() {
   return with_cuda(names);
 }
 
-Device cpu_device(int threads) {
-  Device device{std::make_unique<ThreadPool>(threads), nullptr};
-  device.backend = make_cpu_backend(*device.pool);
-  return device;
-}
+Device cpu_device(int threads) { return Device(threads); }
 
 emulator::Controls& emulator_controls() {
   void* module = dlopen(emulator_path().c_str(), RTLD_NOW | RTLD_NOLOAD);
@@ -54,7 +50,8 @@ std::optional<Device> open_backend(const std::string& name) {
   }
   if (name == "Emulated" || name == "Reversed") {
     if (!std::filesystem::exists(emulator_path())) return std::nullopt;
-    Device device{std::make_unique<ThreadPool>(1), load_backend(emulator_path())};
+    Device device(1, load_backend(emulator_path()));
+    emulator_controls().free_bytes = -1;
     emulator_controls().reversed = name == "Reversed";
     return device;
   }

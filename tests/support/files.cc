@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 
 namespace din::test {
 
@@ -32,7 +33,31 @@ std::string dien_rows(std::string text) {
   return text;
 }
 
+std::vector<std::vector<std::string>> csv_cells(const std::string& text) {
+  std::vector<std::vector<std::string>> rows;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream cells(line + ",");
+    rows.emplace_back();
+    for (std::string cell; std::getline(cells, cell, ',');) rows.back().push_back(cell);
+  }
+  return rows;
+}
+
+std::vector<float> read_scores(const Path& path) {
+  const auto rows = csv_cells(read_file(path));
+  EXPECT_THAT(rows.at(0), testing::ElementsAre("score"));
+  std::vector<float> scores;
+  for (std::size_t row = 1; row < rows.size(); ++row) scores.push_back(std::stof(rows[row].at(0)));
+  return scores;
+}
+
 Path source_folder() { return DIN_SOURCE_DIR; }
+
+Path outside_folder(const char* variable, const std::string& usual) {
+  const char* named = std::getenv(variable);
+  return named != nullptr ? Path(named) : source_folder() / "../shared" / usual;
+}
 
 testing::Matcher<std::string> says(const std::vector<std::string>& parts) {
   std::vector<testing::Matcher<std::string>> each;

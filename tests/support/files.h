@@ -30,7 +30,14 @@ class Scratch {
 /// Rows in the dien layout, written with a space for TAB and a bar for 0x02.
 std::string dien_rows(std::string text);
 
+/// The cells of a CSV file without quotes, line by line.
+std::vector<std::vector<std::string>> csv_cells(const std::string& text);
+/// From a file of din_score's with no other column.
+std::vector<float> read_scores(const Path& path);
+
 Path source_folder();
+/// Data that is no part of the repository: where `variable` says, or else at `usual` in ../shared.
+Path outside_folder(const char* variable, const std::string& usual);
 
 /// Matches text that holds every one of `parts`.
 testing::Matcher<std::string> says(const std::vector<std::string>& parts);

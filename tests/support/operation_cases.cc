@@ -63,6 +63,18 @@ OperationCase product_case(const std::string& name, Axis axis, const std::string
           [=](const Tensors& t, const Lengths&, bool) { return plain::multiply(t.at("a"), t.at(other)); }};
 }
 
+OperationCase join_case(const std::string& name, Axis axis, Combine combine) {
+  return {name,
+          kMixed,
+          {{"a", axis, 19}, {"b", axis, 19}, {"c", axis, 19}},
+          [=](const Scope&, Values& in) {
+            return join_parts(concat({in["a"], in["b"], in["c"]}), 3, combine);
+          },
+          [=](const Tensors& t, const Lengths&, bool) {
+            return plain::join({t.at("a"), t.at("b"), t.at("c")}, combine == Combine::kMul);
+          }};
+}
+
 OperationCase concat_case(const std::string& name, Axis axis, const std::vector<Index>& widths) {
   std::vector<OperationInput> inputs;
   for (const Index width : widths) inputs.push_back({fmt::format("part{:02}", inputs.size()), axis, width});
@@ -81,6 +93,32 @@ OperationCase sum_pool_case(const std::string& name, const Lengths& lengths, Ind
           {{"x", kPositions, width}},
           [](const Scope&, Values& in) { return sum_pool(in["x"]); },
           [](const Tensors& t, const Lengths& l, bool) { return plain::sum_pool(t.at("x"), l); }};
+}
+
+OperationCase mean_pool_case() {
+  return {"mean_pool",
+          kMixed,
+          {{"x", kPositions, 19}},
+          [](const Scope&, Values& in) { return mean_pool(in["x"]); },
+          [](const Tensors& t, const Lengths& l, bool) { return plain::mean_pool(t.at("x"), l); }};
+}
+
+OperationCase projection_case() {
+  return {"projection_added_to_positions",
+          kMixed,
+          {{"a", kPositions, 19}, {"b", kPositions, 5}},
+          [](const Scope& scope, Values& in) { return in["a"] + dense(in["b"], dense_weights(scope, 5, 19, false)); },
+          [](const Tensors& t, const Lengths&, bool) { return plain::add(t.at("a"), plain::dense(t, "", t.at("b"))); }};
+}
+
+OperationCase weighted_loss_case() {
+  return {"weighted_loss",
+          Lengths(301),
+          {{"x", kRows, 1}, {"labels", kRows, 1, false}, {"weights", kRows, 1, false}},
+          [](const Scope&, Values& in) { return click_loss(in["x"], in["labels"], in["weights"]); },
+          [](const Tensors& t, const Lengths&, bool) {
+            return plain::click_loss(t.at("x"), t.at("labels"), t.at("weights"));
+          }};
 }
 
 OperationCase weighted_pool_case(const std::string& name, const Lengths& lengths, Index width) {
@@ -187,6 +225,8 @@ std::vector<OperationCase> operation_cases() {
       sigmoid_case(33, 21),
       product_case("product", kRows, "b"),
       product_case("square_of_positions", kPositions, "a"),
+      join_case("sum_of_parts", kRows, Combine::kAdd),
+      join_case("product_of_parts", kPositions, Combine::kMul),
       concat_case("concat_positions", kPositions, {18, 3}),
       concat_case("concat_eleven", kRows, {1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 33}),
       sum_pool_case("sum_pool", kMixed, 18),
@@ -197,6 +237,9 @@ std::vector<OperationCase> operation_cases() {
       softmax_case(many_short(70, 3)),
       loss_case(1),
       loss_case(301),
+      weighted_loss_case(),
+      mean_pool_case(),
+      projection_case(),
       attention_case("default", {9, 0, 70, 1}, 36, {}),
       attention_case("odd", kMixed, 7, {{13, 5}, true}),
       attention_case("raw", kMixed, 5, {{18}, false}),

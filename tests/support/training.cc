@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "core/random.h"
+#include "support/operation.h"
 #include "train/trainer.h"
 
 namespace din::test {
@@ -22,6 +25,55 @@ constexpr const char* kConfig = R"({
   "model": {"type": "din", "attention": [7, 4], "head": [9, 5]},
   "train": {"epochs": 1, "batch_size": 24, "shuffle": false}
 })";
+
+/// With lists, numbers and a weight, in the row and in its history. Some of each are empty or missing.
+std::string random_json_row(Index number) {
+  Random random = Random(1, "tiny json rows").stream(number);
+  const auto genres_of = [](Index item) {
+    nlohmann::json genres = nlohmann::json::array();
+    for (Index at = 0; at < item % 4; ++at) genres.push_back(fmt::format("g{}", (item + 3 * at) % 7));
+    return genres;
+  };
+  const auto amount = [&] {
+    return random.below(5) == 0 ? nlohmann::json() : nlohmann::json(50 * random.uniform() - 9);
+  };
+  const Index target = random.below(40);
+  nlohmann::json row{{"label", number % 2},         {"user", random.below(15)}, {"item", target},
+                     {"genres", genres_of(target)}, {"price", amount()},        {"weight", 1 + number % 3}};
+  for (const char* list : {"items", "all_genres", "other_items", "other_genres", "actions", "ages", "tags"})
+    row[list] = nlohmann::json::array();
+  for (Index event = number % 11 == 3 ? 20 : random.below(7); event > 0; --event) {
+    row["all_genres"].push_back(genres_of(row["items"].emplace_back(random.below(40))));
+    row["other_genres"].push_back(genres_of(row["other_items"].emplace_back(random.below(40))));
+    row["actions"].push_back(random.below(3));
+    row["ages"].push_back(amount());
+    row["tags"].push_back(genres_of(random.below(40)));
+  }
+  return row.dump() + "\n";
+}
+
+/// In din's own format, over price, user and item. It has more trees than a warp has lanes, and one is a leaf.
+std::string random_forest() {
+  Random random(1, "tiny forest");
+  nlohmann::json forest = nlohmann::json::parse(R"({"din_forest": 1, "base": -0.25, "columns": [
+      {"name": "price"}, {"name": "user", "categories": {"3": 0, "5": 1, "8": 35}}, {"name": "item"}]})");
+  for (Index tree = 0; tree < 35; ++tree) {
+    nlohmann::json& nodes = forest["trees"].emplace_back();
+    for (std::size_t next = 1; nodes.size() < next;) {
+      if (static_cast<Index>(next) > 2 * (tree % 6)) {
+        nodes.push_back(static_cast<float>(0.4 * random.uniform() - 0.2));
+        continue;
+      }
+      const Index column = random.below(3);
+      const nlohmann::json set{random.below(2), 30 + random.below(10), 35};
+      const bool has_set = column == 1 || (column == 2 && tree % 2 == 0);
+      nodes.push_back({column, has_set ? set : nlohmann::json(random.below(40)), next, next + 1, random.below(2) == 0,
+                       !has_set && random.below(2) == 0});
+      next += 2;
+    }
+  }
+  return forest.dump();
+}
 
 std::string random_row(Index number) {
   Random random = Random(1, "tiny rows").stream(number);
@@ -55,21 +107,28 @@ Settings operator+(Settings first, const Settings& second) {
 
 TinyProject::TinyProject(Index rows) {
   std::string text;
-  for (Index row = 0; row < rows; ++row) text += random_row(row);
+  std::string json;
+  for (Index row = 0; row < rows; ++row) {
+    text += random_row(row);
+    json += random_json_row(row);
+  }
+  folder_.write("train.jsonl", json);
   folder_.write("train.tsv", text);
   folder_.write("config.json", kConfig);
+  folder_.write("forest.json", random_forest());
 }
 
 Config TinyProject::config(const Settings& settings) const {
   return load_config({folder_ / "config.json", "", settings});
 }
 
-TinyProject::Trained TinyProject::train(Device& device, const Settings& settings) const {
+TinyProject::Trained TinyProject::train(Device& device, const Settings& settings, const std::string& run) const {
   const Config loaded = config(settings);
   const Job job(loaded, device);
-  Trainer trainer(job);
-  const Report report = trainer.run();
-  return {trainer.best(), report};
+  Keeper keeper(folder_ / run, job);
+  const Report report = Trainer(job, keeper).run();
+  keeper.commit();
+  return {read_tensors(folder_.path() / run / "model" / kWeightsFile), report};
 }
 
 Settings tiny_dien(bool with_negative_columns) {
@@ -77,6 +136,24 @@ Settings tiny_dien(bool with_negative_columns) {
   if (!with_negative_columns) return model;
   return model +
          Settings{"histories.0.fields.0.negative=item_negatives", "histories.0.fields.1.negative=category_negatives"};
+}
+
+Settings tiny_lists_and_numbers() {
+  return {
+      "data.train=train.jsonl", "data.weight=weight",
+      R"(features=[{"column": "price"}, {"column": "user", "table": "user"}, {"column": "price", "transform": "log"},
+                       {"column": "genres", "table": "category", "pool": "sum"},
+                       {"column": "price", "transform": "bucket", "buckets": 4}])",
+      R"(histories.0.fields=[{"target": "item", "history": "items", "table": "item"},
+                                 {"history": "ages", "transform": "log"},
+                                 {"target": "genres", "history": "all_genres", "table": "category", "pool": "mean"},
+                                 {"history": "actions", "table": "user"},
+                                 {"history": "tags", "table": "category", "pool": "sum"}])"};
+}
+
+Settings tiny_forests() {
+  return {R"(features=[{"forest": "forest.json", "residual": true}, {"column": "user", "table": "user"},
+                       {"forest": "forest.json", "output": "leaves", "dim": 2}, {"forest": "forest.json"}])"};
 }
 
 std::vector<ModelCase> model_cases() {
@@ -90,20 +167,69 @@ std::vector<ModelCase> model_cases() {
         R"(histories.1={"name": "recent", "max_length": 2,
                         "fields": [{"target": "item", "history": "item_history", "table": "item"}]})"}},
       {"no_history", {"histories=[]", R"(tables={"user": {"init_std": 0.5}})", R"(model={"type": "din", "head": []})"}},
+      {"din_lists_and_numbers", tiny_lists_and_numbers()},
+      {"dien_lists_and_numbers",
+       tiny_lists_and_numbers() + tiny_dien(false) +
+           Settings{"tables.category.type=multihash", "histories.0.fields.0.negative=other_items",
+                    "histories.0.fields.2.negative=other_genres"}},
       {"dien_augru", tiny_dien(true) + Settings{"model.auxiliary_weight=0.5"}},
       {"dien_alibaba_two_widths", tiny_dien(true) + Settings{"model.cell=alibaba", "tables.category.dim=2"}},
       {"dien_agru_recomputed", tiny_dien(true) + Settings{"model.cell=agru", "train.recompute=true"}},
       {"dien_aigru_cudnn", tiny_dien(true) + Settings{"model.cell=aigru", "train.cudnn=true"}},
       {"dien_gru_no_auxiliary", tiny_dien(false) + Settings{"model.cell=gru", "model.auxiliary_weight=0"}},
+      {"din_forests_lsh", tiny_lists_and_numbers() + tiny_forests() +
+                              Settings{R"(histories.0.retrieve={"bits": 40, "top": 3})", "tables.item.type=multihash",
+                                       "tables.user.dim=2"}},
+      {"dien_exact_and_category",
+       tiny_dien(true) +
+           Settings{R"(histories.0.retrieve={"type": "exact", "top": 3})",
+                    R"(histories.1={"retrieve": {"type": "category", "top": 2, "field": "category"}, "fields": [
+              {"target": "item", "history": "item_history", "table": "item", "negative": "item_negatives"},
+              {"target": "category", "history": "category_history", "table": "category", "negative": "category_negatives"}]})"}},
   };
 }
 
-std::string bytes_of(const std::vector<HostTensor>& weights) {
-  std::string bytes;
-  for (const HostTensor& tensor : weights) {
-    bytes.append(reinterpret_cast<const char*>(tensor.values.data()), tensor.values.size() * sizeof(float));
+std::vector<float> score_saved(const Job& job, const Path& run, Index batch_size) {
+  const LoadedModel model(run, job.device.backends());
+  Splits again = load_splits(job.config.data, job.config.schema, model.tables.size(), *job.device.pool);
+  RowMaps maps;
+  for (const TableIndex& table : model.tables) {
+    const Vocabulary& dictionary = again.dictionaries[maps.size()];
+    extend_map(table, dictionary, maps.emplace_back(), *job.device.pool);
   }
-  return bytes;
+  return Scorer(model.weights, *job.device.pool, batch_size).logits(again.train(), maps);
+}
+
+void expect_twins_gradients(Device& device, const Settings& given) {
+  const TinyProject project(24);
+  const Settings settings = given + Settings{"optimizer.type=sgd", "optimizer.lr=64"};
+  const Config config = project.config(settings);
+  const Job job(config, device);
+  const plain::Tensors start = plain::tensors_of(project.train(device, settings + Settings{"train.steps=0"}).weights);
+
+  const TinyProject::Trained trained = project.train(device, settings);
+
+  const auto loss = [&](const plain::Tensors& tensors) {
+    return plain::run_model(config, tensors, job.splits.train(), job.tables.maps, true).loss;
+  };
+  const Report::Epoch& epoch = trained.report.epochs.at(0);
+  EXPECT_NEAR(epoch.loss + config.model.auxiliary_weight * epoch.auxiliary_loss, loss(start), 1e-6);
+  for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
+    if (name.ends_with(".mean") || name.ends_with(".variance") || name.ends_with(".deviation") ||
+        name.ends_with(".edges") || name.ends_with(".projections"))
+      continue;
+    for (std::size_t at = 0; at < gradient.values.size(); ++at) {
+      gradient.values[at] = (start.at(name).values[at] - gradient.values[at]) / config.optimizer.lr;
+    }
+    expect_gradient(name, gradient, start, loss, 1e-7);
+  }
+}
+
+void expect_twins_logits(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& logits) {
+  expect_close(
+      {std::ssize(logits), 1, {logits.begin(), logits.end()}},
+      plain::run_model(job.config, plain::tensors_of(tensors), job.splits.train(), job.tables.maps, false).logits,
+      1e-5);
 }
 
 }  // namespace din::test

@@ -7,7 +7,7 @@
 #include "device/device.h"
 #include "plain/model.h"
 #include "support/files.h"
-#include "train/report.h"
+#include "train/job.h"
 
 namespace din::test {
 
@@ -30,7 +30,8 @@ class TinyProject {
     std::vector<HostTensor> weights;
     Report report;
   };
-  Trained train(Device& device, const Settings& settings = {}) const;
+  /// Leaves model/ and state/ in the folder `run`.
+  Trained train(Device& device, const Settings& settings = {}, const std::string& run = "run") const;
 
  private:
   Scratch folder_;
@@ -46,10 +47,21 @@ struct ModelCase {
 /// Makes the tiny project's model DIEN.
 Settings tiny_dien(bool with_negative_columns);
 
+/// Makes it read `train.jsonl`, with every kind of list and number, and weights.
+Settings tiny_lists_and_numbers();
+
+/// With those rows: makes its features three uses of `forest.json`.
+Settings tiny_forests();
+
 /// Every model, activation and way of arranging the inputs occurs in one.
 std::vector<ModelCase> model_cases();
 
-/// All the values' bytes.
-std::string bytes_of(const std::vector<HostTensor>& weights);
+/// The logits of `job`'s training rows, from the model saved in `run`.
+std::vector<float> score_saved(const Job& job, const Path& run, Index batch_size = 1000);
+
+/// One SGD step on one batch must move each weight as the twin's finite differences say.
+void expect_twins_gradients(Device& device, const Settings& given);
+/// `logits` are those of `job`'s training rows.
+void expect_twins_logits(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& logits);
 
 }  // namespace din::test

@@ -69,10 +69,22 @@ HWY_INLINE void multiply_panel(const Product& p, Index column) {
   }
 }
 
+// With 32 registers a tile has up to 24 accumulators. That halves the loads for each multiply-add, which matters since
+// most rows do not start on a cache line. Returns the vectors that it has taken.
+[[maybe_unused]] Index multiply_wide_panel(const Product& p, Index column, Index vectors) {
+  if (vectors == 1) return multiply_panel<8, 1>(p, column), 1;
+  if (vectors == 2) return multiply_panel<8, 2>(p, column), 2;
+  if (vectors == 5 || (p.rows == 1 && vectors > 5)) return multiply_panel<4, 5>(p, column), 5;
+  if (vectors % 3 == 0) return multiply_panel<8, 3>(p, column), 3;
+  return multiply_panel<6, 4>(p, column), 4;
+}
+
 void multiply_panels(const Product& p) {
   for (Index column = 0; column < p.columns;) {
     const Index vectors = ceil_div(p.columns - column, kLanes);
-    if (p.rows == 1 && vectors >= 5) {  // one row has too few accumulators in a narrow panel
+    if constexpr (kLanes == 16) {
+      column += multiply_wide_panel(p, column, vectors) * kLanes;
+    } else if (p.rows == 1 && vectors >= 5) {  // one row has too few accumulators in a narrow panel
       multiply_panel<1, 5>(p, column);
       column += 5 * kLanes;
     } else if (vectors == 1) {

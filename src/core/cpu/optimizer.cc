@@ -11,30 +11,24 @@ namespace {
 
 #include "core/optimizer_math.h"
 
-/// A table's rows lie anywhere in memory, so they are asked for this many rows ahead.
-constexpr Index kPrefetchDistance = 8;
 constexpr Index kFloatsPerTask = 4096;
 
 void update(const Update& args, ThreadPool& pool) {
-  const Index width = args.weights.width;
-  const Index count = args.gradient.live_rows();
-  pool.run_ranges(count, ceil_div(kFloatsPerTask, width), [&](Index begin, Index end, int) HWY_FLATTEN {
+  const Index size = args.weights.size();
+  pool.run_ranges(size, kFloatsPerTask, [&](Index begin, Index end, int) HWY_FLATTEN {
     const UpdateRule rule = args.rule;
     const Rates rates = *args.rates;
     const float scale = args.gradient_scale != nullptr ? *args.gradient_scale : 1.0F;
-    for (Index at_row = begin; at_row < end; ++at_row) {
-      if (args.rows != nullptr && at_row + kPrefetchDistance < count) {
-        prefetch(args.weights.row(args.rows[at_row + kPrefetchDistance]), width);
-        prefetch(args.state.row(args.rows[at_row + kPrefetchDistance]), args.state.width);
-      }
-      const Index row = args.rows != nullptr ? args.rows[at_row] : at_row;
-      const float* gradient = args.gradient.row(at_row);
-      float* weights = args.weights.row(row);
-      float* state = args.state.row(row);
-      for_columns(width,
-                  [&](auto at) { update_weights(rule, rates, at.load(gradient) * scale, at, weights, state, width); });
-    }
+    const float* gradient = args.gradient.data + begin;
+    float* weights = args.weights.data + begin;
+    float* state = args.state + begin;
+    for_columns(end - begin,
+                [&](auto at) { update_weights(rule, rates, at.load(gradient) * scale, at, weights, state, size); });
   });
+}
+
+void blend(const Blend& args, ThreadPool& pool) {
+  for_cells(pool, args.values.rows, args.values.width, [=](Index row, auto at) { blend_cell(args, row, at); });
 }
 
 struct NormScratch {
@@ -59,6 +53,7 @@ void clip(const ClipScale& args, ThreadPool&) { *args.scale = clip_scale(args); 
 
 void add_optimizer_kernels(Kernels& kernels) {
   kernels.add(update);
+  kernels.add(blend);
   kernels.add(squared_norm);
   kernels.add(clip);
 }

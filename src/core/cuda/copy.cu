@@ -8,6 +8,48 @@ void fill(const Fill& args, Stream& stream) {
   for_cells(stream, args.target, [=] __device__(Index row, Column at) { at.store(args.value, args.target.row(row)); });
 }
 
+void write_out(const WriteOut& args, Stream& stream) {
+  for_cells(stream, args.target,
+            [=] __device__(Index row, Column at) { at.store(at.load(args.source.row(row)), args.target.row(row)); });
+}
+
+void sum_repeats(const SumRepeats& args, Stream& stream) {
+  for_items_by_warps(stream, args.shared.count, [=] __device__(Index group, int lane) {
+    const Index first = args.first_row(group);
+    const Index end = args.first_row(group + 1);
+    float* target = args.of_group(group);
+    for (Column at{lane}; at.column < args.of_group(group + 1) - target; at.column += kWarp) {
+      float sum = 0;
+      for (Index row = first; row < end; ++row) sum += at.load(args.of_row(row));
+      put(at, sum, target, args.dx.add);
+    }
+  });
+}
+
+void multiply_add(const MultiplyAdds& args, Stream& stream) {
+  constexpr Index kThreads = Index{1} << 19;
+  constexpr int kChains = 8;
+  for_items(stream, kThreads, [=] __device__(Index thread) {
+    float sums[kChains];
+    for (int chain = 0; chain < kChains; ++chain) sums[chain] = static_cast<float>(chain + thread % 2);
+    for (auto round = static_cast<int>(args.rounds); round > 0; --round) {
+      for (float& sum : sums) sum = mul_add(sum, 0.5F, 1.0F);
+    }
+    float total = 0;
+    for (const float sum : sums) total += sum;
+    if (thread == 0 || total < 0)
+      *args.count = static_cast<double>(total) / 2 * static_cast<double>(kThreads * args.rounds);
+  });
+}
+
+void use_precision(const UsePrecision& args, Stream& stream) { stream.precision = args.precision; }
+
+void add_to(const AddTo& args, Stream& stream) {
+  for_cells(stream, args.source, [=] __device__(Index row, Column at) {
+    put(at, at.load(args.source.row(row)), args.target.row(row), true);
+  });
+}
+
 void copy_to_row(const CopyToRow& args, Stream& stream) {
   for_cells(stream, args.source, [=] __device__(Index row, Column at) {
     at.store(at.load(args.source.row(row)), args.target + (*args.first_row + row) * args.source.width);
@@ -18,6 +60,11 @@ void copy_to_row(const CopyToRow& args, Stream& stream) {
 
 void add_copy_kernels(Kernels& kernels) {
   kernels.add(fill);
+  kernels.add(write_out);
+  kernels.add(add_to);
+  kernels.add(sum_repeats);
+  kernels.add(multiply_add);
+  kernels.add(use_precision);
   kernels.add(copy_to_row);
 }
 

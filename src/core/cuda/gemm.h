@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/cuda/stream.h"
+#include "core/cuda/threads.h"
 #include "core/tensor.h"
 
 namespace din::cuda {
@@ -38,17 +38,30 @@ struct Window {
   }
 };
 
-/// result = left * right, or that added to it, in float32.
+/// result = left * right, or that added to it, at the stream's precision.
 inline void gemm(const Stream& stream, const Window& left, const Window& right, const Window& result, bool add) {
   // cuBLAS is column-major, and so sees each matrix transposed: it is asked for result^T = right^T * left^T.
   const auto operation = [](const Window& factor) { return factor.flipped ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto narrow = [](Index size) { return static_cast<int>(size); };
   const float one = 1;
   const float kept = add ? 1 : 0;
-  check(cublasSgemm(stream.blas, operation(right), operation(left), narrow(result.width), narrow(result.height),
-                    narrow(left.flipped ? left.height : left.width), &one, right.data, narrow(right.stride), left.data,
-                    narrow(left.stride), &kept, result.data, narrow(result.stride)),
+  const cublasComputeType_t precision = stream.precision == Precision::kFp32   ? CUBLAS_COMPUTE_32F
+                                        : stream.precision == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                               : CUBLAS_COMPUTE_32F_FAST_16BF;
+  check(cublasGemmEx(stream.blas, operation(right), operation(left), narrow(result.width), narrow(result.height),
+                     narrow(left.flipped ? left.height : left.width), &one, right.data, CUDA_R_32F,
+                     narrow(right.stride), left.data, CUDA_R_32F, narrow(left.stride), &kept, result.data, CUDA_R_32F,
+                     narrow(result.stride), precision, CUBLAS_GEMM_DEFAULT),
         "multiplying matrices");
+}
+
+/// cuBLAS sums over a matrix's whole capacity. The slack belongs to nobody, so even an input's may be written.
+inline void zero_slack(const Stream& stream, const Input& matrix) {
+  if (matrix.live == nullptr) return;
+  const Output all{const_cast<float*>(matrix.data), matrix.rows, matrix.width};
+  for_cells(stream, all, [=] __device__(Index row, Column at) {
+    if (row >= matrix.live_rows()) at.store(0, all.row(row));
+  });
 }
 
 }  // namespace din::cuda

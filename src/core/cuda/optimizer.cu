@@ -7,11 +7,11 @@ namespace {
 #include "core/optimizer_math.h"
 
 void update(const Update& args, Stream& stream) {
-  for_cells(stream, args.gradient, [=] __device__(Index at_row, Column at) {
+  const Index size = args.weights.size();
+  for_items(stream, size, [=] __device__(Index cell) {
     const float scale = args.gradient_scale != nullptr ? *args.gradient_scale : 1.0F;
-    const Index row = args.rows != nullptr ? args.rows[at_row] : at_row;
-    update_weights(args.rule, *args.rates, at.load(args.gradient.row(at_row)) * scale, at, args.weights.row(row),
-                   args.state.row(row), args.weights.width);
+    update_weights(args.rule, *args.rates, args.gradient.data[cell] * scale, Column{cell}, args.weights.data,
+                   args.state, size);
   });
 }
 
@@ -42,10 +42,15 @@ void clip(const ClipScale& args, Stream& stream) {
   for_items(stream, 1, [=] __device__(Index) { *args.scale = clip_scale(args); });
 }
 
+void blend(const Blend& args, Stream& stream) {
+  for_cells(stream, args.values, [=] __device__(Index row, Column at) { blend_cell(args, row, at); });
+}
+
 }  // namespace
 
 void add_optimizer_kernels(Kernels& kernels) {
   kernels.add(update);
+  kernels.add(blend);
   kernels.add(squared_norm);
   kernels.add(clip);
 }

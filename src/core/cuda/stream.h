@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/errors.h"
+#include "core/precision.h"
 
 namespace din::cuda {
 
@@ -24,6 +25,7 @@ struct Stream {
   std::function<void(std::function<void()>)> between_graphs;
   /// What a vendor's library needs kept from one call to the next.
   std::map<const void*, std::shared_ptr<void>> vendor_state;
+  Precision precision = Precision::kFp32;
 };
 
 inline void check(cudaError_t status, const char* doing) {
@@ -34,6 +36,12 @@ inline void check(cudaError_t status, const char* doing) {
 inline void check(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   throw RunError(std::string("cuBLAS failed while ") + doing + ": " + cublasGetStatusString(status));
+}
+
+inline void copy_and_wait(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind,
+                          cudaStream_t stream) {
+  check(cudaMemcpyAsync(target, source, bytes, kind, stream), "copying");
+  check(cudaStreamSynchronize(stream), "running queued work");
 }
 
 }  // namespace din::cuda

@@ -1,7 +1,6 @@
 #include "device/cpu/backend.h"
 
 #include <hwy/targets.h>
-#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -9,6 +8,7 @@
 #include <limits>
 
 #include "core/errors.h"
+#include "core/huge_pages.h"
 #include "core/log.h"
 #include "device/kernel_list.h"
 
@@ -56,32 +56,30 @@ class CpuBackend : public Backend {
   const KernelTable& kernels() const override { return kernels_; }
 
   std::byte* allocate(std::size_t bytes) override {
-    // Huge pages spare a table's scattered rows most of their TLB misses.
-    constexpr std::size_t kHugePage = std::size_t{2} << 20;
-    const bool huge = bytes >= kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : kAlignment, footprint(bytes)) != 0) {
+    void* memory = allocate_for_random_access(footprint(bytes));
+    if (memory == nullptr) {
       throw RunError(fmt::format("out of memory: cannot allocate {}.\n  Lower the batch size or the tables' dim.",
                                  describe_bytes(bytes)));
     }
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+
     return static_cast<std::byte*>(memory);
   }
 
   void release(std::byte* memory) noexcept override { std::free(memory); }
   void zero(void* target, std::size_t bytes) override { std::memset(target, 0, bytes); }
+  void copy(void* target, const void* source, std::size_t bytes) override {
+    std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
+  }
   void upload(void* target, const void* host, std::size_t bytes) override { copy(target, host, bytes); }
   void download(void* host, const void* source, std::size_t bytes) override { copy(host, source, bytes); }
 
   std::unique_ptr<Feed> make_feed(std::size_t bytes) override { return std::make_unique<CpuFeed>(*this, bytes); }
 
+  std::unique_ptr<Drain> make_drain(std::size_t) override { throw std::logic_error("the CPU's memory is the host's"); }
+
   Launch compile(std::vector<Launch> launches) override { return in_order(std::move(launches)); }
 
  private:
-  static void copy(void* target, const void* source, std::size_t bytes) {
-    std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
-  }
-
   ThreadPool& pool_;
   KernelTable kernels_;
 };

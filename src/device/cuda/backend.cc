@@ -1,7 +1,11 @@
+#include <nvtx3/nvToolsExt.h>
+
 #include <cstdio>
 #include <string>
 
+#include "device/cuda/drain.h"
 #include "device/cuda/feed.h"
+#include "device/cuda/nccl.h"
 #include "device/kernel_list.h"
 #include "device/module.h"
 
@@ -13,21 +17,29 @@ DIN_FOR_EACH_KERNEL_FILE(DIN_DECLARE)
 
 namespace {
 
-/// Device 0 of those that CUDA_VISIBLE_DEVICES shows.
-std::string open_gpu() {
+struct Gpu {
+  std::string name;
+  std::string uuid;
+};
+
+/// Among those that CUDA_VISIBLE_DEVICES shows. Slurm may show each rank only its own.
+Gpu open_gpu(int local_rank) {
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for a GPU");
+  const int number = count == 1 ? 0 : local_rank;
+  if (number >= count) throw RunError("the host has more ranks than its " + std::to_string(count) + " GPUs");
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, 0), "looking for a GPU");
-  std::string gpu = std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor);
-  if (properties.major < 8) throw RunError("the GPU (" + gpu + ") is older than sm_80");
-  check(cudaSetDevice(0), "opening the GPU");
-  return gpu;
+  check(cudaGetDeviceProperties(&properties, number), "looking for a GPU");
+  const std::string name =
+      std::string(properties.name) + ", sm_" + std::to_string(10 * properties.major + properties.minor);
+  if (properties.major < 8) throw RunError("the GPU (" + name + ") is older than sm_80");
+  check(cudaSetDevice(number), "opening the GPU");
+  return {name, std::string(properties.uuid.bytes, sizeof properties.uuid.bytes)};
 }
 
 class CudaBackend : public Backend {
  public:
-  CudaBackend() {
+  explicit CudaBackend(int local_rank) : gpu_(open_gpu(local_rank)) {
     // cuBLAS repeats its bits, and can be captured, only with a workspace of its own. Setting the stream resets it.
     constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
     const char* doing = "starting up";
@@ -47,7 +59,8 @@ class CudaBackend : public Backend {
   ~CudaBackend() override { cudaStreamSynchronize(stream_.handle); }
 
   std::string name() const override { return "cuda"; }
-  std::string description() const override { return gpu_; }
+  std::string description() const override { return gpu_.name; }
+  std::string serial_number() const override { return gpu_.uuid; }
   int workers() const override { return 1; }
   const KernelTable& kernels() const override { return kernels_; }
 
@@ -64,7 +77,7 @@ class CudaBackend : public Backend {
     if (status == cudaErrorMemoryAllocation) {
       cudaGetLastError();  // or the next launch would report it again
       throw RunError("the GPU is out of memory: cannot allocate " + std::to_string(bytes >> 20) +
-                     " MiB.\n  Lower the batch size or the tables' dim.");
+                     " MiB.\n  Lower the batch size, or set a large table's placement to \"host\".");
     }
     check(status, "allocating memory");
     return static_cast<std::byte*>(memory);
@@ -78,15 +91,22 @@ class CudaBackend : public Backend {
   void zero(void* target, std::size_t bytes) override {
     check(cudaMemsetAsync(target, 0, bytes, stream_.handle), "clearing memory");
   }
+  void copy(void* target, const void* source, std::size_t bytes) override {
+    check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToDevice, stream_.handle), "copying");
+  }
   void upload(void* target, const void* host, std::size_t bytes) override {
-    copy(target, host, bytes, cudaMemcpyHostToDevice);
+    copy_and_wait(target, host, bytes, cudaMemcpyHostToDevice, stream_.handle);
   }
   void download(void* host, const void* source, std::size_t bytes) override {
-    copy(host, source, bytes, cudaMemcpyDeviceToHost);
+    copy_and_wait(host, source, bytes, cudaMemcpyDeviceToHost, stream_.handle);
   }
 
   std::unique_ptr<Feed> make_feed(std::size_t bytes) override {
     return std::make_unique<PrefetchingFeed>(*this, stream_.handle, bytes);
+  }
+
+  std::unique_ptr<Drain> make_drain(std::size_t bytes) override {
+    return std::make_unique<OverlappedDrain>(*this, stream_.handle, bytes);
   }
 
   /// A step is a few dozen short kernels, so as a CUDA Graph it costs the host one call.
@@ -101,12 +121,32 @@ class CudaBackend : public Backend {
     try {
       for (const Launch& launch : launches) launch();
     } catch (...) {
+      stream_.between_graphs = nullptr;
       cudaGraph_t graph = nullptr;
       if (cudaStreamEndCapture(stream_.handle, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
+    stream_.between_graphs = nullptr;
     stages.push_back(end_graph());
     return in_order(std::move(stages));
+  }
+
+  Launch between_kernels(Launch call) override {
+    return [this, call = std::move(call)] { stream_.between_graphs ? stream_.between_graphs(call) : call(); };
+  }
+
+  /// Nsight Systems gives a graph's kernels the ranges in which they were captured.
+  Launch observe(std::type_index type, const void*, Launch call) override {
+    return [this, name = kernel_name(type), call = std::move(call)] {
+      const Range range(*this, name.c_str());
+      call();
+    };
+  }
+  void begin_range(const char* name) override { nvtxRangePushA(name); }
+  void end_range() override { nvtxRangePop(); }
+
+  std::unique_ptr<Link> make_link(const LinkOptions& options) override {
+    return make_nccl_link(options, stream_.handle);
   }
 
  private:
@@ -125,12 +165,7 @@ class CudaBackend : public Backend {
     return [step, stream = stream_.handle] { check(cudaGraphLaunch(step.get(), stream), "starting a step"); };
   }
 
-  void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
-    check(cudaMemcpyAsync(target, source, bytes, kind, stream_.handle), "copying");
-    check(cudaStreamSynchronize(stream_.handle), "running queued work");
-  }
-
-  std::string gpu_ = open_gpu();
+  Gpu gpu_;
   OwnedStream compute_ = make_stream();
   Owned<void*, cudaFree> workspace_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
@@ -141,9 +176,9 @@ class CudaBackend : public Backend {
 }  // namespace
 }  // namespace din::cuda
 
-din::Backend* DIN_MODULE_ENTRY(char* error, std::size_t error_size) noexcept {
+din::Backend* DIN_MODULE_ENTRY(int local_rank, char* error, std::size_t error_size) noexcept {
   try {
-    return new din::cuda::CudaBackend();
+    return new din::cuda::CudaBackend(local_rank);
   } catch (const std::exception& failure) {
     std::snprintf(error, error_size, "%s", failure.what());
     return nullptr;

@@ -30,40 +30,52 @@ HWY_INLINE void for_rows_within(Segments lists, Index begin, Index end, const Vi
   }
 }
 
-/// x [rows, 2E] = [k, q * k].
+/// x [rows, 2E] = [k, q * k]. Repeated keys leave k out.
 HWY_FLATTEN void gather_inputs(const AttentionInputs& args, Index begin, Index end, float* x) {
-  const Input keys = args.keys;
+  const Index width = args.keys.width;
+  const bool needs_keys = args.keys.sources == nullptr;
   for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
-    for_columns(keys.width, [&](auto at) {
+    const float* keys = args.keys.row(from);
+    for_columns(width, [&](auto at) {
       const Floats query = at.load(args.query.row(row));
       for (Index position = from; position < to; ++position) {
-        float* target = x + (position - begin) * 2 * keys.width;
-        const Floats key = at.load(keys.row(position));
-        at.store(key, target);
-        at.store(query * key, target + keys.width);
+        float* target = x + (position - begin) * 2 * width;
+        const Floats key = at.load(keys + (position - from) * width);
+        if (needs_keys) at.store(key, target);
+        at.store(query * key, target + width);
       }
     });
   });
 }
 
-HWY_FLATTEN void start_with_row_terms(const AttentionInputs& args, Index begin, Index end, float* units) {
+HWY_FLATTEN void finish_first_layer(const AttentionInputs& args, Index begin, Index end, float* units) {
   const Input terms = args.row_terms;
+  const bool is_last = args.mlp.count == 1;
   for_rows_within(args.lists, begin, end, [&](Index row, Index from, Index to) {
     for (Index position = from; position < to; ++position) {
-      put_row(terms.row(row), terms.width, units + (position - begin) * terms.width);
+      float* own = units + (position - begin) * terms.width;
+      for_columns(terms.width, [=](auto at) {
+        const Floats sum = at.load(own) + at.load(terms.row(row));
+        at.store(is_last ? sum : sigmoid(sum), own);
+      });
     }
   });
 }
 
+// The first layer adds the key's products, then those of q * k, then the row's terms. So starting from the key's sum
+// changes no bit.
 struct ForwardScratch {
   TileMlpForward mlp;
   Output x;
   Output hidden;
+  Output key_terms;  // [distinct keys, H], if they are repeated
 
   ForwardScratch(const AttentionInputs& args, Carver& carver)
       : mlp(args.mlp, carver),
         x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
-        hidden(carver.take_per_worker(kTile * args.mlp.hidden_units())) {}
+        hidden(carver.take_per_worker(kTile * args.mlp.hidden_units())),
+        key_terms{carver.take<float>(args.keys.distinct.rows * args.row_terms.width), args.keys.distinct.rows,
+                  args.row_terms.width} {}
 
   /// Where a tile's units lie: with the saved ones, or else in the worker's own memory.
   TileUnits units(const AttentionInputs& args, Index begin, int worker, float* scores) const {
@@ -73,13 +85,40 @@ struct ForwardScratch {
 
   /// Runs the first `layers` layers on the inputs in `x`.
   void run(const AttentionInputs& args, int layers, Index begin, Index end, const TileUnits& tile, int worker) const {
-    if (layers > 0) start_with_row_terms(args, begin, end, tile.layers[0]);
-    mlp.run(args.mlp, 0, layers, x.row(worker), end - begin, tile);
+    if (layers == 0) return;
+    const Index width = key_terms.width;
+    const Index inputs = args.mlp.inputs(0);
+    const Index done = args.keys.sources != nullptr ? args.keys.width : 0;
+    float* first = tile.layers[0];
+    if (done > 0) {
+      for_rows_within(args.lists, begin, end, [&](Index, Index from, Index to) {
+        put_row(key_terms.row(args.keys.source(from)), (to - from) * width, first + (from - begin) * width);
+      });
+    }
+    gemm({end - begin,
+          width,
+          inputs - done,
+          as_is(x.row(worker) + done, inputs),
+          {mlp.transposed_weight(0) + done * width, width},
+          {first, width},
+          start_from(first, width, done > 0)});
+    finish_first_layer(args, begin, end, first);
+    mlp.run(args.mlp, 1, layers, first, end - begin, tile);
   }
 };
 
 void forward(const AttentionForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
   scratch.mlp.prepare(args.mlp, pool);
+  const Input keys = args.keys.distinct;
+  const Output terms = scratch.key_terms;
+  pool.run_ranges(keys.live_rows(), kTile, [&](Index begin, Index end, int) {
+    gemm({end - begin,
+          terms.width,
+          keys.width,
+          as_is(keys.row(begin), keys.width),
+          {scratch.mlp.transposed_weight(0), terms.width},
+          {terms.row(begin), terms.width}});
+  });
   pool.run_ranges(args.lists.positions(), kTile, [&](Index begin, Index end, int worker) {
     const TileUnits units = scratch.units(args, begin, worker, args.scores.row(begin));
     gather_inputs(args, begin, end, scratch.x.row(worker));

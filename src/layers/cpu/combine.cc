@@ -31,6 +31,14 @@ void scale_gradients(const ScaleBackward& args, ThreadPool& pool) {
   });
 }
 
+void join_rows(const JoinForward& args, ThreadPool& pool) {
+  for_cells(pool, args.y.live_rows(), args.y.width, [=](Index row, auto at) { join_forward(args, row, at); });
+}
+
+void join_gradients(const JoinBackward& args, ThreadPool& pool) {
+  for_cells(pool, args.dy.live_rows(), args.dy.width, [=](Index row, auto at) { join_backward(args, row, at); });
+}
+
 void join(const ConcatForward& args, ThreadPool& pool) {
   for_rows(pool, args.joined.live_rows(), [&](Index row) {
     float* target = args.joined.row(row) + args.first_column;
@@ -60,6 +68,8 @@ void add_combine_kernels(Kernels& kernels) {
   kernels.add(multiply_gradients);
   kernels.add(scale);
   kernels.add(scale_gradients);
+  kernels.add(join_rows);
+  kernels.add(join_gradients);
   kernels.add(join);
   kernels.add(split);
 }

@@ -9,6 +9,9 @@ HWY_BEFORE_NAMESPACE();
 namespace din::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Whole tiles, once there are rows enough to share out evenly.
+Index rows_per_product(Index rows) { return rows < 512 ? kRowsPerTask : 4 * kGemmRows; }
+
 struct ForwardScratch {
   float* transposed_weight;  // [in, out]
 
@@ -23,7 +26,7 @@ void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool
     transpose({args.weight.data + begin, inputs}, outputs, end - begin,
               {scratch.transposed_weight + begin * outputs, outputs});
   });
-  pool.run_ranges(args.x.live_rows(), kRowsPerTask, [&](Index begin, Index end, int) {
+  pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int) {
     gemm({end - begin,
           outputs,
           inputs,
@@ -59,7 +62,7 @@ void weight_gradients(const DenseBackward& args, ThreadPool& pool) {
 void backward(const DenseBackward& args, ThreadPool& pool) {
   const Index inputs = args.x.width;
   const Index outputs = args.dy.width;
-  pool.run_ranges(args.x.live_rows(), kRowsPerTask, [&](Index begin, Index end, int) {
+  pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int) {
     gemm({end - begin,
           inputs,
           outputs,

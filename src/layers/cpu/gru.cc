@@ -35,6 +35,7 @@ struct GateScratch {
   Output states;      // forward: a bundle's current states; backward: a tile's previous ones
   Output reset_states;
   Output own_gates;
+  float* distinct_inputs;  // [distinct rows of x, 3H], if they are repeated
 
   GateScratch(const GruInputs& args, Carver& carver)
       : order(carver.take<std::uint64_t>(args.lists.count)),
@@ -44,7 +45,8 @@ struct GateScratch {
         from_input(carver.take_per_worker(kMostTileRows * 3 * args.hidden())),
         states(carver.take_per_worker(kMostTileRows * args.hidden())),
         reset_states(carver.take_per_worker(kMostTileRows * args.hidden())),
-        own_gates(carver.take_per_worker(kMostTileRows * 4 * args.hidden())) {}
+        own_gates(carver.take_per_worker(kMostTileRows * 4 * args.hidden())),
+        distinct_inputs(carver.take<float>(args.x.distinct.rows * 3 * args.hidden())) {}
 
   void transpose_weights(const GruInputs& args, ThreadPool& pool) const {
     pool.run(2, [&](Index layer, int) {
@@ -62,15 +64,26 @@ struct GateScratch {
       put_row(source.row(tile.positions[at]), source.width, target + at * source.width);
   }
 
-  void apply_input_layer(const GruInputs& args, Index rows, int worker) const {
+  void apply_input_layer(const GruInputs& args, Index rows, const float* source, float* target) const {
     const Index width = 3 * args.hidden();
     gemm({rows,
           width,
           args.x.width,
-          as_is(x.row(worker), args.x.width),
+          as_is(source, args.x.width),
           {input_weight, width},
-          {from_input.row(worker), width},
+          {target, width},
           {args.input_bias.data, 0}});
+  }
+
+  /// Fills `from_input`.
+  HWY_FLATTEN void start_tile(const GruInputs& args, const GruTile& tile, int worker) const {
+    if (args.x.sources == nullptr) {
+      gather_inputs(args, tile, worker);
+      return apply_input_layer(args, tile.count, x.row(worker), from_input.row(worker));
+    }
+    const Index width = 3 * args.hidden();
+    for (Index at = 0; at < tile.count; ++at)
+      put_row(distinct_inputs + args.x.sources[tile.positions[at]] * width, width, from_input.row(worker) + at * width);
   }
 
   /// Leaves reset * state in `reset_states`.
@@ -117,15 +130,15 @@ struct GateScratch {
   }
 };
 
-HWY_FLATTEN void advance(const GruInputs& args, const Index* positions, Index rows, const float* gates, float* state) {
+HWY_FLATTEN void advance(const GruForward& args, const Index* positions, Index rows, const float* gates, float* state) {
   const Index hidden = args.hidden();
   for (Index row = 0; row < rows; ++row, gates += 4 * hidden, state += hidden) {
     const GruShare share = gru_share(args, positions[row]);
-    float* result = args.states.row(positions[row]);
+    float* result = args.needs_states ? args.states.row(positions[row]) : nullptr;
     for_columns(hidden, [=](auto at) {
       const Floats next = gru_next_state(share, at.load(state), at.load(gates + hidden), at.load(gates + 3 * hidden));
       at.store(next, state);
-      at.store(next, result);
+      if (result != nullptr) at.store(next, result);
     });
   }
 }
@@ -135,8 +148,7 @@ void forward_bundle(const GruForward& args, const GateScratch& scratch, const Gr
   Index slot = bundle.first_slot;
   for (Index step = 0; step < bundle.steps();) {
     const GruTile tile = bundle.tile_from(step);
-    scratch.gather_inputs(args, tile, worker);
-    scratch.apply_input_layer(args, tile.count, worker);
+    scratch.start_tile(args, tile, worker);
     for (Index first = 0; step < tile.end_step; ++step) {
       const Index rows = bundle.active(step);
       float* gates = args.gates.data != nullptr ? args.gates.row(slot + first) : scratch.own_gates.row(worker);
@@ -146,16 +158,24 @@ void forward_bundle(const GruForward& args, const GateScratch& scratch, const Gr
     }
     slot += tile.count;
   }
+  for (Index row = 0; row < bundle.count && args.last.data != nullptr; ++row)
+    put_row(scratch.states.row(worker) + row * args.hidden(), args.hidden(), args.last.row(bundle.rows[row]));
 }
 
 void forward(const GruForward& args, const GateScratch& scratch, ThreadPool& pool) {
   scratch.transpose_weights(args, pool);
+  pool.run_ranges(args.x.distinct.live_rows(), kLeastTileRows, [&](Index begin, Index end, int) {
+    scratch.apply_input_layer(args, end - begin, args.x.distinct.row(begin),
+                              scratch.distinct_inputs + begin * 3 * args.hidden());
+  });
+  for (Index row = 0; row < args.last.rows; ++row) {
+    if (args.lists.begin(row) == args.lists.end(row)) std::fill_n(args.last.row(row), args.hidden(), 0.0F);
+  }
   const Index slices = slice_count(args, args.lists.positions());
   const GruSchedule schedule(args.lists, slices, scratch.order);
   pool.run(slices, [&](Index slice, int worker) {
     schedule.for_bundles(slice, [&](const GruBundle& bundle) { forward_bundle(args, scratch, bundle, worker); });
   });
-  for_cells(pool, args.last.rows, args.hidden(), [=](Index row, auto at) { gru_copy_last_state(args, row, at); });
 }
 
 struct BackwardScratch : GateScratch {
@@ -300,7 +320,7 @@ void backward_bundle(const GruBackward& args, const BackwardScratch& scratch, co
       put_row(args.states.row(tile.positions[at] - 1), hidden, previous + at * hidden);
     float* gates = args.gates.data != nullptr ? args.gates.row(slot) : scratch.own_gates.row(worker);
     if (args.gates.data == nullptr) {  // with every state known, a whole tile's gates come at once
-      scratch.apply_input_layer(args, tile.count, worker);
+      scratch.apply_input_layer(args, tile.count, scratch.x.row(worker), scratch.from_input.row(worker));
       scratch.compute_gates(args, 0, tile.count, false, gates, worker);
     }
     const StepRows all{0,        tile.positions.data(),           gates,

@@ -54,15 +54,20 @@ class TileMlpForward {
     for_columns(rows * mlp.outputs(layer), [y](auto at) DIN_INLINE_LAMBDA { at.store(sigmoid(at.load(y)), y); });
   }
 
-  /// Runs the layers from `first` up to `end` on `x`. The units of a layer without a bias hold its start values.
+  /// Runs the layers from `first` up to `end` on `x`.
   void run(const TileMlp& mlp, int first, int end, const float* x, Index rows, const TileUnits& units) const {
     for (int layer = first; layer < end; ++layer) {
       const Index inputs = mlp.inputs(layer);
       const Index outputs = mlp.outputs(layer);
       float* y = units.layers[layer];
-      const float* bias = mlp.biases[layer];
-      const auto start = bias != nullptr ? Strided<const float>{bias, 0} : start_from(y, outputs, true);
-      gemm({rows, outputs, inputs, as_is(x, inputs), {transposed_[layer], outputs}, {y, outputs}, start});
+
+      gemm({rows,
+            outputs,
+            inputs,
+            as_is(x, inputs),
+            {transposed_[layer], outputs},
+            {y, outputs},
+            {mlp.biases[layer], 0}});
       activate(mlp, layer, rows, units);
       x = y;
     }

@@ -1,3 +1,4 @@
+#include "core/cuda/gemm.h"
 #include "layers/attention.h"
 #include "layers/cuda/tile_mlp.h"
 
@@ -28,7 +29,8 @@ struct Tile {
         length(static_cast<int>(least(kTile, args.lists.positions() - begin))) {}
 };
 
-/// Fills the owners and, after a barrier, the inputs [k, q * k]. Neighbouring threads read neighbouring columns.
+/// Fills the owners and, after a barrier, the inputs [k, q * k], or for repeated keys q * k alone. Neighbouring threads
+/// read neighbouring columns.
 DIN_MATH void load_inputs(const AttentionInputs& args, const Tile& tile) {
   if (thread_in_block() < tile.length) {
     tile.owners[thread_in_block()] = static_cast<std::int32_t>(args.lists.owner(tile.begin + thread_in_block()));
@@ -40,19 +42,23 @@ DIN_MATH void load_inputs(const AttentionInputs& args, const Tile& tile) {
     const int column = cell % width;
     const bool exists = position < tile.length;
     const float key = exists ? args.keys.row(tile.begin + position)[column] : 0;
-    tile.memory[column * kPitch + position] = key;
-    tile.memory[(width + column) * kPitch + position] =
+    const int keys_before = args.keys.sources == nullptr ? width : 0;
+    if (keys_before > 0) tile.memory[column * kPitch + position] = key;
+    tile.memory[(keys_before + column) * kPitch + position] =
         exists ? key * args.query.row(tile.owners[position])[column] : 0;
   }
 }
 
-DIN_MATH void load_row_terms(const AttentionInputs& args, const Tile& tile) {
+DIN_MATH void load_row_terms(const AttentionInputs& args, const Tile& tile, const float* key_terms = nullptr) {
   float* units = layer_inputs(args.mlp, tile.memory, 1);
   const auto width = static_cast<int>(args.row_terms.width);
   for (int cell = thread_in_block(); cell < kTile * width; cell += kBlockThreads) {
     const int position = cell / width;
     const int unit = cell % width;
-    units[unit * kPitch + position] = position < tile.length ? args.row_terms.row(tile.owners[position])[unit] : 0;
+    float start = position < tile.length ? args.row_terms.row(tile.owners[position])[unit] : 0;
+    if (position < tile.length && key_terms != nullptr)
+      start += key_terms[args.keys.source(tile.begin + position) * width + unit];
+    units[unit * kPitch + position] = start;
   }
 }
 
@@ -69,11 +75,11 @@ DIN_MATH void for_hidden_units(const AttentionInputs& args, const Tile& tile, co
 // The next tile needs no barrier of its own: until the one in load_inputs() it writes only the owners, which nobody has
 // read since the barrier before the layers.
 __global__ void __launch_bounds__(kBlockThreads)
-    score_tiles(const __grid_constant__ AttentionForward args, TileMemory memory) {
+    score_tiles(const __grid_constant__ AttentionForward args, TileMemory memory, const float* key_terms) {
   for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
     const Tile tile(args, memory.of_block(), index);
     load_inputs(args, tile);
-    load_row_terms(args, tile);
+    load_row_terms(args, tile, key_terms);
     __syncthreads();
     tile_forward(args.mlp, args.mlp.count, tile.memory);
     if (args.hidden.data != nullptr) for_hidden_units(args, tile, [](float unit, float& saved) { saved = unit; });
@@ -84,12 +90,34 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-struct ForwardScratch : TileMemory {
-  ForwardScratch(const AttentionForward& args, Carver& carver) : TileMemory(args.mlp, 1, args.keys.rows, 0, carver) {}
+struct ForwardScratch {
+  TileMemory memory;
+  // For repeated keys:
+  Output key_terms{};     // [distinct keys, H]
+  Output for_products{};  // [H, E]: the rest of the first weight
+
+  ForwardScratch(const AttentionForward& args, Carver& carver) : memory(args.mlp, 1, args.keys.rows, 0, carver) {
+    if (args.keys.sources == nullptr) return;
+    const auto take = [&](Index rows, Index width) { return Output{carver.take<float>(rows * width), rows, width}; };
+    key_terms = take(args.keys.distinct.rows, args.row_terms.width);
+    for_products = take(args.row_terms.width, args.keys.width);
+  }
 };
 
-void forward(const AttentionForward& args, const ForwardScratch& scratch, Stream& stream) {
-  launch(score_tiles, stream, scratch.blocks, scratch.shared_bytes(), args, static_cast<const TileMemory&>(scratch));
+void forward(const AttentionForward& given, const ForwardScratch& scratch, Stream& stream) {
+  AttentionForward args = given;
+  args.mlp.precision = stream.precision;
+  if (args.keys.sources != nullptr) {
+    const Input weight = args.mlp.weights[0];
+    const Output rest = scratch.for_products;
+    gemm(stream, args.keys.distinct, Window(weight).columns(0, rest.width).transposed(), scratch.key_terms, false);
+    for_cells(stream, rest, [=] __device__(Index unit, Column at) {
+      at.store(at.load(weight.row(unit) + rest.width), rest.row(unit));
+    });
+    args.mlp.weights[0] = {rest.data, rest.rows, rest.width};
+  }
+  launch(score_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch.memory,
+         static_cast<const float*>(scratch.key_terms.data));
 }
 
 struct BackwardScratch {
@@ -158,7 +186,9 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-void backward(const AttentionBackward& args, const BackwardScratch& scratch, Stream& stream) {
+void backward(const AttentionBackward& given, const BackwardScratch& scratch, Stream& stream) {
+  AttentionBackward args = given;
+  args.mlp.precision = stream.precision;
   launch(differentiate_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch);
   for_items(stream, args.mlp.gradient_size(), [=] __device__(Index element) {
     const Index blocks = least(scratch.memory.blocks, ceil_div(args.lists.positions(), kTile));

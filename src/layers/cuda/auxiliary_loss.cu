@@ -80,7 +80,9 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (thread == 0 || thread == kPairs) scratch.losses[2 * blockIdx.x + thread / kPairs] = loss;
 }
 
-void run(const AuxiliaryLoss& args, const Scratch& scratch, Stream& stream) {
+void run(const AuxiliaryLoss& given, const Scratch& scratch, Stream& stream) {
+  AuxiliaryLoss args = given;
+  args.mlp.precision = stream.precision;
   const Segments lists = args.lists;
   float* loss = args.loss.data;
   sum_by_blocks(

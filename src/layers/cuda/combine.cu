@@ -23,6 +23,14 @@ void scale_gradients(const ScaleBackward& args, Stream& stream) {
                  [=] __device__(Index row, Column at) { return scale_backward(args, row, at); });
 }
 
+void join_rows(const JoinForward& args, Stream& stream) {
+  for_cells(stream, args.y, [=] __device__(Index row, Column at) { join_forward(args, row, at); });
+}
+
+void join_gradients(const JoinBackward& args, Stream& stream) {
+  for_cells(stream, args.dy, [=] __device__(Index row, Column at) { join_backward(args, row, at); });
+}
+
 template <class Args>
 Input cells_of(const Args& args) {
   return {nullptr, args.joined.rows, args.width, args.joined.live};
@@ -59,6 +67,8 @@ void add_combine_kernels(Kernels& kernels) {
   kernels.add(multiply_gradients);
   kernels.add(scale);
   kernels.add(scale_gradients);
+  kernels.add(join_rows);
+  kernels.add(join_gradients);
   kernels.add(join);
   kernels.add(split);
 }

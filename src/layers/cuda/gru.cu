@@ -11,19 +11,33 @@ bool fits_on_chip(const GruInputs& args) { return args.hidden() <= GruSpec::kWid
 struct ForwardScratch {
   Output gates;  // the saved ones, or else room for them
   GruStreams streams{};
+  Output distinct_inputs{};  // [distinct rows of x, 3H], if they are repeated
 
   ForwardScratch(const GruInputs& args, Carver& carver) : gates(args.gates) {
     if (args.on_cudnn) return;
     if (gates.data == nullptr)
       gates = {carver.take<float>(4 * args.states.size()), args.states.rows, 4 * args.hidden()};
     if (!fits_on_chip(args)) streams = GruStreams(args, carver);
+    if (const Index rows = args.x.distinct.rows; rows > 0)
+      distinct_inputs = {carver.take<float>(rows * 3 * args.hidden()), rows, 3 * args.hidden()};
   }
 };
 
 /// The input layer does not depend on the step before, so it is one product over all positions.
+void apply_input_layer(const GruInputs& args, const Output& distinct, const Stream& stream) {
+  const Window weight = Window(args.input_weight).transposed();
+  if (args.x.sources == nullptr)
+    return gemm(stream, args.x, weight, Window(args.gates).columns(0, 3 * args.hidden()), false);
+  gemm(stream, args.x.distinct, weight, distinct, false);
+  for_cells(stream, Input{nullptr, args.x.rows, distinct.width, args.x.live},
+            [=] __device__(Index position, Column at) {
+              at.store(at.load(distinct.row(args.x.source(position))), args.gates.row(position));
+            });
+}
+
 void run_through_time(GruInputs args, const ForwardScratch& scratch, const Stream& stream) {
   args.gates = scratch.gates;
-  gemm(stream, args.x, Window(args.input_weight).transposed(), Window(args.gates).columns(0, 3 * args.hidden()), false);
+  apply_input_layer(args, scratch.distinct_inputs, stream);
   if (!fits_on_chip(args)) return gru_forward_in_steps(args, scratch.streams, stream);
   const ChipShape shape(args.hidden());
   launch(gru_forward_on_chip, stream, shape.blocks(args.x.rows), shape.shared_bytes(), args);
@@ -33,7 +47,10 @@ void forward(const GruForward& args, const ForwardScratch& scratch, Stream& stre
   if (args.on_cudnn) return gru_forward_on_cudnn(args, stream);
   run_through_time(args, scratch, stream);
   if (args.last.data == nullptr) return;
-  for_cells(stream, args.last, [=] __device__(Index row, Column at) { gru_copy_last_state(args, row, at); });
+  for_cells(stream, args.last, [=] __device__(Index row, Column at) {
+    const Index end = args.lists.end(row);
+    at.store(end > args.lists.begin(row) ? at.load(args.states.row(end - 1)) : 0.0F, args.last.row(row));
+  });
 }
 
 struct BackwardScratch : ForwardScratch {
@@ -46,15 +63,6 @@ struct BackwardScratch : ForwardScratch {
         bias_sums(Input{nullptr, args.states.rows, 4 * args.hidden()}, carver) {}
 };
 
-/// cuBLAS sums over a matrix's whole capacity. The slack belongs to nobody, so even an input's may be written.
-void zero_slack(const float* data, Index width, const GruInputs& args, const Stream& stream) {
-  const Output all{const_cast<float*>(data), args.x.rows, width};
-  const Segments lists = args.lists;
-  for_cells(stream, all, [=] __device__(Index position, Column at) {
-    if (position >= lists.positions()) at.store(0, all.row(position));
-  });
-}
-
 void attention_gradient(const GruBackward& args, const Output& terms, const Stream& stream) {
   sum_along_rows(stream, args.dattention, terms.width,
                  [=] __device__(Index position, Column at) { return at.load(terms.row(position)); });
@@ -64,8 +72,8 @@ void layer_gradients(const GruBackward& args, const BackwardScratch& scratch, co
   const Index hidden = args.hidden();
   const bool resets_state = args.cell == GruCell::kAlibaba;
   const Output previous = scratch.per_unit;
-  zero_slack(args.x.data, args.x.width, args, stream);
-  zero_slack(args.gates.data, args.gates.width, args, stream);
+  zero_slack(stream, args.x);
+  zero_slack(stream, {args.gates.data, args.x.rows, args.gates.width, args.x.live});
   for_cells(stream, previous, [=] __device__(Index position, Column at) {
     const bool exists = position < args.lists.positions();
     at.store(exists ? GruUnit{position, args.lists.owner(position), at.column}.previous(args) : 0,

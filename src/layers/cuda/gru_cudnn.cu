@@ -115,14 +115,10 @@ class Layer {
   }
 
  private:
-  void copy(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
-    check(cudaMemcpyAsync(target, source, bytes, kind, stream_.handle), "copying");
-    check(cudaStreamSynchronize(stream_.handle), "running queued work");
-  }
-
   void describe_batch(Segments on_device) {
     std::vector<std::int32_t> offsets(on_device.count + 1);
-    copy(offsets.data(), on_device.offsets, float_bytes(std::ssize(offsets)), cudaMemcpyDeviceToHost);
+    copy_and_wait(offsets.data(), on_device.offsets, float_bytes(std::ssize(offsets)), cudaMemcpyDeviceToHost,
+                  stream_.handle);
     positions_ = offsets.back();
     if (positions_ == 0) return;
     std::vector<std::pair<std::int32_t, std::int32_t>> histories;  // minus the length, and the start
@@ -137,7 +133,7 @@ class Layer {
     }
     for (const auto& history : histories) indices.push_back(-history.first);
     const std::size_t bytes = float_bytes(std::ssize(indices));
-    copy(indices_.with(bytes, stream_), indices.data(), bytes, cudaMemcpyHostToDevice);
+    copy_and_wait(indices_.with(bytes, stream_), indices.data(), bytes, cudaMemcpyHostToDevice, stream_.handle);
 
     const auto count = static_cast<int>(histories.size());
     const std::int32_t* sorted = indices.data() + positions_;

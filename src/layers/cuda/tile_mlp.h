@@ -5,7 +5,7 @@
 // memory: a half-warp reads the same one, and together they fit the first-level cache at the default widths.
 #pragma once
 
-#include "core/cuda/threads.h"
+#include "core/cuda/tensor_cores.h"
 #include "layers/tile_mlp.h"
 
 namespace din::cuda {
@@ -80,7 +80,15 @@ DIN_MATH void multiply_tile_by(const TileFactor& factor, const float* x, const F
 
 /// Calls `finish(output, position, sums)` once for each output and each four positions.
 template <class Finish>
-DIN_MATH void multiply_tile(const TileFactor& factor, const float* x, const Finish& finish) {
+DIN_MATH void multiply_tile(Precision precision, const TileFactor& factor, const float* x, const Finish& finish) {
+  if (precision != Precision::kFp32) {
+    return multiply_on_tensor_cores(
+        precision, factor.outputs, kTile, factor.inputs,
+        [&](Index output, Index input) {
+          return factor.data[output * factor.output_stride + input * factor.input_stride];
+        },
+        [&](Index position, Index input) { return x[input * kPitch + position]; }, finish);
+  }
   if (factor.outputs <= kSide) return multiply_tile_by<1>(factor, x, finish);
   if (factor.outputs <= Index{3} * kSide) return multiply_tile_by<3>(factor, x, finish);
   multiply_tile_by<5>(factor, x, finish);
@@ -92,8 +100,8 @@ DIN_MATH void tile_forward(const TileMlp& mlp, int layers, float* tile) {
   for (int layer = 0; layer < layers; ++layer) {
     const Input& weight = mlp.weights[layer];
     float* y = layer_inputs(mlp, tile, layer + 1);
-    multiply_tile({weight.data, weight.rows, weight.width, weight.width, 1}, layer_inputs(mlp, tile, layer),
-                  [&](Index output, int position, float4 sum) {
+    multiply_tile(mlp.precision, {weight.data, weight.rows, weight.width, weight.width, 1},
+                  layer_inputs(mlp, tile, layer), [&](Index output, int position, float4 sum) {
                     float* target = y + output * kPitch + position;
                     const float bias = mlp.biases[layer] != nullptr ? mlp.biases[layer][output] : 0;
                     const float4 start = mlp.biases[layer] != nullptr ? float4{bias, bias, bias, bias} : load4(target);
@@ -137,7 +145,19 @@ DIN_MATH void add_outer_products(const float* delta, const float* x, const Gradi
   }
 }
 
-DIN_MATH void add_weight_gradient(const float* delta, const float* x, const Gradient& target) {
+DIN_MATH void add_weight_gradient(Precision precision, const float* delta, const float* x, const Gradient& target) {
+  if (precision != Precision::kFp32) {
+    return multiply_on_tensor_cores(
+        precision, target.rows, target.width, kTile,
+        [&](Index output, Index position) { return delta[output * kPitch + position]; },
+        [&](Index input, Index position) { return x[input * kPitch + position]; },
+        [&](Index output, Index input, float4 sum) {
+          const float sums[] = {sum.x, sum.y, sum.z, sum.w};
+          for (int at = 0; at < 4; ++at) {
+            if (input + at < target.width) target.put(output * target.width + input + at, sums[at]);
+          }
+        });
+  }
   if (target.rows <= kSide) return add_outer_products<1>(delta, x, target);
   if (target.rows <= Index{3} * kSide) return add_outer_products<3>(delta, x, target);
   add_outer_products<5>(delta, x, target);
@@ -152,14 +172,14 @@ DIN_MATH void tile_backward(const TileMlp& mlp, float* tile, float* partial, boo
     const float* delta = layer_inputs(mlp, tile, layer + 1);
     float* x = layer_inputs(mlp, tile, layer);
     float* dweight = partial + mlp.gradients_before(layer);
-    add_weight_gradient(delta, x, {{dweight, weight.rows, weight.width}, !first_tile});
+    add_weight_gradient(mlp.precision, delta, x, {{dweight, weight.rows, weight.width}, !first_tile});
     for (Index output = thread_in_block(); output < weight.rows; output += kBlockThreads) {
       float sum = 0;
       for (int position = 0; position < kTile; ++position) sum += delta[output * kPitch + position];
       put(Column{output}, sum, dweight + weight.size(), !first_tile);
     }
     __syncthreads();  // x has been read, and may now be overwritten
-    multiply_tile({weight.data, weight.width, weight.rows, 1, weight.width}, delta,
+    multiply_tile(mlp.precision, {weight.data, weight.width, weight.rows, 1, weight.width}, delta,
                   [&](Index input, int position, float4 sum) {
                     float* target = x + input * kPitch + position;
                     if (layer > 0) {

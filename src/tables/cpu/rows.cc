@@ -12,19 +12,49 @@ HWY_BEFORE_NAMESPACE();
 namespace din::cpu::HWY_NAMESPACE {
 namespace {
 
+#include "core/optimizer_math.h"
+#include "tables/rows_math.h"
+
 constexpr Index kKeysPerTask = 256;
 
+/// A table's rows lie anywhere in memory, so they are asked for this many keys ahead.
+constexpr Index kPrefetchDistance = 16;
+
 void gather(const GatherRows& args, ThreadPool& pool) {
-  constexpr Index kPrefetchDistance = 16;
   pool.run_ranges(args.embedded.rows, kKeysPerTask, [&](Index begin, Index end, int) HWY_FLATTEN {
     const GatherRows local = args;
-    const Index width = local.weights.width;
-    for (Index at = begin; at < end; ++at) {
-      if (at + kPrefetchDistance < local.embedded.rows) {
-        prefetch(local.weights.row(local.keys[at + kPrefetchDistance]), width);
+    const TableRows& table = local.table;
+    const float scale = local.average_scale != nullptr ? *local.average_scale : 0;
+    for (Index at_key = begin; at_key < end; ++at_key) {
+      const std::uint32_t ahead = local.keys[std::min(at_key + kPrefetchDistance, local.embedded.rows - 1)];
+      if (table.holds(ahead)) prefetch(table.of_key(ahead), table.penalty_column());
+      if (!table.holds(local.keys[at_key])) continue;
+      const float* row = table.of_key(local.keys[at_key]);
+      const TableRows::Reading reading = table.reading(row, *local.step - 1, scale);
+      for_columns(table.width,
+                  [&](auto at) { at.store(read_row(table, row, reading, at), local.embedded.row(at_key)); });
+    }
+  });
+}
+
+void update(const UpdateRows& args, ThreadPool& pool) {
+  const Index count = args.gradient.live_rows();
+  pool.run_ranges(count, kKeysPerTask, [&](Index begin, Index end, int) HWY_FLATTEN {
+    const UpdateRows local = args;
+    const TableRows& table = local.table;
+    const Rates rates = *local.rates;
+    for (Index at_row = begin; at_row < end; ++at_row) {
+      const std::uint32_t ahead = local.keys[std::min(at_row + kPrefetchDistance / 2, count - 1)];
+      if (table.holds(ahead)) prefetch(table.of_key(ahead), table.stride());
+      if (!table.holds(local.keys[at_row])) continue;
+      RowStep step(local, at_row);
+      if (step.rowwise()) {
+        Floats sum = 0.0F;
+        for_columns(table.width, [&](auto at) { sum = mul_add(step.gradient_at(at), step.gradient_at(at), sum); });
+        step.note_squared_norm(sum_of_lanes(sum));
       }
-      if (local.keys[at] < local.weights.rows)
-        put_row(local.weights.row(local.keys[at]), width, local.embedded.row(at));
+      for_columns(table.width, [&](auto at) { step.update(rates, at); });
+      step.finish();
     }
   });
 }
@@ -143,6 +173,7 @@ void add_row_kernels(Kernels& kernels) {
   kernels.add(gather);
   kernels.add(group);
   kernels.add(sum_gradients);
+  kernels.add(update);
 }
 
 }  // namespace din::cpu::HWY_NAMESPACE

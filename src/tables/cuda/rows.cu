@@ -11,10 +11,42 @@
 namespace din::cuda {
 namespace {
 
+#include "core/optimizer_math.h"
+#include "tables/rows_math.h"
+
 void gather(const GatherRows& args, Stream& stream) {
   for_cells(stream, args.embedded, [=] __device__(Index at_key, Column at) {
-    const std::uint32_t key = args.keys[at_key];
-    if (key < args.weights.rows) at.store(at.load(args.weights.row(key)), args.embedded.row(at_key));
+    if (!args.table.holds(args.keys[at_key])) return;
+    const float* row = args.table.of_key(args.keys[at_key]);
+    const float scale = args.average_scale != nullptr ? *args.average_scale : 0;
+    at.store(read_row(args.table, row, args.table.reading(row, *args.step - 1, scale), at), args.embedded.row(at_key));
+  });
+}
+
+// One thread a cell, unless the step writes a scalar of the row. Then one warp has the row, and its sum is also the
+// point by which every lane has read the scalars that lane 0 replaces.
+void update(const UpdateRows& args, Stream& stream) {
+  if (!args.table.is_stamped() && args.rule.type != OptimizerType::kRowwiseAdagrad) {
+    return for_cells(stream, args.gradient, [=] __device__(Index at_row, Column at) {
+      if (args.table.holds(args.keys[at_row])) RowStep(args, at_row).update(*args.rates, at);
+    });
+  }
+  for_items_by_warps(stream, args.gradient.rows, [=] __device__(Index at_row, int lane) {
+    if (at_row >= args.gradient.live_rows() || !args.table.holds(args.keys[at_row])) return;
+    RowStep step(args, at_row);
+    float sum = 0;
+    for (Column at{lane}; at.column < args.table.width; at.column += kWarp)
+      sum = mul_add(step.gradient_at(at), step.gradient_at(at), sum);
+    step.note_squared_norm(warp_sum(sum));
+    for (Column at{lane}; at.column < args.table.width; at.column += kWarp) step.update(*args.rates, at);
+    if (lane == 0) step.finish();
+  });
+}
+
+void refresh(const RefreshRows& args, Stream& stream) {
+  for_cells(stream, args.rows, [=] __device__(Index row, Column at) {
+    if (args.earlier[row] == RefreshRows::kFresh) return;
+    args.rows.row(row)[at.column] = args.results[args.earlier[row] * args.rows.width + at.column];
   });
 }
 
@@ -128,6 +160,8 @@ void add_row_kernels(Kernels& kernels) {
   kernels.add(gather);
   kernels.add(group);
   kernels.add(sum_gradients);
+  kernels.add(update);
+  kernels.add(refresh);
 }
 
 }  // namespace din::cuda

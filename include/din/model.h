@@ -1,0 +1,161 @@
+// din's C++ interface. It is a thin layer over c_api.h, which says more, and needs C++17.
+#pragma once
+
+#include <din/c_api.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace din {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(int status, const char* message) : std::runtime_error(message), status_(status) {}
+
+  /// 2 for bad input or a bad model file, and 1 for a failure while running.
+  int status() const { return status_; }
+
+ private:
+  int status_;
+};
+
+/// Named columns of equal length. It holds copies.
+class Rows {
+ public:
+  /// `T` is text or a number, a vector of those, such as a history, or a vector of such vectors.
+  template <class T>
+  Rows& add(std::string name, const std::vector<T>& values) {
+    if (!columns_.empty() && values.size() != size_)
+      throw Error(2, ("the column " + name + " has " + std::to_string(values.size()) + " rows, and the others have " +
+                      std::to_string(size_) + ".")
+                         .c_str());
+    auto column = std::make_shared<Column>();
+    column->name = std::move(name);
+    column->prepare(static_cast<const T*>(nullptr), 0);
+    for (const T& value : values) column->append(value, 0);
+    for (const std::string& text : column->texts) column->pointers.push_back(text.c_str());
+    size_ = values.size();
+    columns_.push_back(column->view());
+    storage_.push_back(std::move(column));
+    return *this;
+  }
+
+  std::size_t size() const { return size_; }
+  /// It lasts until the next add().
+  din_table table() const {
+    return {static_cast<std::int64_t>(size_), static_cast<std::int64_t>(columns_.size()), columns_.data()};
+  }
+
+ private:
+  struct Column {
+    std::string name;
+    std::vector<std::string> texts;
+    std::vector<const char*> pointers;
+    std::vector<double> numbers;
+    std::vector<std::vector<std::int64_t>> offsets;  // by depth
+
+    template <class T>
+    void prepare(const std::vector<T>*, std::size_t depth) {
+      if (depth == 2) throw Error(2, ("the column " + name + " has lists nested more than two deep.").c_str());
+      offsets.push_back({0});
+      prepare(static_cast<const T*>(nullptr), depth + 1);
+    }
+    void prepare(const void*, std::size_t) {}
+
+    template <class T>
+    void append(const std::vector<T>& list, std::size_t depth) {
+      offsets[depth].push_back(offsets[depth].back() + static_cast<std::int64_t>(list.size()));
+      for (const T& item : list) append(item, depth + 1);
+    }
+    template <class T>
+    void append(const T& value, std::size_t) {
+      if constexpr (std::is_floating_point_v<T>) {
+        numbers.push_back(value);
+      } else if constexpr (std::is_integral_v<T>) {
+        texts.push_back(std::to_string(value));
+      } else {
+        texts.emplace_back(value);
+      }
+    }
+
+    din_column view() const {
+      return {name.c_str(),
+              numbers.empty() ? DIN_TEXT : DIN_DOUBLE,
+              numbers.empty() ? static_cast<const void*>(pointers.data()) : numbers.data(),
+              static_cast<std::int64_t>(pointers.size() + numbers.size()),
+              offsets.empty() ? nullptr : offsets[0].data(),
+              offsets.size() < 2 ? nullptr : offsets[1].data()};
+    }
+  };
+
+  std::size_t size_ = 0;
+  std::vector<din_column> columns_;
+  std::vector<std::shared_ptr<const Column>> storage_;
+};
+
+struct LoadOptions {
+  std::string device = "auto";
+  int threads = 0;
+  bool verify = true;
+};
+
+struct Candidate {
+  std::size_t place;  // among the candidates, from 0
+  float score;
+};
+
+/// Any number of threads may use one at once, and copies share the model. Failures throw Error.
+class Model {
+ public:
+  explicit Model(const std::string& path, const LoadOptions& options = {}) {
+    din_model* model = nullptr;
+    check(din_load(path.c_str(), options.device.c_str(), options.threads, options.verify ? 0 : DIN_NO_VERIFY, &model));
+    model_.reset(model, din_free);
+  }
+
+  /// Loads the same path again. Calls under way end on the old model, which stays in use if this throws.
+  void reload() { check(din_reload(model_.get())); }
+
+  std::string device() const { return din_device(model_.get()); }
+
+  /// Each row's click probability.
+  std::vector<float> score(const Rows& rows) const {
+    const din_table table = rows.table();
+    std::vector<float> scores(rows.size());
+    check(din_score(model_.get(), &table, scores.data()));
+    return scores;
+  }
+
+  /// For each row, up to `top` candidates, best first.
+  std::vector<std::vector<Candidate>> rank(const Rows& rows, const Rows& candidates, std::size_t top,
+                                           bool exclude_seen = false) const {
+    const din_table tables[] = {rows.table(), candidates.table()};
+    top = std::min(top, std::max<std::size_t>(candidates.size(), 1));
+    std::vector<std::int64_t> places(rows.size() * top);
+    std::vector<float> scores(places.size());
+    check(din_rank(model_.get(), &tables[0], &tables[1], static_cast<std::int64_t>(top),
+                   exclude_seen ? DIN_EXCLUDE_SEEN : 0, places.data(), scores.data()));
+    std::vector<std::vector<Candidate>> best(rows.size());
+    for (std::size_t at = 0; at < places.size(); ++at) {
+      if (places[at] >= 0) best[at / top].push_back({static_cast<std::size_t>(places[at]), scores[at]});
+    }
+    return best;
+  }
+
+ private:
+  static void check(din_error* result) {
+    const std::unique_ptr<din_error, void (*)(din_error*)> error(result, din_error_free);
+    if (error) throw Error(din_error_status(result), din_error_message(result));
+  }
+
+  std::shared_ptr<din_model> model_;
+};
+
+}  // namespace v1
+}  // namespace din

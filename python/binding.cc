@@ -1,0 +1,163 @@
+// The module din._engine. Tables arrive as Arrow streams, and arrays leave as bytes, so it links neither Arrow nor
+// NumPy.
+#include <pybind11/functional.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "core/interruption.h"
+#include "formats/readers.h"
+#include "serve/flat_inputs.h"
+#include "serve/forest_rows.h"
+#include "serve/service.h"
+#include "train/run.h"
+
+namespace din {
+namespace {
+
+namespace py = pybind11;
+
+/// Returns `work()`, done without the GIL. What a signal's handler raises stops it, and is raised here.
+template <class Work>
+auto without_gil(const Work& work) {
+  try {
+    const py::gil_scoped_release released;
+    const Interruption interruption([] {
+      const py::gil_scoped_acquire held;
+      return PyErr_CheckSignals() != 0;
+    });
+    return work();
+  } catch (const Exit&) {
+    throw py::error_already_set();
+  }
+}
+
+ArrowArrayStream& stream_in(const py::handle& capsule) {
+  void* stream = PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream");
+  if (stream == nullptr) throw py::error_already_set();
+  return *static_cast<ArrowArrayStream*>(stream);
+}
+
+/// The capsule must outlive it.
+Service::OpenRows rows_in(const py::capsule& capsule) {
+  return [stream = &stream_in(capsule)](FileSyntax syntax) {
+    return open_arrow(std::exchange(*stream, {}), std::move(syntax));
+  };
+}
+
+template <class T>
+py::bytearray bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+bool open_with_pyarrow(int descriptor, const char* wanted, ArrowArrayStream* stream, char* error,
+                       std::size_t error_size) {
+  const py::gil_scoped_acquire held;
+  try {
+    const std::function<bool(int)> is_wanted = [wanted](int column) {
+      return wanted == nullptr || wanted[column] != 0;
+    };
+    const py::object capsule = py::module_::import("din._tables").attr("parquet_stream")(descriptor, is_wanted);
+    *stream = std::exchange(stream_in(capsule), {});
+    return true;
+  } catch (const py::error_already_set& failure) {
+    std::snprintf(error, error_size, "%s", std::string(py::str(failure.value())).c_str());
+    return false;
+  }
+}
+
+py::tuple rank(const Service& service, const py::capsule& rows, const py::capsule& candidates, Index top,
+               bool excludes_seen) {
+  const std::array open{rows_in(rows), rows_in(candidates)};
+  const Service::Ranking ranking = without_gil([&] { return service.rank(open[0], open[1], {top, excludes_seen}); });
+  std::vector<std::int64_t> counts;
+  std::vector<float> scores;
+  for (const Ranker::Choices& choices : ranking.choices) {
+    counts.push_back(std::ssize(choices));
+    for (const Ranker::Choice& choice : choices) scores.push_back(choice.score);
+  }
+  return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores));
+}
+
+py::dict flatten(const Service& service, const py::capsule& rows) {
+  const Service::OpenRows open = rows_in(rows);
+  const std::shared_ptr<const LoadedModel> model = service.model();
+  py::dict arrays;
+  for (const auto& [name, array] :
+       without_gil([&] { return flatten_rows(*model, Service::records(open, "rows", *model)); })) {
+    const auto add = [&, key = py::str(name)](const auto& values, const char* type, Index parts = 0) {
+      arrays[key] = py::make_tuple(values, type, parts);
+    };
+    if (const FlatColumn::Form form = array.form.value_or(FlatColumn::kRows);
+        form == FlatColumn::kIds || form == FlatColumn::kNames) {
+      add(array.ids, "object");
+    } else if (array.form == FlatColumn::kDoubles) {
+      add(bytes_of(array.doubles), "float64");
+    } else if (array.form == FlatColumn::kNumbers) {
+      add(bytes_of(array.numbers), "float32");
+    } else {
+      add(bytes_of(array.integers), "int64", array.parts);
+    }
+  }
+  return arrays;
+}
+
+std::vector<std::string> column_names(const Service& service) {
+  std::vector<std::string> names;
+  for (const WantedColumn& column : RowPlan(service.model()->config.schema.for_scoring(), kInputsAlone).wanted)
+    names.push_back(column.name);
+  return names;
+}
+
+/// Tells `on_folder` where the run goes. Returns early, after a checkpoint, once `stops` says so.
+void train(const std::string& file, const std::string& text, const std::string& data_dir,
+           const std::vector<std::string>& sets, const std::string& output, const std::string& resume, bool force,
+           const std::string& device, int threads, const std::function<void(const std::string&)>& on_folder,
+           const std::function<bool()>& stops) {
+  const py::gil_scoped_release released;
+  const Interruption interruption([&] { return stops(); });
+  const Config config = load_config({file, data_dir, sets, text});
+  Device opened = open_device({device, threads});
+  RunOptions options{{output, force, resume}};
+  options.on_folder = [&](const Path& folder) { on_folder(folder); };
+  try {
+    run_training(config, options, opened);
+  } catch (const Exit&) {
+    if (!stops()) throw;
+  }
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_engine, module) {
+  py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
+  py::register_exception<RunError>(module, "RunError", PyExc_RuntimeError);
+  read_parquet_with(open_with_pyarrow);
+  module.attr("version") = DIN_VERSION;
+  module.def("train", train);
+  module.def("hashed_rows", hashed_rows);
+  module.def("forest_text",
+             [](const std::string& text, const std::string& name) { return forest_text(parse_forest(text, name)); });
+  py::class_<ForestRows>(module, "ForestRows")
+      .def(py::init(
+          [](const std::string& file, const std::vector<std::string>& columns, const py::capsule& rows, int threads) {
+            const Service::OpenRows open = rows_in(rows);
+            return without_gil([&] { return std::make_unique<ForestRows>(file, columns, open, threads); });
+          }))
+      .def("margins", [](ForestRows& rows) { return bytes_of(without_gil([&] { return rows.margins(); })); });
+  py::class_<Service>(module, "Service")
+      .def(py::init([](const std::string& path, const std::string& device, int threads, bool verifies) {
+        return without_gil([&] { return std::make_unique<Service>(path, DeviceOptions{device, threads}, verifies); });
+      }))
+      .def("reload", &Service::reload, py::call_guard<py::gil_scoped_release>())
+      .def("device", &Service::device_name)
+      .def("columns", column_names)
+      .def("score",
+           [](const Service& service, const py::capsule& rows) {
+             const Service::OpenRows open = rows_in(rows);
+             return bytes_of(without_gil([&] { return service.score(open); }));
+           })
+      .def("rank", rank)
+      .def("flatten", flatten);
+}
+
+}  // namespace din

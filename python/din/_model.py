@@ -1,0 +1,85 @@
+"""A saved model: scores, rankings, and the inputs of its ONNX graph."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from din import _engine
+from din._lists import Pairs
+from din._tables import Data, stream_of, to_table
+
+
+class Ranking(TypedDict):
+    """The columns that `din_score --candidates` writes. `row` and `rank` count from 1."""
+
+    row: NDArray[np.int64]
+    rank: NDArray[np.int64]
+    item: NDArray[np.object_]
+    score: NDArray[np.float32]
+
+
+class Model:
+    """Any number of threads may use one at once. Its methods release the GIL, and Ctrl-C stops them.
+
+    `data` is a pandas or Arrow table, or a dict of columns. `pairs` says what the second member of a column
+    `(values, second)` holds, where it could be either.
+    """
+
+    def __init__(self, service: _engine.Service) -> None:
+        self._service = service
+
+    @property
+    def device(self) -> str:
+        return self._service.device()
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return list(dict.fromkeys(self._service.columns()))
+
+    def reload(self) -> None:
+        """Loads the same path again. Calls under way end on the old model, which stays in use if this raises."""
+        self._service.reload()
+
+    def score(self, data: Data, *, pairs: Pairs = None) -> NDArray[np.float32]:
+        """Each row's click probability."""
+        return np.frombuffer(self._service.score(self._stream(data, pairs)), np.float32)
+
+    def rank(
+        self, data: Data, candidates: Data, top: int, *, exclude_seen: bool = False, pairs: Pairs = None
+    ) -> Ranking:
+        """The `top` best candidates for each row. They have the item's columns, and any other that `data` lacks."""
+        streams = self._stream(data, pairs), self._stream(candidates, pairs)
+        counted, items, scores = self._service.rank(*streams, top, exclude_seen)
+        counts = np.frombuffer(counted, np.int64)
+        return {
+            "row": np.repeat(np.arange(1, len(counts) + 1), counts),
+            "rank": np.arange(1, len(items) + 1) - np.repeat(np.cumsum(counts) - counts, counts),
+            "item": np.array(items, object),
+            "score": np.frombuffer(scores, np.float32),
+        }
+
+    def onnx_inputs(self, data: Data, *, pairs: Pairs = None) -> dict[str, NDArray[Any]]:
+        """These rows as the feed of the graph that `din_export` writes for this model."""
+        feed = {}
+        for name, (values, kind, parts) in self._service.flatten(self._stream(data, pairs)).items():
+            array = np.array(values, object) if kind == "object" else np.frombuffer(values, kind)
+            feed[name] = array.reshape(-1, parts) if parts else array
+        return feed
+
+    def _stream(self, data: Data, pairs: Pairs) -> object:
+        return stream_of(to_table(data, pairs, self.columns))
+
+
+def load(path: str | os.PathLike[str], *, device: str = "auto", threads: int = 0, verify: bool = True) -> Model:
+    """Opens a model/ folder, or its run's. `threads=0` is all cores. `verify` reads a large model through."""
+    return Model(_engine.Service(os.fspath(path), device, threads, verify))
+
+
+def hash_rows(ids: Iterable[object], rows: int, parts: int = 1) -> NDArray[np.int64]:
+    """The indices [ids, parts] that an exported graph takes for a hashed table of so many rows."""
+    texts = ("" if one is None or one != one else str(one) for one in ids)
+    return np.array([_engine.hashed_rows(text, rows, parts) for text in texts], np.int64).reshape(-1, parts)

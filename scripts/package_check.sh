@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Builds every package from the last commit, removes its sources and its build, and uses what is left.
+#
+#   scripts/package_check.sh
+#
+# It compiles the engine three times, and installs nothing outside a temporary folder but what a build needs.
+source "$(dirname "$0")/common.sh"
+[[ $# == 0 ]] || { sed -n '2,6s/^# \?//p' scripts/package_check.sh; exit; }
+
+scripts/build.sh packages
+install_missing dpkg-dev file git python3-venv
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+git clone -q . "$work/source"
+cd "$work"
+
+source/scripts/build.sh
+cmake --install source/build --prefix installed >/dev/null
+(cd source/build && cpack >/dev/null)
+mkdir tarball && tar -xf source/build/packages/*.tar.gz -C tarball --strip-components 1
+dpkg-deb --field source/build/packages/din_*.deb Depends
+dpkg-deb --extract source/build/packages/din_*.deb deb
+rm -rf source/build
+for how in wheel git; do python3 -m venv $how; done
+wheel/bin/pip wheel -q --no-deps --wheel-dir wheels ./source
+wheel/bin/pip install -q wheels/*.whl
+git/bin/pip install -q "git+file://$work/source"
+rm -rf source
+
+for prefix in "$work"/{installed,tarball,deb/usr}; do
+  rm -rf rows example
+  "$prefix/bin/din_synth" --config synthetic.json --output rows
+  "$prefix/bin/din_train" --config rows/config.json --set train.steps=50 --output rows/run
+  "$prefix/bin/din_score" --model rows/run --input rows/test.tsv --output rows/scores.parquet
+  "$prefix/bin/din_export" --model rows/run --output rows/model.onnx
+  cmake -S "$prefix/share/doc/din/examples/library" -B example -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+  cmake --build example >/dev/null
+  example/score_in_c rows/run
+  example/rank_in_cpp rows/run
+done
+for how in wheel git; do
+  $how/bin/python - <<'END'
+import din
+model = din.train("rows/config.json", "trained", set={"train.steps": 50}, force=True).load()
+print(model.score({name: [""] for name in model.columns}))
+END
+  cmp {trained,rows/run}/model/weights.safetensors
+done
+echo "Every package works."

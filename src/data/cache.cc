@@ -1,0 +1,229 @@
+#include "data/cache.h"
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <nlohmann/json.hpp>
+
+#include "core/log.h"
+#include "core/random.h"
+#include "io/checksum.h"
+#include "io/mapping.h"
+
+namespace din {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kManifest = "manifest.json";
+
+std::string array_name(Split split, std::size_t index) { return fmt::format("{}.{}", kSplitNames[split], index); }
+std::string counts_name(Split split, std::size_t table) {
+  return fmt::format("{}.counts.{}", kSplitNames[split], table);
+}
+std::string ids_name(std::size_t table) { return fmt::format("ids.{}", table); }
+
+template <class T>
+std::string_view bytes_of(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+template <class T>
+std::span<const T> values_of(const MappedFile& file) {
+  return {reinterpret_cast<const T*>(file.bytes().data()), file.bytes().size() / sizeof(T)};
+}
+
+/// The checksum of its pieces' checksums, which all threads share.
+std::string checksum_of(const MappedFile& file, ThreadPool& pool) {
+  constexpr Index kPiece = 4 << 20;
+  const std::string_view bytes = bytes_of(file.bytes());
+  std::vector<std::uint64_t> pieces(ceil_div(std::ssize(bytes), kPiece));
+  pool.run(std::ssize(pieces), [&](Index piece, int) {
+    pieces[piece] = stable_hash(bytes.substr(piece * kPiece, kPiece));
+    file.release(piece * kPiece, kPiece);
+  });
+  return checksum(bytes_of<std::uint64_t>(pieces));
+}
+
+struct MappedRows : Dataset::Storage {
+  void note_read(Index rows) override {
+    if ((read += rows) < Dataset::kResidentRows) return;
+    read = 0;
+    for (const auto& file : files) file->release();
+  }
+  bool is_mapped() const override { return true; }
+
+  std::vector<std::unique_ptr<MappedFile>> files;
+  std::atomic<Index> read = 0;
+};
+
+/// `open(name)` maps a file.
+template <class Open>
+Dataset map_rows(Split split, const Schema& schema, std::size_t tables, const Open& open) {
+  Dataset rows(split == kTrain ? schema : schema.for_scoring(), tables);
+  const auto storage = std::make_shared<MappedRows>();
+  const auto map = [&]<class T>(std::span<const T>& array) {
+    array = values_of<T>(*storage->files.emplace_back(open(array_name(split, storage->files.size()))));
+  };
+  for_arrays(map, rows);
+  rows.storage = storage;
+  return rows;
+}
+
+/// All that decides the parsed rows, but for the files' content.
+std::string describe_reading(const DataSpec& spec, const Schema& schema) {
+  std::string text =
+      fmt::format("{:?} {:?} {:?} {} {} {} {:?} {:?} {} {:?}", spec.read.format, spec.read.encoding,
+                  spec.read.list_separator, spec.valid_fraction, spec.skips_bad_rows, spec.keeps_training_groups,
+                  schema.label, schema.group, schema.requires_group, schema.weight);
+  for (const Path& file : spec.files)
+    text += fmt::format(
+        " {:?}", file.empty() ? "" : std::filesystem::weakly_canonical(std::filesystem::absolute(file)).string());
+  const auto add = [&](Index most, const InputColumns& columns) {
+    text += fmt::format("\n{}", most);
+    for (const InputColumn& column : columns) {
+      text += fmt::format(" {:?} {} {} {} {}", column.name, column.table, column.size, column.is_bag(),
+                          column.kind == InputColumn::kNumber);
+      if (column.forest) text += column.forest_word == 0 ? checksum(column.forest->stored) : "f";
+    }
+  };
+  add(0, schema.singles());
+  for (const HistorySpec& history : schema.histories) {
+    add(history.max_length, history.lists());
+    add(std::ssize(history.negatives), {});
+  }
+  return text;
+}
+
+}  // namespace
+
+std::unique_ptr<Cache> Cache::open(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
+  if (spec.is_synthetic() || spec.cache.use == CacheSpec::kNever) return nullptr;
+  std::string sources;
+  std::uintmax_t bytes = 0;
+  for (const Path& path : spec.files) {
+    for (const Path& part : path.empty() ? std::vector<Path>() : list_parts(path)) {
+      struct stat status {};
+      if (stat(part.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+        if (spec.cache.use == CacheSpec::kAlways)
+          log_warning("data.cache has no effect: {} is not a regular file.", part.string());
+        return nullptr;
+      }
+      // No tool can set the time of change back, as `cp -p` does that of modification.
+      sources += fmt::format("{:?} {} {}.{} {}.{}\n", part.filename().string(), status.st_size, status.st_mtim.tv_sec,
+                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+      bytes += status.st_size;
+    }
+  }
+  if (spec.cache.use == CacheSpec::kIfLarge && bytes < kLargeBytes) return nullptr;
+  return std::make_unique<Cache>(spec, schema, tables, pool, checksum(sources));
+}
+
+Cache::Cache(const DataSpec& spec, Schema schema, std::size_t tables, ThreadPool& pool, std::string sources)
+    : spec_(spec),
+      schema_(std::move(schema)),
+      tables_(tables),
+      pool_(pool),
+      sources_(std::move(sources)),
+      folder_(spec.cache.folder / (".din-cache-" + checksum(describe_reading(spec, schema_)))) {}
+
+std::optional<Splits> Cache::load() const {
+  if (!std::filesystem::exists(folder_)) return std::nullopt;
+  std::string reason;
+  try {
+    Splits splits = map_splits(read_file(folder_ / kManifest));
+    log_info("rows from the cache {}", folder_.string());
+    return splits;
+  } catch (const InputError& error) {
+    reason = error.what();
+  } catch (const Json::exception&) {
+    reason = "its manifest is damaged";
+  }
+  log_info("the cache {} cannot be used: {}", folder_.string(), reason);
+  return std::nullopt;
+}
+
+Splits Cache::map_splits(const std::string& manifest) const {
+  const Json whole = Json::parse(manifest);
+  if (whole.at("version") != kVersion) throw InputError("another version of din wrote it");
+  const Json& content = whole.at("content");
+  if (whole.at("checksum") != checksum(content.dump())) throw InputError("its manifest is damaged");
+  if (content.at("sources") != sources_) throw InputError("its source files have changed");
+  const auto open = [&](const std::string& name) {
+    auto file = std::make_unique<MappedFile>(folder_ / name);
+    if (content.at("files").at(name) != checksum_of(*file, pool_))
+      throw InputError(fmt::format("its file {} is damaged", name));
+    return file;
+  };
+  Splits splits;
+  for (std::size_t table = 0; table < tables_; ++table)
+    splits.dictionaries.push_back(Vocabulary::from_text(bytes_of(open(ids_name(table))->bytes()), ids_name(table)));
+  for (const Split split : kSplits) {
+    if (!content.contains(kSplitNames[split])) continue;
+    const Json& skipped = content[kSplitNames[split]];
+    Splits::Part& part = splits.parts[split].emplace(
+        Splits::Part{map_rows(split, schema_, tables_, open), {}, {skipped.at("skipped"), skipped.at("errors")}});
+    for (std::size_t table = 0; table < tables_; ++table) {
+      const std::unique_ptr<MappedFile> file = open(counts_name(split, table));
+      part.counts.emplace_back(values_of<Index>(*file).begin(), values_of<Index>(*file).end());
+    }
+  }
+  return splits;
+}
+
+bool Cache::start() {
+  try {
+    draft_.emplace(folder_);
+  } catch (const RunError&) {
+    if (spec_.cache.use == CacheSpec::kAlways) throw;
+    log_warning(
+        "{} cannot be written, so the rows are parsed into memory and not cached.\n  Name another folder in "
+        "data.cache, or set it to false.",
+        spec_.cache.folder.string());
+  }
+  if (draft_ && spec_.cache.keeps) log_info("parsing the rows into the cache {}", folder_.string());
+  return draft_.has_value();
+}
+
+void Cache::spill(Split split, RowBuffer& rows) {
+  std::size_t index = 0;
+  const auto write = [&]<class T>(const OwnedArray<T>& array) {
+    const bool is_new = index == files_.size();
+    if (is_new) files_.emplace_back(draft_->draft() / array_name(split, index));
+    const bool repeats_an_offset = std::is_same_v<T, Index> && !is_new;
+    files_[index++].write(bytes_of(std::span(array).subspan(repeats_an_offset ? 1 : 0)));
+  };
+  for_arrays(write, rows);
+  rows.forget_rows();
+}
+
+Dataset Cache::finish(Split split, RowBuffer& rows) {
+  spill(split, rows);
+  for (OutputFile& file : files_) file.commit();
+  files_.clear();
+  return map_rows(split, schema_, tables_,
+                  [&](const std::string& name) { return std::make_unique<MappedFile>(draft_->draft() / name); });
+}
+
+void Cache::commit(const Splits& splits) {
+  if (!spec_.cache.keeps) return;
+  const Path& draft = draft_->draft();
+  Json content{{"sources", sources_}};
+  for (std::size_t table = 0; table < tables_; ++table)
+    write_file(draft / ids_name(table), splits.dictionaries[table].to_text());
+  for (const Split split : kSplits) {
+    const std::optional<Splits::Part>& part = splits.parts[split];
+    if (!part) continue;
+    content[kSplitNames[split]] = {{"skipped", part->skipped.count}, {"errors", part->skipped.first}};
+    for (std::size_t table = 0; table < tables_; ++table)
+      write_file(draft / counts_name(split, table), bytes_of<Index>(part->counts[table]));
+  }
+  for (const auto& entry : std::filesystem::directory_iterator(draft))
+    content["files"][entry.path().filename().string()] = checksum_of(MappedFile(entry.path()), pool_);
+  content = Json::parse(content.dump(-1, ' ', false, Json::error_handler_t::replace));  // a path need not be UTF-8
+  write_file(draft / kManifest,
+             Json{{"version", kVersion}, {"checksum", checksum(content.dump())}, {"content", content}}.dump(2));
+  draft_->commit();
+}
+
+}  // namespace din

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "data/splits.h"
+
+namespace din {
+
+/// Parsed splits on disk, to be mapped rather than parsed again: a folder with a file for each array, and a manifest
+/// with the version, the state of the source files and each file's checksum. Its name stands for the columns and the
+/// paths, so a changed source replaces it and another config does not.
+class Cache {
+ public:
+  static constexpr int kVersion = 1;
+  /// Smaller sources are parsed in a moment.
+  static constexpr std::uintmax_t kLargeBytes = 16 << 20;
+
+  /// Null if these rows are not to be cached.
+  static std::unique_ptr<Cache> open(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool);
+  Cache(const DataSpec& spec, Schema schema, std::size_t tables, ThreadPool& pool, std::string sources);
+
+  /// Nothing if there is none, or if it is out of date or damaged, which is logged.
+  std::optional<Splits> load() const;
+
+  /// Starts a new one. False, with a warning, if its folder is read-only and the config has not asked for it.
+  bool start();
+  /// Moves the rows to disk.
+  void spill(Split split, RowBuffer& rows);
+  /// Maps all that was spilled.
+  Dataset finish(Split split, RowBuffer& rows);
+  void commit(const Splits& splits);
+
+ private:
+  Splits map_splits(const std::string& manifest) const;
+
+  const DataSpec& spec_;
+  Schema schema_;
+  std::size_t tables_;
+  ThreadPool& pool_;
+  std::string sources_;
+  Path folder_;
+  std::optional<OutputFolder> draft_;
+  std::deque<OutputFile> files_;  // of the split being written, by array
+};
+
+}  // namespace din

@@ -1,0 +1,177 @@
+#include "data/checks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "core/log.h"
+#include "data/order.h"
+#include "metrics/metrics.h"
+
+namespace din {
+namespace {
+
+/// With fewer rows of a class, chance explains too much.
+constexpr double kFewestRows = 8;
+
+class Inspector {
+ public:
+  Inspector(const Schema& schema, const Splits& splits)
+      : schema_(schema), splits_(splits), rows_(splits.train()), sample_(sample_rows(rows_.rows(), 100'000)) {}
+
+  void look_for_leak(std::size_t history) {
+    const HistorySpec& spec = schema_.histories[history];
+    const Index field = item_column(spec.events, splits_.training_ids);
+    if (field < 0) return;
+    const Dataset::List& list = rows_.lists[history];
+    std::array<double, 2> count{};  // by label, like the two below
+    std::array<double, 2> at_end{};
+    std::array<double, 2> within{};
+    const Index column = schema_.first_target(history) + field;
+    for (const Index row : sample_) {
+      const std::uint32_t target = rows_.singles_of(row)[column];
+      Index newest = list.length(row) - 1;
+      while (newest >= 0 && list.words(row)[newest * list.fields + field] != target) --newest;
+      const std::size_t label = rows_.labels[row] > 0 ? 1 : 0;
+      ++count[label];
+      if (target == 0 || newest < 0) continue;
+      ++within[label];
+      if (newest == list.length(row) - 1) ++at_end[label];
+    }
+    const auto gap = [&](const std::array<double, 2>& found) { return found[1] / count[1] - found[0] / count[0]; };
+    if (std::min(count[0], count[1]) < kFewestRows || (gap(at_end) < 0.3 && gap(within) < 0.6)) return;
+    const std::array<double, 2>& found = gap(at_end) >= 0.3 ? at_end : within;
+    warnings.push_back(fmt::format(
+        "{} {} {} in {:.0f}% of the clicked training rows, and in {:.0f}% of the unclicked: the target seems to have "
+        "leaked into its history.\n  A history must hold only events from before its target. din_prepare builds such "
+        "histories.",
+        spec.targets[field].name, &found == &at_end ? "ends" : "occurs in", spec.events[field].name,
+        100 * found[1] / count[1], 100 * found[0] / count[0]));
+  }
+
+  /// A number is its own score. An id, or a bag, is scored in half of the rows by its click rate in the others.
+  void look_for_giveaway(const InputColumn& column, Index at) {
+    if (column.forest) return;
+    std::unordered_map<std::uint64_t, std::array<float, 2>> tallies;  // clicks and rows
+    std::vector<std::uint32_t> scored;
+    Random random(0, "halves");
+    for (const std::uint32_t row : sample_) {
+      if (column.kind == InputColumn::kNumber || random.bits() % 2 == 0) {
+        scored.push_back(row);
+      } else {
+        std::array<float, 2>& tally = tallies[key_of(column, rows_.singles_of(row)[at])];
+        tally = {tally[0] + rows_.labels[row], tally[1] + 1};
+      }
+    }
+    std::vector<float> labels;
+    for (const Index row : scored) labels.push_back(rows_.labels[row]);
+    const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
+    if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return;
+    const auto usual = static_cast<float>(clicks / static_cast<double>(labels.size()));
+    double best = 0;
+    for (const float missing : {-INFINITY, INFINITY}) {
+      std::vector<float> scores;
+      for (const Index row : scored) {
+        const std::uint32_t word = rows_.singles_of(row)[at];
+        const auto [clicked, all] =
+            column.kind == InputColumn::kNumber ? std::array<float, 2>{} : tallies[key_of(column, word)];
+        scores.push_back(column.kind != InputColumn::kNumber ? (clicked + usual) / (all + 1)
+                         : std::isnan(number_in(word))       ? missing
+                                                             : number_in(word));
+      }
+      const double area = *auc_of(scores, labels);
+      best = std::max({best, area, column.kind == InputColumn::kNumber ? 1 - area : 0});
+      if (column.kind != InputColumn::kNumber) break;
+    }
+    if (best < 0.98) return;
+    warnings.push_back(
+        fmt::format("{} alone gives {} away, with an AUC of {:.3f} in the training rows.\n  Leave it out if it is "
+                    "known only after the click.",
+                    column.name, schema_.label, best));
+  }
+
+  /// `list_of(row)` gives a list's number.
+  template <class ListOf>
+  void look_for_padding(const InputColumn& column, const Dataset::List& lists, Index field, const ListOf& list_of) {
+    for (const char* filler : {"0", "-1"}) {
+      const std::uint32_t code = splits_.dictionaries[column.table].find(filler);
+      double padded = 0;
+      Index length = 0;
+      bool one_length = true;
+      for (const Index row : sample_) {
+        const Index list = list_of(row);
+        const auto is_filler = [&](Index at) { return lists.words(list)[at * lists.fields + field] == code; };
+        const Index size = lists.length(list);
+        if (code == 0 || size < 2 || !((is_filler(0) && is_filler(1)) || (is_filler(size - 2) && is_filler(size - 1))))
+          continue;
+        ++padded;
+        one_length &= std::exchange(length, size) == size || padded == 1;
+      }
+      const double share = padded / static_cast<double>(sample_.size());
+      if (padded < 3 || share < (one_length ? 0.05 : 0.5)) continue;
+      warnings.push_back(
+          fmt::format("{} seems to be padded with {}: {:.0f}% of the training rows' lists start or end with a run of "
+                      "it.\n  din takes it for an id like any other, and needs no padding. Remove it.",
+                      column.name, filler, 100 * share));
+    }
+  }
+
+  std::vector<std::string> warnings;
+
+ private:
+  std::uint64_t key_of(const InputColumn& column, std::uint32_t word) const {
+    if (!column.is_bag()) return word;
+    const Dataset::List& bags = rows_.bags[column.table];
+    return stable_hash({reinterpret_cast<const char*>(bags.words(word)), bags.length(word) * sizeof word});
+  }
+
+  const Schema& schema_;
+  const Splits& splits_;
+  const Dataset& rows_;
+  std::vector<std::uint32_t> sample_;
+};
+
+}  // namespace
+
+std::vector<std::string> find_suspicions(const Schema& schema, const Splits& splits) {
+  const Dataset& rows = splits.train();
+  Inspector inspector(schema, splits);
+  const InputColumns singles = schema.singles();
+  for (Index at = 0; at < std::ssize(singles); ++at) {
+    inspector.look_for_giveaway(singles[at], at);
+    if (singles[at].is_bag())
+      inspector.look_for_padding(singles[at], rows.bags[singles[at].table], 0,
+                                 [&](Index row) { return rows.singles_of(row)[at]; });
+  }
+  for (std::size_t history = 0; history < schema.histories.size(); ++history) {
+    inspector.look_for_leak(history);
+    const InputColumns& events = schema.histories[history].events;
+    const Index field = item_column(events, splits.training_ids);
+    if (field >= 0)
+      inspector.look_for_padding(events[field], rows.lists[history], field, [](Index row) { return row; });
+  }
+  rows.note_read(Dataset::kResidentRows);
+  return inspector.warnings;
+}
+
+std::array<std::optional<double>, 3> popularity_auc(const Schema& schema, const Splits& splits) {
+  std::array<std::optional<double>, 3> areas;
+  const Index column = item_column(schema.singles(), splits.training_ids);
+  if (column < 0) return areas;
+  const Dataset& train = splits.train();
+  std::vector<Index> clicks(splits.training_ids[schema.singles()[column].table] + 1);
+  train.for_rows([&](Index row) { clicks[train.singles_of(row)[column]] += train.labels[row] > 0 ? 1 : 0; });
+  for (const Split split : {kValid, kTest}) {
+    const Dataset* rows = splits.rows(split);
+    if (rows == nullptr) continue;
+    std::vector<float> scores;
+    rows->for_rows([&](Index row) {
+      const std::uint32_t item = rows->singles_of(row)[column];
+      scores.push_back(item > 0 && item < clicks.size() ? static_cast<float>(clicks[item]) : 0);
+    });
+    areas[split] = auc_of(scores, rows->labels);
+  }
+  return areas;
+}
+
+}  // namespace din

@@ -1,0 +1,98 @@
+#include "data/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace din {
+namespace {
+
+/// Each edge is the least value of the next bucket. A value that fills more than its share ends a bucket of its own,
+/// and the others share the remaining buckets. Edges that are left over lie beyond all values.
+std::vector<float> bucket_edges(std::vector<float> values, Index buckets) {
+  std::sort(values.begin(), values.end());
+  std::vector<float> edges;
+  for (auto first = values.begin(); first != values.end() && std::ssize(edges) < buckets - 1;) {
+    const float wanted = first[(values.end() - first) / (buckets - std::ssize(edges))];
+    first =
+        wanted > *first ? std::lower_bound(first, values.end(), wanted) : std::upper_bound(first, values.end(), wanted);
+    if (first != values.end()) edges.push_back(*first);
+  }
+  edges.resize(buckets - 1, std::numeric_limits<float>::max());
+  return edges;
+}
+
+class NumberSummary {
+ public:
+  explicit NumberSummary(const NumberSpec& spec) : spec_(spec) {}
+
+  void add(float value) {
+    if (std::isnan(value)) return;
+    if (spec_.transform == NumberTransform::kBucket) return add_to_sample(value);
+    if (spec_.transform == NumberTransform::kLog) value = signed_log(value);
+    if (count_++ == 0) origin_ = value;  // sums around one value lose nothing to a large mean
+    sum_ += value - origin_;
+    squares_ += (value - origin_) * (value - origin_);
+  }
+
+  void put(const std::string& scope, std::map<std::string, std::vector<float>>& tensors) const {
+    if (spec_.transform == NumberTransform::kBucket) {
+      tensors[scope + "edges"] = bucket_edges(sample_, spec_.buckets);
+      return;
+    }
+    const auto count = static_cast<double>(std::max<Index>(count_, 1));
+    tensors[scope + "mean"] = {static_cast<float>(origin_ + sum_ / count)};
+    tensors[scope + "deviation"] = {
+        static_cast<float>(std::sqrt(std::max(0.0, squares_ / count - std::pow(sum_ / count, 2))))};
+  }
+
+ private:
+  /// The stride is odd, since rows often come in pairs.
+  void add_to_sample(float value) {
+    constexpr std::size_t kMostValues = 2'000'000;
+    if (count_++ % stride_ == 0) sample_.push_back(value);
+    if (sample_.size() <= kMostValues) return;
+    for (std::size_t at = 0; 3 * at < sample_.size(); ++at) sample_[at] = sample_[3 * at];
+    sample_.resize((sample_.size() + 2) / 3);
+    stride_ *= 3;
+  }
+
+  NumberSpec spec_;
+  Index count_ = 0;
+  double origin_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+  std::vector<float> sample_;
+  Index stride_ = 1;
+};
+
+}  // namespace
+
+std::map<std::string, std::vector<float>> number_statistics(const Schema& schema, const Dataset& rows) {
+  std::map<std::string, std::vector<float>> tensors;
+  const auto summarise = [&](const InputColumns& columns, const Dataset::List* list) {
+    for (Index at = 0; at < std::ssize(columns); ++at) {
+      if (columns[at].kind != InputColumn::kNumber) continue;
+      NumberSummary summary(columns[at].number);
+      rows.for_rows([&](Index row) {
+        if (list == nullptr) return summary.add(number_in(rows.singles_of(row)[at]));
+        for (Index event = 0; event < list->length(row); ++event)
+          summary.add(number_in(list->words(row)[event * list->fields + at]));
+      });
+      summary.put(columns[at].scope, tensors);
+    }
+  };
+  summarise(schema.features, nullptr);
+  for (std::size_t history = 0; history < rows.lists.size(); ++history)
+    summarise(schema.histories[history].lists(), &rows.lists[history]);
+  return tensors;
+}
+
+double mean_weight(const Dataset& rows) {
+  if (rows.weights.empty()) return 1;
+  double sum = 0;
+  rows.for_rows([&](Index row) { sum += rows.weights[row]; });
+  return sum / static_cast<double>(rows.rows());
+}
+
+}  // namespace din

@@ -1,0 +1,254 @@
+#include <absl/time/time.h>
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <limits>
+
+#include "core/log.h"
+#include "formats/readers.h"
+#include "io/bytes.h"
+
+namespace din {
+namespace {
+
+template <class T>
+T value_at(const ArrowArray& array, Index at, int buffer = 1) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(array.buffers[buffer]) + at * sizeof(T), sizeof(T));
+  return value;
+}
+
+bool bit_at(const ArrowArray& array, Index at, int buffer) {
+  return (value_at<std::uint8_t>(array, at / 8, buffer) >> at % 8 & 1) != 0;
+}
+
+/// Calls `use(T{})` for the integer type of an Arrow format letter.
+template <class Use>
+auto with_integer_type(char letter, const Use& use) {
+  const auto either = [&](auto signed_type) {
+    return letter >= 'a' ? use(signed_type) : use(std::make_unsigned_t<decltype(signed_type)>{});
+  };
+  if (letter == 'c' || letter == 'C') return either(std::int8_t{});
+  if (letter == 's' || letter == 'S') return either(std::int16_t{});
+  return letter == 'i' || letter == 'I' ? either(std::int32_t{}) : either(std::int64_t{});
+}
+
+/// A float that is too large to be an exact integer gets an exponent, by which it is known as a rounded id.
+template <class Float>
+Cell cell_of_float(Float value, Record& record) {
+  if (std::isnan(value)) return {};
+  const bool exact = std::abs(value) < std::ldexp(Float{1}, std::numeric_limits<Float>::digits);
+  std::array<char, 400> text;
+  char* end =
+      std::to_chars(text.begin(), text.end(), value, exact ? std::chars_format::fixed : std::chars_format::scientific)
+          .ptr;
+  return Cell(record.keep({text.data(), end}));
+}
+
+/// Turns the values of one column into cells, with the text that they would have in a CSV file.
+class ArrowColumn {
+ public:
+  /// `at` includes the array's offset, and the value is not null.
+  using Read = std::function<Cell(const ArrowArray& array, Index at, Record& record)>;
+
+  ArrowColumn(const ArrowSchema& type, const FileSyntax& syntax, std::size_t column, int depth = 0) {
+    const std::string_view format = type.format;
+    if (type.dictionary != nullptr) {
+      read_ = dictionary_reader(format[0], ArrowColumn(*type.dictionary, syntax, column, depth));
+    } else if ((format == "+l" || format == "+L" || format.starts_with("+w:")) && depth < kDeepestList) {
+      read_ = list_reader(format, ArrowColumn(*type.children[0], syntax, column, depth + 1), column);
+    } else if (format == "f" && syntax.columns[column].widens_floats) {
+      read_ = [](const ArrowArray& array, Index at, Record& record) {
+        return float_cell(value_at<float>(array, at), record);
+      };
+    } else {
+      read_ = scalar_reader(format, column);
+    }
+    if (read_) return;
+    throw InputError(
+        fmt::format("{}: the column {} has a type that din does not read (Arrow's {}).\n  Store it as integers, floats "
+                    "or text, or as lists of those.",
+                    syntax.name, quote(syntax.columns[column].name), quote(format)));
+  }
+
+  Cell cell(const ArrowArray& array, Index row, Record& record) const {
+    const Index at = array.offset + row;
+    if (array.n_buffers == 0 || (array.buffers[0] != nullptr && !bit_at(array, at, 0))) return {};
+    return read_(array, at, record);
+  }
+
+ private:
+  static Read dictionary_reader(char index_type, const ArrowColumn& values) {
+    return with_integer_type(index_type, [&](auto type) -> Read {
+      return [values](const ArrowArray& array, Index at, Record& record) {
+        return values.cell(*array.dictionary, static_cast<Index>(value_at<decltype(type)>(array, at)), record);
+      };
+    });
+  }
+
+  static Read list_reader(std::string_view format, const ArrowColumn& items, std::size_t column) {
+    const Index fixed = format[1] == 'w' ? std::atoll(format.data() + 3) : -1;
+    return [=, large = format[1] == 'L'](const ArrowArray& array, Index at, Record& record) {
+      const auto offset = [&](Index row) -> Index {
+        return fixed >= 0 ? row * fixed
+               : large    ? value_at<std::int64_t>(array, row)
+                          : value_at<std::int32_t>(array, row);
+      };
+      const Index first = offset(at);
+      const std::span<Cell> cells = record.new_list(offset(at + 1) - first, column);
+      for (Index item = 0; item < std::ssize(cells); ++item)
+        cells[item] = items.cell(*array.children[0], first + item, record);
+      return Cell::list(cells);
+    };
+  }
+
+  template <class Offset>
+  static std::string_view bytes_at(const ArrowArray& array, Index at) {
+    const auto* bytes = static_cast<const char*>(array.buffers[2]);
+    return {bytes + value_at<Offset>(array, at), bytes + value_at<Offset>(array, at + 1)};
+  }
+
+  /// Sixteen bytes: the length, and then the text itself, or a prefix, a buffer and an offset.
+  static std::string_view view_at(const ArrowArray& array, Index at) {
+    const auto view = value_at<std::array<std::int32_t, 4>>(array, at);
+    const char* bytes = view[0] <= 12 ? static_cast<const char*>(array.buffers[1]) + 16 * at + 4
+                                      : static_cast<const char*>(array.buffers[2 + view[2]]) + view[3];
+    return {bytes, static_cast<std::size_t>(view[0])};
+  }
+
+  static Read text_reader(std::string_view format, std::size_t column) {
+    const auto find = format[0] == 'v' ? view_at : format[0] >= 'a' ? bytes_at<std::int32_t> : bytes_at<std::int64_t>;
+    return
+        [=, is_binary = format.find_first_of("zZ") != format.npos](const ArrowArray& array, Index at, Record& record) {
+          const std::string_view text = find(array, at);
+          if (text.size() > TextSource::kLongestLine || (is_binary && !simdjson::validate_utf8(text)))
+            record.refuse(fmt::format("{} holds bytes that are not UTF-8 text of at most {}", record.name(column),
+                                      describe_bytes(TextSource::kLongestLine)),
+                          "Store it as text.");
+          return Cell(text);
+        };
+  }
+
+  static Read time_reader(std::string_view format) {
+    return [days = format == "tdD", unit = format[2]](const ArrowArray& array, Index at, Record& record) {
+      const std::int64_t count =
+          days ? std::int64_t{86'400} * value_at<std::int32_t>(array, at) : value_at<std::int64_t>(array, at);
+      const absl::Time time = unit == 'm'   ? absl::FromUnixMillis(count)
+                              : unit == 'u' ? absl::FromUnixMicros(count)
+                              : unit == 'n' ? absl::FromUnixNanos(count)
+                                            : absl::FromUnixSeconds(count);
+      return Cell(record.keep(absl::FormatTime("%Y-%m-%dT%H:%M:%E*SZ", time, absl::UTCTimeZone())));
+    };
+  }
+
+  /// "d:PRECISION,SCALE", of 128 bits.
+  static Read decimal_reader(std::string_view format) {
+    const int scale = std::atoi(format.data() + format.find(',') + 1);
+    if (scale < 0 || (std::count(format.begin(), format.end(), ',') > 1 && !format.ends_with(",128"))) return nullptr;
+    return [scale](const ArrowArray& array, Index at, Record& record) {
+      const auto value = value_at<__int128_t>(array, at);
+      std::string text = fmt::format("{:0{}}", value, scale + (value < 0 ? 2 : 1));
+      text.insert(text.size() - scale, ".");
+      text.erase(text.find_last_not_of('0') + 1);
+      return Cell(record.keep(std::string_view(text).substr(0, text.size() - (text.ends_with('.') ? 1 : 0))));
+    };
+  }
+
+  static Read scalar_reader(std::string_view format, std::size_t column) {
+    const auto is_letter_of = [&](std::string_view letters) {
+      return format.size() == 1 && letters.find(format[0]) != letters.npos;
+    };
+    if (is_letter_of("uUzZ") || format == "vu" || format == "vz") return text_reader(format, column);
+    if (format.starts_with("ts") || format.starts_with("td")) return time_reader(format);
+    if (format.starts_with("d:")) return decimal_reader(format);
+    if (format == "n") return [](const ArrowArray&, Index, Record&) { return Cell(); };
+    if (format == "b")
+      return [](const ArrowArray& array, Index at, Record&) { return Cell(bit_at(array, at, 1) ? "true" : "false"); };
+    if (format == "f")
+      return [](const ArrowArray& array, Index at, Record& record) {
+        return cell_of_float(value_at<float>(array, at), record);
+      };
+    if (format == "g")
+      return [](const ArrowArray& array, Index at, Record& record) {
+        return float_cell(value_at<double>(array, at), record);
+      };
+    if (!is_letter_of("cCsSiIlL")) return nullptr;
+    return with_integer_type(format[0], [](auto type) -> Read {
+      return [](const ArrowArray& array, Index at, Record& record) {
+        const fmt::format_int text(value_at<decltype(type)>(array, at));
+        return Cell(record.keep({text.data(), text.size()}));
+      };
+    });
+  }
+
+  Read read_;
+};
+
+struct ArrowLayout {
+  FileSyntax syntax;
+  std::vector<std::tuple<std::size_t, int, ArrowColumn>> columns;  // as wanted, as stored, and its reader
+
+  void parse(const ArrowArray& batch, Index first_row, RecordSink& sink) const {
+    Record record(syntax);
+    for (Index row = 0; row < batch.length; ++row) {
+      sink.offer(record, first_row + row, [&] {
+        for (const auto& [column, place, reader] : columns)
+          record.cells[column] = reader.cell(*batch.children[place], batch.offset + row, record);
+      });
+    }
+  }
+};
+
+class ArrowSource : public RecordSource {
+ public:
+  ArrowSource(const ArrowArrayStream& stream, FileSyntax syntax) : RecordSource(syntax.name) {
+    static_cast<ArrowArrayStream&>(stream_) = stream;
+    ArrowOwner<ArrowSchema> schema;
+    check(stream_.get_schema(&stream_, &schema));
+    std::vector<std::string> names;
+    for (const ArrowSchema* field : std::span(schema.children, schema.n_children)) names.emplace_back(field->name);
+    header_ = match_columns(names, syntax.columns, name_);
+    syntax.has_lines = false;
+    layout_->syntax = std::move(syntax);
+    for (std::size_t column = 0; column < header_.places.size(); ++column) {
+      const int place = header_.places[column];
+      if (place >= 0)
+        layout_->columns.emplace_back(column, place, ArrowColumn(*schema.children[place], layout_->syntax, column));
+    }
+  }
+
+  std::unique_ptr<RecordBlock> next() override {
+    auto batch = std::make_unique<ArrowOwner<ArrowArray>>();
+    check(stream_.get_next(&stream_, batch.get()));
+    if (batch->release == nullptr) return nullptr;
+    const Index first_row = std::exchange(row_, row_ + batch->length);
+    return make_block([layout = layout_, batch = std::move(batch), first_row](RecordSink& sink) {
+      layout->parse(*batch, first_row, sink);
+    });
+  }
+
+ private:
+  void check(int status) {
+    if (status == 0) return;
+    const char* reason = stream_.get_last_error(&stream_);
+    refuse_damaged_file(name_, reason != nullptr ? reason : std::strerror(status));
+  }
+
+  ArrowOwner<ArrowArrayStream> stream_;
+  std::shared_ptr<ArrowLayout> layout_ = std::make_shared<ArrowLayout>();
+  Index row_ = 1;
+};
+
+}  // namespace
+
+Cell float_cell(double value, Record& record) { return cell_of_float(value, record); }
+
+std::unique_ptr<RecordSource> open_arrow(const ArrowArrayStream& stream, FileSyntax syntax) {
+  return std::make_unique<ArrowSource>(stream, std::move(syntax));
+}
+
+}  // namespace din

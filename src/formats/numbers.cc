@@ -1,0 +1,47 @@
+#include "formats/numbers.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <string>
+
+#include "formats/record.h"
+
+namespace din {
+namespace {
+
+bool may_group_thousands(std::string_view text, char mark) {
+  if (text.starts_with('-')) text.remove_prefix(1);
+  const std::size_t at = text.find(mark);
+  return at >= 1 && at <= 3 && text.size() == at + 4 && text[0] != '0' && text.find_first_of("eE") == text.npos;
+}
+
+template <std::size_t kCount>
+bool is_among(std::string_view text, const std::array<const char*, kCount>& words) {
+  return std::find(words.begin(), words.end(), text) != words.end();
+}
+
+}  // namespace
+
+ParsedNumber parse_number(std::string_view text, bool decimal_comma) {
+  text = trimmed(text);
+  if (text.starts_with('+') && text.size() > 1 && text[1] != '-') text.remove_prefix(1);
+  std::string with_point;
+  std::string_view digits = text;
+  if (const std::size_t comma = text.find(','); comma != text.npos)
+    digits = with_point.assign(text).replace(comma, 1, ".");
+  double value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (error == std::errc() && end == digits.data() + digits.size()) {
+    if (std::abs(value) > std::numeric_limits<float>::max()) return {0, ParsedNumber::kNotANumber};
+    return {value,
+            may_group_thousands(text, decimal_comma ? '.' : ',') ? ParsedNumber::kAmbiguous : ParsedNumber::kNone};
+  }
+  if (is_among(text, std::array{"", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "null", "NULL", "\\N"})) return {NAN};
+  if (is_among(text, std::array{"True", "true", "TRUE"})) return {1};
+  return {0, is_among(text, std::array{"False", "false", "FALSE"}) ? ParsedNumber::kNone : ParsedNumber::kNotANumber};
+}
+
+}  // namespace din

@@ -1,0 +1,55 @@
+// The reader of each format, for one file. Each throws InputError if the file lacks a required column.
+#pragma once
+
+#include "formats/arrow_abi.h"
+#include "formats/encoders.h"
+#include "formats/parquet/module.h"
+#include "formats/source.h"
+#include "io/text.h"
+
+namespace din {
+
+/// The layout of the DIEN authors' data: no header, TAB between columns, the byte 0x02 within lists, and no quoting.
+std::unique_ptr<RecordSource> open_dien(std::unique_ptr<TextSource> text, FileSyntax syntax);
+/// Its columns with one id, and those with a list. The last two lists are optional in a file.
+inline const std::vector<std::string> kDienSingles{"user", "item", "category"};
+inline const std::vector<std::string> kDienLists{"item_history", "category_history", "item_negatives",
+                                                 "category_negatives"};
+
+std::unique_ptr<RecordSource> open_csv(std::unique_ptr<TextSource> text, FileSyntax syntax);
+std::unique_ptr<RecordSource> open_json_lines(std::unique_ptr<TextSource> text, FileSyntax syntax);
+std::unique_ptr<RecordSource> open_parquet(const Path& path, FileSyntax syntax);
+/// Reads Parquet through `opener` from now on, and not through the module: a process must not hold two Arrows.
+void read_parquet_with(decltype(&din_open_parquet_v1) opener);
+std::unique_ptr<Encoder> make_parquet_encoder(const std::string& file, const ResultColumns& columns);
+
+/// The text that a float would have in a CSV file. NaN is null.
+Cell float_cell(double value, Record& record);
+
+/// Takes over a stream of record batches.
+std::unique_ptr<RecordSource> open_arrow(const ArrowArrayStream& stream, FileSyntax syntax);
+
+/// Finds the wanted columns among `names`, whatever their letter case and outer spaces. Throws InputError, starting
+/// with `place`, if two match, or if none matches a required one.
+Header match_columns(std::vector<std::string> names, const std::vector<WantedColumn>& columns,
+                     const std::string& place);
+/// How many of `columns` have a match.
+std::size_t count_matches(const std::vector<std::string>& names, const std::vector<WantedColumn>& columns);
+[[noreturn]] void refuse_missing_column(
+    const std::string& place, const std::string& column, const std::vector<std::string>& names,
+    std::string_view way_out = "Rename it in the file, or name the file's own column instead.");
+
+std::string lower_case(std::string_view text);
+
+/// A block from a function that owns its rows.
+template <class Parse>
+std::unique_ptr<RecordBlock> make_block(Parse parse) {
+  struct Parsing : RecordBlock {
+    explicit Parsing(Parse&& given) : function(std::move(given)) {}
+    void parse(RecordSink& sink) override { function(sink); }
+    Parse function;
+  };
+  return std::make_unique<Parsing>(std::move(parse));
+}
+
+}  // namespace din

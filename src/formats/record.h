@@ -1,0 +1,116 @@
+// One row of a file, whatever its format.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/errors.h"
+#include "core/tensor.h"
+
+namespace din {
+
+/// Text, or a list of cells. A number is its text, and a null is empty text. It owns nothing.
+class Cell {
+ public:
+  Cell() = default;
+  explicit Cell(std::string_view text) : data_(text.data()), size_(static_cast<std::uint32_t>(text.size())) {}
+  static Cell list(std::span<const Cell> items);
+
+  bool is_list() const { return is_list_; }
+  bool is_null() const { return size_ == 0 && !is_list_; }
+  std::string_view text() const { return {static_cast<const char*>(data_), size_}; }
+  std::span<const Cell> items() const { return {static_cast<const Cell*>(data_), size_}; }
+
+ private:
+  const void* data_ = nullptr;
+  std::uint32_t size_ = 0;
+  bool is_list_ = false;
+};
+
+using Cells = std::vector<Cell>;
+
+inline constexpr char kEventSeparator = '\x02';
+inline constexpr std::size_t kLongestList = 4'000'000;
+inline constexpr int kDeepestList = 8;
+
+struct WantedColumn {
+  std::string name;
+  bool required = true;
+  bool holds_numbers = false;
+  bool widens_floats = false;  // a float32 gets the digits of the same value as a float64
+};
+
+/// What the rows of one file have in common.
+struct FileSyntax {
+  std::string name;
+  std::vector<WantedColumn> columns;
+  std::string list_separator;  // empty in the dien layout, which has no brackets either
+  bool decimal_comma = false;
+  bool has_lines = true;  // if not, messages count rows
+};
+
+/// The cells that were asked for, and the rules for reading them. Every failure throws InputError with the row's place
+/// and the column. `cell` is that column's cell, or an item of it.
+class Record {
+ public:
+  explicit Record(const FileSyntax& syntax) : cells(syntax.columns.size()), syntax_(syntax) {}
+
+  /// Forgets the row before, and all that was kept for it.
+  void start(Index line);
+  std::string_view keep(std::string_view text);
+  std::span<Cell> new_list(std::size_t length, std::size_t column);
+  Cell keep_list(std::span<const Cell> items, std::size_t column);
+
+  std::string_view text(std::size_t column, Cell cell) const {
+    if (cell.is_list()) refuse_list(column);
+    return cell.text();
+  }
+  /// The same, as an id: 7.0 is 7.
+  std::string_view id(std::size_t column, Cell cell) const {
+    const std::string_view written = text(column, cell);
+    return written.size() > 2 && written[written.size() - 2] == '.' ? id_with_point(column, written) : written;
+  }
+  /// Refuses an id that a data frame or a spreadsheet has rounded. Once for each distinct id is enough.
+  void require_exact_id(std::size_t column, std::string_view id) const;
+  /// NaN if it is missing.
+  double number(std::size_t column, Cell cell) const;
+  /// 0 or more.
+  float weight(std::size_t column) const;
+  /// 0 or 1, or NaN if it is empty.
+  float label(std::size_t column, bool may_be_empty = false) const;
+
+  /// A list's items, or text split into `storage`.
+  std::span<const Cell> items(std::size_t column, Cell cell, Cells& storage);
+  /// The same for a list whose items are lists: there the list separator is left for the inner ones.
+  std::span<const Cell> lists(std::size_t column, Cell cell, Cells& storage);
+
+  const std::string& name(std::size_t column) const { return syntax_.columns[column].name; }
+  const FileSyntax& syntax() const { return syntax_; }
+  Index line() const { return line_; }
+  [[noreturn]] void refuse(std::string_view cause, std::string_view way_out) const;
+  void require_within_limits(std::size_t column, std::size_t length, int depth) const;
+
+  Cells cells;  // as FileSyntax::columns
+
+ private:
+  std::string_view id_with_point(std::size_t column, std::string_view written) const;
+  std::span<const Cell> split(std::size_t column, Cell cell, std::string_view separator, Cells& storage);
+  [[noreturn]] void refuse_list(std::size_t column) const;
+
+  const FileSyntax& syntax_;
+  Index line_ = 0;
+  std::array<std::byte, 8192> first_memory_;
+  std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
+};
+
+/// A data frame writes the integer 7 as "7.0" once its column has a gap. "007.0" was never an integer.
+std::string_view canonical_id(std::string_view id);
+
+std::string_view trimmed(std::string_view text);
+
+}  // namespace din

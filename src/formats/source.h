@@ -1,0 +1,86 @@
+// Rows from a file, a folder of parts or a glob, in any format.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/record.h"
+#include "io/files.h"
+
+namespace din {
+
+inline const std::vector<std::string> kFileFormats{"dien", "csv", "jsonl", "parquet"};
+
+struct ReadOptions {
+  std::string format;  // empty: the extension decides
+  std::string encoding = "utf-8";
+  std::string list_separator = "|";
+  std::string usual_format = "dien";  // where the extension does not
+};
+
+class RecordSink {
+ public:
+  virtual ~RecordSink() = default;
+
+  /// The cells last until it returns.
+  virtual void add(Record& record) = 0;
+  /// A row that the format or add() has refused. If this returns, the parsing goes on.
+  virtual void reject(const InputError& error) { throw error; }
+
+  /// For formats: `fill` sets the record's cells.
+  template <class Fill>
+  void offer(Record& record, Index line, const Fill& fill) {
+    try {
+      record.start(line);
+      fill();
+      add(record);
+    } catch (const InputError& error) {
+      reject(error);
+    }
+  }
+};
+
+/// Some whole rows, not yet parsed. Blocks may be parsed side by side, and after their source has gone.
+class RecordBlock {
+ public:
+  virtual ~RecordBlock() = default;
+  /// Blank rows are left out. Throws InputError.
+  virtual void parse(RecordSink& sink) = 0;
+};
+
+/// What a file says of its columns.
+struct Header {
+  std::vector<std::string> names;  // all of them; none in an empty file
+  std::vector<int> places;         // of each wanted column among the names, or -1
+
+  bool has(std::size_t wanted) const { return wanted < places.size() && places[wanted] >= 0; }
+};
+
+class RecordSource {
+ public:
+  virtual ~RecordSource() = default;
+
+  const std::string& name() const { return name_; }
+  const Header& header() const { return header_; }
+  /// Null at the end. Throws InputError.
+  virtual std::unique_ptr<RecordBlock> next() = 0;
+
+ protected:
+  explicit RecordSource(std::string name) : name_(std::move(name)) {}
+
+  std::string name_;
+  Header header_;
+};
+
+/// The files behind a path, in order of name: itself, a folder's at any depth, or a glob's. In a folder, names that
+/// start with a dot or an underscore are no parts. `-` stands for standard input.
+std::vector<Path> list_parts(const Path& path);
+
+/// Throws InputError if there is no such file, or if it lacks a required column.
+std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& options,
+                                           std::vector<WantedColumn> columns);
+
+[[noreturn]] void refuse_file_without_rows(const std::string& name);
+
+}  // namespace din

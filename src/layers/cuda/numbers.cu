@@ -1,0 +1,16 @@
+#include "core/cuda/threads.h"
+#include "layers/numbers.h"
+
+namespace din::cuda {
+namespace {
+
+void encode(const EncodeNumbers& args, Stream& stream) {
+  for_cells(stream, args.y,
+            [=] __device__(Index row, Column at) { at.store(args.at(row, at.column), args.y.row(row)); });
+}
+
+}  // namespace
+
+void add_number_kernels(Kernels& kernels) { kernels.add(encode); }
+
+}  // namespace din::cuda

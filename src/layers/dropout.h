@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/chance.h"
+#include "core/graph.h"
+
+namespace din {
+
+/// In training, sets each cell of `x` [B, W] to zero with probability `rate`, and divides the others by 1 - rate.
+/// `seeds` [B, 1] holds 32 random bits a row, in place of a float. They and `layer` alone decide a row's mask, so the
+/// backward pass draws it again. At rate 0 the result is `x` itself.
+Value dropout(Value x, Value seeds, double rate, std::uint32_t layer);
+
+/// Both directions: the gradient passes the same mask.
+struct ApplyMask {
+  const std::uint32_t* seeds;
+  std::uint32_t layer;
+  std::uint32_t threshold;
+  float scale;
+  Input x;
+  Gradient y;
+
+  DIN_HOST_DEVICE std::uint32_t seed_of(Index row) const { return draw_bits(seeds[row], layer); }
+  DIN_HOST_DEVICE float factor(std::uint32_t seed, Index column) const {
+    return draw_bits(seed, static_cast<std::uint32_t>(column)) < threshold ? 0.0F : scale;
+  }
+};
+
+}  // namespace din

@@ -1,0 +1,131 @@
+#include "metrics/comparison.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "core/random.h"
+#include "metrics/metrics.h"
+
+namespace din {
+namespace {
+
+using Figures = std::array<double, 3>;  // NaN where undefined
+using Members = std::vector<std::vector<std::uint32_t>>;
+
+/// One model's rows, arranged so that its figures for any count of each group take one pass and no sorting.
+class Resampled {
+ public:
+  Resampled(std::span<const float> logits, std::span<const float> labels, const Members& members) {
+    std::vector<float> own_scores;
+    std::vector<float> own_labels;
+    for (const std::vector<std::uint32_t>& rows : members) {
+      Group group{static_cast<double>(rows.size())};
+      own_scores.clear();
+      own_labels.clear();
+      for (const std::uint32_t row : rows) {
+        own_labels.push_back(labels[row]);
+        own_scores.push_back(click_probability(logits[row]));
+        group.loss += log_loss(logits[row], labels[row] > 0);
+        sorted_.push_back({own_scores.back(), static_cast<std::uint32_t>(groups_.size()), labels[row] > 0 ? 1U : 0U});
+      }
+      if (const std::optional<double> area = auc_of(own_scores, own_labels)) {
+        group.ranked_rows = group.rows;
+        group.area = *area * group.rows;
+      }
+      groups_.push_back(group);
+    }
+    std::sort(sorted_.begin(), sorted_.end(), [](const Row& a, const Row& b) { return a.score < b.score; });
+  }
+
+  Figures figures(const std::vector<std::uint32_t>& counts) const {
+    Group total;
+    for (std::size_t index = 0; index < counts.size(); ++index) {
+      const Group& group = groups_[index];
+      const double count = counts[index];
+      total = {total.rows + count * group.rows, total.loss + count * group.loss,
+               total.ranked_rows + count * group.ranked_rows, total.area + count * group.area};
+    }
+    return {area(counts), total.area / total.ranked_rows, total.loss / total.rows};
+  }
+
+ private:
+  struct Group {
+    double rows = 0;
+    double loss = 0;
+    double ranked_rows = 0;  // 0 if it has one class
+    double area = 0;         // times those
+  };
+  struct Row {
+    float score;
+    std::uint32_t group;
+    std::uint32_t clicked;
+  };
+
+  double area(const std::vector<std::uint32_t>& counts) const {
+    std::uint64_t clicks = 0;
+    std::uint64_t misses = 0;
+    std::uint64_t doubled_wins = 0;
+    for (auto row = sorted_.begin(); row != sorted_.end();) {
+      const std::uint64_t clicks_below = clicks;
+      const std::uint64_t misses_below = misses;
+      for (const float score = row->score; row != sorted_.end() && row->score == score; ++row) {
+        clicks += std::uint64_t{row->clicked} * counts[row->group];
+        misses += std::uint64_t{1 - row->clicked} * counts[row->group];
+      }
+      doubled_wins += (clicks - clicks_below) * (misses_below + misses);
+    }
+    return static_cast<double>(doubled_wins) / (2 * static_cast<double>(clicks) * static_cast<double>(misses));
+  }
+
+  std::vector<Group> groups_;
+  std::vector<Row> sorted_;
+};
+
+Members members_of(std::span<const std::uint64_t> groups, std::size_t rows) {
+  std::vector<std::uint32_t> order(rows);
+  std::iota(order.begin(), order.end(), 0U);
+  const auto group_of = [&](std::uint32_t row) { return groups.empty() ? row : groups[row]; };
+  std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return group_of(a) < group_of(b); });
+  Members members;
+  for (const std::uint32_t row : order) {
+    if (members.empty() || group_of(members.back()[0]) != group_of(row)) members.emplace_back();
+    members.back().push_back(row);
+  }
+  return members;
+}
+
+}  // namespace
+
+Comparison compare_logits(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
+                          std::span<const std::uint64_t> groups, ThreadPool& pool) {
+  const Members members = members_of(groups, labels.size());
+  const std::array models{Resampled(first, labels, members), Resampled(second, labels, members)};
+  const auto figures = [&](const std::vector<std::uint32_t>& counts) {
+    return std::array{models[0].figures(counts), models[1].figures(counts)};
+  };
+  Comparison comparison{std::ssize(members)};
+  std::vector<std::array<Figures, 2>> resamples(Comparison::kResamples);
+  pool.run(Comparison::kResamples, [&](Index resample, int) {
+    Random random = Random(1, "resample").stream(resample);
+    std::vector<std::uint32_t> counts(members.size());
+    for (Index draw = 0; draw < comparison.groups; ++draw) ++counts[random.below(comparison.groups)];
+    resamples[resample] = figures(counts);
+  });
+  const std::array<Figures, 2> whole = figures(std::vector(members.size(), 1U));
+  for (std::size_t figure = 0; figure < comparison.figures.size(); ++figure) {
+    std::vector<double> gains;
+    for (const auto& [before, after] : resamples) {
+      if (!std::isnan(before[figure])) gains.push_back(after[figure] - before[figure]);
+    }
+    if (gains.empty()) continue;
+    std::sort(gains.begin(), gains.end());
+    const std::size_t outside = (gains.size() - 1) / 40;
+    comparison.figures[figure] = {whole[0][figure], whole[1][figure], gains[outside],
+                                  gains[gains.size() - 1 - outside]};
+  }
+  return comparison;
+}
+
+}  // namespace din

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/source.h"
+
+namespace din {
+
+using Names = std::vector<std::string>;
+
+/// How a log becomes rows. It travels in a config's "prepare", and so with every model trained from that config.
+struct Recipe {
+  static constexpr int kVersion = 1;
+
+  std::string user = "user";
+  std::string item = "item";
+  std::string time = "time";
+  std::string label;
+  std::string rating;
+  double min_rating = 4;
+  std::string weight;
+  std::string items_key;
+  std::string users_key;
+  std::string history_user;
+  std::string history_item;
+  std::string history_time;
+  Names keep;
+  Names item_fields;
+  Names history_fields;
+  Names numbers;
+  Names lists;
+  Names drop;
+  bool age = false;
+  Index max_length = 100;
+  double negative_rate = 1;
+
+  std::string format = "csv";
+  std::string encoding = "utf-8";
+  std::string list_separator = "|";
+  std::string time_format;
+  Names nulls;
+  std::string gap;
+  std::string split;
+  Index negatives = 1;
+  Index seed = 1;
+
+  // What a look at the files has decided. A stored recipe does not look again.
+  bool has_catalogue = false;
+  bool has_users = false;
+  bool has_history_log = false;
+  bool history_has_items = true;
+  Names catalogue_columns;
+  Names user_columns;
+
+  bool samples_negatives() const { return label.empty() && rating.empty(); }
+  const std::string& item_in_catalogue() const { return items_key.empty() ? item : items_key; }
+  const std::string& user_in_table() const { return users_key.empty() ? user : users_key; }
+  /// The user's, the item's and the time's column in the second log.
+  std::vector<WantedColumn> history_keys(bool needs_item) const {
+    return {{history_user.empty() ? user : history_user},
+            {history_item.empty() ? item : history_item, needs_item},
+            {history_time.empty() ? time : history_time}};
+  }
+  ReadOptions reading() const { return {"", encoding, list_separator, format}; }
+};
+
+struct Setting {
+  std::string flag;  // without its dashes, it is also the key in a stored recipe
+  std::string kind;
+  std::string help;
+  bool shapes_model = true;  // if so, a stored recipe's value cannot be changed
+};
+
+/// Calls `visit(setting, member)` for each setting that has a flag.
+template <class Visit>
+void for_settings(const Visit& visit) {
+  visit({"--user", "COL", "The user's column"}, &Recipe::user);
+  visit({"--item", "COL", "The item's column"}, &Recipe::item);
+  visit({"--time", "COL", "The time's column"}, &Recipe::time);
+  visit({"--label", "COL", "0 or 1, in a log of impressions. Without it every event is a click"}, &Recipe::label);
+  visit({"--rating", "COL", "Take the label from this number instead"}, &Recipe::rating);
+  visit({"--min-rating", "X", "The least rating that is a click"}, &Recipe::min_rating);
+  visit({"--weight", "COL", "Each event's weight in training"}, &Recipe::weight);
+  visit({"--items-key", "COL", "The item's column in --items; by default as --item"}, &Recipe::items_key);
+  visit({"--users-key", "COL", "The user's column in --users; by default as --user"}, &Recipe::users_key);
+  visit({"--history-user", "COL", "The user's column in --history-log; by default as --user"}, &Recipe::history_user);
+  visit({"--history-item", "COL", "Its item's column; by default as --item, if it has that"}, &Recipe::history_item);
+  visit({"--history-time", "COL", "Its time's column; by default as --time"}, &Recipe::history_time);
+  visit({"--keep", "COL", "Make an event column a feature, such as the page"}, &Recipe::keep);
+  visit({"--item-field", "COL", "Keep an event column that describes the item, as if --items had it"},
+        &Recipe::item_fields);
+  visit({"--history-field", "COL[=TARGET]",
+         "Put a log's column into histories, set against the target's column TARGET or of that name, if any"},
+        &Recipe::history_fields);
+  visit({"--number", "COL", "This column holds numbers, not ids"}, &Recipe::numbers);
+  visit({"--list", "COL", "This column holds several ids"}, &Recipe::lists);
+  visit({"--drop", "COL", "Leave out a column of --items or --users"}, &Recipe::drop);
+  visit({"--age", "", "Put each event's age into histories"}, &Recipe::age);
+  visit({"--max-length", "N", "The newest events that a history keeps"}, &Recipe::max_length);
+  visit({"--negative-rate", "X", "The share of a labelled log's unclicked training rows to keep"},
+        &Recipe::negative_rate);
+  visit({"--list-separator", "TEXT", "What parts the ids of a list"}, &Recipe::list_separator);
+  visit({"--format", "F", "csv, jsonl or parquet, for files whose extension does not say", false}, &Recipe::format);
+  visit({"--encoding", "NAME", "The files' encoding, by any name that iconv knows", false}, &Recipe::encoding);
+  visit({"--time-format", "F", "As for strptime, or seconds, milliseconds, microseconds or nanoseconds", false},
+        &Recipe::time_format);
+  visit({"--null", "TEXT", "A cell with this text is missing", false}, &Recipe::nulls);
+  visit({"--gap", "DURATION", "The serving lag: histories end so long before their target, as in 90s or 2h", false},
+        &Recipe::gap);
+  visit({"--split", "HOW", "last, time or user; by default last, and time with --label", false}, &Recipe::split);
+  visit({"--negatives", "N", "Negatives drawn for each click, without labels", false}, &Recipe::negatives);
+  visit({"--seed", "N", "Decides the negatives, the order of ties and the split by user", false}, &Recipe::seed);
+}
+
+/// Throws InputError for a setting that is out of range, or at odds with another.
+void check_recipe(const Recipe& recipe);
+
+std::string recipe_to_json(const Recipe& recipe);
+
+/// A stored recipe, with the settings of `given` that are not defaults. Throws InputError, naming `file`, if it is
+/// damaged or from a later release, or if one of those settings would change the model's inputs.
+Recipe reuse_recipe(const std::string& json, const std::string& file, const Recipe& given);
+
+}  // namespace din

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "prepare/files.h"
+#include "prepare/recipe.h"
+
+namespace din {
+
+/// Looks at the first rows of the files, and decides which columns of the catalogue and the users' table are kept and
+/// which hold lists. Warns of a 0/1 column in a log without labels. Returns a line for each column that is left out.
+std::string survey_files(const LogFiles& files, Recipe& recipe);
+
+}  // namespace din

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace din {
+
+/// Nanoseconds since 1970 began, in UTC: the years 1678 to 2261.
+using Time = std::int64_t;
+
+/// Reads the times of one column. A number's unit follows from its size: seconds as far as they reach, to 9.2e9, then
+/// milliseconds, and so on. Text starts with the year, and is in UTC unless it names an offset.
+class TimeParser {
+ public:
+  /// `format` is empty, a unit's name, or a format of absl::ParseTime.
+  explicit TimeParser(std::string format = "");
+
+  /// If there is none, problem() goes on from "the time is X, ".
+  std::optional<Time> parse(std::string_view text);
+  const std::string& problem() const { return problem_; }
+
+ private:
+  std::optional<Time> parse_count(std::string_view text);
+  std::optional<Time> parse_date(const std::string& text);
+
+  std::string format_;
+  int unit_ = -1;  // as named, or as the first number showed
+  bool unit_is_named_ = false;
+  std::size_t last_layout_ = 0;
+  std::string problem_;
+};
+
+/// As 2024-03-01T10:00:00Z, with any fraction.
+std::string time_text(Time time);
+
+/// The values of flags. Both throw InputError. An empty gap is none, and one without a unit is in seconds.
+std::optional<Time> time_of_flag(const std::string& flag, const std::string& text);
+Time gap_of_flag(const std::string& text);
+
+}  // namespace din

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+
+#include "prepare/rows.h"
+#include "prepare/splitter.h"
+
+namespace din {
+
+struct WrittenRows {
+  std::array<Index, 3> rows{};  // by Split, like the next
+  std::array<Index, 3> clicks{};
+  Index users = 0;
+  Time first = kEndOfTime;
+  Time last = -kEndOfTime;
+};
+
+/// Writes each target's row, and its negatives' if they are drawn, to the file of its split.
+WrittenRows write_labelled_rows(Log& log, const Recipe& recipe, const Columns& columns, const Splitter& splitter,
+                                std::span<OutputFile, 3> files, Tally& tally);
+
+/// Writes a row for each request, in their order.
+void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, const Database& database,
+                          OutputFile& file, Tally& tally);
+
+}  // namespace din

@@ -1,0 +1,153 @@
+#include "score/ranker.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/log.h"
+#include "formats/readers.h"
+
+namespace din {
+namespace {
+
+Index find_item_column(const SavedModel& model, const InputColumns& singles) {
+  const nlohmann::json prepared =
+      model.config.recipe.empty() ? nlohmann::json() : nlohmann::json::parse(model.config.recipe);
+  for (Index at = 0; at < std::ssize(singles); ++at) {
+    if (singles[at].of_item && singles[at].kind == InputColumn::kId && prepared.contains("item") &&
+        prepared["item"] == singles[at].name)
+      return at;
+  }
+  if (const Index found = item_column(singles, id_counts(model.tables)); found >= 0) return found;
+  throw InputError(fmt::format(
+      "{}: no column of the model holds an item's id, so it cannot rank.\n  Give that feature \"of_item\": true.",
+      model.config.file));
+}
+
+/// The first `count` columns may be absent, unless `needed` says otherwise.
+template <class Needed>
+OpenRecords with_optional(const OpenRecords& open, Index count, const Needed& needed) {
+  return [=](std::vector<WantedColumn> columns) {
+    for (Index column = 0; column < count; ++column) columns[column].required = needed(column);
+    return open(columns);
+  };
+}
+
+void keep_best(Ranker::Choices& choices, Index top) {
+  const auto end = choices.begin() + std::min(top, std::ssize(choices));
+  std::partial_sort(choices.begin(), end, choices.end(), [](const auto& a, const auto& b) {
+    return a.score != b.score ? a.score > b.score : a.place < b.place;
+  });
+  choices.erase(end, choices.end());
+}
+
+}  // namespace
+
+Ranker::Ranker(const SavedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
+               const RankOptions& options, ThreadPool& pool)
+    : options_(options),
+      singles_(model.config.schema.singles()),
+      item_(find_item_column(model, singles_)),
+      own_columns_(
+          std::count_if(singles_.begin(), singles_.end(), [](const InputColumn& column) { return !column.of_item; })),
+      input_(model, with_optional(rows, own_columns_, [](Index) { return false; }), input_schema(model),
+             {.needs_labels = false, .reads_labels = false, .kept = options.kept}, pool) {
+  if (options.top < 1) throw InputError(fmt::format("top is {}, and must be 1 or more.", options.top));
+  open_catalogue(model, candidates, pool);
+  catalogue_->read(ModelInput::kAllBlocks);
+  if (catalogue_->rows().rows() == 0) refuse_file_without_rows(catalogue_->source().name());
+  input_.continue_from(*catalogue_);
+}
+
+Schema Ranker::input_schema(const SavedModel& model) const {
+  Schema schema = model.config.schema.for_scoring();
+  std::erase_if(schema.features, [](const InputColumn& column) { return column.of_item; });
+  for (HistorySpec& history : schema.histories) {
+    for (std::size_t field = 0; options_.excludes_seen && field < history.targets.size(); ++field) {
+      if (history.targets[field].name != singles_[item_].name || history.targets[field].table != singles_[item_].table)
+        continue;
+      schema.features.push_back(history.events[field]);
+      schema.features.back().kind = InputColumn::kSumOfIds;  // a bag has no max_length
+    }
+    history.targets.clear();
+  }
+  if (options_.excludes_seen && std::ssize(schema.features) == own_columns_) {
+    throw InputError(
+        fmt::format("{}: no history holds ids of {}, so seen items cannot be told.\n  Rank without excluding them.",
+                    model.config.file, quote(singles_[item_].name)));
+  }
+  return schema;
+}
+
+void Ranker::open_catalogue(const SavedModel& model, const OpenRecords& open, ThreadPool& pool) {
+  Schema schema;
+  Index own = 0;
+  for (const InputColumn& column : singles_) {
+    const bool is_own = !column.of_item && input_.source().header().has(own);
+    sources_.push_back({!is_own, is_own ? own : std::ssize(schema.features)});
+    if (!is_own) schema.features.push_back(column);
+    if (!column.of_item) ++own;
+  }
+  const auto of_item = [&](Index column) { return schema.features[column].of_item; };
+  catalogue_.emplace(model, with_optional(open, std::ssize(schema.features), of_item), schema, kInputsAlone, pool);
+  for (std::size_t column = 0; column < schema.features.size(); ++column) {
+    if (catalogue_->source().header().has(column)) continue;
+    refuse_missing_column(input_.source().name(), schema.features[column].name, input_.source().header().names,
+                          "Add it there or, if it describes the item, to the candidates.");
+  }
+}
+
+std::string_view Ranker::item(Index place) const {
+  const std::uint32_t code = catalogue_->rows().singles_of(place)[sources_[item_].column];
+  return code > 0 ? catalogue_->dictionaries()[singles_[item_].table].id(code) : "";
+}
+
+std::vector<std::uint32_t> Ranker::seen_by(Index row) const {
+  const Dataset& rows = input_.rows();
+  const Dataset::List& bags = rows.bags[singles_[item_].table];
+  std::vector<std::uint32_t> seen;
+  for (Index column = own_columns_; column < rows.single_count; ++column) {
+    const Index bag = rows.singles_of(row)[column];
+    std::remove_copy(bags.words(bag), bags.words(bag + 1), std::back_inserter(seen), 0U);
+  }
+  std::sort(seen.begin(), seen.end());
+  return seen;
+}
+
+std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
+  constexpr std::size_t kPairsAtATime = 1 << 16;
+  const Dataset& candidates = catalogue_->rows();
+  std::vector<Choices> chosen(end - first);
+  std::vector<std::uint32_t> rows;  // for each pair, like the next two
+  std::vector<Index> places;
+  std::vector<std::uint32_t> singles;
+  const auto score_pairs = [&] {
+    const std::vector<float> logits =
+        scorer.logits({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
+    for (std::size_t pair = 0; pair < rows.size(); ++pair) {
+      Choices& choices = chosen[rows[pair] - first];
+      choices.push_back({places[pair], checked_score(logits[pair], earlier_rows + rows[pair], input_.source().name())});
+      if (pair + 1 < rows.size() && rows[pair + 1] == rows[pair]) continue;
+      keep_best(choices, options_.top);
+      choices.shrink_to_fit();
+    }
+    rows.clear();
+    places.clear();
+    singles.clear();
+  };
+  for (Index row = first; row < end; ++row) {
+    const std::vector<std::uint32_t> seen = seen_by(row);
+    for (Index place = 0; place < candidates.rows(); ++place) {
+      const std::uint32_t* of_item = candidates.singles_of(place);
+      if (std::binary_search(seen.begin(), seen.end(), of_item[sources_[item_].column])) continue;
+      rows.push_back(static_cast<std::uint32_t>(row));
+      places.push_back(place);
+      for (const auto& [in_catalogue, column] : sources_)
+        singles.push_back((in_catalogue ? of_item : input_.rows().singles_of(row))[column]);
+      if (rows.size() == kPairsAtATime) score_pairs();
+    }
+  }
+  score_pairs();
+  return chosen;
+}
+
+}  // namespace din

@@ -1,0 +1,110 @@
+#include <din/c_api.h>
+
+#include <cmath>
+
+#include "core/log.h"
+#include "serve/flat_inputs.h"
+#include "serve/library/table_source.h"
+#include "serve/service.h"
+
+struct din_error : din::Failure {};
+struct din_model : din::Service {
+  using Service::Service;
+};
+
+namespace {
+
+din_error no_memory{{1, "out of memory."}};
+
+template <class Work>
+din_error* guarded(const Work& work) noexcept try {
+  try {
+    work();
+    return nullptr;
+  } catch (...) {
+    return new din_error{din::current_failure()};
+  }
+} catch (...) {
+  return &no_memory;
+}
+
+void require_given(const void* pointer, const char* name) {
+  if (pointer == nullptr) throw din::InputError(fmt::format("{} is NULL.", name));
+}
+
+void require_flags(int flags, int known, const char* name) {
+  if ((flags & ~known) != 0) throw din::InputError(fmt::format("flags is {}, and must be 0 or {}.", flags, name));
+}
+
+din::Service::OpenRows opener(const din_table* table, const char* name) {
+  require_given(table, name);
+  return [table](din::FileSyntax syntax) { return din::open_table(table, std::move(syntax)); };
+}
+
+}  // namespace
+
+int din_error_status(const din_error* error) { return error != nullptr ? error->status : 0; }
+const char* din_error_message(const din_error* error) { return error != nullptr ? error->message.c_str() : ""; }
+
+void din_error_free(din_error* error) {
+  if (error != &no_memory) delete error;
+}
+
+const char* din_version() { return DIN_VERSION; }
+
+din_error* din_load(const char* path, const char* device, int threads, int flags, din_model** model) {
+  return guarded([&] {
+    require_given(model, "model");
+    *model = nullptr;
+    require_given(path, "path");
+    require_flags(flags, DIN_NO_VERIFY, "DIN_NO_VERIFY");
+    *model = new din_model(path, {device != nullptr ? device : "auto", threads}, flags != DIN_NO_VERIFY);
+  });
+}
+
+din_error* din_reload(din_model* model) {
+  return guarded([&] {
+    require_given(model, "model");
+    model->reload();
+  });
+}
+
+void din_free(din_model* model) { delete model; }
+
+const char* din_device(const din_model* model) {
+  return model == nullptr ? "" : model->device_name() == "cpu" ? "cpu" : "cuda";
+}
+
+din_error* din_score(const din_model* model, const din_table* rows, float* scores) {
+  return guarded([&] {
+    require_given(model, "model");
+    const std::vector<float> results = model->score(opener(rows, "rows"));
+    if (!results.empty()) require_given(scores, "scores");
+    std::copy(results.begin(), results.end(), scores);
+  });
+}
+
+din_error* din_rank(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top, int flags,
+                    int64_t* places, float* scores) {
+  return guarded([&] {
+    require_given(model, "model");
+    require_flags(flags, DIN_EXCLUDE_SEEN, "DIN_EXCLUDE_SEEN");
+    const din::Service::Ranking ranking =
+        model->rank(opener(rows, "rows"), opener(candidates, "candidates"), {top, flags == DIN_EXCLUDE_SEEN});
+    for (const din::Ranker::Choices& choices : ranking.choices) {
+      require_given(places, "places");
+      require_given(scores, "scores");
+      for (int64_t rank = 0; rank < top; ++rank) {
+        *places++ = rank < std::ssize(choices) ? choices[rank].place : -1;
+        *scores++ = rank < std::ssize(choices) ? choices[rank].score : NAN;
+      }
+    }
+  });
+}
+
+din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows) {
+  return guarded([&] {
+    require_given(rows, "rows");
+    for (const std::uint32_t row : din::hashed_rows(id != nullptr ? id : "", table_rows, parts)) *rows++ = row;
+  });
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace din {
+
+struct ExportOptions {
+  std::string model;
+  std::string output;
+  bool external_data = false;  // weights of 1 GiB or more are external in any case
+};
+
+/// Writes a saved model as ONNX, with the inputs of serve/flat_inputs.h. Returns a list of those, for people.
+std::string export_onnx(const ExportOptions& options);
+
+}  // namespace din

@@ -1,0 +1,112 @@
+#include "serve/service.h"
+
+#include <list>
+
+namespace din {
+
+/// The model as it was loaded once, and the workspaces of its callers.
+class Service::Edition {
+ public:
+  Edition(const Path& folder, const DeviceOptions& options, bool verifies)
+      : device(open_device(options)),
+        model(load_model(folder, device.backends(), !verifies)),
+        scorer_(model->weights, *device.pool) {}
+
+  /// Returns `work(scorer, pool)`.
+  template <class Work>
+  auto with_workspace(const Work& work) {
+    std::unique_lock turn(turn_, std::defer_lock);
+    if (!device.backends().are_one()) turn.lock();
+    if (turn || turn.try_lock()) return work(scorer_, *device.pool);
+
+    std::list<Spare> own;
+    if (const std::scoped_lock lock(mutex_); !spares_.empty()) own.splice(own.end(), spares_, spares_.begin());
+    if (own.empty()) own.emplace_back(*model);
+    auto result = work(own.front().scorer, *own.front().device.pool);
+    const std::scoped_lock lock(mutex_);
+    spares_.splice(spares_.begin(), own);
+    return result;
+  }
+
+  Device device;
+  std::unique_ptr<LoadedModel> model;
+
+ private:
+  struct Spare {
+    explicit Spare(const LoadedModel& model) : scorer(model.weights, device.backends(), *device.pool) {}
+
+    Device device{1};
+    Scorer scorer;
+  };
+
+  std::mutex turn_;  // with the device and its scorer
+  Scorer scorer_;
+  std::mutex mutex_;
+  std::list<Spare> spares_;
+};
+
+Service::Service(const Path& folder, DeviceOptions options, bool verifies)
+    : folder_(folder.empty() ? folder : std::filesystem::absolute(folder)),
+      options_(std::move(options)),
+      verifies_(verifies) {
+  options_.announces = false;
+  reload();
+}
+
+void Service::reload() {
+  const std::scoped_lock one_at_a_time(reloading_);
+  auto edition = std::make_shared<Edition>(folder_, options_, verifies_);
+  const std::scoped_lock lock(mutex_);
+  edition_.swap(edition);
+}
+
+std::shared_ptr<Service::Edition> Service::current() const {
+  const std::scoped_lock lock(mutex_);
+  return edition_;
+}
+
+std::shared_ptr<const LoadedModel> Service::model() const {
+  const std::shared_ptr<Edition> edition = current();
+  return {edition, edition->model.get()};
+}
+
+std::string Service::device_name() const { return current()->device.backend->name(); }
+
+OpenRecords Service::records(const OpenRows& rows, const std::string& name, const SavedModel& model) {
+  return [=, separator = model.config.data.read.list_separator](const std::vector<WantedColumn>& columns) {
+    return rows({.name = name, .columns = columns, .list_separator = separator, .has_lines = false});
+  };
+}
+
+std::vector<float> Service::score(const OpenRows& rows) const {
+  const std::shared_ptr<Edition> edition = current();
+  const LoadedModel& model = *edition->model;
+  return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
+    ModelInput input(model, records(rows, "rows", model), model.config.schema.for_scoring(), kInputsAlone, pool);
+    std::vector<float> scores;
+    while (input.read()) {
+      for (const float logit : scorer.logits(input.rows(), input.maps()))
+        scores.push_back(checked_score(logit, std::ssize(scores), "rows"));
+    }
+    return scores;
+  });
+}
+
+Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options) const {
+  const std::shared_ptr<Edition> edition = current();
+  const LoadedModel& model = *edition->model;
+  return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
+    Ranker ranker(model, records(rows, "rows", model), records(candidates, "candidates", model), options, pool);
+    Ranking ranking;
+    while (ranker.input().read()) {
+      for (Ranker::Choices& choices :
+           ranker.best(scorer, 0, ranker.input().rows().rows(), std::ssize(ranking.choices))) {
+        for (const Ranker::Choice& choice : choices) ranking.items.emplace_back(ranker.item(choice.place));
+        ranking.choices.push_back(std::move(choices));
+      }
+    }
+    return ranking;
+  });
+}
+
+}  // namespace din

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "device/device.h"
+#include "score/ranker.h"
+
+namespace din {
+
+/// A model for any number of calling threads: what the C and Python interfaces share.
+///
+/// On a CPU, one caller at a time gets the device's threads, and each other one works on its own thread alone.
+/// On a GPU they take turns.
+class Service {
+ public:
+  /// Opens rows that may hold lists as text.
+  using OpenRows = std::function<std::unique_ptr<RecordSource>(FileSyntax)>;
+
+  struct Ranking {
+    std::vector<Ranker::Choices> choices;  // by row
+    std::vector<std::string> items;        // of each choice, row after row
+  };
+
+  /// Unless it `verifies`, a large model is not read through.
+  Service(const Path& folder, DeviceOptions options, bool verifies);
+
+  /// Calls under way end on the old model, which stays if this throws.
+  void reload();
+
+  std::shared_ptr<const LoadedModel> model() const;
+  std::string device_name() const;
+
+  std::vector<float> score(const OpenRows& rows) const;
+  Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options) const;
+
+  /// `name` is what messages call the rows.
+  static OpenRecords records(const OpenRows& rows, const std::string& name, const SavedModel& model);
+
+ private:
+  class Edition;
+  std::shared_ptr<Edition> current() const;
+
+  Path folder_;
+  DeviceOptions options_;
+  bool verifies_;
+  std::mutex reloading_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Edition> edition_;
+};
+
+}  // namespace din

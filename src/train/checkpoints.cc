@@ -1,0 +1,122 @@
+#include "train/checkpoints.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "core/log.h"
+#include "train/identity.h"
+
+namespace din {
+namespace {
+
+constexpr const char* kCheckpointVersionKey = "din.checkpoint.version";
+constexpr const char* kCheckpointVersion = "1";
+constexpr std::string_view kBestModel = "best.model.";
+constexpr std::string_view kBestState = "best.state.";
+
+std::vector<TensorSource> tensors_under(std::string_view prefix, const SafetensorsFile& file) {
+  std::vector<TensorSource> found;
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (name.starts_with(prefix)) found.push_back({name.substr(prefix.size()), tensor.shape, tensor.read});
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Path> list_checkpoints(const Path& run) {
+  std::vector<Path> found;
+  std::error_code absent;
+  for (const Path& path : std::filesystem::directory_iterator(run / "checkpoints", absent)) {
+    if (fnmatch("step-[0-9]*[0-9].safetensors", path.filename().c_str(), 0) == 0) found.push_back(path);
+  }
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {
+  for (std::vector<Path> paths = list_checkpoints(run_); !paths.empty(); paths.pop_back()) {
+    try {
+      auto file = std::make_unique<SafetensorsFile>(paths.back());
+      if (!file->stored_checksum().empty()) return file;
+      throw InputError(fmt::format("{}: the file is damaged: it has no checksum.", paths.back().string()));
+    } catch (const InputError& error) {
+      const std::string_view message = error.what();
+      log_warning("{}{}", message.substr(0, message.find('\n')),
+                  paths.size() > 1 ? "\n  Falling back to the checkpoint before it." : "");
+      damaged_.push_back(paths.back());
+    }
+  }
+  throw InputError(fmt::format(
+      "{}: no checkpoint is sound.\n  Copy one from a backup, or start afresh with --force in place of --resume.",
+      (run_ / "checkpoints").string()));
+}
+
+Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
+  Team& team = *job_.device.team;
+  std::unique_ptr<SafetensorsFile> file;
+  team.lead([&] {
+    file = open_newest();
+    const std::string name = file->path().string();
+    if (file->metadata(kCheckpointVersionKey) != kCheckpointVersion) {
+      throw InputError(
+          fmt::format("{}: the checkpoint has format version {}, and this din reads version {}.\n  Upgrade din.", name,
+                      quote(file->metadata(kCheckpointVersionKey)), kCheckpointVersion));
+    }
+    const char* way_out =
+        "--resume goes on with the same run. Change it back, or start another run in another --output.";
+    // Read again, so that it has the defaults of the keys that later releases add.
+    const Config stored = load_config({.file = name, .text = file->metadata("din.config")});
+    require_same_training(job_.config, stored.resolved, "in " + name, way_out);
+    require_same_input(input_, file->metadata("din.input"), "in " + name, way_out);
+    log_info("resuming from {}", name);
+  });
+  const auto stored = [&](const char* key) { return team.all_gather(file ? file->metadata(key) : "")[0]; };
+  const std::array<double, 3> sums = nlohmann::json::parse(stored("din.losses"));
+  Standing standing{history_from_json(stored("din.report")), {{sums[0], sums[2]}, {sums[1]}}};
+  const Report& report = standing.report;
+  weights.set_step(report.steps);
+  weights.load_exact(broadcast_tensors(file.get(), team));
+  weights.lead([&] {
+    if (report.best_step == report.steps)
+      return keeper.keep(weights.model_tensors(), weights.state_tensors(), report.steps);
+    if (report.best_step > 0)
+      keeper.keep(tensors_under(kBestModel, *file), tensors_under(kBestState, *file), report.best_step);
+  });
+  return standing;
+}
+
+void Checkpoints::save(const Standing& standing, const Weights& weights, const Keeper& keeper) {
+  weights.lead([&] {
+    const auto& [report, losses] = standing;
+    std::vector<TensorSource> tensors = weights.exact_tensors();
+    std::deque<SafetensorsFile> best;
+    const auto add_best = [&](std::string_view prefix, const Path& path) {
+      for (const auto& [name, tensor] : best.emplace_back(path).tensors())
+        tensors.push_back({std::string(prefix) + name, tensor.shape, tensor.read});
+    };
+    if (keeper.holds_a_model() && report.best_step != report.steps) {
+      add_best(kBestModel, keeper.model_path());
+      add_best(kBestState, keeper.state_path());
+    }
+    const Path path = run_ / fmt::format("checkpoints/step-{:012}.safetensors", report.steps);
+    write_safetensors(
+        path, tensors,
+        {{kCheckpointVersionKey, kCheckpointVersion},
+         {"din.config", job_.config.resolved},
+         {"din.input", input_},
+         {"din.report", to_json(report)},
+         {"din.losses", nlohmann::json{losses.click.sum, losses.auxiliary.sum, losses.click.rows}.dump()}});
+    for (const Path& damaged : std::exchange(damaged_, {})) {
+      if (damaged != path) std::filesystem::remove(damaged);
+    }
+    const std::vector<Path> all = list_checkpoints(run_);
+    for (Index old = 0; old < std::ssize(all) - job_.config.train.keep_checkpoints; ++old)
+      std::filesystem::remove(all[old]);
+  });
+}
+
+}  // namespace din

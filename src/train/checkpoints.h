@@ -1,0 +1,50 @@
+// checkpoints/step-N.safetensors: all that a run needs to go on, whatever its rank count, in one checksummed file.
+//
+//   tables.NAME.rows     each row as it is stored in training; see TableRows
+//   NAME, NAME.momentI   the dense tensors and their optimizer's state
+//   best.model.*, best.state.*   the best model so far, unless it is this step's
+//
+// The metadata holds the format's version, the config, the input's description and the report so far. The order of the
+// rows and every random number follow from the seed and the step.
+#pragma once
+
+#include <optional>
+
+#include "train/keeper.h"
+#include "train/report.h"
+#include "train/stepper.h"
+
+namespace din {
+
+/// Where a run stands. The last of the report's epochs may be under way, with these losses.
+struct Standing {
+  Report report;
+  Losses losses;
+};
+
+/// Oldest first.
+std::vector<Path> list_checkpoints(const Path& run);
+
+/// All ranks call these, and rank 0 alone touches the files.
+class Checkpoints {
+ public:
+  /// `input` is from describe_input().
+  Checkpoints(Path run, const Job& job, std::string input)
+      : run_(std::move(run)), job_(job), input_(std::move(input)) {}
+
+  /// From the newest that is sound, with a warning for each that is not. Throws InputError if none is, or if it
+  /// belongs to another config or other data.
+  Standing load(Weights& weights, Keeper& keeper);
+  /// Only then are the oldest removed.
+  void save(const Standing& standing, const Weights& weights, const Keeper& keeper);
+
+ private:
+  std::unique_ptr<SafetensorsFile> open_newest();
+
+  Path run_;
+  const Job& job_;
+  std::string input_;
+  std::vector<Path> damaged_;
+};
+
+}  // namespace din

@@ -1,0 +1,126 @@
+#include "train/show_batch.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+namespace din {
+namespace {
+
+class BatchText {
+ public:
+  BatchText(const Job& job, const BatchRows& source)
+      : job_(job),
+        selection_(select(job, source)),
+        layout_(job.network, Mode::kTraining, selection_.extents()),
+        bytes_(layout_.bytes) {
+    pack_batch(job.network, layout_, selection_, bytes_.data(), *job.device.pool);
+  }
+
+  std::string text() const {
+    const Network& network = job_.network;
+    std::vector<std::string> inputs;
+    for (std::size_t index = 0; index < network.lookups().size(); ++index) add_ids(index, inputs);
+    for (std::size_t index = 0; index < network.numbers().size(); ++index) {
+      const NumberInput& number = network.numbers()[index];
+      inputs.push_back(fmt::format(
+          R"({{{}, "values": {}}})", head(number.name, number.origin),
+          number.of_forest ? numbers<double>(layout_.numbers[index], live(number.value.axis) * number.value.width / 2)
+                           : floats(layout_.numbers[index], number.value.axis)));
+    }
+    const std::string groups =
+        selection_.groups().empty() ? "" : fmt::format("\n  \"groups\": [{}],", fmt::join(selection_.groups(), ", "));
+    return fmt::format(
+        "{{\n  \"rows\": {},\n  \"labels\": {},\n  \"weights\": {},{}\n  \"inputs\": [\n    {}\n  ]\n}}\n",
+        layout_.extents.rows, floats(layout_.labels, Axis::rows()),
+        network.weights() ? floats(layout_.weights, Axis::rows()) : "null", groups, fmt::join(inputs, ",\n    "));
+  }
+
+ private:
+  static Selection select(const Job& job, const BatchRows& source) {
+    Selection selection(job.network);
+    selection.select(source, *job.device.pool);
+    return selection;
+  }
+
+  static std::string string(std::string_view text) {
+    return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  }
+
+  template <class T>
+  std::span<const T> read(std::size_t place, Index count) const {
+    return {reinterpret_cast<const T*>(bytes_.data() + place), static_cast<std::size_t>(count)};
+  }
+
+  std::span<const std::int32_t> offsets(Axis list) const {
+    return read<std::int32_t>(layout_.offsets[list.number], live(list.owners()) + 1);
+  }
+  Index live(Axis axis) const {
+    if (axis.kind != Axis::kRows) return offsets(axis).back();
+    return axis.shared && !selection_.groups().empty() ? selection_.groups().back() + 1 : layout_.extents.rows;
+  }
+
+  std::string floats(std::size_t place, Axis axis) const { return numbers<float>(place, live(axis)); }
+
+  template <class Number>
+  std::string numbers(std::size_t place, Index count) const {
+    std::vector<std::string> values;
+    for (const Number value : read<Number>(place, count))
+      values.push_back(std::isnan(value) ? "null" : fmt::to_string(value));
+    return fmt::format("[{}]", fmt::join(values, ", "));
+  }
+
+  std::string head(const std::string& column, const Origin& origin) const {
+    std::string text = fmt::format(R"("column": {})", string(column));
+    if (origin.axis == Axis::rows()) return text;
+    if (origin.source == Origin::kSampledNegatives) text += R"(, "sampled_negatives": true)";
+    return fmt::format(R"({}, "history": {}, "offsets": [{}])", text,
+                       string(job_.config.schema.histories[origin.axis.number].name),
+                       fmt::join(offsets(origin.axis), ", "));
+  }
+
+  void add_ids(std::size_t index, std::vector<std::string>& inputs) const {
+    const Lookup& lookup = job_.network.lookups()[index];
+    const Index count = live(lookup.value.axis);
+    const auto keys = read<std::uint32_t>(layout_.banks[lookup.bank].place + float_bytes(layout_.first_keys[index]),
+                                          count * lookup.keys);
+    Index first_key = 0;
+    for (const Lookup::Column& column : lookup.columns) {
+      const TableIndex& table = job_.tables.indexes[column.table];
+      std::vector<std::string> values;
+      std::vector<std::string> ids;
+      for (Index item = 0; item < count; ++item) {
+        std::vector<std::uint32_t> rows;
+        for (const std::uint32_t key : keys.subspan(item * lookup.keys + first_key, column.parts))
+          rows.push_back(key - column.first_key);
+        values.push_back(column.parts == 1 ? fmt::to_string(rows[0]) : fmt::format("[{}]", fmt::join(rows, ", ")));
+        if (table.spec.type == TableType::kVocab)
+          ids.push_back(rows[0] > 0 ? string(table.vocabulary.id(rows[0])) : "null");
+      }
+      first_key += column.parts;
+      std::string text = fmt::format(R"({{{}, "table": {})", head(column.name, lookup.origin), string(table.spec.name));
+      if (lookup.is_bag())
+        text += fmt::format(R"(, "{}": [{}])", lookup.origin.axis == Axis::rows() ? "offsets" : "event_offsets",
+                            fmt::join(offsets(lookup.value.axis), ", "));
+      text += fmt::format(R"(, "values": [{}])", fmt::join(values, ", "));
+      if (table.spec.type == TableType::kVocab) text += fmt::format(R"(, "ids": [{}])", fmt::join(ids, ", "));
+      inputs.push_back(text + "}");
+    }
+  }
+
+  const Job& job_;
+  Selection selection_;
+  BatchLayout layout_;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace
+
+std::string show_batch(const Job& job) {
+  const std::vector<std::uint32_t> order = job.epoch_order(1);
+  const BatchRows source = job.batch(order, 0);
+  return BatchText(job, source).text();
+}
+
+}  // namespace din

@@ -1,0 +1,131 @@
+#include "train/start_values.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/log.h"
+#include "core/random.h"
+#include "data/statistics.h"
+
+namespace din {
+namespace {
+
+/// The parts of a sum share its variance. In a product, the ids that share a first row differ by their factors alone,
+/// and learn apart only if those differ widely from the start: together the factors have mean 1 and variance 1.
+double start_deviation(const TableIndex& table, Index row) {
+  const TableSpec& spec = table.spec;
+  if (spec.combine == Combine::kMul && row >= table.sizes[0])
+    return std::sqrt(std::pow(2, 1 / static_cast<double>(spec.parts - 1)) - 1);
+  return spec.init_std / (spec.combine == Combine::kAdd ? std::sqrt(spec.parts) : 1);
+}
+
+void draw_row(const TableSpec& spec, float deviation, Random random, float* row) {
+  std::array<float, 2> pair{};
+  for (Index column = 0; column < spec.width(); ++column) {
+    if (column % 2 == 0) pair = random.normal_pair();
+    row[column] = deviation * pair[column % 2];
+  }
+}
+
+/// The rows that an earlier run hands on. They come first in the new table, and keep their order.
+class Inheritance {
+ public:
+  Inheritance(const Job& job, std::size_t table, Index state_floats) {
+    if (!job.earlier) return;
+    const TableIndex& before = job.earlier->model.tables[table];
+    const TableIndex& now = job.tables.indexes[table];
+    for (Index row = 0; row < before.rows(); ++row) {
+      const bool evicted =
+          now.spec.type == TableType::kVocab && row > 0 && now.vocabulary.find(before.vocabulary.id(row)) == 0;
+      if (!evicted) rows_.push_back(row);
+    }
+    weights_ =
+        &checked_tensor(job.earlier->model.file, Weights::tensor_name(now.spec), {before.rows(), now.spec.width()});
+    if (state_floats > 0 && !before.spec.training.frozen) {
+      state_ = &checked_tensor(job.earlier->state, Weights::state_name(now.spec), {before.rows(), state_floats});
+    }
+  }
+
+  Index rows() const { return std::ssize(rows_); }
+
+  void copy_into(const TableRows& piece) const {
+    if (weights_ != nullptr) copy(*weights_, piece, 0);
+    if (state_ != nullptr) copy(*state_, piece, piece.state_column());
+  }
+
+ private:
+  /// One read for each run of neighbouring rows.
+  void copy(const TensorSource& source, const TableRows& piece, Index column) const {
+    const Index width = source.shape.back();
+    const Index end = std::min(rows(), piece.first_key + piece.rows);
+    std::vector<float> values;
+    for (Index first = piece.first_key, last = first; first < end; first = ++last) {
+      while (last + 1 < end && rows_[last + 1] == rows_[last] + 1) ++last;
+      values.resize((last + 1 - first) * width);
+      source.read(rows_[first], values);
+      for (Index row = first; row <= last; ++row)
+        std::copy_n(&values[(row - first) * width], width, piece.of_key(row) + column);
+    }
+  }
+
+  std::vector<std::uint32_t> rows_;
+  const TensorSource* weights_ = nullptr;
+  const TensorSource* state_ = nullptr;
+};
+
+void start_table(const Job& job, std::size_t table, TableMemory& memory) {
+  const TableIndex& index = job.tables.indexes[table];
+  const Vectors& vectors = job.tables.pretrained[table];
+  const Inheritance inheritance(job, table, memory.rows_of(table).state_floats);
+  const Random random(job.config.train.seed, "tables." + index.spec.name);
+  memory.write(table, [&](const TableRows& piece) {
+    inheritance.copy_into(piece);
+    job.device.pool->run_ranges(piece.rows, 1024, [&](Index begin, Index end, int) {
+      for (Index row = piece.first_key + begin; row < piece.first_key + end; ++row) {
+        float* values = piece.of_key(row);
+        if (piece.penalised) values[piece.penalty_column()] = job.tables.penalties[table][row];
+        if (row < inheritance.rows()) continue;
+        if (const Index vector = row > 0 && vectors.ids.size() > 0 ? vectors.ids.find(index.vocabulary.id(row)) : 0) {
+          std::copy_n(&vectors.values[(vector - 1) * piece.width], piece.width, values);
+        } else {
+          draw_row(index.spec, static_cast<float>(start_deviation(index, row)), random.stream(row), values);
+        }
+      }
+    });
+  });
+}
+
+std::vector<float> draw_variable(const Variable& variable, std::uint64_t seed) {
+  std::vector<float> values(variable.value.axis.number * variable.value.width, variable.start.constant);
+  Random random(seed, variable.name);
+  const double bound = variable.start.uniform_bound;
+  for (float& value : values) {
+    if (bound > 0) value = static_cast<float>(bound * (2 * random.uniform() - 1));
+    if (variable.start.is_normal) value = random.normal_pair()[0];
+  }
+  return values;
+}
+
+}  // namespace
+
+void set_start_values(const Job& job, Weights& weights) {
+  for (std::size_t table = 0; table < job.tables.indexes.size(); ++table) start_table(job, table, weights.tables());
+  if (job.earlier) {
+    for (const Weights::Dense& tensor : weights.variables())
+      weights.set(tensor, checked_tensor(job.earlier->model.file, tensor.name, tensor.shape));
+    for (const Weights::Dense& tensor : weights.moments())
+      weights.set(tensor, checked_tensor(job.earlier->state, tensor.name, tensor.shape));
+    return weights.start_averages();
+  }
+  const std::vector<Variable>& variables = job.network.graph().variables();
+  const auto of_numbers = number_statistics(job.config.schema, job.splits.train());
+  for (std::size_t at = 0; at < variables.size(); ++at) {
+    const auto known = of_numbers.find(variables[at].name);
+    const std::vector<float> values =
+        known != of_numbers.end() ? known->second : draw_variable(variables[at], job.config.train.seed);
+    weights.backend().upload(weights.variables()[at].data, values.data(), float_bytes(std::ssize(values)));
+  }
+  weights.start_averages();
+}
+
+}  // namespace din

@@ -1,0 +1,71 @@
+#include "train/state.h"
+
+#include "core/errors.h"
+#include "core/log.h"
+#include "io/checksum.h"
+
+namespace din {
+namespace {
+
+constexpr const char* kStateVersionKey = "din.state.version";
+constexpr const char* kStateVersion = "1";
+constexpr const char* kStepsKey = "din.steps";
+constexpr const char* kModelKey = "din.model";
+
+Path ledger_path(const Path& folder, const TableSpec& table) { return folder / "ids" / (table.name + ".tsv"); }
+std::string ledger_key(const TableSpec& table) { return "din.ids." + table.name; }
+
+Path state_path(const Path& run) {
+  for (const Path& needed : {run / "model" / kWeightsFile, run / "state" / kStateFile}) {
+    if (std::filesystem::exists(needed)) continue;
+    throw InputError(
+        fmt::format("{}: no such file.\n  train.warm_start names the --output folder of a finished run, with its "
+                    "model/ and state/.",
+                    needed.string()));
+  }
+  return run / "state" / kStateFile;
+}
+
+}  // namespace
+
+StateDraft::StateDraft(const Path& folder, const Config& config, const std::vector<std::string>& ledgers)
+    : folder_(folder), metadata_{{kStateVersionKey, kStateVersion}} {
+  make_folder(folder_.draft() / "ids");
+  for (std::size_t table = 0; table < ledgers.size(); ++table) {
+    if (config.tables[table].hashed()) continue;
+    write_file(ledger_path(folder_.draft(), config.tables[table]), ledgers[table]);
+    metadata_[ledger_key(config.tables[table])] = checksum(ledgers[table]);
+  }
+}
+
+void StateDraft::write(const std::vector<TensorSource>& tensors, Index steps, const std::string& model_checksum) {
+  metadata_[kStepsKey] = std::to_string(steps);
+  metadata_[kModelKey] = model_checksum;
+  write_safetensors(path(), tensors, metadata_);
+}
+
+EarlierRun::EarlierRun(const Config& config)
+    : state(state_path(config.train.warm_start)), model(config.train.warm_start) {
+  require_same_model(config, model.config);
+  if (state.metadata(kStateVersionKey) != kStateVersion) {
+    throw InputError(fmt::format("{}: the state has format version {}, and this din reads version {}.\n  Upgrade din.",
+                                 state.path().string(), quote(state.metadata(kStateVersionKey)), kStateVersion));
+  }
+  if (state.metadata(kModelKey) != model.file.stored_checksum()) {
+    throw InputError(
+        fmt::format("{}: the state belongs to other weights than {}.\n  Copy model/ and state/ from one run.",
+                    state.path().string(), model.file.path().string()));
+  }
+}
+
+Index EarlierRun::steps() const { return std::stoll(state.metadata(kStepsKey)); }
+
+std::string EarlierRun::ledger(const TableSpec& table) const {
+  const Path path = ledger_path(state.path().parent_path(), table);
+  std::string text = read_file(path);
+  if (checksum(text) == state.metadata(ledger_key(table))) return text;
+  throw InputError(fmt::format(
+      "{}: the file is damaged: its checksum does not match.\n  Copy state/ again from its source.", path.string()));
+}
+
+}  // namespace din

@@ -1,0 +1,41 @@
+// The state/ folder: what a later run needs to continue from model/. optimizer.safetensors holds the moments and, in
+// its metadata, the folder's version, the step, and the checksums of the model and of ids/TABLE.tsv, the ledgers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "score/saved_model.h"
+
+namespace din {
+
+inline constexpr const char* kStateFile = "optimizer.safetensors";
+
+class StateDraft {
+ public:
+  /// `ledgers` are by table; see Admission.
+  StateDraft(const Path& folder, const Config& config, const std::vector<std::string>& ledgers);
+
+  /// `steps` counts those of earlier runs too.
+  void write(const std::vector<TensorSource>& tensors, Index steps, const std::string& model_checksum);
+  Path path() const { return folder_.draft() / kStateFile; }
+  void commit() { folder_.commit(); }
+
+ private:
+  OutputFolder folder_;
+  Metadata metadata_;
+};
+
+/// The run that `train.warm_start` names.
+struct EarlierRun {
+  /// Throws InputError if its files are missing or damaged, or if `config` describes another model.
+  explicit EarlierRun(const Config& config);
+
+  Index steps() const;
+  std::string ledger(const TableSpec& table) const;
+
+  SafetensorsFile state;
+  SavedModel model;
+};
+
+}  // namespace din

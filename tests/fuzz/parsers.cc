@@ -1,0 +1,113 @@
+#include "fuzz/parsers.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <limits>
+
+#include "data/row_reader.h"
+#include "formats/numbers.h"
+#include "prepare/times.h"
+#include "tables/id_files.h"
+
+namespace din::test {
+namespace {
+
+void demand(bool holds, const char* contract) {
+  if (!holds) throw std::logic_error(contract);
+}
+
+/// The same file each time, in memory.
+Path file_holding(const std::string& bytes) {
+  static const int kFile = memfd_create("fuzzed", 0);
+  demand(ftruncate(kFile, 0) == 0 && pwrite(kFile, bytes.data(), bytes.size(), 0) == std::ssize(bytes), "a file");
+  return fmt::format("/proc/self/fd/{}", kFile);
+}
+
+void parse_rows(const std::string& format, const std::string& bytes) {
+  Schema schema{.group = "user",
+                .features = {{"user", 0}},
+                .histories = {{"clicks",
+                               3,
+                               {{"item", 1}, {"category", 0, 0, InputColumn::kMeanOfIds}},
+                               {{"item_history", 1}, {"category_history", 0, 0, InputColumn::kMeanOfIds}}}}};
+  if (format != "dien") schema.features.push_back({.name = "price", .kind = InputColumn::kNumber});
+  const Path path = file_holding(bytes);
+  const auto open = [&](const std::vector<WantedColumn>& columns) { return open_records(path, {format}, columns); };
+  ThreadPool pool(1);
+  for (const bool skips : {true, false}) {
+    RowReader reader(open, schema, {.keeps_groups = true, .skips_bad_rows = skips}, pool);
+    RowBuffer rows(schema, 2);
+    Vocabularies dictionaries(2);
+    while (reader.read_some(rows, dictionaries)) {
+    }
+    const RowBuffer::List& events = rows.lists[0];
+    demand(std::ssize(rows.singles) == rows.rows() * rows.single_count &&
+               std::ssize(events.offsets) == rows.rows() + 1 &&
+               std::ssize(events.ids) == events.offsets.back() * events.fields,
+           "every row is whole");
+    rows.for_each_id(schema, [&](std::size_t table, std::uint32_t code) {
+      demand(code <= dictionaries[table].size(), "every code has an id");
+    });
+  }
+}
+
+void parse_cell(const std::string& text) {
+  for (const bool decimal_comma : {false, true}) {
+    const ParsedNumber number = parse_number(text, decimal_comma);
+    demand(!(std::abs(number.value) > std::numeric_limits<float>::max()), "a number fits a float");
+  }
+  const FileSyntax syntax{"cell", {{"list"}}, "::"};
+  Record record(syntax);
+  Cells outer;
+  Cells inner;
+  for (const Cell list : record.lists(0, Cell(text), outer)) {
+    for (const Cell item : record.items(0, list, inner)) record.require_exact_id(0, record.id(0, item));
+  }
+}
+
+void parse_time(const std::string& text) {
+  for (const char* format : {"", "milliseconds", "%d/%m/%Y %H:%M"}) {
+    const std::optional<Time> time = TimeParser(format).parse(text);
+    demand(!time || TimeParser().parse(time_text(*time)) == time, "a time reads back as it is written");
+  }
+}
+
+void parse_ids(const std::string& bytes) {
+  TableSpec spec{.name = "item", .dim = 2};
+  spec.vocabulary = spec.vectors = file_holding(bytes);
+  const Vocabulary ids = listed_ids(spec, "utf-8");
+  demand(Vocabulary::from_text(ids.to_text(), "saved").to_text() == ids.to_text(), "saved ids read back");
+  const Vectors vectors = read_vectors(spec, "utf-8");
+  demand(std::ssize(vectors.values) == 2 * vectors.ids.size(), "every id has its vector");
+  Vocabulary::from_text(bytes, "saved", true);
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
+  const auto rows_of = [](const char* format) { return [=](const std::string& bytes) { parse_rows(format, bytes); }; };
+  static const std::map<std::string, FuzzedParser> kParsers{
+      {"dien", {rows_of("dien"), {"1\tann\t7.0\tc\ta\2b\tc\2d\r\n\n0\tbob\t8\t\t\t\t\t\n"}}},
+      {"csv",
+       {rows_of("csv"),
+        {"label,user,item,category,item_history,category_history,price\n1,\"a\"\"\nb\",7,c|d,a|b,\"[['c'], []]\",1.5\n",
+         "\xEF\xBB\xBFTitle\r\nLabel;user;item;category;item_history;category_history;price\r\n;;\r\n0;u;7;c;a;c|d;1,"
+         "5"}}},
+      {"jsonl",
+       {rows_of("jsonl"),
+        {R"({"label": true, "user": "\u00e9", "item": 7, "category": ["c"], "item_history": [1, null], )"
+         R"("category_history": [["c", 2], []], "price": -1e3, "other": {"a": [1]}})"}}},
+      {"cell",
+       {parse_cell,
+        {"[array([1., 2.], dtype=int32), ['a\\x41' \"\\ud83d\\ude00\"], None, [np.int64(3), b c]]", "a::b\2c",
+         "-1,5e3"}}},
+      {"time", {parse_time, {"1709287200.25", "2024-03-01T10:00:00.5+01:00", "2024/03/01 10:00", "01/03/2024 10:00"}}},
+      {"ids", {parse_ids, {"2 2\na 0.5 1\nb\\n -1 2e-3\n", "a\t1\t2\r\n"}}},
+  };
+  return kParsers;
+}
+
+}  // namespace din::test

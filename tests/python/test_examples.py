@@ -1,0 +1,47 @@
+"""The examples that use the package, on invented rows."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+from conftest import ROOT, command, make_config
+
+
+def example(name, *arguments):
+    done = subprocess.run([sys.executable, ROOT / "examples" / name, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_search_prints_flags_that_give_its_best_model(folder, tmp_path):
+    config = make_config(folder)
+    config["data"]["valid"] = "new.jsonl"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    flags = shlex.split(example("search.py", tmp_path / "config.json", tmp_path / "study", "--trials", "3"))
+
+    command("din_train", "--config", tmp_path / "config.json", "--output", tmp_path / "run", *flags)
+    records = [json.loads(line) for line in (tmp_path / "study/study.log").read_text().splitlines()]
+    values = [record["values"][0] for record in records if record.get("values")]
+    assert len(values) == 3
+    assert abs(json.loads((tmp_path / "run/metrics.json").read_text())["valid"]["auc"] - max(values)) < 0.01
+
+
+def test_a_forest_brings_din_the_numbers_that_it_lacks(tmp_path):
+    random = np.random.default_rng(1)
+    users, films = random.integers(60, size=1500), np.arange(1500)  # no film comes twice, so its id tells nothing
+    years = 1950 + random.integers(60, size=1500)
+    ratings = {"userId": users, "movieId": films, "rating": np.where(years < 1980, 5, 2), "timestamp": 10**9 + films}
+    pd.DataFrame(ratings).to_csv(tmp_path / "ratings.csv", index=False)
+    movies = {"movieId": films, "title": [f"Film {film} ({year})" for film, year in zip(films, years)], "genres": "A|B"}
+    pd.DataFrame(movies).to_csv(tmp_path / "movies.csv", index=False)
+
+    lines = example("movielens_forest.py", tmp_path, tmp_path / "out", "--epochs", "1").splitlines()
+
+    aucs = {name: float(auc) for name, auc in (line.split(": ") for line in lines)}
+    assert aucs.pop("DIN alone") < 0.7
+    assert len(aucs) == 5
+    assert min(aucs.values()) > 0.9

@@ -1,0 +1,101 @@
+"""Exported graphs in stock ONNX Runtime, against din_score."""
+
+import numpy as np
+import onnxruntime
+import pyarrow as pa
+import pytest
+from conftest import GENRES, ITEM, command, make_config, scores_of_command
+
+import din
+
+DIN = {"type": "din", "attention": [7, 4], "head": [9, 5]}
+TABLES = {
+    "vocab": {"min_count": 3},
+    "hash": {"type": "hash", "rows": 13},
+    "multihash_of_hashes": {"type": "multihash", "rows": 40},
+    **{f"multihash_{how}": {"type": "multihash", "combine": how, "compression": 2} for how in ("add", "mul", "concat")},
+    "multihash_three_parts": {"type": "multihash", "parts": 3, "compression": 2},
+}
+EVERY_INPUT = {
+    "features": [
+        {"column": "price"},
+        {"column": "user", "table": "user"},
+        {"column": "price", "transform": "log"},
+        {"column": "genres", "table": "genre", "pool": "sum"},
+        {"column": "price", "transform": "bucket", "buckets": 4},
+    ],
+    "histories": [
+        {
+            "name": "clicks",
+            "max_length": 12,
+            "fields": [ITEM, {"history": "ages", "transform": "log"}, GENRES, {"history": "actions", "table": "user"}],
+        },
+        {"name": "recent", "max_length": 2, "fields": [ITEM]},
+    ],
+}
+CASES = {
+    **{cell: {"model.cell": cell} for cell in ("augru", "agru", "aigru", "gru", "alibaba")},
+    **{f"din_{name}": {"model": DIN | {"activation": name}} for name in ("dice", "prelu", "relu", "sigmoid")},
+    "din_raw_weights": {"model": DIN | {"softmax": False}},
+    "dnn": {"model": {"type": "dnn", "head": [9]}},
+    **{
+        name: {f"tables.{table}": spec | {"dim": 6, "init_std": 0.5} for table in ("user", "item", "genre")}
+        for name, spec in TABLES.items()
+    },
+    "din_every_input": EVERY_INPUT | {"model": DIN},
+    "dien_every_input": EVERY_INPUT,
+    **{
+        f"{model}_{kind}": {"histories.0.retrieve": {"type": kind, "top": 3} | more}
+        | ({"model": DIN} if model == "din" else {})
+        for kind, more in {"lsh": {"bits": 9}, "exact": {}, "category": {"field": "item"}}.items()
+        for model in ("din", "dien")
+    },
+    **{
+        f"forest_{use}": {"features.2": {"forest": "forest.json"} | keys}
+        for use, keys in {"score": {}, "residual": {"residual": True}, "leaves": {"output": "leaves"}}.items()
+    },
+    "fewer_negatives": {"data.negative_rate": 0.5},
+}
+
+
+def export(folder, output, changes, *flags):
+    run = din.train(make_config(folder), output / "run", set=changes, device="cpu", threads=1)
+    command("din_export", "--model", run.folder, "--output", output / "model.onnx", *flags)
+    return run, onnxruntime.InferenceSession(output / "model.onnx", providers=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_runtime_agrees_for_any_batch(case, folder, rows, tmp_path):
+    run, session = export(folder, tmp_path, CASES[case])
+    model = run.load(device="cpu")
+    expected = scores_of_command(run.folder, folder / "new.jsonl")
+    table = pa.Table.from_pylist(rows)
+    empty = [at for at, row in enumerate(rows) if not row["items"]]
+    assert len(empty) > 1 and expected.std() > 0.003
+
+    for chosen in list(range(len(rows))), empty, [0], [1], [3, 0]:
+        (scores,) = session.run(["score"], model.onnx_inputs(table.take(chosen)))
+        np.testing.assert_allclose(scores, expected[chosen], rtol=0, atol=1e-5)
+
+
+def test_feed_by_hand_with_raw_ids_and_hashed_rows_and_external_weights(folder, tmp_path):
+    changes = {
+        "tables": {"user": {}, "item": {"type": "hash", "rows": 500, "dim": 4}},
+        "histories.0.fields": [ITEM],
+    }
+    run, session = export(folder, tmp_path, changes, "--external-data")
+    feed = {
+        "user": np.array(["u1", "new"], object),
+        "price": np.array([3.5, np.nan], np.float32),
+        "item": din.hash_rows([7, 8], 500),
+        "items": din.hash_rows([1, 2, 3], 500),
+        "clicks__offsets": np.array([0, 3, 3]),
+    }
+
+    (scores,) = session.run(["score"], feed)
+
+    expected = run.load(device="cpu").score(
+        {"user": ["u1", "new"], "price": [3.5, None], "item": [7, 8], "items": [[1, 2, 3], []]}
+    )
+    np.testing.assert_allclose(scores, expected, rtol=0, atol=1e-5)
+    assert (tmp_path / "model.onnx.data").stat().st_size >= 500 * 4 * 4

@@ -1,0 +1,26 @@
+#include "command.h"
+#include "score/compare.h"
+
+int main(int argc, char** argv) {
+  din::CompareOptions compare;
+  din::DeviceOptions device;
+  din::Command command("din_compare",
+                       "Scores two models on the same rows. The status is 3 if the second is clearly worse.");
+  command.required("FIRST", "DIR", compare.models[0], "The model/ folder of the model in use");
+  command.required("SECOND", "DIR", compare.models[1], "That of the new one");
+  command.input_flags(compare.input, compare.read,
+                      "Labelled rows that neither was trained on: a file, a folder of parts or a glob");
+  command.optional("--group", "COL", compare.group,
+                   "The column to resample by; by default the first model's data.group");
+  command.optional("--metric", "NAME", compare.metric,
+                   "Let auc, gauc or logloss decide; by default the first that differs clearly");
+  command.toggle("--json", compare.json, "Print the figures as JSON");
+  command.device_flags(device);
+  return command.run(argc, argv, [&] {
+    din::Device opened = din::open_device(device);
+    const din::Verdict verdict = din::compare_models(compare, opened);
+    din::write_file("-", verdict.text);
+    if (verdict.second_is_worse) throw din::Exit{3};
+    return "";
+  });
+}

@@ -1,0 +1,11 @@
+#include "command.h"
+#include "serve/onnx/export.h"
+
+int main(int argc, char** argv) {
+  din::ExportOptions options;
+  din::Command command("din_export", "Writes a model as ONNX, and lists the graph's inputs.");
+  command.required("--model", "DIR", options.model, "The model/ folder of a run");
+  command.required("--output", "FILE", options.output, "Such as model.onnx");
+  command.toggle("--external-data", options.external_data, "Put the weights into FILE.data, as is done from 1 GiB on");
+  return command.run(argc, argv, [&] { return din::export_onnx(options); });
+}

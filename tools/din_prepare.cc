@@ -1,0 +1,27 @@
+#include "command.h"
+#include "prepare/prepare.h"
+
+int main(int argc, char** argv) {
+  din::PrepareOptions prepare;
+  din::LogFiles& files = prepare.files;
+  din::Command command("din_prepare",
+                       "Turns a log of events into rows with histories, and a config that trains on them.");
+  command.optional("--events", "FILE", files.events,
+                   "The log: a file, a folder of parts or a glob, like the files below");
+  command.optional("--items", "FILE", files.items, "A catalogue, with a row for each item");
+  command.optional("--users", "FILE", files.users, "A table with a row for each user");
+  command.optional("--history-log", "FILE", files.history_log, "A second log, from which the histories come instead");
+  command.required("--output", "DIR", prepare.output, "Gets train.jsonl, valid.jsonl, test.jsonl and config.json");
+  command.toggle("--force", prepare.force, "Replace those files");
+  command.optional("--since", "TIME", prepare.since, "Write rows from this UTC time on; histories reach further back");
+  command.optional("--valid-from", "TIME", prepare.valid_from, "Split by time: where the validation rows start");
+  command.optional("--test-from", "TIME", prepare.test_from, "And the test rows");
+  command.optional("--as-of", "TIME", prepare.as_of, "Ignore all events from this time on");
+  command.optional("--recipe", "MODEL", prepare.model, "Reuse the settings and the config stored with a model");
+  command.optional("--score", "FILE", files.requests,
+                   "With --recipe: write score.jsonl, an unlabelled row for each user and item of this file");
+  din::for_settings([&](const din::Setting& setting, auto member) {
+    command.optional(setting.flag, setting.kind, prepare.recipe.*member, setting.help);
+  });
+  return command.run(argc, argv, [&] { return din::prepare_rows(prepare); });
+}
