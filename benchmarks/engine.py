@@ -27,10 +27,11 @@ def make_config(data: Path, model: dict, optimizer: dict, train: dict, **table: 
     }
 
 
-def call(*command: object) -> None:
+def call(*command: object) -> str:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{Path(str(command[0])).name} exited with {done.returncode}: {done.stderr.strip()[-1500:]}")
+    return done.stdout
 
 
 def train_engine(bin_dir: Path, config: dict, output: Path, *flags: object) -> Path:

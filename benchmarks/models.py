@@ -107,6 +107,12 @@ class Gru(nn.Module):
             states.append(h)
         return torch.cat(states)
 
+    def fused(self, x: Tensor, active: list[int]) -> Tensor:
+        """The cell `gru` by PyTorch's own operation on a packed sequence, which is cuDNN's on a GPU."""
+        weights = [self.input.weight, self.state.weight, self.input.bias, self.state.bias]
+        start = x.new_zeros(1, active[0], self.state.in_features)
+        return torch.gru(x, torch.tensor(active, device="cpu"), start, weights, True, 1, 0.0, self.training, False)[0]
+
 
 class PooledInterest(nn.Module):
     """DIN: the attention-weighted sum of the history."""
@@ -150,7 +156,8 @@ class EvolvedInterest(nn.Module):
         rank = lengths.argsort(descending=True, stable=True).argsort()
         place = (active.cumsum(0) - active)[time] + rank[owner]  # packed position -> time-major position
         order = place.argsort()
-        states = self.extractor(keys.index_select(0, order), active.tolist())
+        extract = self.extractor.fused if keys.is_cuda else self.extractor
+        states = extract(keys.index_select(0, order), active.tolist())
         weights = self.attention(self.query_activation(self.query(query)), states, owner[order])
         evolved = self.evolver(states, active.tolist(), weights)
         last = time == lengths[owner] - 1

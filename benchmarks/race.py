@@ -38,7 +38,8 @@ def engine_seconds(args: argparse.Namespace, batch_size: int, epochs: int, rows:
 def baseline_rate(args: argparse.Namespace, batch_size: int) -> float:
     flags = f"--model {args.model} --batch-size {batch_size} --threads {args.threads}"
     flags += f" --device {args.device} --user --seconds 3"
-    return train.main(train.parse([str(args.samples), *flags.split()]))["samples_per_second"]
+    ways = [flags] if args.device == "cpu" else [flags, f"{flags} --compile"]
+    return max(train.main(train.parse([str(args.samples), *way.split()]))["samples_per_second"] for way in ways)
 
 
 def main(args: argparse.Namespace) -> bool:

@@ -74,44 +74,56 @@ def score(network: Network, tables: dict[str, Table], samples: Samples, batch_si
     return torch.cat([run(network, tables, samples.batch(rows))[0] for rows in chunks]).double().sigmoid().cpu().numpy()
 
 
+class Learner:
+    """The network, its tables and their optimizers, on the training rows."""
+
+    def __init__(self, args: argparse.Namespace, train: Samples, vocabs: Vocabs) -> None:
+        torch.manual_seed(args.seed)
+        torch.set_num_threads(args.threads)
+        if args.device != "cpu":  # a default device slows every call a little
+            torch.set_default_device(args.device)
+        self.train, self.rng, self.lr, self.steps = train, np.random.default_rng(args.seed), args.lr, 0
+        model = MODEL | {"type": args.model} | json.loads(args.set)
+        names = TABLES if args.user else TABLES[1:]
+        self.tables = {n: Table(torch.randn(len(vocabs[n]) + 1, args.dim) * args.init_std) for n in names}
+        self.network = Network(args.dim * args.user, 2 * args.dim, model)
+        self.adam = torch.optim.Adam(self.network.parameters(), args.lr, fused=True)
+        self.forward = torch.compile(self.network, dynamic=True) if args.compile else self.network
+        self.auxiliary_weight = model["auxiliary_weight"]
+        self.negatives = self.rng if args.model == "dien" and self.auxiliary_weight else None
+
+    def step(self, rows: np.ndarray) -> None:
+        self.steps += 1
+        batch = self.train.batch(rows, self.negatives)
+        logits, auxiliary = run(self.forward, self.tables, batch)
+        self.adam.zero_grad()
+        (F.binary_cross_entropy_with_logits(logits, batch.label) + self.auxiliary_weight * auxiliary).backward()
+        self.adam.step()
+        for table in self.tables.values():
+            table.adam(self.lr, self.steps)
+
+
 def main(args: argparse.Namespace) -> dict:
-    torch.manual_seed(args.seed)
-    torch.set_num_threads(args.threads)
-    if args.device != "cpu":  # a default device slows every call a little
-        torch.set_default_device(args.device)
-    rng = np.random.default_rng(args.seed)
-    model = MODEL | {"type": args.model} | json.loads(args.set)
     vocabs: Vocabs = {name: {} for name in TABLES}
     train = Samples(args.samples / "train.tsv", vocabs, grow=True)
     held = {} if args.seconds else {s: Samples(args.samples / f"{s}.tsv", vocabs) for s in ("valid", "test")}
-    names = TABLES if args.user else TABLES[1:]
-    tables = {n: Table(torch.randn(len(vocabs[n]) + 1, args.dim) * args.init_std) for n in names}
-    network = Network(args.dim * args.user, 2 * args.dim, model)
-    adam = torch.optim.Adam(network.parameters(), args.lr, fused=True)
-    forward = torch.compile(network, dynamic=True) if args.compile else network
-    negatives = rng if args.model == "dien" and model["auxiliary_weight"] else None
-    step, rows_timed, seconds = 0, 0, 0.0
+    learner = Learner(args, train, vocabs)
+    rows_timed, seconds = 0, 0.0
     epochs: list[dict] = []
     for epoch in range(10**6 if args.seconds else args.epochs):
-        network.train()
-        lr = adam.param_groups[0]["lr"] = args.lr * args.decay**epoch
-        order = rng.permutation(len(train))
+        learner.network.train()
+        learner.lr = learner.adam.param_groups[0]["lr"] = args.lr * args.decay**epoch
+        order = learner.rng.permutation(len(train))
         for start in range(0, len(train), args.batch_size):
-            began, step = time.perf_counter(), step + 1
-            batch = train.batch(order[start : start + args.batch_size], negatives)
-            logits, auxiliary = run(forward, tables, batch)
-            adam.zero_grad()
-            (F.binary_cross_entropy_with_logits(logits, batch.label) + model["auxiliary_weight"] * auxiliary).backward()
-            adam.step()
-            for table in tables.values():
-                table.adam(lr, step)
-            if step > 10:  # warm-up and compilation are not timed
-                rows_timed, seconds = rows_timed + len(logits), seconds + time.perf_counter() - began
+            began, rows = time.perf_counter(), order[start : start + args.batch_size]
+            learner.step(rows)
+            if learner.steps > 10:  # warm-up and compilation are not timed
+                rows_timed, seconds = rows_timed + len(rows), seconds + time.perf_counter() - began
             if args.seconds and seconds > args.seconds:
                 return {"samples_per_second": round(rows_timed / seconds)}
         epochs.append({"epoch": epoch + 1})
         for split, samples in held.items():
-            labels, scores = samples.heads[:, 0], score(network, tables, samples)
+            labels, scores = samples.heads[:, 0], score(learner.network, learner.tables, samples)
             epochs[-1][split] = {
                 "auc": round(roc_auc_score(labels, scores), 4),
                 "logloss": round(log_loss(labels, scores), 4),
