@@ -1,7 +1,10 @@
 #include "command.h"
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 
+#include "core/huge_pages.h"
 #include "core/log.h"
 
 namespace din {
@@ -101,6 +104,10 @@ void Command::input_flags(std::string& input, ReadOptions& options, const std::s
 }
 
 int Command::run(int argc, char** argv, const std::function<std::string()>& work) {
+  // Left alone, glibc raises this threshold as large blocks are freed. The next ones then fragment the heap, and a
+  // stream's peak is half as high again, by chance. Fixing it also fixes how much free heap is kept for reuse.
+  mallopt(M_MMAP_THRESHOLD, kHugePage);
+  mallopt(M_TRIM_THRESHOLD, 4 * kHugePage);
   try {
     app_->parse(argc, argv);
     write_file("-", work());

@@ -9,9 +9,10 @@
 
 namespace din {
 
+inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 /// On a cache line's start at least. Null if there is none; std::free() releases it.
 inline void* allocate_for_random_access(std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
   void* memory = nullptr;
   if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes) != 0) return nullptr;
   if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
