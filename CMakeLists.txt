@@ -59,7 +59,8 @@ target_compile_options(din_command PRIVATE -O0)  # optimising CLI11 takes long, 
 set(DIN_PROGRAMS din_train din_score din_bench din_prepare din_compare din_synth)
 foreach(program IN LISTS DIN_PROGRAMS)
   add_executable(${program} tools/${program}.cc)
-  target_link_libraries(${program} PRIVATE din_command)
+  # The linker keeps the first copy of an inline function, so the optimised library comes first.
+  target_link_libraries(${program} PRIVATE din_engine din_command)
 endforeach()
 include(cmake/onnx.cmake)
 include(cmake/install.cmake)
