@@ -274,7 +274,7 @@ void require_same_model(const Config& config, const Config& earlier) {
                                 "/features/*/output",
                                 "/features/*/residual",
                                 "/histories/*/retrieve/bits"};
-  if (const std::optional<Difference> found = first_difference(config.resolved, earlier.resolved, deciding)) {
+  if (const std::optional<KeyDifference> found = first_difference(config.resolved, earlier.resolved, deciding)) {
     throw InputError(
         fmt::format("{}: {} is {}, but {} in {}.\n  A warm start keeps the model and its optimizer. Change the key "
                     "back, or leave train.warm_start out.",

@@ -8,8 +8,9 @@
 
 namespace din {
 
-std::optional<Difference> first_difference(const std::string& ours, const std::string& theirs,
-                                           const std::vector<std::string>& only, const std::vector<std::string>& but) {
+std::optional<KeyDifference> first_difference(const std::string& ours, const std::string& theirs,
+                                              const std::vector<std::string>& only,
+                                              const std::vector<std::string>& but) {
   const Json left = Json::parse(ours).flatten();
   const Json right = Json::parse(theirs).flatten();
   for (const Json* side : {&left, &right}) {
@@ -22,7 +23,7 @@ std::optional<Difference> first_difference(const std::string& ours, const std::s
           std::any_of(but.begin(), but.end(), matches))
         continue;
       std::replace(key.begin(), key.end(), '/', '.');
-      return Difference{key.substr(1), own.dump(), other.dump()};
+      return KeyDifference{key.substr(1), own.dump(), other.dump()};
     }
   }
   return std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace din {
 
-struct Difference {
+struct KeyDifference {
   std::string key;  // as for --set
   std::string ours;
   std::string theirs;
@@ -14,8 +14,8 @@ struct Difference {
 
 /// The first value in which two JSON documents differ, among the keys that match a pattern of `only`, and none of
 /// `but`. A pattern is as "/tables/*/dim", where a star also matches slashes. An absent key is null.
-std::optional<Difference> first_difference(const std::string& ours, const std::string& theirs,
-                                           const std::vector<std::string>& only,
-                                           const std::vector<std::string>& but = {});
+std::optional<KeyDifference> first_difference(const std::string& ours, const std::string& theirs,
+                                              const std::vector<std::string>& only,
+                                              const std::vector<std::string>& but = {});
 
 }  // namespace din

@@ -33,7 +33,8 @@ std::string describe_split(const Dataset& rows) {
   return fmt::format("{} rows with the checksum {}", rows.rows(), sum.digits());
 }
 
-void refuse_difference(const std::optional<Difference>& found, const std::string& elsewhere, std::string_view way_out) {
+void refuse_difference(const std::optional<KeyDifference>& found, const std::string& elsewhere,
+                       std::string_view way_out) {
   if (!found) return;
   throw InputError(
       fmt::format("{} is {}, but {} {}.\n  {}", quote(found->key), found->ours, found->theirs, elsewhere, way_out));
