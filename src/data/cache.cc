@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "core/random.h"
+#include "core/raw_bytes.h"
 #include "io/checksum.h"
 #include "io/mapping.h"
 
@@ -24,11 +25,6 @@ std::string counts_name(Split split, std::size_t table) {
 std::string ids_name(std::size_t table) { return fmt::format("ids.{}", table); }
 
 template <class T>
-std::string_view bytes_of(std::span<const T> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
-}
-
-template <class T>
 std::span<const T> values_of(const MappedFile& file) {
   return {reinterpret_cast<const T*>(file.bytes().data()), file.bytes().size() / sizeof(T)};
 }
@@ -36,13 +32,13 @@ std::span<const T> values_of(const MappedFile& file) {
 /// The checksum of its pieces' checksums, which all threads share.
 std::string checksum_of(const MappedFile& file, ThreadPool& pool) {
   constexpr Index kPiece = 4 << 20;
-  const std::string_view bytes = bytes_of(file.bytes());
+  const std::string_view bytes = raw_bytes(file.bytes());
   std::vector<std::uint64_t> pieces(ceil_div(std::ssize(bytes), kPiece));
   pool.run(std::ssize(pieces), [&](Index piece, int) {
     pieces[piece] = stable_hash(bytes.substr(piece * kPiece, kPiece));
     file.release(piece * kPiece, kPiece);
   });
-  return checksum(bytes_of<std::uint64_t>(pieces));
+  return checksum(raw_bytes(pieces));
 }
 
 struct MappedRows : Dataset::Storage {
@@ -157,7 +153,7 @@ Splits Cache::map_splits(const std::string& manifest) const {
   };
   Splits splits;
   for (std::size_t table = 0; table < tables_; ++table)
-    splits.dictionaries.push_back(Vocabulary::from_text(bytes_of(open(ids_name(table))->bytes()), ids_name(table)));
+    splits.dictionaries.push_back(Vocabulary::from_text(raw_bytes(open(ids_name(table))->bytes()), ids_name(table)));
   for (const Split split : kSplits) {
     if (!content.contains(kSplitNames[split])) continue;
     const Json& skipped = content[kSplitNames[split]];
@@ -191,7 +187,7 @@ void Cache::spill(Split split, RowBuffer& rows) {
     const bool is_new = index == files_.size();
     if (is_new) files_.emplace_back(draft_->draft() / array_name(split, index));
     const bool repeats_an_offset = std::is_same_v<T, Index> && !is_new;
-    files_[index++].write(bytes_of(std::span(array).subspan(repeats_an_offset ? 1 : 0)));
+    files_[index++].write(raw_bytes(std::span(array).subspan(repeats_an_offset ? 1 : 0)));
   };
   for_arrays(write, rows);
   rows.forget_rows();
@@ -216,7 +212,7 @@ void Cache::commit(const Splits& splits) {
     if (!part) continue;
     content[kSplitNames[split]] = {{"skipped", part->skipped.count}, {"errors", part->skipped.first}};
     for (std::size_t table = 0; table < tables_; ++table)
-      write_file(draft / counts_name(split, table), bytes_of<Index>(part->counts[table]));
+      write_file(draft / counts_name(split, table), raw_bytes(part->counts[table]));
   }
   for (const auto& entry : std::filesystem::directory_iterator(draft))
     content["files"][entry.path().filename().string()] = checksum_of(MappedFile(entry.path()), pool_);

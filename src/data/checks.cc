@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/log.h"
+#include "core/raw_bytes.h"
 #include "data/order.h"
 #include "metrics/metrics.h"
 
@@ -122,7 +123,7 @@ class Inspector {
   std::uint64_t key_of(const InputColumn& column, std::uint32_t word) const {
     if (!column.is_bag()) return word;
     const Dataset::List& bags = rows_.bags[column.table];
-    return stable_hash({reinterpret_cast<const char*>(bags.words(word)), bags.length(word) * sizeof word});
+    return stable_hash(raw_bytes(std::span(bags.words(word), bags.length(word))));
   }
 
   const Schema& schema_;

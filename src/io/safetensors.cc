@@ -11,6 +11,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
+#include "core/raw_bytes.h"
 #include "io/checksum.h"
 
 namespace din {
@@ -28,7 +29,7 @@ constexpr const char* kVersion = "1";
 std::string summarise(const TensorSource& tensor, OutputFile* copy) {
   Checksum values;
   tensor.for_pieces([&](std::span<const float> piece) {
-    const std::string_view bytes(reinterpret_cast<const char*>(piece.data()), piece.size_bytes());
+    const std::string_view bytes = raw_bytes(piece);
     values.add(bytes);
     if (copy != nullptr) copy->write(bytes);
   });

@@ -1,5 +1,6 @@
 #include "models/retriever.h"
 
+#include "core/raw_bytes.h"
 #include "dist/team.h"
 
 namespace din {
@@ -40,7 +41,7 @@ std::int32_t Retriever::slot_of(const BatchRows& source, const std::uint32_t* wo
     }
   }
   const Index known = known_.size();
-  const Index number = known_.add({reinterpret_cast<const char*>(rows_.data()), rows_.size() * sizeof rows_[0]});
+  const Index number = known_.add(raw_bytes(rows_));
   if (number > known) new_events_.insert(new_events_.end(), words, words + search_.fields.size());
   return static_cast<std::int32_t>(number - 1);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "core/raw_bytes.h"
 #include "dist/team.h"
 
 namespace din {
@@ -87,7 +88,7 @@ std::vector<float> TableMemory::download(std::size_t table, Index first_row, Ind
     return values;
   }
   const std::array<Index, 3> wanted{static_cast<Index>(table), first_row, count};
-  const std::vector<std::string> answers = backends_.team.ask({reinterpret_cast<const char*>(&wanted), sizeof wanted});
+  const std::vector<std::string> answers = backends_.team.ask(std::string(raw_bytes(wanted)));
   const std::size_t bytes = float_bytes(whole.stride());
   for (int rank = 0; rank < backends_.team.size(); ++rank) {
     const char* next = answers[rank].data();

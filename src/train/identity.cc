@@ -4,6 +4,7 @@
 
 #include "config/difference.h"
 #include "core/log.h"
+#include "core/raw_bytes.h"
 #include "io/checksum.h"
 
 namespace din {
@@ -15,17 +16,12 @@ const std::vector<std::string> kWhereabouts{
     "/data/encoding",    "/data/list_separator", "/data/cache", "/data/source",      "/tables/*/vocabulary",
     "/tables/*/vectors", "/train/warm_start",    "/prepare/*",  "/features/*/forest"};
 
-template <class T>
-void add_values(std::span<const T> values, Checksum& sum) {
-  sum.add({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-}
-
 std::string describe_split(const Dataset& rows) {
   constexpr Index kPiece = 1 << 24;
   Checksum sum;
   const auto add = [&](const auto& array) {
     for (Index first = 0; first < std::ssize(array); first += kPiece) {
-      add_values(array.subspan(first, std::min(kPiece, std::ssize(array) - first)), sum);
+      sum.add(raw_bytes(array.subspan(first, std::min(kPiece, std::ssize(array) - first))));
       rows.note_read(Dataset::kResidentRows);
     }
   };
@@ -51,8 +47,8 @@ std::string describe_input(const Job& job) {
     const TableIndex& index = job.tables.indexes[table];
     Checksum sum;
     sum.add(index.vocabulary.to_text());
-    add_values<std::uint32_t>(job.tables.maps[table], sum);
-    add_values<float>(job.tables.pretrained[table].values, sum);
+    sum.add(raw_bytes(job.tables.maps[table]));
+    sum.add(raw_bytes(job.tables.pretrained[table].values));
     json["tables"][index.spec.name] = fmt::format("{} rows for ids with the checksum {}", index.rows(), sum.digits());
   }
   if (job.earlier)
@@ -93,7 +89,7 @@ void require_identical_replicas(const Weights& weights) {
     const std::vector<TensorSource> tensors = weights.exact_tensors();
     for (std::size_t at = 0; at < tensors.size(); ++at) {
       if (at < tables.size() && tables[at].spec.placement == Placement::kSharded) continue;
-      tensors[at].for_pieces([&](std::span<const float> piece) { add_values(piece, sum); });
+      tensors[at].for_pieces([&](std::span<const float> piece) { sum.add(raw_bytes(piece)); });
     }
   });
   const std::string first = team.all_gather(sum.digits())[0];

@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "core/log.h"
 #include "core/random.h"
+#include "core/raw_bytes.h"
 #include "tables/admission.h"
 #include "tables/layout.h"
 
@@ -59,8 +60,7 @@ Index count_colliding(const TableIndex& table, const RowMap& map, Index training
   if (!table.spec.hashed()) return 0;
   std::vector<std::uint64_t> marks;
   for (Index code = 1; code <= training_ids; ++code) {
-    marks.push_back(
-        stable_hash({reinterpret_cast<const char*>(&map[code * table.spec.parts]), table.spec.parts * sizeof map[0]}));
+    marks.push_back(stable_hash(raw_bytes(std::span(map).subspan(code * table.spec.parts, table.spec.parts))));
   }
   std::sort(marks.begin(), marks.end());
   Index colliding = 0;

@@ -3,6 +3,7 @@
 #include <onnx/defs/attr_proto_util.h>
 
 #include "core/errors.h"
+#include "core/raw_bytes.h"
 
 namespace din {
 namespace {
@@ -55,7 +56,7 @@ OnnxGraph::Name OnnxGraph::weight(const TensorSource& source) {
   tensor.set_name("din/" + source.name);
   tensor.mutable_dims()->Add(source.shape.begin(), source.shape.end());
   source.for_pieces([&](std::span<const float> piece) {
-    const std::string_view bytes(reinterpret_cast<const char*>(piece.data()), piece.size_bytes());
+    const std::string_view bytes = raw_bytes(piece);
     data_ ? data_->write(bytes) : void(tensor.mutable_raw_data()->append(bytes));
   });
   if (data_) {
