@@ -102,10 +102,7 @@ SafetensorsFile::SafetensorsFile(const Path& path, std::size_t defers_from) : fi
   } catch (const nlohmann::json::exception&) {
     refuse("its header is not that of a safetensors file");
   }
-  if (metadata_.contains(kVersionKey) && metadata(kVersionKey) != kVersion) {
-    throw InputError(fmt::format("{}: the file has format version {}, and this din reads version {}.\n  Upgrade din.",
-                                 path.string(), quote(metadata(kVersionKey)), kVersion));
-  }
+  if (metadata_.contains(kVersionKey)) require_version(kVersionKey, kVersion, "file");
   if (file_.size() < defers_from) verify();
 }
 
@@ -114,6 +111,12 @@ std::string SafetensorsFile::metadata(const std::string& key) const {
 }
 
 std::string SafetensorsFile::stored_checksum() const { return metadata(kChecksumKey); }
+
+void SafetensorsFile::require_version(const std::string& key, std::string_view version, std::string_view what) const {
+  if (metadata(key) == version) return;
+  throw InputError(fmt::format("{}: the {} has format version {}, and this din reads version {}.\n  Upgrade din.",
+                               path().string(), what, quote(metadata(key)), version));
+}
 
 void SafetensorsFile::refuse(std::string_view cause) const {
   throw InputError(

@@ -45,6 +45,8 @@ class SafetensorsFile {
   /// Empty if absent.
   std::string metadata(const std::string& key) const;
   std::string stored_checksum() const;
+  /// Throws InputError unless that key of the metadata holds `version`. The message calls the file `what`.
+  void require_version(const std::string& key, std::string_view version, std::string_view what) const;
 
   void verify() const;
 

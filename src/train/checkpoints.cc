@@ -61,11 +61,7 @@ Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
   team.lead([&] {
     file = open_newest();
     const std::string name = file->path().string();
-    if (file->metadata(kCheckpointVersionKey) != kCheckpointVersion) {
-      throw InputError(
-          fmt::format("{}: the checkpoint has format version {}, and this din reads version {}.\n  Upgrade din.", name,
-                      quote(file->metadata(kCheckpointVersionKey)), kCheckpointVersion));
-    }
+    file->require_version(kCheckpointVersionKey, kCheckpointVersion, "checkpoint");
     const char* way_out =
         "--resume goes on with the same run. Change it back, or start another run in another --output.";
     // Read again, so that it has the defaults of the keys that later releases add.

@@ -47,10 +47,7 @@ void StateDraft::write(const std::vector<TensorSource>& tensors, Index steps, co
 EarlierRun::EarlierRun(const Config& config)
     : state(state_path(config.train.warm_start)), model(config.train.warm_start) {
   require_same_model(config, model.config);
-  if (state.metadata(kStateVersionKey) != kStateVersion) {
-    throw InputError(fmt::format("{}: the state has format version {}, and this din reads version {}.\n  Upgrade din.",
-                                 state.path().string(), quote(state.metadata(kStateVersionKey)), kStateVersion));
-  }
+  state.require_version(kStateVersionKey, kStateVersion, "state");
   if (state.metadata(kModelKey) != model.file.stored_checksum()) {
     throw InputError(
         fmt::format("{}: the state belongs to other weights than {}.\n  Copy model/ and state/ from one run.",
