@@ -69,14 +69,6 @@ class CsvParser {
   bool within_row_ = false;
 };
 
-/// Removes a line from `text`, and returns it without its line end.
-std::string_view take_line(std::string_view& text, std::string_view ends = "\n") {
-  std::string_view line = text.substr(0, ends.size() == 1 ? text.find(ends[0]) : text.find_first_of(ends));
-  text.remove_prefix(std::min(text.size(), line.size() + 1));
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
-}
-
 struct CsvLayout {
   FileSyntax syntax;
   Header header;
@@ -181,9 +173,9 @@ class CommaFinder : public RecordSink {
   bool found = false;
 };
 
-class CsvSource : public RecordSource {
+class CsvSource : public TextRecords {
  public:
-  CsvSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : RecordSource(syntax.name), text_(std::move(text)) {
+  CsvSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : TextRecords(syntax.name, std::move(text)) {
     const auto is_blank = [&] { return first_.text.find_first_not_of(" \t,;\r\n") == first_.text.npos; };
     while (text_->next(first_) && is_blank()) {
     }
@@ -206,8 +198,8 @@ class CsvSource : public RecordSource {
   }
 
   std::unique_ptr<RecordBlock> next() override {
-    TextBlock block = std::exchange(first_, {});
-    if (!layout_ || (block.text.empty() && !text_->next(block))) return nullptr;
+    TextBlock block;
+    if (!layout_ || !next_text(block)) return nullptr;
     complete_last_row(block);
     return make_block([layout = layout_, block = std::move(block)](RecordSink& sink) { layout->parse(block, sink); });
   }
@@ -222,9 +214,7 @@ class CsvSource : public RecordSource {
     }
   }
 
-  std::unique_ptr<TextSource> text_;
   std::shared_ptr<CsvLayout> layout_;
-  TextBlock first_;
 };
 
 }  // namespace

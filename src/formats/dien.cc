@@ -50,9 +50,9 @@ struct DienLayout {
   }
 };
 
-class DienSource : public RecordSource {
+class DienSource : public TextRecords {
  public:
-  DienSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : RecordSource(syntax.name), text_(std::move(text)) {
+  DienSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : TextRecords(syntax.name, std::move(text)) {
     std::vector<std::string> names{"label"};
     names.insert(names.end(), kDienSingles.begin(), kDienSingles.end());
     names.insert(names.end(), kDienLists.begin(), kDienLists.end());
@@ -66,15 +66,13 @@ class DienSource : public RecordSource {
   }
 
   std::unique_ptr<RecordBlock> next() override {
-    TextBlock block = std::exchange(first_, {});
-    if (block.text.empty() && !text_->next(block)) return nullptr;
+    TextBlock block;
+    if (!next_text(block)) return nullptr;
     return make_block([layout = layout_, block = std::move(block)](RecordSink& sink) { layout->parse(block, sink); });
   }
 
  private:
-  std::unique_ptr<TextSource> text_;
   std::shared_ptr<const DienLayout> layout_;
-  TextBlock first_;
 };
 
 }  // namespace

@@ -99,12 +99,10 @@ void parse_json_lines(const FileSyntax& syntax, TextBlock& block, RecordSink& si
   });
 }
 
-class JsonLinesSource : public RecordSource {
+class JsonLinesSource : public TextRecords {
  public:
   JsonLinesSource(std::unique_ptr<TextSource> text, FileSyntax syntax)
-      : RecordSource(syntax.name),
-        text_(std::move(text)),
-        syntax_(std::make_shared<const FileSyntax>(std::move(syntax))) {
+      : TextRecords(syntax.name, std::move(text)), syntax_(std::make_shared<const FileSyntax>(std::move(syntax))) {
     while (text_->next(first_) && trimmed(first_.text).empty()) {
     }
     if (first_.text.empty()) return;
@@ -121,8 +119,8 @@ class JsonLinesSource : public RecordSource {
   }
 
   std::unique_ptr<RecordBlock> next() override {
-    TextBlock block = std::exchange(first_, {});
-    if (block.text.empty() && !text_->next(block)) return nullptr;
+    TextBlock block;
+    if (!next_text(block)) return nullptr;
     return make_block([syntax = syntax_, block = std::move(block)](RecordSink& sink) mutable {
       parse_json_lines(*syntax, block, sink);
     });
@@ -149,9 +147,7 @@ class JsonLinesSource : public RecordSource {
     if (seen.empty() && first_error) std::rethrow_exception(first_error);
   }
 
-  std::unique_ptr<TextSource> text_;
   std::shared_ptr<const FileSyntax> syntax_;
-  TextBlock first_;
 };
 
 }  // namespace

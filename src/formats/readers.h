@@ -1,6 +1,8 @@
 // The reader of each format, for one file. Each throws InputError if the file lacks a required column.
 #pragma once
 
+#include <utility>
+
 #include "formats/arrow_abi.h"
 #include "formats/encoders.h"
 #include "formats/parquet/module.h"
@@ -40,6 +42,22 @@ std::size_t count_matches(const std::vector<std::string>& names, const std::vect
     std::string_view way_out = "Rename it in the file, or name the file's own column instead.");
 
 std::string lower_case(std::string_view text);
+
+/// Rows in text. A format reads the first block early, for its header, and leaves in it what is still to be parsed.
+class TextRecords : public RecordSource {
+ protected:
+  TextRecords(std::string name, std::unique_ptr<TextSource> text)
+      : RecordSource(std::move(name)), text_(std::move(text)) {}
+
+  /// That remainder, and then the other blocks. False at the end.
+  bool next_text(TextBlock& block) {
+    block = std::exchange(first_, {});
+    return !block.text.empty() || text_->next(block);
+  }
+
+  std::unique_ptr<TextSource> text_;
+  TextBlock first_;
+};
 
 /// A block from a function that owns its rows.
 template <class Parse>

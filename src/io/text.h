@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -29,14 +30,20 @@ class TextSource {
   virtual bool next(TextBlock& block) = 0;
 };
 
+/// Removes a line from `text`, and returns it without its line end.
+inline std::string_view take_line(std::string_view& text, std::string_view ends = "\n") {
+  std::string_view line = text.substr(0, ends.size() == 1 ? text.find(ends[0]) : text.find_first_of(ends));
+  text.remove_prefix(std::min(text.size(), line.size() + 1));
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  return line;
+}
+
 /// Calls `visit(line, number)` for each line of a block that is not blank, without its line end.
 template <class Visit>
 void for_lines(const TextBlock& block, const Visit& visit) {
   std::string_view rest = block.text;
   for (Index number = block.first_line; !rest.empty(); ++number) {
-    std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(line.size() + 1);
-    while (line.ends_with('\r')) line.remove_suffix(1);
+    const std::string_view line = take_line(rest);
     if (line.find_first_not_of(" \t") != line.npos) visit(line, number);
   }
 }
