@@ -65,12 +65,16 @@ Vocabulary Vocabulary::from_text(std::string_view text, const std::string& file,
     throw InputError(fmt::format("{}:{}: the vocabulary is damaged: {}.\n  Copy the model again from its source.", file,
                                  line, cause));
   };
-  for (std::string again; !text.empty(); ++line, again.clear()) {
-    const std::string_view escaped = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), escaped.size() + 1));
-    const std::string id = unescaped(escaped);
-    append_escaped(id, again);
-    if (again != escaped) refuse("a stray backslash");
+  for (std::string plain; !text.empty(); ++line) {
+    std::string_view id = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), id.size() + 1));
+    if (id.find('\\') != id.npos) {
+      plain = unescaped(id);
+      std::string again;
+      append_escaped(plain, again);
+      if (again != id) refuse("a stray backslash");
+      id = plain;
+    }
     if (id.empty() && !allows_gaps) refuse("an empty line");
     if (id.empty()) {
       vocabulary.add_gap();
