@@ -55,7 +55,7 @@ class JsonLinesEncoder : public Encoder {
  public:
   explicit JsonLinesEncoder(const ResultColumns& columns) {
     for (const ResultColumn& column : columns)
-      keys_.push_back({(keys_.empty() ? "{" : ",") + string(column.name) + ":", column.kind});
+      keys_.push_back({(keys_.empty() ? "{" : ",") + lenient_json_string(column.name) + ":", column.kind});
   }
 
   void add(std::string_view cells, std::string& bytes) override {
@@ -63,21 +63,23 @@ class JsonLinesEncoder : public Encoder {
       for (const auto& [key, kind] : keys_) {
         const auto [text, is_list] = PackedCell::take_from(cells);
         bytes += key;
-        bytes += text.empty() ? "null" : kind == ResultColumn::kText && !is_list ? string(text) : std::string(text);
+        bytes += text.empty()                              ? "null"
+                 : kind == ResultColumn::kText && !is_list ? lenient_json_string(text)
+                                                           : std::string(text);
       }
       bytes += "}\n";
     }
   }
 
  private:
-  static std::string string(std::string_view text) {
-    return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-
   ResultColumns keys_;
 };
 
 }  // namespace
+
+std::string lenient_json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 std::unique_ptr<Encoder> make_encoder(const std::string& file, std::string format, const ResultColumns& columns,
                                       bool raw) {

@@ -1,4 +1,4 @@
-// Rows of results, and their bytes in each format. Header-only but for make_encoder(), for the Parquet module's sake.
+// Rows of results, and their bytes in each format. Its types are header-only, for the Parquet module's sake.
 #pragma once
 
 #include <cstdint>
@@ -45,6 +45,9 @@ class Encoder {
   virtual void add(std::string_view cells, std::string& bytes) = 0;
   virtual void finish(std::string& /*bytes*/) {}
 };
+
+/// In quotes, with U+FFFD for bytes that are not UTF-8.
+std::string lenient_json_string(std::string_view text);
 
 /// `format` is csv, jsonl or parquet, or empty to go by the file's extension. Unless `raw`, CSV gives text that a
 /// spreadsheet would run as a formula a leading apostrophe. Throws InputError.

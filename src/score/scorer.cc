@@ -36,11 +36,13 @@ void Scorer::grow(Buffer& buffer, Index floats) {
   buffer = Buffer(backends_.compute, float_bytes(floats));
 }
 
-void Scorer::reserve(const Dataset& data) {
+RowIndices Scorer::all_rows(const Dataset& data) {
   order_.resize(data.rows());
   std::iota(order_.begin(), order_.end(), 0U);
-  reserve(data, order_);
+  return order_;
 }
+
+void Scorer::reserve(const Dataset& data) { reserve(data, all_rows(data)); }
 
 void Scorer::reserve(const Dataset& data, RowIndices rows) {
   const Extents largest = largest_extents(weights_.network(), data, rows, batch_size_);
@@ -50,9 +52,7 @@ void Scorer::reserve(const Dataset& data, RowIndices rows) {
 }
 
 std::vector<float> Scorer::logits(const Dataset& data, const RowMaps& maps, Attention* attention) {
-  order_.resize(data.rows());
-  std::iota(order_.begin(), order_.end(), 0U);
-  return run({data, maps, order_}, attention);
+  return run({data, maps, all_rows(data)}, attention);
 }
 
 void Scorer::note_attention(Index history, const BatchRows& batch, std::vector<float>& weights) const {

@@ -29,6 +29,8 @@ class Scorer {
   std::vector<float> logits(const BatchRows& all) { return run(all, nullptr); }
 
  private:
+  /// They last until the next call.
+  RowIndices all_rows(const Dataset& data);
   void reserve(const Dataset& data, RowIndices rows);
   std::vector<float> run(const BatchRows& all, Attention* attention);
   void record(Recorder& recorder, const PlacedBatch& batch) const;

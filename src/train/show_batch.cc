@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
+
+#include "formats/encoders.h"
 
 namespace din {
 namespace {
@@ -44,10 +45,6 @@ class BatchText {
     return selection;
   }
 
-  static std::string string(std::string_view text) {
-    return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  }
-
   template <class T>
   std::span<const T> read(std::size_t place, Index count) const {
     return {reinterpret_cast<const T*>(bytes_.data() + place), static_cast<std::size_t>(count)};
@@ -72,11 +69,11 @@ class BatchText {
   }
 
   std::string head(const std::string& column, const Origin& origin) const {
-    std::string text = fmt::format(R"("column": {})", string(column));
+    std::string text = fmt::format(R"("column": {})", lenient_json_string(column));
     if (origin.axis == Axis::rows()) return text;
     if (origin.source == Origin::kSampledNegatives) text += R"(, "sampled_negatives": true)";
     return fmt::format(R"({}, "history": {}, "offsets": [{}])", text,
-                       string(job_.config.schema.histories[origin.axis.number].name),
+                       lenient_json_string(job_.config.schema.histories[origin.axis.number].name),
                        fmt::join(offsets(origin.axis), ", "));
   }
 
@@ -96,10 +93,11 @@ class BatchText {
           rows.push_back(key - column.first_key);
         values.push_back(column.parts == 1 ? fmt::to_string(rows[0]) : fmt::format("[{}]", fmt::join(rows, ", ")));
         if (table.spec.type == TableType::kVocab)
-          ids.push_back(rows[0] > 0 ? string(table.vocabulary.id(rows[0])) : "null");
+          ids.push_back(rows[0] > 0 ? lenient_json_string(table.vocabulary.id(rows[0])) : "null");
       }
       first_key += column.parts;
-      std::string text = fmt::format(R"({{{}, "table": {})", head(column.name, lookup.origin), string(table.spec.name));
+      std::string text =
+          fmt::format(R"({{{}, "table": {})", head(column.name, lookup.origin), lenient_json_string(table.spec.name));
       if (lookup.is_bag())
         text += fmt::format(R"(, "{}": [{}])", lookup.origin.axis == Axis::rows() ? "offsets" : "event_offsets",
                             fmt::join(offsets(lookup.value.axis), ", "));
