@@ -5,10 +5,9 @@
 #include "score/scorer.h"
 #include "support/backends.h"
 #include "support/operation.h"
+#include "support/stepping.h"
 #include "support/training.h"
 #include "train/job.h"
-#include "train/start_values.h"
-#include "train/stepper.h"
 
 namespace din::test {
 namespace {
@@ -145,21 +144,16 @@ TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) 
   open("Emulated");
   if (IsSkipped()) return;
   const TinyProject project(24);
-  const Config config = project.config();
-  const Job job(config, device_);
-  Weights weights(job.network, device_.backends(), job.on_host, config.optimizer);
-  set_start_values(job, weights);
-  Stepper stepper(weights, config.optimizer, config.train, *device_.pool);
-  const auto step = [&] { stepper.step(job.batch(job.epoch_order(1), 0), {}); };
-  step();
+  Stepping run(project.config(), device_);
+  run.step();
   const emulator::Controls before = emulator_controls();
 
-  for (Index number = 2; number <= 11; ++number) step();
+  for (Index number = 2; number <= 11; ++number) run.step();
 
   EXPECT_EQ(emulator_controls().graph_launches, before.graph_launches + 10);
   EXPECT_EQ(emulator_controls().allocations, before.allocations);
   EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
-  EXPECT_EQ(stepper.losses().click.rows, 11 * 24);
+  EXPECT_EQ(run.stepper.losses().click.rows, 11 * 24);
 }
 
 // It prints the figures of docs/performance.md.
@@ -167,24 +161,21 @@ TEST_F(EmulatedSteps, NothingButTheBatchCrossesTheBus) {
   open("Emulated");
   if (IsSkipped()) return;
   for (const std::string model : {"din", "dien"}) {
-    const Job job(load_config({"synthetic_books.json",
-                               "",
-                               {"model.type=" + model, "train.batch_size=32", "tables.user.dim=18",
-                                R"(data.synthetic={"train_rows": 32, "mean_length": 14})"}}),
-                  device_);
-    Weights weights(job.network, device_.backends(), job.on_host, job.config.optimizer);
-    set_start_values(job, weights);
-    Stepper stepper(weights, job.config.optimizer, job.config.train, *device_.pool);
+    Stepping run(load_config({"synthetic_books.json",
+                              "",
+                              {"model.type=" + model, "train.batch_size=32", "tables.user.dim=18",
+                               R"(data.synthetic={"train_rows": 32, "mean_length": 14})"}}),
+                 device_);
     const auto counts_after_a_step = [&] {
-      stepper.step(job.batch(job.epoch_order(1), 0), {});
-      EXPECT_GT(stepper.losses().click.rows, 0);  // it waits for the step
+      run.step();
+      EXPECT_GT(run.stepper.losses().click.rows, 0);  // it waits for the step
       return emulator_controls();
     };
     const emulator::Controls before = counts_after_a_step();
 
     const emulator::Controls after = counts_after_a_step();
 
-    const Index events = job.splits.train().lists[0].offsets.back();
+    const Index events = run.job.splits.train().lists[0].offsets.back();
     const Index bytes = after.bytes_copied - before.bytes_copied;
     fmt::print("{}: {} kernels, {} bytes, {} events\n", model, after.kernels - before.kernels, bytes, events);
     EXPECT_EQ(after.graph_launches, before.graph_launches + 1);

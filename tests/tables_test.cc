@@ -5,9 +5,8 @@
 
 #include "core/random.h"
 #include "support/backends.h"
+#include "support/stepping.h"
 #include "support/training.h"
-#include "train/start_values.h"
-#include "train/stepper.h"
 
 namespace din::test {
 namespace {
@@ -121,23 +120,18 @@ TEST_F(EmulatedTables, AutoMovesTheLargestTableToTheHostOnlyWhenItMust) {
 }
 
 TEST_F(EmulatedTables, HostTableMovesOnlyABatchsRowsAndNeverWaitsForTheWholeDevice) {
-  const Config config = project_.config(large_ + Settings{"tables.item.placement=host"});
-  const Job job(config, device_);
-  Weights weights(job.network, device_.backends(), job.on_host, config.optimizer);
-  set_start_values(job, weights);
-  Stepper stepper(weights, config.optimizer, config.train, *device_.pool);
-  const auto step = [&] { stepper.step(job.batch(job.epoch_order(1), 0), {}); };
-  step();
+  Stepping run(project_.config(large_ + Settings{"tables.item.placement=host"}), device_);
+  run.step();
   const emulator::Controls before = emulator_controls();
 
-  step();
+  run.step();
   EXPECT_EQ(emulator_controls().kernels, before.kernels)
       << "the second step's rows must leave before the first has run";
-  for (int more = 0; more < 9; ++more) step();
+  for (int more = 0; more < 9; ++more) run.step();
 
   EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
   EXPECT_LT(emulator_controls().bytes_copied - before.bytes_copied, 10 * 12'000);
-  stepper.settle();
+  run.stepper.settle();
 }
 
 void expect_own_combinations(const TableSpec& spec, Index count, const std::vector<Index>& sizes) {

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "train/job.h"
+#include "train/start_values.h"
+#include "train/stepper.h"
+
+namespace din::test {
+
+/// A job at its start values, for tests that watch single steps.
+struct Stepping {
+  Stepping(const Config& config, Device& device)
+      : job(config, device),
+        weights(job.network, device.backends(), job.on_host, job.config.optimizer),
+        stepper(weights, job.config.optimizer, job.config.train, *device.pool) {
+    set_start_values(job, weights);
+  }
+
+  /// Always on the first batch.
+  void step() { stepper.step(job.batch(job.epoch_order(1), 0), {}); }
+
+  Job job;
+  Weights weights;
+  Stepper stepper;
+};
+
+}  // namespace din::test
