@@ -162,6 +162,23 @@ TEST_F(Resuming, NothingStartsAfreshInSilenceAndAFinishedRunStaysAsItIs) {
   EXPECT_FALSE(weights("run") == old);
 }
 
+TEST_F(Resuming, AFinishedRunIsComparedByTheKeysThatItWasGiven) {
+  const Settings given{"optimizer.average_half_life=2", "tables.item.half_life=3", "tables.item.type=multihash",
+                       "tables.item.compression=2"};
+  const auto resuming = [&](const Settings& more) { return din_train() + flags(given + more) + "--resume=auto"; };
+  succeed(resuming({}) + " && rm -r run/checkpoints");
+  const std::string before = listing();
+
+  EXPECT_THAT(succeed(resuming({})).out, says({"is finished"}));
+  EXPECT_THAT(refused(resuming({"optimizer.average_half_life=4"})),
+              says({"\"optimizer.average_half_life\" is 4, but 2 in the finished run"}));
+  EXPECT_THAT(refused(resuming({"tables.item.half_life=5"})), says({"\"tables.item.half_life\" is 5, but 3"}));
+  EXPECT_THAT(refused(resuming({"tables.item.compression=3"})), says({"\"tables.item.compression\" is 3"}));
+  EXPECT_EQ(listing(), before);
+  succeed("truncate -s 50 run/metrics.json");
+  EXPECT_THAT(refused(resuming({})), says({"run/metrics.json: the file is damaged"}));
+}
+
 TEST_F(Resuming, AFullOrReadOnlyDiskIsNamedAndTheLastCheckpointSurvives) {
   if (run("unshare -rm true").status != 0) GTEST_SKIP() << "no right to mount a small disk";
   leave_unfinished(4);

@@ -106,7 +106,7 @@ TEST_F(SeeingARun, UsersTextStaysText) {
   succeed(din_train() + " --output run --config '" + name + "' --set 'data.test=./*DATA*/</script>.tsv'");
 
   EXPECT_EQ(page_data().at("name"), name);
-  EXPECT_EQ(page_data().at("config").at("data").at("test"), "./*DATA*/</script>.tsv");
+  EXPECT_EQ(page_data().at("metrics").at("config").at("data").at("test"), "./*DATA*/</script>.tsv");
   EXPECT_THAT(page(), testing::Not(says({"<script>alert"})));
 }
 

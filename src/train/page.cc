@@ -43,7 +43,6 @@ Json loss_curve(const std::string& journal) {
 
 std::string report_page(const Config& config, const Report& report, const std::string& journal) {
   const Json data{{"name", Path(config.file).filename().string()},
-                  {"config", Json::parse(config.resolved)},
                   {"metrics", Json::parse(to_json(report))},
                   {"losses", loss_curve(journal)},
                   {"diagnosis", report.diagnosis ? json_of_diagnosis(*report.diagnosis, config.schema) : Json()}};

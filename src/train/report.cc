@@ -65,6 +65,7 @@ std::string to_json(const Report& report) {
     json["validations"].push_back(
         {{"epoch", validation.epoch}, {"step", validation.step}, {"valid", json_of(validation.valid)}});
   }
+  if (!report.config.empty()) json["config"] = Json::parse(report.config);
   return json.dump(2) + "\n";
 }
 

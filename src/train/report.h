@@ -57,6 +57,7 @@ struct Report {
   std::vector<Table> tables;
   std::vector<Epoch> epochs;
   std::vector<Validation> validations;
+  std::string config;                  // as JSON, once the run has ended
   std::optional<Diagnosis> diagnosis;  // for the page alone
 };
 
@@ -66,7 +67,6 @@ std::string to_json(const Report& report);
 Report history_from_json(const std::string& text);
 
 /// One line, for people.
-
 std::string describe(const Report::Table& table);
 
 }  // namespace din

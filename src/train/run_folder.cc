@@ -7,6 +7,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "config/document.h"
 #include "core/log.h"
 #include "train/checkpoints.h"
 #include "train/identity.h"
@@ -18,6 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kMetricsFile = "metrics.json";
 constexpr const char* kLockFile = "checkpoints/.lock";
 constexpr const char* kUnfinishedMark =
     "checkpoints/.unfinished";  // so that an earlier run's model is not taken for this one's
@@ -42,15 +44,16 @@ void require_own_folders(const Path& folder) {
   }
 }
 
-/// A saved model's config has the sizes that its multihash tables came to have.
+/// The model's own config will not do where metrics.json has the run's: there, half-lives have become shares of a step,
+/// and multihash tables have the sizes that they came to have.
 void require_same_finished_run(const Config& config, const Path& folder) {
   const SavedModel model(folder);
-  Config same = config;
-  const auto same_name = [](const TableSpec& ours, const TableSpec& theirs) { return ours.name == theirs.name; };
-  if (std::equal(config.tables.begin(), config.tables.end(), model.config.tables.begin(), model.config.tables.end(),
-                 same_name))
-    same.resolved = config_for_model(config, model.tables);
-  require_same_training(same, model.config.resolved, "in the finished run " + folder.string(),
+  const Json metrics = Json::parse(read_file(folder / kMetricsFile), nullptr, false);
+  if (!metrics.is_object())
+    throw InputError(fmt::format("{}: the file is damaged: it is not a JSON object.\n  Copy it again from its source.",
+                                 (folder / kMetricsFile).string()));
+  require_same_training(config, metrics.contains("config") ? metrics["config"].dump() : model.config.resolved,
+                        "in the finished run " + folder.string(),
                         "--resume leaves a finished run as it is. To train it further, name it in train.warm_start.");
 }
 
@@ -83,7 +86,7 @@ RunFolder::Start RunFolder::look() const {
   const bool unfinished = fs::exists(path_ / kUnfinishedMark);
   const bool has_checkpoints = !list_checkpoints(path_).empty();
   const bool resumes = !options_.resume.empty();
-  if (resumes && has_model && !unfinished && fs::exists(path_ / "metrics.json")) return kFinished;
+  if (resumes && has_model && !unfinished && fs::exists(path_ / kMetricsFile)) return kFinished;
   if (resumes && !has_checkpoints && options_.resume != "auto")
     refuse(
         "there is no checkpoint to resume from.\n  Check --output, or use --resume=auto to start afresh in that case.");
@@ -127,7 +130,7 @@ void RunFolder::begin() {
 
 void RunFolder::finish(const Report& report) const {
   const Path journal = path_ / kJournalFile;
-  write_file(path_ / "metrics.json", to_json(report));
+  write_file(path_ / kMetricsFile, to_json(report));
   write_file(path_ / "report.html",
              report_page(config_, report, fs::is_regular_file(journal) ? read_file(journal) : ""));
   fs::remove(path_ / kUnfinishedMark);

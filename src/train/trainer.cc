@@ -59,6 +59,7 @@ Report Trainer::run(bool resumes) {
   double seconds = 0;
   for (const Report::Epoch& epoch : report_.epochs) seconds += epoch.seconds;
   if (report_.steps > 0) report_.samples_per_second = static_cast<double>(job_.rows_in(report_.steps)) / seconds;
+  report_.config = job_.config.resolved;
   report_.tables = job_.tables.reports;
   report_.device = job_.device.backend->name();
   report_.ranks = team_.size();
