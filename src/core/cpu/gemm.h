@@ -58,6 +58,27 @@ HWY_INLINE void put_column_sums(Strided<const float> source, Index rows, Index c
 /// target [columns, rows] = source [rows, columns].
 void transpose(Strided<const float> source, Index rows, Index columns, Strided<float> target);
 
+/// Scratch for a weight [out, in] as a right factor [in, out]. Each row starts on a whole vector, since a load that
+/// spans two cache lines counts twice.
+class TransposedWeight {
+ public:
+  TransposedWeight() = default;
+  TransposedWeight(Input weight, Carver& carver)
+      : stride_(round_up(weight.rows, kLanes)), data_(carver.take<float>(weight.width * stride_)) {}
+
+  /// The inputs from `begin` up to `end`.
+  void fill(Input weight, Index begin, Index end) const {
+    transpose({weight.data + begin, weight.width}, weight.rows, end - begin, {data_ + begin * stride_, stride_});
+  }
+  void fill(Input weight) const { fill(weight, 0, weight.width); }
+
+  Strided<const float> from(Index input, Index output = 0) const { return {data_ + input * stride_ + output, stride_}; }
+
+ private:
+  Index stride_ = 0;
+  float* data_ = nullptr;
+};
+
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -99,7 +99,7 @@ struct ForwardScratch {
           width,
           inputs - done,
           as_is(x.row(worker) + done, inputs),
-          {mlp.transposed_weight(0) + done * width, width},
+          mlp.first_weight().from(done),
           {first, width},
           start_from(first, width, done > 0)});
     finish_first_layer(args, begin, end, first);
@@ -116,7 +116,7 @@ void forward(const AttentionForward& args, const ForwardScratch& scratch, Thread
           terms.width,
           keys.width,
           as_is(keys.row(begin), keys.width),
-          {scratch.mlp.transposed_weight(0), terms.width},
+          scratch.mlp.first_weight().from(0),
           {terms.row(begin), terms.width}});
   });
   pool.run_ranges(args.lists.positions(), kTile, [&](Index begin, Index end, int worker) {

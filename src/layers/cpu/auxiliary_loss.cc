@@ -49,13 +49,13 @@ void score(const AuxiliaryLoss& args, const Scratch& scratch, const Tile& tile) 
     put_row(args.negatives.row(tile.positions[pair]), width, tile.items + (tile.pairs + pair) * width);
   }
   const Index units = args.mlp.outputs(0);
-  const float* weight = scratch.forward.transposed_weight(0);
+  const TransposedWeight& weight = scratch.forward.first_weight();
   float* clicked = tile.units.layers[0];
   gemm({tile.pairs,
         units,
         hidden,
         as_is(tile.states, hidden),
-        {weight, units},
+        weight.from(0),
         {clicked, units},
         {args.mlp.biases[0], 0}});
   for (const Index first : {tile.pairs, Index{0}}) {  // the negatives first, while the state's term is still there
@@ -63,7 +63,7 @@ void score(const AuxiliaryLoss& args, const Scratch& scratch, const Tile& tile) 
           units,
           width,
           as_is(tile.items + first * width, width),
-          {weight + hidden * units, units},
+          weight.from(hidden),
           {clicked + first * units, units},
           {clicked, units}});
   }

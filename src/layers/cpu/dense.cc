@@ -13,25 +13,22 @@ namespace {
 Index rows_per_product(Index rows) { return rows < 512 ? kRowsPerTask : 4 * kGemmRows; }
 
 struct ForwardScratch {
-  float* transposed_weight;  // [in, out]
+  TransposedWeight weight;
 
-  ForwardScratch(const DenseForward& args, Carver& carver)
-      : transposed_weight(carver.take<float>(args.weight.size())) {}
+  ForwardScratch(const DenseForward& args, Carver& carver) : weight(args.weight, carver) {}
 };
 
 void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
   const Index inputs = args.x.width;
   const Index outputs = args.y.width;
-  pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16), [&](Index begin, Index end, int) {
-    transpose({args.weight.data + begin, inputs}, outputs, end - begin,
-              {scratch.transposed_weight + begin * outputs, outputs});
-  });
+  pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16),
+                  [&](Index begin, Index end, int) { scratch.weight.fill(args.weight, begin, end); });
   pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int) {
     gemm({end - begin,
           outputs,
           inputs,
           as_is(args.x.row(begin), inputs),
-          {scratch.transposed_weight, outputs},
+          scratch.weight.from(0),
           {args.y.row(begin), outputs},
           {args.bias.data, 0}});
   });

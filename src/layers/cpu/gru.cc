@@ -28,8 +28,8 @@ Index slice_count(const GruInputs& args, Index positions) {
 /// What both directions need to compute gates. Each worker has one tile of each array.
 struct GateScratch {
   std::uint64_t* order;
-  float* input_weight;  // [E, 3H]
-  float* state_weight;  // [H, 3H]
+  TransposedWeight input_weight;  // [E, 3H]
+  TransposedWeight state_weight;  // [H, 3H]
   Output x;
   Output from_input;  // [tile, 3H]
   Output states;      // forward: a bundle's current states; backward: a tile's previous ones
@@ -39,8 +39,8 @@ struct GateScratch {
 
   GateScratch(const GruInputs& args, Carver& carver)
       : order(carver.take<std::uint64_t>(args.lists.count)),
-        input_weight(carver.take<float>(args.input_weight.size())),
-        state_weight(carver.take<float>(args.state_weight.size())),
+        input_weight(args.input_weight, carver),
+        state_weight(args.state_weight, carver),
         x(carver.take_per_worker(kMostTileRows * args.x.width)),
         from_input(carver.take_per_worker(kMostTileRows * 3 * args.hidden())),
         states(carver.take_per_worker(kMostTileRows * args.hidden())),
@@ -50,9 +50,7 @@ struct GateScratch {
 
   void transpose_weights(const GruInputs& args, ThreadPool& pool) const {
     pool.run(2, [&](Index layer, int) {
-      const Input& weight = layer == 0 ? args.input_weight : args.state_weight;
-      transpose({weight.data, weight.width}, weight.rows, weight.width,
-                {layer == 0 ? input_weight : state_weight, weight.rows});
+      layer == 0 ? input_weight.fill(args.input_weight) : state_weight.fill(args.state_weight);
     });
   }
 
@@ -70,7 +68,7 @@ struct GateScratch {
           width,
           args.x.width,
           as_is(source, args.x.width),
-          {input_weight, width},
+          input_weight.from(0),
           {target, width},
           {args.input_bias.data, 0}});
   }
@@ -106,7 +104,7 @@ struct GateScratch {
             columns,
             states_are_zero ? 0 : hidden,
             as_is(source, hidden),
-            {state_weight + column, 3 * hidden},
+            state_weight.from(0, column),
             {gates + column, 4 * hidden},
             {args.state_bias.data + column, 0}});
     };

@@ -36,17 +36,14 @@ struct TileUnits {
 class TileMlpForward {
  public:
   TileMlpForward(const TileMlp& mlp, Carver& carver) {
-    for (int layer = 0; layer < mlp.count; ++layer) transposed_[layer] = carver.take<float>(mlp.weights[layer].size());
+    for (int layer = 0; layer < mlp.count; ++layer) transposed_[layer] = {mlp.weights[layer], carver};
   }
 
   void prepare(const TileMlp& mlp, ThreadPool& pool) const {
-    pool.run(mlp.count, [&](Index layer, int) {
-      const Input& weight = mlp.weights[layer];
-      transpose({weight.data, weight.width}, weight.rows, weight.width, {transposed_[layer], weight.rows});
-    });
+    pool.run(mlp.count, [&](Index layer, int) { transposed_[layer].fill(mlp.weights[layer]); });
   }
 
-  const float* transposed_weight(int layer) const { return transposed_[layer]; }
+  const TransposedWeight& first_weight() const { return transposed_[0]; }
 
   static void activate(const TileMlp& mlp, int layer, Index rows, const TileUnits& units) {
     if (layer + 1 == mlp.count) return;
@@ -61,20 +58,14 @@ class TileMlpForward {
       const Index outputs = mlp.outputs(layer);
       float* y = units.layers[layer];
 
-      gemm({rows,
-            outputs,
-            inputs,
-            as_is(x, inputs),
-            {transposed_[layer], outputs},
-            {y, outputs},
-            {mlp.biases[layer], 0}});
+      gemm({rows, outputs, inputs, as_is(x, inputs), transposed_[layer].from(0), {y, outputs}, {mlp.biases[layer], 0}});
       activate(mlp, layer, rows, units);
       x = y;
     }
   }
 
  private:
-  float* transposed_[TileMlp::kMostLayers] = {};
+  TransposedWeight transposed_[TileMlp::kMostLayers];
 };
 
 /// Scratch for the backward direction: each slice's partial gradients.
