@@ -146,6 +146,12 @@ TEST(Metrics, AucAndGaucCountEveryPairWithHalfCreditForTies) {
   EXPECT_NEAR(*metrics.gauc, std::accumulate(of_rows.begin(), of_rows.end(), 0.0) / std::ssize(of_rows), 1e-12);
 }
 
+TEST(Metrics, AucOrdersAnyNumbersAndTiesTheTwoZeros) {
+  const std::vector<float> scores{-INFINITY, -2, -1, -0.0F, 0, 1e-40F, INFINITY};
+
+  EXPECT_EQ(auc_of(scores, std::vector<float>{0, 1, 0, 1, 0, 0, 1}), (1 + 2.5 + 4) / 12);
+}
+
 TEST(Metrics, LossAccuracyAndCalibrationByHand) {
   const float odds = std::log(3.0F);  // scores of 0.75 and 0.25
 
