@@ -70,6 +70,17 @@ TEST_F(Data, OnlyTheNewestEventsAreKeptOrJoinTheVocabulary) {
   EXPECT_EQ(load(dien_rows("1 u t c a|b|c|d|e 1|2|3|4|5\n0 u t c  \n")).dictionaries[1].to_text(), "t\nc\nd\ne\n");
 }
 
+TEST_F(Data, AHistoryIsTakenFromTheRowBeforeOnlyIfEveryFieldRepeats) {
+  const std::string rows = "1 u t c a|b 1|2\n0 u t c a|b 1|2\n1 u t c a|b 1|3\n1 u t c  \n0 u t c  \n";
+  const std::string bad = "1 u t c a|b 1\n";
+  spec_.skips_bad_rows = true;
+
+  const Splits splits = load(dien_rows(rows + bad + bad + "1 u t c b|a 1|3\n0 u t c b|a 1|3\n"));
+
+  EXPECT_THAT(splits.train().lists[0].offsets, ElementsAre(0, 2, 4, 6, 6, 6, 8, 10));
+  EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(2, 2, 3, 3, 2, 2, 3, 3, 2, 2, 3, 4, 3, 2, 2, 4, 3, 2, 2, 4));
+}
+
 TEST_F(Data, EmptyIdIsUnknownEvenAsAHistorysOnlyEvent) {
   const Splits splits = load(dien_rows("1  i c i \n0 u i  |i c|\n"));
 

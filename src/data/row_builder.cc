@@ -83,7 +83,11 @@ RowPlan::RowPlan(Schema read, const RowOptions& how)
 }
 
 RowBuilder::RowBuilder(const RowPlan& plan, const Vocabularies& known)
-    : plan_(plan), known_(known), fresh_(known.size()), rows_(plan.schema, known.size()) {}
+    : plan_(plan),
+      known_(known),
+      fresh_(known.size()),
+      rows_(plan.schema, known.size()),
+      texts_before_(plan.wanted.size()) {}
 
 void RowBuilder::add(Record& record) {
   if (plan_.options.skips_bad_rows) {
@@ -145,8 +149,9 @@ void RowBuilder::build(Record& record) {
     add_value(record, column, cell, record.cells[cell], rows_.singles);
     ++cell;
   }
-  for (std::size_t history = 0; history < plan_.lists.size(); cell += plan_.lists[history++].size())
-    add_history(record, history, cell);
+  for (std::size_t history = 0; history < plan_.lists.size(); cell += plan_.lists[history++].size()) {
+    if (!repeat_history(record, history, cell)) add_history(record, history, cell);
+  }
   if (!plan_.options.kept.empty()) kept_.push_back(packed(std::span(record.cells).subspan(cell)));
   // Dictionaries outgrow the caches, so all of a row's slots were asked for before any is waited for.
   for (const Pending& id : pending_) {
@@ -164,6 +169,32 @@ std::uint32_t RowBuilder::new_code(const Record& record, const Pending& id) {
                   "Raise \"size\", or leave it out to have the ids taken from the data.");
   }
   return kProvisional | fresh_[column.table].add(id.id, id.key);
+}
+
+// The rows of one request or one click follow each other, and the same text gives the same words. Bags are the
+// exception: each has a number of its own.
+bool RowBuilder::repeat_history(const Record& record, std::size_t history, std::size_t first_cell) {
+  const InputColumns& columns = plan_.lists[history];
+  bool repeats = true;
+  for (std::size_t field = 0; field < columns.size(); ++field) {
+    const Cell cell = record.cells[first_cell + field];
+    std::optional<std::string>& before = texts_before_[first_cell + field];
+    if (cell.is_list() || columns[field].is_bag()) {
+      before.reset();
+      repeats = false;
+    } else if (before != cell.text()) {
+      before = cell.text();
+      repeats = false;
+    }
+  }
+  if (!repeats) return false;
+  RowBuffer::List& list = rows_.lists[history];
+  const Index events = list.length(std::ssize(list.offsets) - 2);
+  const Index words = events * list.fields;
+  list.ids.resize(list.ids.size() + words);
+  std::copy_n(list.ids.end() - 2 * words, words, list.ids.end() - words);
+  list.offsets.push_back(list.offsets.back() + events);
+  return true;
 }
 
 void RowBuilder::add_history(Record& record, std::size_t history, std::size_t first_cell) {

@@ -81,6 +81,7 @@ class RowBuilder : public RecordSink {
 
   void build(Record& record);
   bool keeps(const Record& record);
+  bool repeat_history(const Record& record, std::size_t history, std::size_t first_cell);
   void add_history(Record& record, std::size_t history, std::size_t first_cell);
   void add_value(Record& record, const InputColumn& column, std::size_t cell, Cell value,
                  OwnedArray<std::uint32_t>& words);
@@ -96,6 +97,7 @@ class RowBuilder : public RecordSink {
   SkippedRows skipped_;
   std::unique_ptr<RowBuilder> trial_;  // when skipping: it tries each row first, so that a bad one leaves no trace
   std::vector<Pending> pending_;
+  std::vector<std::optional<std::string>> texts_before_;  // by cell: a history's field in the row before
   std::vector<Cells> field_storage_;
   std::vector<std::span<const Cell>> fields_;
   Cells bag_storage_;
