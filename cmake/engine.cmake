@@ -54,10 +54,19 @@ endif()
 target_compile_definitions(din_engine PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 # Reading the libraries' headers is most of the time of a build, and of clang-tidy. So each folder is compiled as one
-# unit, and its files' private names must differ. Highway's files include themselves, and stay apart.
+# unit, and private names must differ. Highway's files include themselves, and stay apart.
+# Under a sanitizer, each unit's copy of the JSON library costs more still, so there are only two.
 set_target_properties(din_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS engine_sources)
   if(source MATCHES "/src/([a-z]+)/[^/]+$")
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    set(unit ${CMAKE_MATCH_1})
+    if(DIN_SANITIZE OR DIN_SANITIZE_THREADS)
+      if(unit MATCHES "^(config|core|data|forest|formats|io|metrics)$")
+        set(unit lower)
+      else()
+        set(unit upper)
+      endif()
+    endif()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
   endif()
 endforeach()

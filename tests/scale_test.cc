@@ -14,8 +14,10 @@ namespace {
 
 class AtScale : public testing::Test {
  protected:
-  nlohmann::json train(const std::string& flags) const {
-    const Finished done = run_command(folder_, "din_train --device cpu --output run --force " + flags);
+  /// Tests run side by side, and threads that share a core mostly wait for each other. No result depends on them.
+  nlohmann::json train(const std::string& flags, int threads = 1) const {
+    const Finished done = run_command(
+        folder_, fmt::format("din_train --device cpu --threads {} --output run --force {}", threads, flags));
     EXPECT_EQ(done.status, 0) << done.err;
     return nlohmann::json::parse(read_file(folder_ / "run/metrics.json"));
   }
@@ -192,7 +194,7 @@ TEST_F(Nightly, ADayWhoseHeldOutLabelsAreSpoiledTooIsNotPromoted) {
 }
 
 TEST_F(AtScale, BooksShapedEpochStaysUnderOneGibibyte) {
-  const nlohmann::json metrics = train("--config synthetic_books.json --set train.batch_size=1024");
+  const nlohmann::json metrics = train("--config synthetic_books.json --set train.batch_size=1024", available_cores());
 
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
@@ -207,7 +209,7 @@ TEST_F(AtScale, PeakMemoryOfALargeTableIsWhatTheDryRunSaid) {
   ASSERT_THAT(said.substr(said.find("  total")), says({"MiB  (cpu"}));
   const double mebibytes = std::stod(said.substr(said.find("  total") + 7));
 
-  train(flags);
+  train(flags, available_cores());
 
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);

@@ -14,7 +14,7 @@
 namespace din {
 namespace {
 
-using Json = nlohmann::json;
+using SortedJson = nlohmann::json;
 
 constexpr const char* kManifest = "manifest.json";
 
@@ -43,7 +43,7 @@ std::string checksum_of(const MappedFile& file, ThreadPool& pool) {
 
 struct MappedRows : Dataset::Storage {
   void note_read(Index rows) override {
-    if ((read += rows) < Dataset::kResidentRows) return;
+    if (read.fetch_add(rows) + rows < Dataset::kResidentRows) return;
     read = 0;
     for (const auto& file : files) file->release();
   }
@@ -132,7 +132,7 @@ std::optional<Splits> Cache::load() const {
     return splits;
   } catch (const InputError& error) {
     reason = error.what();
-  } catch (const Json::exception&) {
+  } catch (const SortedJson::exception&) {
     reason = "its manifest is damaged";
   }
   log_info("the cache {} cannot be used: {}", folder_.string(), reason);
@@ -140,9 +140,9 @@ std::optional<Splits> Cache::load() const {
 }
 
 Splits Cache::map_splits(const std::string& manifest) const {
-  const Json whole = Json::parse(manifest);
+  const SortedJson whole = SortedJson::parse(manifest);
   if (whole.at("version") != kVersion) throw InputError("another version of din wrote it");
-  const Json& content = whole.at("content");
+  const SortedJson& content = whole.at("content");
   if (whole.at("checksum") != checksum(content.dump())) throw InputError("its manifest is damaged");
   if (content.at("sources") != sources_) throw InputError("its source files have changed");
   const auto open = [&](const std::string& name) {
@@ -156,7 +156,7 @@ Splits Cache::map_splits(const std::string& manifest) const {
     splits.dictionaries.push_back(Vocabulary::from_text(raw_bytes(open(ids_name(table))->bytes()), ids_name(table)));
   for (const Split split : kSplits) {
     if (!content.contains(kSplitNames[split])) continue;
-    const Json& skipped = content[kSplitNames[split]];
+    const SortedJson& skipped = content[kSplitNames[split]];
     Splits::Part& part = splits.parts[split].emplace(
         Splits::Part{map_rows(split, schema_, tables_, open), {}, {skipped.at("skipped"), skipped.at("errors")}});
     for (std::size_t table = 0; table < tables_; ++table) {
@@ -204,7 +204,7 @@ Dataset Cache::finish(Split split, RowBuffer& rows) {
 void Cache::commit(const Splits& splits) {
   if (!spec_.cache.keeps) return;
   const Path& draft = draft_->draft();
-  Json content{{"sources", sources_}};
+  SortedJson content{{"sources", sources_}};
   for (std::size_t table = 0; table < tables_; ++table)
     write_file(draft / ids_name(table), splits.dictionaries[table].to_text());
   for (const Split split : kSplits) {
@@ -216,9 +216,10 @@ void Cache::commit(const Splits& splits) {
   }
   for (const auto& entry : std::filesystem::directory_iterator(draft))
     content["files"][entry.path().filename().string()] = checksum_of(MappedFile(entry.path()), pool_);
-  content = Json::parse(content.dump(-1, ' ', false, Json::error_handler_t::replace));  // a path need not be UTF-8
+  content = SortedJson::parse(
+      content.dump(-1, ' ', false, SortedJson::error_handler_t::replace));  // a path need not be UTF-8
   write_file(draft / kManifest,
-             Json{{"version", kVersion}, {"checksum", checksum(content.dump())}, {"content", content}}.dump(2));
+             SortedJson{{"version", kVersion}, {"checksum", checksum(content.dump())}, {"content", content}}.dump(2));
   draft_->commit();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-/// Every file of kernels. Each back end defines `add_NAME_kernels` for each, so none can lack an operation.
+/// Every file of kernels. Each back end must define a function for each, so none can lack an operation:
+/// `cpu::add_NAME_kernels` and `cuda::NAME_kernels::add`.
 #define DIN_FOR_EACH_KERNEL_FILE(DO) \
   DO(copy)                           \
   DO(optimizer)                      \

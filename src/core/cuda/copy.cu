@@ -1,7 +1,7 @@
 #include "core/copy.h"
 #include "core/cuda/threads.h"
 
-namespace din::cuda {
+namespace din::cuda::copy_kernels {
 namespace {
 
 void fill(const Fill& args, Stream& stream) {
@@ -58,7 +58,7 @@ void copy_to_row(const CopyToRow& args, Stream& stream) {
 
 }  // namespace
 
-void add_copy_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(fill);
   kernels.add(write_out);
   kernels.add(add_to);
@@ -68,4 +68,4 @@ void add_copy_kernels(Kernels& kernels) {
   kernels.add(copy_to_row);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::copy_kernels

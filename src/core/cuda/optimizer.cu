@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "core/optimizer.h"
 
-namespace din::cuda {
+namespace din::cuda::optimizer_kernels {
 namespace {
 
 #include "core/optimizer_math.h"
@@ -48,11 +48,11 @@ void blend(const Blend& args, Stream& stream) {
 
 }  // namespace
 
-void add_optimizer_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(update);
   kernels.add(blend);
   kernels.add(squared_norm);
   kernels.add(clip);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::optimizer_kernels

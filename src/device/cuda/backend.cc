@@ -11,7 +11,10 @@
 
 namespace din::cuda {
 
-#define DIN_DECLARE(name) void add_##name##_kernels(KernelSet<Stream>& kernels);
+#define DIN_DECLARE(name)                 \
+  namespace name##_kernels {              \
+    void add(KernelSet<Stream>& kernels); \
+  }
 DIN_FOR_EACH_KERNEL_FILE(DIN_DECLARE)
 #undef DIN_DECLARE
 
@@ -52,7 +55,7 @@ class CudaBackend : public Backend {
     check(cublasSetWorkspace(stream_.blas, workspace, kWorkspaceBytes), doing);
 
     KernelSet<Stream> set(kernels_, stream_);
-#define DIN_ADD(name) add_##name##_kernels(set);
+#define DIN_ADD(name) name##_kernels::add(set);
     DIN_FOR_EACH_KERNEL_FILE(DIN_ADD)
 #undef DIN_ADD
   }

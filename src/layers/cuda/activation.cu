@@ -1,7 +1,7 @@
 #include "core/cuda/column_sums.h"
 #include "layers/activation.h"
 
-namespace din::cuda {
+namespace din::cuda::activation_kernels {
 namespace {
 
 #include "layers/activation_math.h"
@@ -21,9 +21,9 @@ void backward(const ActivationBackward& args, const ColumnSums<1>& scratch, Stre
 
 }  // namespace
 
-void add_activation_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(forward);
   kernels.add(backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::activation_kernels

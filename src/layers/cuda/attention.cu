@@ -2,7 +2,7 @@
 #include "layers/attention.h"
 #include "layers/cuda/tile_mlp.h"
 
-namespace din::cuda {
+namespace din::cuda::attention_kernels {
 namespace {
 
 #include "layers/attention_math.h"
@@ -203,11 +203,11 @@ void backward(const AttentionBackward& given, const BackwardScratch& scratch, St
 
 }  // namespace
 
-void add_attention_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(fold);
   kernels.add(unfold);
   kernels.add(forward);
   kernels.add(backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::attention_kernels

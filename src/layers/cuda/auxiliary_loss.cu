@@ -1,7 +1,7 @@
 #include "layers/auxiliary_loss.h"
 #include "layers/cuda/tile_mlp.h"
 
-namespace din::cuda {
+namespace din::cuda::auxiliary_loss_kernels {
 namespace {
 
 /// A tile's first 32 columns are [state, event] for 32 positions, and the others [state, negative] for the same.
@@ -101,6 +101,6 @@ void run(const AuxiliaryLoss& given, const Scratch& scratch, Stream& stream) {
 
 }  // namespace
 
-void add_auxiliary_loss_kernels(Kernels& kernels) { kernels.add(run); }
+void add(Kernels& kernels) { kernels.add(run); }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::auxiliary_loss_kernels

@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/combine.h"
 
-namespace din::cuda {
+namespace din::cuda::combine_kernels {
 namespace {
 
 #include "layers/combine_math.h"
@@ -62,7 +62,7 @@ void split(const ConcatBackward& args, Stream& stream) {
 
 }  // namespace
 
-void add_combine_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(multiply);
   kernels.add(multiply_gradients);
   kernels.add(scale);
@@ -73,4 +73,4 @@ void add_combine_kernels(Kernels& kernels) {
   kernels.add(split);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::combine_kernels

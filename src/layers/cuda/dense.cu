@@ -2,7 +2,7 @@
 #include "core/cuda/gemm.h"
 #include "layers/dense.h"
 
-namespace din::cuda {
+namespace din::cuda::dense_kernels {
 namespace {
 
 void forward(const DenseForward& args, Stream& stream) {
@@ -31,9 +31,9 @@ void backward(const DenseBackward& args, const BiasScratch& scratch, Stream& str
 
 }  // namespace
 
-void add_dense_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(forward);
   kernels.add(backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::dense_kernels

@@ -1,7 +1,7 @@
 #include "core/cuda/column_sums.h"
 #include "layers/dice.h"
 
-namespace din::cuda {
+namespace din::cuda::dice_kernels {
 namespace {
 
 #include "layers/dice_math.h"
@@ -36,11 +36,11 @@ void backward(const DiceBackward& args, Stream& stream) {
 
 }  // namespace
 
-void add_dice_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(moments);
   kernels.add(forward);
   kernels.add(gradient_sums);
   kernels.add(backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::dice_kernels

@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/dropout.h"
 
-namespace din::cuda {
+namespace din::cuda::dropout_kernels {
 namespace {
 
 void apply_mask(const ApplyMask& args, Stream& stream) {
@@ -12,6 +12,6 @@ void apply_mask(const ApplyMask& args, Stream& stream) {
 
 }  // namespace
 
-void add_dropout_kernels(Kernels& kernels) { kernels.add(apply_mask); }
+void add(Kernels& kernels) { kernels.add(apply_mask); }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::dropout_kernels

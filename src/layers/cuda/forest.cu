@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/forest.h"
 
-namespace din::cuda {
+namespace din::cuda::forest_kernels {
 namespace {
 
 #include "layers/forest_math.h"
@@ -33,10 +33,10 @@ void leaves_backward(const PoolLeavesBackward& args, Stream& stream) {
 
 }  // namespace
 
-void add_forest_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(walk_forest);
   kernels.add(leaves_forward);
   kernels.add(leaves_backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::forest_kernels

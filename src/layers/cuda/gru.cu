@@ -3,7 +3,7 @@
 #include "layers/cuda/gru_in_steps.h"
 #include "layers/cuda/gru_on_chip.h"
 
-namespace din::cuda {
+namespace din::cuda::gru_kernels {
 namespace {
 
 bool fits_on_chip(const GruInputs& args) { return args.hidden() <= GruSpec::kWidestOnChip; }
@@ -116,9 +116,9 @@ void backward(const GruBackward& given, const BackwardScratch& scratch, Stream& 
 
 }  // namespace
 
-void add_gru_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(forward);
   kernels.add(backward);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::gru_kernels

@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/loss.h"
 
-namespace din::cuda {
+namespace din::cuda::loss_kernels {
 namespace {
 
 #include "layers/loss_math.h"
@@ -24,10 +24,10 @@ void tally(const TallyLoss& args, Stream& stream) {
 
 }  // namespace
 
-void add_loss_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(forward);
   kernels.add(backward);
   kernels.add(tally);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::loss_kernels

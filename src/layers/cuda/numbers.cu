@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/numbers.h"
 
-namespace din::cuda {
+namespace din::cuda::number_kernels {
 namespace {
 
 void encode(const EncodeNumbers& args, Stream& stream) {
@@ -11,6 +11,6 @@ void encode(const EncodeNumbers& args, Stream& stream) {
 
 }  // namespace
 
-void add_number_kernels(Kernels& kernels) { kernels.add(encode); }
+void add(Kernels& kernels) { kernels.add(encode); }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::number_kernels

@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/pooling.h"
 
-namespace din::cuda {
+namespace din::cuda::pooling_kernels {
 namespace {
 
 #include "layers/pooling_math.h"
@@ -54,11 +54,11 @@ void softmax_gradient(const SoftmaxBackward& args, Stream& stream) {
 
 }  // namespace
 
-void add_pooling_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(forward);
   kernels.add(backward);
   kernels.add(softmax);
   kernels.add(softmax_gradient);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::pooling_kernels

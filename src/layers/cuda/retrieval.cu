@@ -1,7 +1,7 @@
 #include "core/cuda/threads.h"
 #include "layers/retrieval.h"
 
-namespace din::cuda {
+namespace din::cuda::retrieval_kernels {
 namespace {
 
 // One warp an embedding. A lane has one bit of each word, and a vote joins them.
@@ -79,9 +79,9 @@ void find_nearest(const FindNearest& args, const NearestScratch& scratch, Stream
 
 }  // namespace
 
-void add_retrieval_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(encode_events);
   kernels.add(find_nearest);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::retrieval_kernels

@@ -8,7 +8,7 @@
 #include "core/cuda/threads.h"
 #include "tables/rows.h"
 
-namespace din::cuda {
+namespace din::cuda::row_kernels {
 namespace {
 
 #include "core/optimizer_math.h"
@@ -156,7 +156,7 @@ void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Strea
 
 }  // namespace
 
-void add_row_kernels(Kernels& kernels) {
+void add(Kernels& kernels) {
   kernels.add(gather);
   kernels.add(group);
   kernels.add(sum_gradients);
@@ -164,4 +164,4 @@ void add_row_kernels(Kernels& kernels) {
   kernels.add(refresh);
 }
 
-}  // namespace din::cuda
+}  // namespace din::cuda::row_kernels
