@@ -57,7 +57,7 @@ void time_gru(Backend& backend, const char* kernel, const GruShape& shape, GruCe
 }  // namespace din
 
 int main(int argc, char** argv) try {
-  const din::Device device = din::open_device({argc > 1 ? argv[1] : "auto", argc > 2 ? std::atoi(argv[2]) : 0});
+  const din::Device device = din::open_device({argc > 1 ? argv[1] : "auto", argc > 2 ? std::stoi(argv[2]) : 0});
   for (const GruShape& shape : kGruShapes) {
     din::time_gru(*device.backend, "din GRU", shape, din::GruCell::kGru, false);
     din::time_gru(*device.backend, "din AUGRU", shape, din::GruCell::kAugru, false);

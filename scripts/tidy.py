@@ -20,12 +20,13 @@ def host_commands() -> dict[str, dict[str, str]]:
 def is_clean(file: str) -> bool:
     # One instruction set is enough: the kernels' source is the same for all.
     command = [
-        "clang-tidy-14",
+        "clang-tidy-22",  # earlier ones spend most of their time in the libraries' headers
         "--quiet",
         "--config-file=.clang-tidy",
         "-p",
         str(DATABASE),
         "--extra-arg=-DHWY_COMPILE_ONLY_STATIC",
+        "--extra-arg=-Wno-deprecated-declarations",  # it flags libstdc++ 12's own; g++ reports those of din's code
         file,
     ]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -57,7 +57,7 @@ class Ledger {
     Index count = 0;
     std::uint32_t idle_runs = 0;
     const char* end = line.data() + line.size();
-    const char* after_count = std::min(end, std::from_chars(line.data(), end, count).ptr + 1);
+    const char* after_count = std::min(end, std::from_chars(line.data(), line.data() + line.size(), count).ptr + 1);
     const char* after_runs = std::min(end, std::from_chars(after_count, end, idle_runs).ptr + 1);
     Entry& entry = of(unescaped({after_runs, end}));
     entry.count += count;

@@ -70,6 +70,7 @@ Finished run_command(const Scratch& folder, const std::string& line) {
   const Path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "bin";
   const Scratch streams;
   const int status =
+      // NOLINTNEXTLINE(bugprone-command-processor): the tests type what users would
       std::system(fmt::format("cd '{}' && PATH='{}':$PATH && ({}) </dev/null >'{}' 2>'{}'", folder.path().string(),
                               programs.string(), line, streams / "out", streams / "err")
                       .c_str());

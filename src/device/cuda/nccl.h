@@ -39,7 +39,7 @@ class NcclLink : public Link {
   ~NcclLink() override {
     try {
       if (std::uncaught_exceptions() == 0) close();
-    } catch (const RunError&) {  // every result is in hand by now, and an abort frees the rest
+    } catch (const RunError&) {  // NOLINT(bugprone-empty-catch): every result is in hand, and an abort frees the rest
     }
     give_up();
   }
@@ -79,7 +79,7 @@ class NcclLink : public Link {
 
   void give_up() {
     const std::scoped_lock lock(mutex_);
-    if (communicator_ != nullptr) DIN_NCCL(ncclCommAbort)(std::exchange(communicator_, nullptr));
+    if (communicator_ != nullptr) abort_(std::exchange(communicator_, nullptr));
   }
 
   /// NCCL allows no abort while another thread is within one of its calls.
@@ -114,6 +114,7 @@ class NcclLink : public Link {
     cuda::check(cudaStreamWaitEvent(follower, event_.get(), 0), "ordering NCCL's work");
   }
 
+  decltype(&ncclCommAbort) abort_ = DIN_NCCL(ncclCommAbort);  // found now, since the destructor must not fail
   cudaStream_t compute_;
   OwnedStream stream_ = make_stream();
   OwnedEvent event_ = make_event();
