@@ -65,11 +65,14 @@ def build_module(work: Path, changed: str) -> None:
     )
 
 
-def tests_pass(work: Path) -> bool:
+def failed_run(work: Path) -> subprocess.CompletedProcess[str] | None:
     """The operations' cases go first: they are quick, and catch most faults."""
-    command = [str(work / "tests/din_tests"), "--gtest_fail_fast"]
-    filters = "EveryOperation.Matches*/Emulated*:EveryOperation.Matches*/Reversed*", "*Emulated*:*Reversed*"
-    return all(subprocess.run([*command, f"--gtest_filter={f}"], capture_output=True).returncode == 0 for f in filters)
+    for names in "EveryOperation.Matches*/Emulated*:EveryOperation.Matches*/Reversed*", "*Emulated*:*Reversed*":
+        command = [str(work / "tests/din_tests"), "--gtest_fail_fast", "--gtest_brief=1", f"--gtest_filter={names}"]
+        run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if run.returncode != 0:
+            return run
+    return None
 
 
 def main(wanted: list[str]) -> bool:
@@ -79,16 +82,18 @@ def main(wanted: list[str]) -> bool:
         shutil.copytree(ROOT / "src", work / "src")
         (work / "tests").mkdir()
         shutil.copy(ROOT / "build/tests/din_tests", work / "tests")
+        for name in "bin", "lib":  # the tests look for the programs beside their own folder
+            (work / name).symlink_to(ROOT / "build" / name)
         build_module(work, "device/cuda/backend.cc")
-        if not tests_pass(work):
-            raise SystemExit("the tests fail without any planted fault")
+        if run := failed_run(work):
+            raise SystemExit(f"{run.stdout}The tests fail without any planted fault.")
         for name, offset, old, new in faults():
             if wanted and not any(part in name for part in wanted):
                 continue
             text = (ROOT / "src" / name).read_text()
             (work / "src" / name).write_text(text[:offset] + new + text[offset + len(old) :])
             build_module(work, name)
-            unnoticed = tests_pass(work)
+            unnoticed = failed_run(work) is None
             missed += unnoticed
             line = text.count("\n", 0, offset) + 1
             print(f"{'MISSED' if unnoticed else 'caught'}  {name}:{line}  {old}", flush=True)
