@@ -90,6 +90,12 @@ struct Operation {
   std::function<void(Pass&)> backward;  // called if a result reaches the loss
 };
 
+/// Which of CUDA's kernels train an operation in bf16: those compiled for its shape, or the general ones.
+struct KernelChoice {
+  std::string operation;  // its scope and its widths, for the log
+  bool has_compiled_shape;
+};
+
 class Graph {
  public:
   /// A flat buffer is a whole number of rows of this width, which is how the optimizer sees it.
@@ -112,6 +118,9 @@ class Graph {
   void ask_for_longest_lists() { asks_for_longest_lists_ = true; }
   bool asks_for_longest_lists() const { return asks_for_longest_lists_; }
 
+  void note(KernelChoice choice) { kernel_choices_.push_back(std::move(choice)); }
+  const std::vector<KernelChoice>& kernel_choices() const { return kernel_choices_; }
+
   int value_count() const { return value_count_; }
   const std::vector<Variable>& variables() const { return variables_; }
   const std::vector<Operation>& operations() const { return operations_; }
@@ -126,6 +135,7 @@ class Graph {
   std::vector<Variable> variables_;
   std::vector<Operation> operations_;
   std::vector<std::byte> constants_;
+  std::vector<KernelChoice> kernel_choices_;
 };
 
 /// A prefix for the names of saved tensors: `scope / "layers" / 0` holds `layers.0.weight`.
@@ -135,6 +145,9 @@ class Scope {
 
   Scope operator/(std::string_view part) const { return Scope(*graph_, prefix_ + std::string(part) + "."); }
   Scope operator/(std::size_t index) const { return *this / std::to_string(index); }
+
+  /// Returns the prefix without its last dot, as in `histories.clicks.attention`.
+  std::string name() const { return prefix_.substr(0, prefix_.size() - 1); }
 
   Value parameter(const std::string& name, std::vector<Index> shape, Variable::Start start) const {
     return graph_->variable(prefix_ + name, std::move(shape), Variable::kParameter, start);
