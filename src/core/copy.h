@@ -62,4 +62,12 @@ struct CopyToRow {
   const Index* first_row;
 };
 
+/// Writes the list of each position, and -1 in the slack. Only the GPU has this kernel: a CPU thread walks along the
+/// positions, and so knows their lists without a search.
+struct WriteOwners {
+  Segments lists;
+  std::int32_t* owners;  // [capacity]
+  Index capacity;
+};
+
 }  // namespace din

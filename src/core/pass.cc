@@ -1,6 +1,7 @@
 #include "core/pass.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/copy.h"
 
@@ -80,6 +81,21 @@ void Pass::backward() {
 Segments Pass::segments(Value packed) const {
   if (extents_.is_spread(packed.axis)) return {sharing_.histories[packed.axis.number].offsets, extents_.rows};
   return {offsets_.at(packed.axis.number), extents_.along(packed.axis.owners())};
+}
+
+Segments Pass::indexed_segments(Value packed) {
+  Segments lists = segments(packed);
+  if (!recorder_.has_kernel<WriteOwners>()) return lists;
+  const auto [found, is_new] = owners_.try_emplace(lists.offsets);
+  if (is_new) found->second = recorder_.reserve(static_cast<std::size_t>(rows(packed)) * sizeof(std::int32_t));
+  auto* owners = recorder_.use<std::int32_t>(found->second);
+  if (is_new) launch(WriteOwners{lists, owners, rows(packed)});
+  lists.owners = owners;
+  return lists;
+}
+
+void Pass::use_precision(Precision precision) {
+  if (std::exchange(precision_, precision) != precision) launch(UsePrecision{precision});
 }
 
 Output Pass::view(Value value, Place& place) {

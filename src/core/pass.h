@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "core/graph.h"
+#include "core/precision.h"
 #include "core/recorder.h"
 
 namespace din {
@@ -56,6 +58,10 @@ class Pass {
     storage_[loss.id] = {storage_[loss.id].data, Place::outside(weight), true};
   }
 
+  /// Sets what the factors of matrix products are rounded to, in the kernels that are launched from now on.
+  void use_precision(Precision precision);
+  Precision precision() const { return precision_; }
+
   bool training() const { return mode_ != Mode::kScoring; }
   Index rows(Value value) const { return extents_.along(value.axis); }
   /// The rows that a statistic of the batch is taken over: this rank's, or those of all.
@@ -65,6 +71,9 @@ class Pass {
   void complete_sums(double* sums, Index count);
   /// The lists that the rows of `packed` form.
   Segments segments(Value packed) const;
+  /// Returns the same lists, with each position's list written out if the back end prefers that to searching the
+  /// offsets. They are written once a step, for the first operation that asks.
+  Segments indexed_segments(Value packed);
   /// See Extents::longest. 0 if the graph has not asked.
   Index longest(Value packed) const { return extents_.longest.empty() ? 0 : extents_.longest[packed.axis.number]; }
 
@@ -116,7 +125,9 @@ class Pass {
   Extents extents_;
   std::vector<const std::int32_t*> offsets_;
   Sharing sharing_;
-  std::vector<Storage> storage_;  // by value
+  Precision precision_ = Precision::kFp32;
+  std::map<const std::int32_t*, Place> owners_;  // by the address of the lists' offsets
+  std::vector<Storage> storage_;                 // by value
   std::vector<Value> inputs_with_gradient_;
   std::vector<const Operation*> recorded_;
 };

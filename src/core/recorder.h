@@ -48,6 +48,12 @@ class Recorder {
     launch(typeid(Args), &args);
   }
 
+  /// Returns whether the back end has a kernel for these arguments. A few kernels exist only on the GPU.
+  template <class Args>
+  bool has_kernel() const {
+    return backend_.kernels().contains(typeid(Args));
+  }
+
   /// A call that the host makes at this point of every step, such as a collective.
   void call(Launch on_host) {
     if (!planning()) launches_.push_back(backend_.between_kernels(std::move(on_host)));

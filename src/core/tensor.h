@@ -61,6 +61,7 @@ struct Gradient : Output {
 struct Segments {
   const std::int32_t* offsets = nullptr;  // [count + 1]
   Index count = 0;
+  const std::int32_t* owners = nullptr;  // [N]: each position's list, if Pass::indexed_segments() wrote them out
 
   DIN_HOST_DEVICE Index begin(Index list) const { return offsets[list]; }
   DIN_HOST_DEVICE Index end(Index list) const { return offsets[list + 1]; }
@@ -68,6 +69,7 @@ struct Segments {
 
   /// The list that holds `position`, which is below positions().
   DIN_HOST_DEVICE Index owner(Index position) const {
+    if (owners != nullptr) return owners[position];
     Index low = 0;
     for (Index high = count; high - low > 1;) {
       const Index middle = (low + high) / 2;

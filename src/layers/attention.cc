@@ -34,8 +34,8 @@ Value score_positions(Value query, Value keys, Value row_terms, const TileMlpWei
   const Value scores = graph.value(keys.axis, 1);
   const auto inputs = [=](Pass& p) {
     return AttentionInputs{
-        p.segments(keys),  p.read(query), p.training() ? Repeated{p.read(keys)} : p.read_repeated(keys),
-        p.read(row_terms), mlp.read(p),   p.saved(hidden)};
+        p.indexed_segments(keys), p.read(query), p.training() ? Repeated{p.read(keys)} : p.read_repeated(keys),
+        p.read(row_terms),        mlp.read(p),   p.saved(hidden)};
   };
   graph.add({mlp.with({query, keys, row_terms}),
              {scores},

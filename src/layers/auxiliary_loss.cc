@@ -18,7 +18,7 @@ Value auxiliary_loss(const Scope& scope, Value states, Value events, Value negat
       p.read_gradient(value);  // zero, if there is none yet
       return p.write_gradient(value);
     };
-    p.launch(AuxiliaryLoss{p.segments(states), p.read(states), p.read(events), p.read(negatives), mlp.read(p),
+    p.launch(AuxiliaryLoss{p.indexed_segments(states), p.read(states), p.read(events), p.read(negatives), mlp.read(p),
                            p.read_gradient(loss), p.write(loss), so_far(states), so_far(events), so_far(negatives),
                            mlp.write_gradients(p)});
   };

@@ -21,17 +21,12 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
   const Value last = only_last ? graph.value(x.axis.owners(), spec.hidden) : Value{};
 
   const auto inputs = [=](Pass& p) {
-    return GruInputs{spec.cell,
-                     spec.trains_on_cudnn && p.training(),
-                     p.segments(x),
-                     p.longest(x),
-                     p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
-                     p.read(attention),
-                     p.read(input.weight),
-                     p.read(input.bias),
-                     p.read(state.weight),
-                     p.read(state.bias),
-                     p.write(states),
+    return GruInputs{spec.cell,          spec.trains_on_cudnn && p.training(),
+                     p.precision(),      p.indexed_segments(x),
+                     p.longest(x),       p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
+                     p.read(attention),  p.read(input.weight),
+                     p.read(input.bias), p.read(state.weight),
+                     p.read(state.bias), p.write(states),
                      p.saved(gates)};
   };
   const auto forward = [=](Pass& p) { p.launch(GruForward{inputs(p), p.write(last), p.training() || !only_last}); };

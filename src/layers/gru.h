@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/graph.h"
+#include "core/precision.h"
 
 namespace din {
 
@@ -42,6 +43,7 @@ Value gru_last_state(const Scope& scope, Value x, Value attention, const GruSpec
 struct GruInputs {
   GruCell cell;
   bool on_cudnn;
+  Precision precision;  // which only CUDA's kernels heed
   Segments lists;
   Index longest;  // no list is longer; known only if the layer is wider than kWidestOnChip
   Repeated x;     // with repeats only in scoring

@@ -15,7 +15,7 @@ Value pool(Value values, Value weights, bool takes_mean = false) {
          p.launch(PoolForward{p.segments(values), p.read_repeated(values), p.read(weights), p.write(y), takes_mean});
        },
        [=](Pass& p) {
-         p.launch(PoolBackward{p.segments(values), weights ? p.read(values) : Input{}, p.read(weights),
+         p.launch(PoolBackward{p.indexed_segments(values), weights ? p.read(values) : Input{}, p.read(weights),
                                p.read_gradient(y), p.write_gradient(values), p.write_gradient(weights), takes_mean});
        }});
   return y;

@@ -27,6 +27,7 @@ std::vector<Value> TileMlpWeights::with(std::vector<Value> others) const {
 
 TileMlp TileMlpWeights::read(Pass& pass) const {
   TileMlp mlp;
+  mlp.precision = pass.precision();
   for (const DenseWeights& layer : layers_) {
     mlp.weights[mlp.count] = pass.read(layer.weight);
     mlp.biases[mlp.count++] = pass.read(layer.bias).data;

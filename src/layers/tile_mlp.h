@@ -18,7 +18,7 @@ struct TileMlp {
   int count = 0;
   Input weights[kMostLayers] = {};  // [out, in]
   const float* biases[kMostLayers] = {};
-  Precision precision = Precision::kFp32;  // which CUDA's kernels set
+  Precision precision = Precision::kFp32;  // which only CUDA's kernels heed
 
   DIN_HOST_DEVICE Index inputs(int layer) const { return weights[layer].width; }
   DIN_HOST_DEVICE Index outputs(int layer) const { return weights[layer].rows; }

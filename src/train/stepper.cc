@@ -122,11 +122,11 @@ void Stepper::record(Recorder& recorder, const PlacedBatch& batch) {
   std::vector<Value> losses = network.outputs().auxiliary_losses;
   losses.push_back(network.loss());
   BatchPass pass(recorder, weights_, batch, gradients_.as<float>());
-  if (precision_ != Precision::kFp32) pass.launch(UsePrecision{precision_});
+  pass.use_precision(precision_);
   pass.forward(losses);
   for (std::size_t at = 0; at < losses.size(); ++at) pass.seed_from(losses[at], &batch.shares()[at].gradient);
   pass.backward();
-  if (precision_ != Precision::kFp32) pass.launch(UsePrecision{Precision::kFp32});
+  pass.use_precision(Precision::kFp32);
   for (std::size_t at = 0; at < losses.size(); ++at) {
     auto* tallies = tally_.as<Losses>();
     pass.launch(TallyLoss{pass.read(losses[at]), &batch.shares()[at].rows, &batch.header()->step,

@@ -42,6 +42,17 @@ void multiply_add(const MultiplyAdds& args, Stream& stream) {
   });
 }
 
+// One warp takes one list, and one more warp takes the slack.
+void write_owners(const WriteOwners& args, Stream& stream) {
+  for_items_by_warps(stream, args.lists.count + 1, [=] __device__(Index list, int lane) {
+    const bool is_slack = list == args.lists.count;
+    const Index end = is_slack ? args.capacity : args.lists.end(list);
+    for (Index position = args.lists.begin(list) + lane; position < end; position += kWarp) {
+      args.owners[position] = is_slack ? -1 : static_cast<std::int32_t>(list);
+    }
+  });
+}
+
 void use_precision(const UsePrecision& args, Stream& stream) { stream.precision = args.precision; }
 
 void add_to(const AddTo& args, Stream& stream) {
@@ -64,6 +75,7 @@ void add(Kernels& kernels) {
   kernels.add(add_to);
   kernels.add(sum_repeats);
   kernels.add(multiply_add);
+  kernels.add(write_owners);
   kernels.add(use_precision);
   kernels.add(copy_to_row);
 }

@@ -21,6 +21,8 @@ namespace din::cuda {
 
 inline void __syncthreads() { emulator::block_barrier(); }
 
+inline void __syncwarp() { emulator::exchange_in_warp(0, threadIdx.x); }
+
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int distance) {
   if (mask != ~0U) emulator::fault("only shuffles of a whole warp are emulated");
