@@ -17,4 +17,8 @@ struct BenchOptions {
 /// Times training steps, with batch assembly, and then scoring, on the config's training rows. Returns the figures.
 std::string run_bench(const Config& config, const BenchOptions& options, Device& device);
 
+/// Times the host's share of a training step on a GPU, and needs no GPU. Returns the figures.
+/// Throws InputError if the options ask for a profile or name a device.
+std::string run_host_bench(const Config& config, const BenchOptions& options, const DeviceOptions& device);
+
 }  // namespace din
