@@ -41,9 +41,10 @@ class Negatives : public Dien {
     const Job job(config, cpu_);
     const HistorySpec& history = config.schema.histories[0];
     std::map<std::string, double> drawn;
-    Random random = job.draws.negatives[0]->stream(1, 0);
-    for (int draw = 0; draw < kDraws; ++draw) {
-      const std::uint32_t* ids = job.draws.negatives[0]->draw(random, &job.splits.train().lists[0].ids[2 * event]);
+    std::vector<std::uint32_t> negatives(Index{2} * kDraws);
+    job.draws.negatives[0]->draw(0, &job.splits.train().lists[0].ids[2 * event], 0, kDraws, negatives.data());
+    for (Index draw = 0; draw < kDraws; ++draw) {
+      const std::uint32_t* ids = &negatives[2 * draw];
       const auto text = [&](int field) {
         return job.tables.indexes[history.events[field].table].vocabulary.id(ids[field]);
       };

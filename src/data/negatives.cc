@@ -1,6 +1,8 @@
 #include "data/negatives.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "core/errors.h"
@@ -19,6 +21,11 @@ Lottery lottery_of_items(std::vector<Index> clicks, double exponent, const Input
       column.name, way_out));
 }
 
+std::uint64_t two_words(Random& random) {
+  const std::uint64_t upper = random.bits();
+  return upper << 32 | random.bits();
+}
+
 }  // namespace
 
 Lottery::Lottery(const std::vector<Index>& counts, double exponent) : bounds_{0} {
@@ -27,26 +34,44 @@ Lottery::Lottery(const std::vector<Index>& counts, double exponent) : bounds_{0}
     const double weight = count > 0 ? std::ceil(0x1p31 * std::pow(static_cast<double>(count) / most, exponent)) : 0;
     bounds_.push_back(bounds_.back() + static_cast<Index>(weight));
   }
-  guide_step_ = ceil_div(bounds_.back(), std::ssize(counts));
+  // A step that is a power of two spares each draw a division. The guide has at most two entries for each number.
+  const auto mean_share = static_cast<std::uint64_t>(ceil_div(bounds_.back(), std::ssize(counts)));
+  guide_shift_ = static_cast<int>(std::bit_width(mean_share)) - 1;
+  guide_.reserve(tickets().guide_size());
   std::uint32_t owner = 0;
-  for (Index ticket = 0; ticket < bounds_.back(); ticket += guide_step_) {
+  for (Index ticket = 0; ticket < bounds_.back(); ticket += Index{1} << guide_shift_) {
     while (bounds_[owner + 1] <= ticket) ++owner;
     guide_.push_back(owner);
   }
 }
 
 Index Lottery::draw(Random& random, Index excluded) const {
-  const Index share = bounds_[excluded + 1] - bounds_[excluded];
-  Index ticket = random.below(bounds_.back() - share);
-  if (ticket >= bounds_[excluded]) ticket += share;
-  Index owner = guide_[ticket / guide_step_];
-  while (bounds_[owner + 1] <= ticket) ++owner;
-  return owner;
+  const Tickets all = tickets();
+  return all.owner(all.pick(two_words(random), excluded));
+}
+
+// A draw reads three places in large tables, each of which depends on the one before. So each loop asks for what the
+// next will read.
+void Lottery::draw_each(Random& random, std::span<std::uint32_t> numbers) const {
+  const Tickets all = tickets();
+  std::array<std::uint64_t, kMostAtOnce> bits;
+  std::array<Index, kMostAtOnce> picked;
+  for (std::size_t at = 0; at < numbers.size(); ++at) {
+    __builtin_prefetch(all.bounds + numbers[at]);
+    bits[at] = two_words(random);
+  }
+  for (std::size_t at = 0; at < numbers.size(); ++at) {
+    picked[at] = all.pick(bits[at], numbers[at]);
+    __builtin_prefetch(all.guide_for(picked[at]));
+  }
+  for (std::size_t at = 0; at < numbers.size(); ++at) __builtin_prefetch(all.bounds + *all.guide_for(picked[at]) + 1);
+  for (std::size_t at = 0; at < numbers.size(); ++at) numbers[at] = all.owner(picked[at]);
 }
 
 NegativeSampler::NegativeSampler(const Schema& schema, std::size_t history, const Dataset& rows,
                                  const std::vector<Index>& id_counts, double exponent, std::uint64_t seed)
-    : random_(seed, "negatives." + schema.histories[history].name),
+    : seed_(seed),
+      purpose_("negatives." + schema.histories[history].name),
       fields_(std::ssize(schema.histories[history].events)),
       item_field_(item_column(schema.histories[history].events, id_counts)) {
   const InputColumn& column = schema.histories[history].events[item_field_];
@@ -66,6 +91,21 @@ NegativeSampler::NegativeSampler(const Schema& schema, std::size_t history, cons
     for (Index event = 0; event < list.length(row); ++event) note(list.words(row) + event * list.fields, false);
   });
   lottery_ = lottery_of_items(std::move(clicks), exponent, column, "set model.auxiliary_weight to 0");
+}
+
+void NegativeSampler::draw(Index stream, const std::uint32_t* events, Index stride, Index count,
+                           std::uint32_t* negatives) const {
+  Random random = random_.stream(stream);
+  std::array<std::uint32_t, Lottery::kMostAtOnce> room;
+  for (Index first = 0; first < count; first += Lottery::kMostAtOnce) {
+    const std::span codes(room.data(), std::min(Lottery::kMostAtOnce, count - first));
+    for (Index at = 0; at < std::ssize(codes); ++at) codes[at] = events[(first + at) * stride + item_field_];
+    lottery_.draw_each(random, codes);
+    for (Index field = 0; field < fields_; ++field) {
+      for (Index at = 0; at < std::ssize(codes); ++at)
+        negatives[(first + at) * fields_ + field] = items_[codes[at] * fields_ + field];
+    }
+  }
 }
 
 FreshTargets::FreshTargets(const Schema& schema, const Dataset& rows, const std::vector<Index>& id_counts,

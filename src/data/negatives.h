@@ -2,27 +2,40 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
+#include "core/huge_pages.h"
 #include "core/random.h"
 #include "data/dataset.h"
+#include "data/tickets.h"
 
 namespace din {
 
 /// Draws numbers in proportion to a power of their counts. The draw is exact and never rejects.
 class Lottery {
  public:
+  static constexpr Index kMostAtOnce = 64;
+
   Lottery() = default;
   /// One count at least must be positive, besides any that a draw excludes.
   Lottery(const std::vector<Index>& counts, double exponent);
 
   /// The share of `excluded` is cut out of the range first.
   Index draw(Random& random, Index excluded) const;
+  /// Replaces each of up to kMostAtOnce `numbers` by a draw that excludes it. The results are those of one draw after
+  /// another, but their waits for memory overlap.
+  void draw_each(Random& random, std::span<std::uint32_t> numbers) const;
+
+  Tickets tickets() const {
+    return {bounds_.data(), guide_.data(), std::ssize(bounds_) - 1, bounds_.back(), guide_shift_};
+  }
 
  private:
-  std::vector<Index> bounds_;  // number i owns the tickets from bounds_[i] up to bounds_[i + 1]
-  Index guide_step_ = 1;
-  std::vector<std::uint32_t> guide_;  // the owner of each multiple of the step, where a search starts
+  LargeVector<Index> bounds_;  // these three as in Tickets
+  LargeVector<std::uint32_t> guide_;
+  int guide_shift_ = 0;
 };
 
 /// Draws the negatives of one history for DIEN's auxiliary loss.
@@ -37,18 +50,27 @@ class NegativeSampler {
                   double exponent, std::uint64_t seed);
 
   Index fields() const { return fields_; }
-  /// What a training row's negatives are drawn from in an epoch, oldest event first.
-  Random stream(Index epoch, Index row) const { return random_.stream(epoch << 32 | row); }
-  /// The words of an item other than that of `event`.
-  const std::uint32_t* draw(Random& random, const std::uint32_t* event) const {
-    return &items_[lottery_.draw(random, event[item_field_]) * fields_];
-  }
+  /// The field that tells items apart.
+  Index item_field() const { return item_field_; }
+  /// Returns the number of the random stream that a training row's negatives come from in an epoch.
+  static Index stream_of(Index epoch, Index row) { return epoch << 32 | row; }
+  /// For each of `count` events, which are `stride` words apart and oldest first, writes the words of another item to
+  /// `negatives` [count, fields].
+  void draw(Index stream, const std::uint32_t* events, Index stride, Index count, std::uint32_t* negatives) const;
+
+  /// A device makes the same draws from these three. The key is Philox's, as Random derives it.
+  std::uint64_t random_key() const { return stable_hash(purpose_, seed_); }
+  Tickets tickets() const { return lottery_.tickets(); }
+  /// [codes of the item's table, fields]
+  std::span<const std::uint32_t> items() const { return items_; }
 
  private:
-  Random random_;
+  std::uint64_t seed_;
+  std::string purpose_;
+  Random random_{seed_, purpose_};
   Index fields_;
   Index item_field_;
-  std::vector<std::uint32_t> items_;  // [codes of the item's table, fields]
+  LargeVector<std::uint32_t> items_;
   Lottery lottery_;
 };
 

@@ -237,10 +237,8 @@ void Selection::draw_negatives(Index row) {
     const std::optional<NegativeSampler>& sampler = source_->draws->negatives[history];
     if (!sampler) continue;
     const Words events = words({Axis::positions(history, Axis::groups())}, row);
-    Random random = sampler->stream(source_->epoch, source_->rows[row]);
-    std::uint32_t* target = negatives_[history].data() + events.first * sampler->fields();
-    for (Index event = 0; event < events.count; ++event)
-      target = std::copy_n(sampler->draw(random, events.data + event * events.stride), sampler->fields(), target);
+    sampler->draw(NegativeSampler::stream_of(source_->epoch, source_->rows[row]), events.data, events.stride,
+                  events.count, negatives_[history].data() + events.first * sampler->fields());
   }
 }
 
