@@ -136,10 +136,11 @@ TEST_F(Dien, ActivationsGrowLinearlyAndRecomputingAtLeastHalvesThem) {
   for (const std::string type : {"din", "dien"}) {
     const Config config =
         project_.config({R"(model={"type": ")" + type + R"("})", "tables.item.dim=18", "tables.category.dim=18"});
-    const Job job(config, cpu_);
+    Job job(config, cpu_);
     Weights weights(job.network, cpu_.backends(), job.on_host, config.optimizer);
     const auto bytes = [&](Index length, bool recomputes) {
-      Stepper stepper(weights, config.optimizer, {.recompute = recomputes}, *cpu_.pool);
+      job.config.train.recompute = recomputes;
+      Stepper stepper(job, weights, *cpu_.pool);
       stepper.reserve({128, {128 * length}});
       return static_cast<double>(stepper.arena_bytes());
     };

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "tables/negative_keys.h"
 #include "tables/rows.h"
 
 namespace din {
@@ -43,6 +44,7 @@ class IdleBackend : public Backend {
   explicit IdleBackend(const Backend& host) {
     const Kernel nothing = [](const void*, Carver&) -> Launch { return [] {}; };
     for (const auto& [type, kernel] : host.kernels()) kernels_[type] = nothing;
+    kernels_[typeid(DrawNegativeKeys)] = nothing;
     kernels_[typeid(RefreshRows)] = nothing;
   }
 

@@ -14,6 +14,7 @@
   DO(dropout)                        \
   DO(forest)                         \
   DO(gru)                            \
+  DO(key)                            \
   DO(loss)                           \
   DO(number)                         \
   DO(pooling)                        \

@@ -7,6 +7,7 @@
 #include "core/chance.h"
 #include "core/errors.h"
 #include "core/log.h"
+#include "tables/negative_keys.h"
 
 namespace din {
 namespace {
@@ -60,6 +61,22 @@ void write_sharing(const BatchLayout& layout, const Selection& selection, std::b
   }
 }
 
+/// Writes what the device needs to draw the negatives of the rows from `begin` up to `end`.
+void write_draws(const BatchLayout& layout, const Selection& selection, Index begin, Index end, std::byte* batch) {
+  const BatchRows& source = selection.source();
+  for (const auto& [history, places] : layout.negatives) {
+    const Origin items{Axis::positions(history, Axis::groups()), source.draws->negatives[history]->item_field()};
+    for (Index row = begin; row < end; ++row) {
+      const Selection::Words codes = selection.words(items, row);
+      at<RowDraws>(batch, places.draws)[row] = {
+          static_cast<std::uint64_t>(NegativeSampler::stream_of(source.epoch, source.rows[row])),
+          static_cast<std::int32_t>(codes.first), static_cast<std::int32_t>(codes.count)};
+      std::uint32_t* clicked = at<std::uint32_t>(batch, places.clicked) + codes.first;
+      for (Index event = 0; event < codes.count; ++event) clicked[event] = codes.data[event * codes.stride];
+    }
+  }
+}
+
 /// Turns the codes that a look-up reads into keys.
 struct KeyWriter {
   const Lookup& lookup;
@@ -100,7 +117,7 @@ struct KeyWriter {
 
 }  // namespace
 
-BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents)
+BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents, DrawnBy drawn_by)
     : mode(batch_mode),
       extents(std::move(batch_extents)),
       banks(network.tables().banks.size()),
@@ -117,6 +134,11 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   for (const NumberInput& number : network.numbers())
     numbers.push_back(take_words(extents.along(number.value.axis) * number.value.width));
   for (const Lookup& lookup : network.lookups()) {
+    const Axis positions = lookup.origin.axis;
+    if (drawn_by == DrawnBy::kDevice && lookup.origin.is_sampled() && !negatives.contains(positions.number)) {
+      negatives[positions.number] = {take_words(extents.rows * static_cast<Index>(sizeof(RowDraws) / 4)),
+                                     take_words(extents.along(positions))};
+    }
     Index& count = banks[lookup.bank].count;
     first_keys.push_back(count);
     if (holds(lookup)) count += extents.along(lookup.value.axis) * lookup.keys;
@@ -125,7 +147,13 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
                                    extents.rows, count));
     }
   }
+  packed_bytes = bytes;
   for (Keys& keys : banks) keys.place = take_words(keys.count);
+  for (std::size_t index = 0; index < network.lookups().size(); ++index) {
+    const Lookup& lookup = network.lookups()[index];
+    const Index end = first_keys[index] + extents.along(lookup.value.axis) * lookup.keys;
+    if (packs(lookup)) packed_bytes = std::max(packed_bytes, banks[lookup.bank].place + float_bytes(end));
+  }
 }
 
 void pack_batch(const Network& network, const BatchLayout& layout, const Selection& selection, std::byte* batch,
@@ -155,6 +183,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Selecti
       if (weights != nullptr) weights[row] = static_cast<float>(data.weights[rows[row]] / draws->mean_weight);
       if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
     }
+    write_draws(layout, selection, begin, end, batch);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
       for (Index row = begin; row < end; ++row) {
         const Selection::Words words = selection.words(network.numbers()[index].origin, row);
@@ -166,7 +195,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Selecti
     }
     for (std::size_t index = 0; index < network.lookups().size(); ++index) {
       const Lookup& lookup = network.lookups()[index];
-      if (!layout.holds(lookup)) continue;
+      if (!layout.packs(lookup)) continue;
       const KeyWriter writer{lookup, selection, seeds,
                              at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
       for (Index row = begin; row < end; ++row) writer.write_row(row);

@@ -1,6 +1,7 @@
 // A batch as the back end receives it: one run of bytes, so one copy.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "core/pass.h"
@@ -24,7 +25,8 @@ struct LossShare {
 };
 
 /// The header, then the share of each auxiliary loss and of the click loss, labels [B], weights [B], dropout's seeds
-/// [B], each list's offsets, what Sharing describes, each number's values, and each bank's keys. Places are in bytes.
+/// [B], each list's offsets, what Sharing describes, each number's values, what the device needs to draw negatives, and
+/// each bank's keys. Places are in bytes.
 struct BatchLayout {
   struct Keys {
     std::size_t place = 0;
@@ -36,10 +38,18 @@ struct BatchLayout {
     std::size_t sources;
   };
 
+  /// The inputs of DrawNegativeKeys.
+  struct Negatives {
+    std::size_t draws;
+    std::size_t clicked;
+  };
+
   /// Throws InputError if the batch has 2^31 keys or more.
-  BatchLayout(const Network& network, Mode mode, Extents extents);
+  BatchLayout(const Network& network, Mode mode, Extents extents, DrawnBy drawn_by = DrawnBy::kHost);
 
   bool holds(const Lookup& lookup) const { return mode != Mode::kScoring || lookup.origin.source == Origin::kAlways; }
+  /// Returns whether the host writes the look-up's keys.
+  bool packs(const Lookup& lookup) const { return holds(lookup) && (negatives.empty() || !lookup.origin.is_sampled()); }
 
   Mode mode;
   Extents extents;
@@ -51,9 +61,11 @@ struct BatchLayout {
   std::size_t groups = 0;
   std::vector<Spread> spread;  // by history, if there are groups
   std::vector<std::size_t> numbers;
+  std::map<Index, Negatives> negatives;  // by history, if the device draws them
   std::vector<Keys> banks;
   std::vector<Index> first_keys;  // by look-up, within its bank's keys
   std::size_t bytes = 0;
+  std::size_t packed_bytes = 0;  // up to the last that the host writes
 };
 
 /// Writes all of a batch but its header.

@@ -8,14 +8,15 @@
 namespace din {
 
 BatchRunner::BatchRunner(const Network& network, const Weights& weights, Backends backends, Mode mode, ThreadPool& pool,
-                         StepScript script, Index parts)
+                         StepScript script, Index parts, const DeviceNegatives* negatives)
     : stores_(weights.tables().stores()),
       network_(network),
       backend_(backends.compute),
       team_(backends.team),
       mode_(mode),
       pool_(pool),
-      script_(std::move(script)) {
+      script_(std::move(script)),
+      negatives_(negatives) {
   for (Index history = 0; history < network.list_count(); ++history) {
     if (const Network::Search* search = network.search(history); search != nullptr && search->embedder)
       retrievers_[history] = std::make_unique<Retriever>(weights, backends, history, pool);
@@ -45,7 +46,7 @@ PlacedBatch BatchRunner::place(Recorder& recorder, const BatchLayout& layout) co
   return batch;
 }
 
-Plan BatchRunner::make_room(const BatchLayout& layout) {
+BatchRunner::Plans BatchRunner::make_room(const BatchLayout& layout) {
   for (auto& [store, exchange] : exchanges_) {
     if (exchange.reserve(layout.banks[stores_[store].bank].count)) forget_steps();
   }
@@ -59,25 +60,38 @@ Plan BatchRunner::make_room(const BatchLayout& layout) {
     feed_ = backend_.make_feed(layout.bytes);
     feed_bytes_ = layout.bytes;
   }
-  Plan plan(backend_, [this, &layout](Recorder& recorder) { script_(recorder, place(recorder, layout)); });
-  if (plan.arena_bytes() > arena_.bytes()) {
+  const auto draw_and_sort = [this, &layout](Recorder& recorder) {
+    if (negatives_ != nullptr) negatives_->record(recorder, layout, feed_->address());
+    const PlacedBatch batch{layout, feed_->address()};
+    for (const auto& [store, traffic] : traffic_)
+      traffic.record_sort(recorder, batch.keys(stores_[store].bank), layout.banks[stores_[store].bank].count);
+  };
+  const auto rest = [this, &layout, draw_and_sort](Recorder& recorder) {
+    if (traffic_.empty()) draw_and_sort(recorder);
+    script_(recorder, place(recorder, layout));
+  };
+  Plans plans{{backend_, draw_and_sort}, {backend_, rest}};
+  const std::size_t arena_bytes = std::max(plans.sort.arena_bytes(), plans.rest.arena_bytes());
+  if (arena_bytes > arena_.bytes()) {
     forget_steps();
     arena_ = {};  // never both at once
-    arena_ = Buffer(backend_, plan.arena_bytes());
+    arena_ = Buffer(backend_, arena_bytes);
   }
-  return plan;
+  return plans;
 }
 
 const BatchRunner::Step& BatchRunner::step_for(const Extents& extents) {
   if (const auto found = steps_.find(extents); found != steps_.end()) return found->second;
   constexpr std::size_t kMostSteps = 512;  // several histories multiply the buckets
   if (steps_.size() >= kMostSteps) forget_steps();
-  const BatchLayout layout(network_, mode_, extents);
-  Launch launch = make_room(layout).compile(arena_);
-  return steps_.emplace(extents, Step{layout, std::move(launch)}).first->second;
+  const BatchLayout layout(network_, mode_, extents, drawn_by());
+  Plans plans = make_room(layout);
+  Step step{layout, traffic_.empty() ? Launch() : plans.sort.compile(arena_), plans.rest.compile(arena_)};
+  return steps_.emplace(extents, std::move(step)).first->second;
 }
 
 void BatchRunner::start_traffic() {
+  for (auto& [store, traffic] : traffic_) traffic.await_counts();
   std::vector<Index> counts;
   for (int peer = 0; peer < team_.size(); ++peer) {
     counts.push_back(0);  // so that the ranks hear from each other in any case
@@ -107,14 +121,18 @@ void BatchRunner::run(const BatchRows& source, const BatchHeader& header) {
     const BatchLayout::Keys& keys = step.layout.banks[stores_[store].bank];
     exchange.send(reinterpret_cast<const std::uint32_t*>(batch + keys.place), keys.count);
   }
+  feed_->send(step.layout.packed_bytes);
+  if (step.sort) step.sort();
+  bool fetches = false;
   for (auto& [store, traffic] : traffic_) {
-    const BatchLayout::Keys& keys = step.layout.banks[stores_[store].bank];
-    traffic.plan(reinterpret_cast<std::uint32_t*>(batch + keys.place), keys.count);
+    traffic.request_counts(step.layout.banks[stores_[store].bank].count);
+    fetches |= traffic.fetches();
   }
-  feed_->send(step.layout.bytes);
-  if (!traffic_.empty() || team_.size() > 1) start_traffic();
+  // Unless rows must be fetched first, the device has the step to work on while the host waits for the counts.
+  if (fetches) start_traffic();
   range.emplace(backend_, mode_ == Mode::kScoring ? "score" : "step");
   step.launch();
+  if (!fetches && (!traffic_.empty() || team_.size() > 1)) start_traffic();
   for (auto& [store, exchange] : exchanges_) exchange.fetch();
 }
 

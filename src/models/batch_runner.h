@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "models/batch_pass.h"
+#include "models/device_negatives.h"
 #include "tables/traffic.h"
 
 namespace din {
@@ -20,16 +21,17 @@ class BatchRunner {
 
   /// `backends` are those of the weights, or others that share their memory.
   /// With `parts`, each batch is one of so many micro-batches, whose table gradients go onto piles.
+  /// With `negatives`, which must outlive the runner, the device draws those.
   BatchRunner(const Weights& weights, Backends backends, Mode mode, ThreadPool& pool, StepScript script,
-              Index parts = 0)
-      : BatchRunner(weights.network(), weights, backends, mode, pool, std::move(script), parts) {}
+              Index parts = 0, const DeviceNegatives* negatives = nullptr)
+      : BatchRunner(weights.network(), weights, backends, mode, pool, std::move(script), parts, negatives) {}
   /// For another network over the same tables.
   BatchRunner(const Network& network, const Weights& weights, Backends backends, Mode mode, ThreadPool& pool,
-              StepScript script, Index parts = 0);
+              StepScript script, Index parts = 0, const DeviceNegatives* negatives = nullptr);
   ~BatchRunner();
 
   /// Makes room for batches up to `extents` at once, rather than bit by bit.
-  void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents)); }
+  void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents, drawn_by())); }
   /// Queues one step. It may still be running on return, but no longer needs `source`. All ranks call it together.
   void run(const BatchRows& source, const BatchHeader& header);
   /// Waits until the tables in the host's memory have the results of every step.
@@ -47,13 +49,22 @@ class BatchRunner {
  private:
   struct Step {
     BatchLayout layout;
+    Launch sort;  // only if there is traffic
     Launch launch;
   };
 
-  /// The plan refers to `layout`.
-  Plan make_room(const BatchLayout& layout);
+  /// With traffic, the keys are drawn and sorted in a recording of their own, so that the host can learn their counts
+  /// while the rest runs. Without, a step is one recording.
+  struct Plans {
+    Plan sort;
+    Plan rest;
+  };
+
+  /// The plans refer to `layout`.
+  Plans make_room(const BatchLayout& layout);
   const Step& step_for(const Extents& extents);
 
+  DrawnBy drawn_by() const { return negatives_ != nullptr ? DrawnBy::kDevice : DrawnBy::kHost; }
   void start_traffic();
   PlacedBatch place(Recorder& recorder, const BatchLayout& layout) const;
 
@@ -64,7 +75,8 @@ class BatchRunner {
   Mode mode_;
   ThreadPool& pool_;
   StepScript script_;
-  Selection selection_{network_};
+  const DeviceNegatives* negatives_;
+  Selection selection_{network_, drawn_by()};
   Buffer arena_;
   std::unique_ptr<Feed> feed_;
   std::size_t feed_bytes_ = 0;

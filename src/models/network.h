@@ -20,6 +20,8 @@ struct Origin {
   Axis axis;  // a Dataset's singles, or the events of a history
   Index first_column = 0;
   Source source = kAlways;
+
+  bool is_sampled() const { return source == kSampledNegatives; }
 };
 
 /// Neighbouring id columns whose tables share a bank. Their keys lie interleaved, [rows, keys], so the gathered

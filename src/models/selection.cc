@@ -187,7 +187,7 @@ void Selection::select(const BatchRows& source, ThreadPool& pool, const FindEven
       if (!follows(row)) offsets_[list].push_back(static_cast<std::int32_t>(length_of(list, row)));
     }
     add_up(offsets_[list]);
-    if (source.draws == nullptr || !source.draws->negatives[list]) continue;
+    if (source.draws == nullptr || !source.draws->negatives[list] || drawn_by_ == DrawnBy::kDevice) continue;
     negatives_[list].resize(offsets_[list].back() * source.draws->negatives[list]->fields());
     draws = true;
   }
@@ -250,7 +250,7 @@ Selection::Words Selection::words(const Origin& origin, Index row) const {
   const Index first = offsets_[history][group];
   const Index count = follows(row) ? 0 : offsets_[history][group + 1] - first;
   if (count == 0) return {nullptr, 0, 0, first};
-  if (origin.source != Origin::kSampledNegatives)
+  if (!origin.is_sampled())
     return {events_of(history, row).data() + origin.first_column, data.lists[history].fields, count, first};
   const Index fields = source_->draws->negatives[history]->fields();
   return {&negatives_[history][first * fields + origin.first_column], fields, count, first};

@@ -29,6 +29,9 @@ struct TrainingDraws {
   bool groups_rows = false;  // neighbours with the same histories also share their negatives
 };
 
+/// Who draws DIEN's sampled negatives; see DeviceNegatives.
+enum class DrawnBy { kHost, kDevice };
+
 /// Where a batch comes from.
 struct BatchRows {
   const Dataset& data;
@@ -77,7 +80,9 @@ class Selection {
   /// Does what Retriever::find() does. It may call singles_of().
   using FindEvents = std::function<void(Index history, std::vector<std::int32_t>& positions)>;
 
-  explicit Selection(const Network& network) : network_(network), offsets_(network.list_count()) {}
+  /// Negatives that the device draws have no words() here.
+  explicit Selection(const Network& network, DrawnBy negatives = DrawnBy::kHost)
+      : network_(network), drawn_by_(negatives), offsets_(network.list_count()) {}
 
   /// `source` must last as long as the selection is used. Throws InputError if a list has 2^31 entries or more.
   /// Without `find`, a history that is searched by its embeddings keeps all its events.
@@ -125,6 +130,7 @@ class Selection {
   void draw_negatives(Index row);
 
   const Network& network_;
+  DrawnBy drawn_by_;
   const BatchRows* source_ = nullptr;
   std::vector<std::vector<std::int32_t>> offsets_;  // by list
   std::vector<std::int32_t> groups_;

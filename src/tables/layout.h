@@ -35,17 +35,6 @@ struct TableLayout {
   void add(const TableSpec& spec, Index rows);
 };
 
-/// How a bank's keys are dealt out: key k goes to rank k % ranks, so that popular ids spread evenly. Renumbered, each
-/// rank's keys are one run.
-struct Shards {
-  Shards(Index bank_rows, int count) : ranks(count), rows(ceil_div(bank_rows, count)) {}
-
-  std::uint32_t renumbered(std::uint32_t key) const { return key % ranks * rows + key / ranks; }
-
-  std::uint32_t ranks;
-  std::uint32_t rows;  // of each
-};
-
 /// What a row holds, in training or without. The result has no rows yet.
 TableRows row_format(Index width, const RowTraining& training, bool trains);
 

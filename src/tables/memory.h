@@ -7,6 +7,7 @@
 
 #include "core/backend.h"
 #include "tables/layout.h"
+#include "tables/shards.h"
 
 namespace din {
 
@@ -30,6 +31,7 @@ class TableMemory {
 
   const std::vector<Store>& stores() const { return stores_; }
   bool is_borrowed(std::size_t table) const { return stores_[store_of_[table]].borrowed; }
+  bool is_apart(std::size_t table) const { return stores_[store_of_[table]].apart; }
   /// Its addresses are those of the table's back end. A sharded table has none.
   TableRows rows_of(std::size_t table) const;
 
@@ -49,9 +51,7 @@ class TableMemory {
   /// Calls `visit(row, place)` for those of some rows that a rank holds. The places, in its store, follow each other.
   template <class Visit>
   void for_shard_rows(std::size_t table, Index first_row, Index count, int rank, const Visit& visit) const;
-  Backend& home_of(std::size_t table) const {
-    return stores_[store_of_[table]].apart ? backends_.host : backends_.compute;
-  }
+  Backend& home_of(std::size_t table) const { return is_apart(table) ? backends_.host : backends_.compute; }
 
   const TableLayout& layout_;
   Backends backends_;

@@ -7,29 +7,31 @@
 
 namespace din {
 
-RowTraffic::Parcel::Parcel(const std::byte* base, Index keys, bool has_places) {
+RowTraffic::SortedKeys::SortedKeys(const std::byte* base, Index keys, const std::optional<Shards>& shards) {
   Carver carver(reinterpret_cast<std::uintptr_t>(base), 1);
   groups = {carver.take<std::int32_t>(1), carver.take<std::uint32_t>(keys + 1), carver.take<std::int32_t>(keys + 1),
             carver.take<std::int32_t>(keys + 1)};
-  places = carver.take<std::uint32_t>(has_places ? keys : 0);
+  counts = shards ? carver.take<std::int32_t>(shards->ranks) : groups.count;
+  if (shards) places = carver.take<std::uint32_t>(keys);
   bytes = carver.used();
 }
 
 RowTraffic::RowTraffic(const TableMemory::Store& store, Index bank_rows, Index parts, Backends backends)
     : store_(store),
       bank_rows_(bank_rows),
-      key_space_(store.shards ? Index{store.shards->ranks} * store.shards->rows : bank_rows),
+      key_space_(store.shards ? store.shards->key_space() : bank_rows),
       parts_(parts),
       backends_(backends),
       workbench_(backends.compute),
+      drain_(backends.are_one() ? nullptr : backends.compute.make_drain(count_bytes())),
       outgoing_(backends.team.size()),
       incoming_(backends.team.size()) {}
 
 bool RowTraffic::reserve(Index keys) {
-  if (feed_ && keys <= capacity_) return false;
+  if (sorted_.bytes() > 0 && keys <= capacity_) return false;
   const Index rows = std::min(keys, bank_rows_);
-  feed_.reset();
-  feed_ = backends_.compute.make_feed(Parcel(nullptr, keys, store_.shards.has_value()).bytes);
+  sorted_ = {};
+  sorted_ = Buffer(backends_.compute, SortedKeys(nullptr, keys, store_.shards).bytes);
   distinct_ = {};
   distinct_ = Buffer(backends_.compute, float_bytes(rows * store_.rows.width));
   reserve_pile(rows * std::max<Index>(parts_, 1) * (store_.shards ? 1 : backends_.team.size()));
@@ -48,32 +50,39 @@ void RowTraffic::reserve_pile(Index rows) {
 
 RowAccess RowTraffic::access(const std::uint32_t* batch_keys, Index keys) const {
   if (!store_.shards) return {store_.rows, batch_keys, nullptr};
-  return {{distinct_.as<float>(), std::min(keys, bank_rows_), 0, store_.rows.width},
-          Parcel(feed_->address(), keys, true).places,
-          nullptr};
+  return {{distinct_.as<float>(), std::min(keys, bank_rows_), 0, store_.rows.width}, sorted(keys).places, nullptr};
 }
 
 SumRowGradients RowTraffic::summing(const Input& gradients) const {
-  const KeyGroups groups = Parcel(feed_->address(), gradients.rows, false).groups;
+  const KeyGroups groups = sorted(gradients.rows).groups;
   return {
       groups, gradients, {distinct_.as<float>(), std::min(gradients.rows, bank_rows_), gradients.width, groups.count}};
 }
 
-void RowTraffic::plan(std::uint32_t* keys, Index count) {
-  const std::optional<Shards>& shards = store_.shards;
-  for (std::uint32_t* key = keys; shards && key < keys + count; ++key)
-    *key = *key < bank_rows_ ? shards->renumbered(*key) : static_cast<std::uint32_t>(key_space_);
-  const Parcel parcel(feed_->next(), count, shards.has_value());
-  const KeyGroups& groups = parcel.groups;
-  run_on_host(backends_.host, GroupKeys{keys, count, static_cast<std::uint32_t>(key_space_), groups}, scratch_);
-  std::fill(outgoing_.begin(), outgoing_.end(), shards ? 0 : *groups.count);
-  if (shards) std::fill_n(parcel.places, count, ~0U);
-  for (std::int32_t row = 0; shards && row < *groups.count; ++row) {
-    ++outgoing_[groups.rows[row] / shards->rows];
-    for (Index at = groups.starts[row]; at < groups.starts[row + 1]; ++at) parcel.places[groups.order[at]] = row;
+void RowTraffic::record_sort(Recorder& recorder, const std::uint32_t* batch_keys, Index keys) const {
+  const SortedKeys result = sorted(keys);
+  const auto key_space = static_cast<std::uint32_t>(key_space_);
+  if (store_.shards) {
+    auto* renumbered = recorder.temporary<std::uint32_t>(keys);
+    recorder.launch(RenumberKeys{*store_.shards, static_cast<std::uint32_t>(bank_rows_), batch_keys, keys, renumbered});
+    recorder.launch(GroupKeys{renumbered, keys, key_space, result.groups});
+    recorder.launch(LocateKeys{*store_.shards, renumbered, keys, result.groups, result.places, result.counts});
+  } else {
+    recorder.launch(GroupKeys{batch_keys, keys, key_space, result.groups});
   }
-  feed_->send(parcel.bytes);
-  distinct_keys_ = Parcel(feed_->address(), count, false).groups.rows;
+  recorder.end_stage();
+}
+
+void RowTraffic::request_counts(Index keys) {
+  const SortedKeys result = sorted(keys);
+  distinct_keys_ = result.groups.rows;
+  counts_ = result.counts;
+  if (drain_) drain_->fetch(counts_, count_bytes());
+}
+
+void RowTraffic::await_counts() {
+  const std::int32_t* counts = drain_ ? reinterpret_cast<const std::int32_t*>(drain_->next()) : counts_;
+  for (std::size_t rank = 0; rank < outgoing_.size(); ++rank) outgoing_[rank] = counts[store_.shards ? rank : 0];
 }
 
 void RowTraffic::add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers) {

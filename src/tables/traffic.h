@@ -7,9 +7,10 @@ namespace din {
 
 /// Moves one bank's rows where a step has several parts: the shares of other ranks, or micro-batches.
 ///
-/// A part's distinct rows are known on the host, which so knows every size without waiting for the device. Their
-/// gradients go onto a pile on each rank that stores them, by part and then by rank, and the step's update merges the
-/// pile in that order. Of a sharded bank, a part first fetches its distinct rows from their owners.
+/// The device sorts a part's keys before the part runs, and hands the host only the number of distinct rows for each
+/// rank, which are the sizes of the transfers. The rows' gradients go onto a pile on each rank that stores them, by
+/// part and then by rank, and the step's update merges the pile in that order. Of a sharded bank, a part first fetches
+/// its distinct rows from their owners.
 class RowTraffic {
  public:
   /// `parts` is how many micro-batches a step has, or 0 if no gradients flow.
@@ -21,8 +22,15 @@ class RowTraffic {
   RowAccess access(const std::uint32_t* batch_keys, Index keys) const;
   SumRowGradients summing(const Input& gradients) const;
 
-  /// Before a part is queued, with the bank's keys in the host's memory, which it may change.
-  void plan(std::uint32_t* keys, Index count);
+  /// Records the sorting of a part's keys, which must run before the part.
+  void record_sort(Recorder& recorder, const std::uint32_t* batch_keys, Index keys) const;
+
+  /// Once the sorting of so many keys is queued, sends its counts on their way to the host.
+  void request_counts(Index keys);
+  /// Waits for them, but not for any work that was queued since, and so learns outgoing().
+  void await_counts();
+  /// Returns whether a part needs fetch() before it can run.
+  bool fetches() const { return store_.shards.has_value(); }
   /// By rank: the rows that this rank's part has to do with there, and those that its part has to do with here.
   const std::vector<Index>& outgoing() const { return outgoing_; }
   std::vector<Index>& incoming() { return incoming_; }
@@ -43,14 +51,18 @@ class RowTraffic {
   std::size_t bytes_sent() const { return bytes_sent_; }
 
  private:
-  struct Parcel {
-    Parcel(const std::byte* base, Index keys, bool has_places);
+  /// What the sorting leaves on the device.
+  struct SortedKeys {
+    SortedKeys(const std::byte* base, Index keys, const std::optional<Shards>& shards);
 
     KeyGroups groups;
-    std::uint32_t* places;  // [K]: each key's among the distinct rows
+    std::uint32_t* places = nullptr;  // of a sharded bank; see LocateKeys
+    std::int32_t* counts;             // of the distinct rows: by rank if the bank is sharded, and otherwise one
     std::size_t bytes;
   };
 
+  SortedKeys sorted(Index keys) const { return {sorted_.as<std::byte>(), keys, store_.shards}; }
+  std::size_t count_bytes() const { return sizeof(std::int32_t) * (store_.shards ? store_.shards->ranks : 1); }
   void reserve_pile(Index rows);
   /// Adds the transfers of this part's distinct rows, each `words` wide, from `own` to the end of `piles`, or back.
   void add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers);
@@ -62,7 +74,9 @@ class RowTraffic {
   Backends backends_;
   Workbench workbench_;
   Index capacity_ = 0;
-  std::unique_ptr<Feed> feed_;
+  Buffer sorted_;
+  std::unique_ptr<Drain> drain_;            // null if the counts lie in the host's memory anyway
+  const std::int32_t* counts_ = nullptr;    // of the latest part, on the device
   std::uint32_t* distinct_keys_ = nullptr;  // of the latest part, on the device
   Buffer distinct_;                         // [U, W]: first the fetched rows, then their gradients
   std::vector<Index> outgoing_;
@@ -71,7 +85,6 @@ class RowTraffic {
   Buffer pile_;
   Index piled_ = 0;
   std::size_t bytes_sent_ = 0;
-  std::vector<std::byte> scratch_;
 };
 
 }  // namespace din

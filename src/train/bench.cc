@@ -46,7 +46,7 @@ class TimedTraining {
   TimedTraining(const Job& job, Device& device)
       : job_(job),
         weights_(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper_(weights_, job.config.optimizer, job.config.train, *device.pool),
+        stepper_(job, weights_, *device.pool),
         schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
         order_(job.epoch_order(1)) {
     set_start_values(job, weights_);

@@ -71,7 +71,7 @@ class BatchText {
   std::string head(const std::string& column, const Origin& origin) const {
     std::string text = fmt::format(R"("column": {})", lenient_json_string(column));
     if (origin.axis == Axis::rows()) return text;
-    if (origin.source == Origin::kSampledNegatives) text += R"(, "sampled_negatives": true)";
+    if (origin.is_sampled()) text += R"(, "sampled_negatives": true)";
     return fmt::format(R"({}, "history": {}, "offsets": [{}])", text,
                        lenient_json_string(job_.config.schema.histories[origin.axis.number].name),
                        fmt::join(offsets(origin.axis), ", "));

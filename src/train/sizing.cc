@@ -39,7 +39,7 @@ Sizes measure(const Job& job, const std::vector<bool>& on_host) {
   sizes.tensors = weights.model_tensors();
   sizes.weights = since_last();
   sizes.host_tables = host.total_bytes();
-  Stepper stepper(weights, job.config.optimizer, job.config.train, *job.device.pool);
+  Stepper stepper(job, weights, *job.device.pool);
   stepper.reserve(job.largest_part(job.epoch_order(1)));
   sizes.training = since_last();
   for (const Split split : {kValid, kTest}) {

@@ -8,20 +8,23 @@
 
 namespace din {
 
-Stepper::Stepper(Weights& weights, const OptimizerSpec& optimizer, const TrainSpec& train, ThreadPool& pool)
+Stepper::Stepper(const Job& job, Weights& weights, ThreadPool& pool)
     : weights_(weights),
       backends_(weights.backends()),
-      rule_(optimizer.rule()),
-      clip_norm_(static_cast<float>(optimizer.clip_norm)),
-      parts_(train.accumulate > 1 || backends_.link != nullptr ? train.accumulate : 0),
-      shares_statistics_(train.shares_statistics),
-      precision_(backends_.are_one() ? Precision::kFp32 : train.precision),
+      rule_(job.config.optimizer.rule()),
+      clip_norm_(static_cast<float>(job.config.optimizer.clip_norm)),
+      parts_(job.config.train.accumulate > 1 || backends_.link != nullptr ? job.config.train.accumulate : 0),
+      shares_statistics_(job.config.train.shares_statistics),
+      precision_(backends_.are_one() ? Precision::kFp32 : job.config.train.precision),
       gradients_(Buffer::zeros(weights.backend(), float_bytes(weights.parameters().size()))),
       accumulated_(parts_ > 1 ? Buffer(weights.backend(), gradients_.bytes()) : Buffer()),
       tally_(Buffer::zeros(weights.backend(), sizeof(Losses))),
+      negatives_(DeviceNegatives::suits(weights)
+                     ? std::make_unique<DeviceNegatives>(weights, job.draws, job.tables.maps)
+                     : nullptr),
       runner_(
-          weights, weights.backends(), train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
-          [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_),
+          weights, weights.backends(), job.config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
+          [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_, negatives_.get()),
       workbench_(weights.backend()) {}
 
 void Stepper::reserve(const Extents& extents) {

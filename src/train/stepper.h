@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <vector>
 
-#include "config/config.h"
 #include "layers/loss.h"
 #include "models/batch_runner.h"
+#include "train/job.h"
 
 namespace din {
 
@@ -30,7 +31,8 @@ struct Losses {
 /// and runs once for each part of the step.
 class Stepper {
  public:
-  Stepper(Weights& weights, const OptimizerSpec& optimizer, const TrainSpec& train, ThreadPool& pool);
+  /// The batches of every step must come from `job`.
+  Stepper(const Job& job, Weights& weights, ThreadPool& pool);
 
   /// For one part of a step.
   void reserve(const Extents& extents);
@@ -78,6 +80,7 @@ class Stepper {
   Buffer gradients_;
   Buffer accumulated_;
   Buffer tally_;
+  std::unique_ptr<DeviceNegatives> negatives_;  // null if the host draws them, or nobody
   BatchRunner runner_;
   Workbench workbench_;
   Index steps_ = 0;

@@ -26,7 +26,7 @@ Trainer::Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints, Path 
       journal_(std::move(journal)),
       spec_(job.config.train),
       weights_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
-      stepper_(weights_, job.config.optimizer, spec_, *job.device.pool),
+      stepper_(job, weights_, *job.device.pool),
       scorer_(weights_, *job.device.pool),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
       progress_(job.total_steps()) {}

@@ -11,7 +11,7 @@ struct Stepping {
   Stepping(const Config& config, Device& device)
       : job(config, device),
         weights(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper(weights, job.config.optimizer, job.config.train, *device.pool) {
+        stepper(job, weights, *device.pool) {
     set_start_values(job, weights);
   }
 
