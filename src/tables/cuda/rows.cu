@@ -15,30 +15,39 @@ namespace {
 #include "tables/rows_math.h"
 
 void gather(const GatherRows& args, Stream& stream) {
+  const auto stride = static_cast<std::uint32_t>(args.table.stride());
   for_cells(stream, args.embedded, [=] __device__(Index at_key, Column at) {
-    if (!args.table.holds(args.keys[at_key])) return;
-    const float* row = args.table.of_key(args.keys[at_key]);
+    const std::uint32_t key = args.keys[at_key];
+    if (!args.table.holds(key)) return;
+    // A table may have more than 2^32 floats, but the product of two 32-bit numbers is one instruction.
+    const float* row = args.table.data + std::uint64_t{key - args.table.first_key} * stride;
     const float scale = args.average_scale != nullptr ? *args.average_scale : 0;
     at.store(read_row(args.table, row, args.table.reading(row, *args.step - 1, scale), at), args.embedded.row(at_key));
   });
 }
 
-// One thread a cell, unless the step writes a scalar of the row. Then one warp has the row, and its sum is also the
-// point by which every lane has read the scalars that lane 0 replaces.
+// One thread a cell, unless the step writes a scalar of the row. Then one warp has the row, and after its barrier every
+// lane has read the scalars that lane 0 replaces.
 void update(const UpdateRows& args, Stream& stream) {
   if (!args.table.is_stamped() && args.rule.type != OptimizerType::kRowwiseAdagrad) {
     return for_cells(stream, args.gradient, [=] __device__(Index at_row, Column at) {
       if (args.table.holds(args.keys[at_row])) RowStep(args, at_row).update(*args.rates, at);
     });
   }
+  const auto width = static_cast<int>(args.table.width);
   for_items_by_warps(stream, args.gradient.rows, [=] __device__(Index at_row, int lane) {
     if (at_row >= args.gradient.live_rows() || !args.table.holds(args.keys[at_row])) return;
     RowStep step(args, at_row);
-    float sum = 0;
-    for (Column at{lane}; at.column < args.table.width; at.column += kWarp)
-      sum = mul_add(step.gradient_at(at), step.gradient_at(at), sum);
-    step.note_squared_norm(warp_sum(sum));
-    for (Column at{lane}; at.column < args.table.width; at.column += kWarp) step.update(*args.rates, at);
+    if (step.rowwise()) {
+      float sum = 0;
+      for (int column = lane; column < width; column += kWarp) {
+        const float gradient = step.gradient_at(Column{column});
+        sum = mul_add(gradient, gradient, sum);
+      }
+      step.note_squared_norm(warp_sum(sum));
+    }
+    for (int column = lane; column < width; column += kWarp) step.update(*args.rates, Column{column});
+    __syncwarp();
     if (lane == 0) step.finish();
   });
 }
@@ -108,11 +117,16 @@ void group(const GroupKeys& args, const SortScratch& scratch, Stream& stream) {
   });
 }
 
-constexpr Index kChunk = 32;
+// A batch has fewer than 2^31 keys, so the numbers of keys, chunks and rows below have 32 bits.
+constexpr std::uint32_t kChunk = 32;
+/// A lane reads so many neighbouring columns of a carried sum, which fill one sector of memory.
+constexpr int kStrip = 8;
 
 struct SumScratch {
   Output carried;            // [chunks, W]: what a chunk adds to a row that began before it
-  std::int32_t* first_rows;  // [chunks]
+  std::int32_t* first_rows;  // [chunks]: the row of each chunk's first key, or kNoRow in the slack
+
+  static constexpr std::int32_t kNoRow = -1;
 
   SumScratch(const SumRowGradients& args, Carver& carver)
       : carried{nullptr, ceil_div(args.gradients.rows, kChunk), args.gradients.width},
@@ -121,37 +135,63 @@ struct SumScratch {
   }
 };
 
-void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Stream& stream) {
-  // One thread a chunk and a column.
+// One thread a chunk and a column adds the chunk's keys in order.
+void sum_within_chunks(const SumRowGradients& args, const SumScratch& scratch, Stream& stream) {
+  const auto width = static_cast<std::uint32_t>(args.gradients.width);
   for_cells(stream, scratch.carried, [=] __device__(Index chunk, Column at) {
-    const Segments rows{args.groups.starts, *args.groups.count};
-    Index key = chunk * kChunk;
-    const Index end = least(key + kChunk, rows.positions());
-    if (key >= end) return;
-    Index row = rows.owner(key);
-    if (at.column == 0) scratch.first_rows[chunk] = static_cast<std::int32_t>(row);
+    std::int32_t row = scratch.first_rows[chunk];
+    if (row == SumScratch::kNoRow) return;
+    const std::int32_t* starts = args.groups.starts;
+    const float* gradients = args.gradients.data + at.column;
+    auto key = static_cast<std::int32_t>(chunk * kChunk);
+    const auto end = static_cast<std::int32_t>(least(Index{key} + kChunk, starts[*args.groups.count]));
     for (; key < end; ++row) {
-      float* target = key == rows.begin(row) ? args.sums.row(row) : scratch.carried.row(chunk);
+      float* target = key == starts[row] ? args.sums.row(row) : scratch.carried.row(chunk);
       float sum = 0;
-      for (const Index to = least(end, rows.end(row)); key < to; ++key)
-        sum += at.load(args.gradients.row(args.groups.order[key]));
+      for (const std::int32_t to = starts[row + 1] < end ? starts[row + 1] : end; key < to; ++key)
+        sum += gradients[std::uint64_t{static_cast<std::uint32_t>(args.groups.order[key])} * width];
       at.store(sum, target);
     }
   });
-  // One warp a chunk and a column. The first chunk that carries for a row collects from all that do.
-  for_items_by_warps(stream, scratch.carried.size(), [=] __device__(Index item, int lane) {
-    const Segments rows{args.groups.starts, *args.groups.count};
-    const Index chunk = item / scratch.carried.width;
-    if (chunk * kChunk >= rows.positions()) return;
-    const Index row = scratch.first_rows[chunk];
-    if (rows.begin(row) / kChunk != chunk - 1) return;
-    const Column at{item % scratch.carried.width};
-    float sum = 0;
-    for (Index other = chunk + lane; other * kChunk < rows.end(row); other += kWarp)
-      sum += at.load(scratch.carried.row(other));
-    sum = warp_sum(sum);
-    if (lane == 0) put(at, sum, args.sums.row(row), true);
+}
+
+// One warp a chunk and a strip of columns. The first chunk that carries for a row collects from all that do: each lane
+// adds every 32nd, and the warp joins the lanes' sums.
+void add_carried_sums(const SumRowGradients& args, const SumScratch& scratch, Stream& stream) {
+  const auto width = static_cast<int>(args.gradients.width);
+  const auto chunks = static_cast<std::uint32_t>(scratch.carried.rows);
+  const auto strips = static_cast<std::uint32_t>(ceil_div(width, kStrip));
+  // 2^32 items would stand for more than 2^37 floats of gradients, which no GPU holds.
+  for_items_by_warps(stream, Index{chunks} * strips, [=] __device__(Index item, int lane) {
+    const std::uint32_t chunk = static_cast<std::uint32_t>(item) / strips;
+    const std::int32_t row = scratch.first_rows[chunk];
+    if (row == SumScratch::kNoRow || static_cast<std::uint32_t>(args.groups.starts[row]) / kChunk + 1 != chunk) return;
+    const auto first = static_cast<int>(static_cast<std::uint32_t>(item) % strips) * kStrip;
+    const auto end = static_cast<std::uint32_t>(args.groups.starts[row + 1]);
+    float sums[kStrip] = {};
+    for (std::uint32_t other = chunk + lane; other * kChunk < end; other += kWarp) {
+      const float* carried = scratch.carried.row(other) + first;
+      for (int at = 0; at < kStrip; ++at) {
+        if (first + at < width) sums[at] += carried[at];
+      }
+    }
+    for (int at = 0; at < kStrip; ++at) {
+      if (first + at >= width) continue;
+      const float sum = warp_sum(sums[at]);
+      if (lane == 0) put(Column{first + at}, sum, args.sums.row(row), true);
+    }
   });
+}
+
+void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, Stream& stream) {
+  // One search for each chunk serves all its columns.
+  for_items(stream, scratch.carried.rows, [=] __device__(Index chunk) {
+    const Segments rows{args.groups.starts, *args.groups.count};
+    scratch.first_rows[chunk] =
+        chunk * kChunk < rows.positions() ? static_cast<std::int32_t>(rows.owner(chunk * kChunk)) : SumScratch::kNoRow;
+  });
+  sum_within_chunks(args, scratch, stream);
+  add_carried_sums(args, scratch, stream);
 }
 
 }  // namespace
