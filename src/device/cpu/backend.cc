@@ -85,7 +85,7 @@ class CpuBackend : public Backend {
 };
 
 /// The number after `key` in a file of words, or the file's first word if `key` is empty.
-std::size_t read_number(const char* path, std::string_view key, std::size_t otherwise) {
+std::size_t read_number(const std::filesystem::path& path, std::string_view key, std::size_t otherwise) {
   std::ifstream file(path);
   for (std::string word; !key.empty() && file >> word && word != key;) {
   }
@@ -97,11 +97,28 @@ std::size_t read_number(const char* path, std::string_view key, std::size_t othe
 
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool) { return std::make_unique<CpuBackend>(pool); }
 
-std::size_t free_host_bytes() {
+std::size_t free_host_bytes(const std::filesystem::path& root) {
   constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max() / 1024;
-  const std::size_t machine = read_number("/proc/meminfo", "MemAvailable:", kNoLimit) * 1024;
-  const std::size_t limit = read_number("/sys/fs/cgroup/memory.max", "", kNoLimit);
-  return std::min(machine, limit - std::min(limit, read_number("/sys/fs/cgroup/memory.stat", "anon", 0)));
+  std::size_t free = read_number(root / "proc/meminfo", "MemAvailable:", kNoLimit) * 1024;
+  const auto apply = [&](const char* mount, std::filesystem::path group, const char* limit_file, const char* used) {
+    for (;; group = group.parent_path()) {
+      const std::size_t limit = read_number(root / mount / group / limit_file, "", kNoLimit);
+      free = std::min(free, limit - std::min(limit, read_number(root / mount / group / "memory.stat", used, 0)));
+      if (group.empty()) break;
+    }
+  };
+  // A container's limit is at the top of its hierarchy, and a batch job's further down.
+  std::string version1;
+  std::string version2;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::size_t path = line.find(":/");
+    if (line.find(":memory:/") != std::string::npos) version1 = line.substr(path + 2);
+    if (line.starts_with("0::/")) version2 = line.substr(path + 2);
+  }
+  apply("sys/fs/cgroup/memory", version1, "memory.limit_in_bytes", "total_rss");
+  apply("sys/fs/cgroup", version2, "memory.max", "anon");
+  return free;
 }
 
 }  // namespace din

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "core/backend.h"
@@ -10,7 +11,8 @@ namespace din {
 /// Runs on `pool`, which must outlive it, with the best instruction set of this machine.
 std::unique_ptr<Backend> make_cpu_backend(ThreadPool& pool);
 
-/// The memory that this process could still take, given its control group's limit.
-std::size_t free_host_bytes();
+/// The memory that this process could still take, given the limits of its control group and of those above it.
+/// `root` is where proc/ and sys/ lie.
+std::size_t free_host_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace din
