@@ -164,6 +164,18 @@ void Weights::load_model(const FindTensor& find) {
   is_loaded_ = true;
 }
 
+void Weights::copy_from(const Weights& other) {
+  ++edition_;
+  tables_.copy_from(other.tables_);
+  for (const auto dense :
+       {&Weights::parameters_, &Weights::statistics_, &Weights::parameter_state_, &Weights::averaged_}) {
+    const Buffer& source = other.*dense;
+    if (source.bytes() > 0) other.backend().download((this->*dense).as<void>(), source.as<void>(), source.bytes());
+  }
+  step_ = other.step_;
+  is_loaded_ = other.is_loaded_;
+}
+
 void Weights::lead(const std::function<void()>& work) const {
   backends_.team.lead(work, [this](const std::string& question) { return tables_.answer(question); });
 }

@@ -42,6 +42,9 @@ class Weights {
   using FindTensor = std::function<TensorSource(const std::string& name, const std::vector<Index>& shape)>;
   void load_exact(const FindTensor& find);
   void load_model(const FindTensor& find);
+  /// Makes every tensor read as that of `other` does now. Both are for training the same network, and these weights lie
+  /// whole in the host's memory. Call it within other.lead().
+  void copy_from(const Weights& other);
   /// Has rank 0 do `work`, which may read any of the tensors.
   void lead(const std::function<void()>& work) const;
   /// `source` has the tensor's shape.

@@ -8,6 +8,11 @@
 #include "dist/team.h"
 
 namespace din {
+namespace {
+
+constexpr Index kFloatsAtATime = Index{1} << 20;
+
+}  // namespace
 
 TableMemory::TableMemory(const TableLayout& layout, Backends backends, const std::vector<bool>& on_host, bool trains,
                          const std::vector<const float*>& borrowed)
@@ -60,7 +65,7 @@ void TableMemory::for_shard_rows(std::size_t table, Index first_row, Index count
 void TableMemory::write(std::size_t table, const std::function<void(const TableRows& piece)>& fill) {
   const TableRows whole = rows_of(table);
   const Store& store = stores_[store_of_[table]];
-  const Index rows_at_a_time = ceil_div(Index{1} << 20, whole.stride());
+  const Index rows_at_a_time = ceil_div(kFloatsAtATime, whole.stride());
   std::vector<float> values;
   for (Index first = 0; first < whole.rows; first += rows_at_a_time) {
     TableRows piece = whole;
@@ -97,6 +102,21 @@ std::vector<float> TableMemory::download(std::size_t table, Index first_row, Ind
     });
   }
   return values;
+}
+
+void TableMemory::copy_from(const TableMemory& other) {
+  for (std::size_t table = 0; table < layout_.tables.size(); ++table) {
+    const TableRows target = rows_of(table);
+    if (!other.stores_[other.store_of_[table]].shards) {
+      other.home_of(table).download(target.data, other.rows_of(table).data, float_bytes(target.rows * target.stride()));
+      continue;
+    }
+    const Index rows_at_a_time = ceil_div(kFloatsAtATime, target.stride());
+    for (Index first = 0; first < target.rows; first += rows_at_a_time) {
+      const std::vector<float> piece = other.download(table, first, std::min(rows_at_a_time, target.rows - first));
+      std::copy(piece.begin(), piece.end(), target.of_key(first));
+    }
+  }
 }
 
 std::string TableMemory::answer(const std::string& question) const {

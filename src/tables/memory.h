@@ -38,6 +38,9 @@ class TableMemory {
   /// Replaces a table, piece by piece. `fill` gets zeroed rows in the host's memory, whose keys count from the table's
   /// first row.
   void write(std::size_t table, const std::function<void(const TableRows& piece)>& fill);
+  /// Replaces every row by that of `other`, which has the same layout. These tables must lie whole in the host's
+  /// memory. Like download(), it reaches sharded tables only within Team::lead().
+  void copy_from(const TableMemory& other);
   /// The weights of some neighbouring rows as GatherRows reads them after step `step`, or their optimizer's state.
   void read_weights(std::size_t table, Index first_row, Index step, float average_scale,
                     std::span<float> weights) const;

@@ -86,33 +86,30 @@ Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
 }
 
 void Checkpoints::save(const Standing& standing, const Weights& weights, const Keeper& keeper) {
-  weights.lead([&] {
-    const auto& [report, losses] = standing;
-    std::vector<TensorSource> tensors = weights.exact_tensors();
-    std::deque<SafetensorsFile> best;
-    const auto add_best = [&](std::string_view prefix, const Path& path) {
-      for (const auto& [name, tensor] : best.emplace_back(path).tensors())
-        tensors.push_back({std::string(prefix) + name, tensor.shape, tensor.read});
-    };
-    if (keeper.holds_a_model() && report.best_step != report.steps) {
-      add_best(kBestModel, keeper.model_path());
-      add_best(kBestState, keeper.state_path());
-    }
-    const Path path = run_ / fmt::format("checkpoints/step-{:012}.safetensors", report.steps);
-    write_safetensors(
-        path, tensors,
-        {{kCheckpointVersionKey, kCheckpointVersion},
-         {"din.config", job_.config.resolved},
-         {"din.input", input_},
-         {"din.report", to_json(report)},
-         {"din.losses", nlohmann::json{losses.click.sum, losses.auxiliary.sum, losses.click.rows}.dump()}});
-    for (const Path& damaged : std::exchange(damaged_, {})) {
-      if (damaged != path) std::filesystem::remove(damaged);
-    }
-    const std::vector<Path> all = list_checkpoints(run_);
-    for (Index old = 0; old < std::ssize(all) - job_.config.train.keep_checkpoints; ++old)
-      std::filesystem::remove(all[old]);
-  });
+  const auto& [report, losses] = standing;
+  std::vector<TensorSource> tensors = weights.exact_tensors();
+  std::deque<SafetensorsFile> best;
+  const auto add_best = [&](std::string_view prefix, const Path& path) {
+    for (const auto& [name, tensor] : best.emplace_back(path).tensors())
+      tensors.push_back({std::string(prefix) + name, tensor.shape, tensor.read});
+  };
+  if (keeper.holds_a_model() && report.best_step != report.steps) {
+    add_best(kBestModel, keeper.model_path());
+    add_best(kBestState, keeper.state_path());
+  }
+  const Path path = run_ / fmt::format("checkpoints/step-{:012}.safetensors", report.steps);
+  write_safetensors(path, tensors,
+                    {{kCheckpointVersionKey, kCheckpointVersion},
+                     {"din.config", job_.config.resolved},
+                     {"din.input", input_},
+                     {"din.report", to_json(report)},
+                     {"din.losses", nlohmann::json{losses.click.sum, losses.auxiliary.sum, losses.click.rows}.dump()}});
+  for (const Path& damaged : std::exchange(damaged_, {})) {
+    if (damaged != path) std::filesystem::remove(damaged);
+  }
+  const std::vector<Path> all = list_checkpoints(run_);
+  for (Index old = 0; old < std::ssize(all) - job_.config.train.keep_checkpoints; ++old)
+    std::filesystem::remove(all[old]);
 }
 
 }  // namespace din

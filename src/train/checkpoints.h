@@ -25,17 +25,17 @@ struct Standing {
 /// Oldest first.
 std::vector<Path> list_checkpoints(const Path& run);
 
-/// All ranks call these, and rank 0 alone touches the files.
+/// Rank 0 alone touches the files.
 class Checkpoints {
  public:
   /// `input` is from describe_input().
   Checkpoints(Path run, const Job& job, std::string input)
       : run_(std::move(run)), job_(job), input_(std::move(input)) {}
 
-  /// From the newest that is sound, with a warning for each that is not. Throws InputError if none is, or if it
-  /// belongs to another config or other data.
+  /// All ranks call it. It reads the newest that is sound, with a warning for each that is not. Throws InputError if
+  /// none is, or if it belongs to another config or other data.
   Standing load(Weights& weights, Keeper& keeper);
-  /// Only then are the oldest removed.
+  /// Only rank 0 calls it, through a Saver. The oldest are removed once the new one is whole.
   void save(const Standing& standing, const Weights& weights, const Keeper& keeper);
 
  private:

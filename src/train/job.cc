@@ -1,6 +1,7 @@
 #include "train/job.h"
 
 #include <numeric>
+#include <tuple>
 
 #include "core/log.h"
 #include "core/random.h"
@@ -49,7 +50,7 @@ Job::Job(Config job_config, Device& job_device)
       log_warning("{}: \"train.grouped\" has no effect: no two neighbouring training rows have the same histories.",
                   config.file);
   }
-  on_host = place_tables(*this);
+  std::tie(on_host, copy_for_saving) = plan_memory(*this);
   for (std::size_t table = 0; table < on_host.size(); ++table) {
     tables.reports[table].on_host = on_host[table];
     tables.reports[table].sharded = config.tables[table].placement == Placement::kSharded;
@@ -69,6 +70,12 @@ std::vector<std::uint32_t> Job::epoch_order(Index epoch) const {
   std::vector<std::uint32_t> order(splits.train().rows());
   std::iota(order.begin(), order.end(), 0U);
   return order;
+}
+
+bool Job::saves_midway() const {
+  const Index first_validation = splits.parts[kValid] ? config.train.eval_steps.value_or(total_steps()) : total_steps();
+  return std::min({steps_per_epoch(), config.train.checkpoint_steps.value_or(total_steps()), first_validation}) <
+         total_steps();
 }
 
 Index Job::total_steps() const {

@@ -10,6 +10,12 @@
 
 namespace din {
 
+/// The copy of the weights and the optimizer's state from which a Saver writes.
+struct CopyForSaving {
+  std::size_t bytes = 0;
+  bool fits = false;  // the host's memory
+};
+
 /// A config with its rows read and its network built: all that is known before any weight exists.
 struct Job {
   /// Throws InputError for bad rows, and if training cannot fit the memory.
@@ -34,6 +40,8 @@ struct Job {
   }
   Index steps_per_epoch() const { return ceil_div(splits.train().rows(), config.train.batch_size); }
   Index total_steps() const;
+  /// Returns whether a checkpoint or a validation comes before the last step.
+  bool saves_midway() const;
 
   Index earlier_steps() const { return earlier ? earlier->steps() : 0; }
 
@@ -44,7 +52,8 @@ struct Job {
   JobTables tables;
   Network network;
   TrainingDraws draws;
-  std::vector<bool> on_host;                // by table
+  std::vector<bool> on_host;  // by table
+  CopyForSaving copy_for_saving;
   std::vector<std::uint32_t> group_starts;  // with train.grouped
 };
 

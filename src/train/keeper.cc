@@ -9,6 +9,7 @@ void Keeper::keep(const std::vector<TensorSource>& model, const std::vector<Tens
   whole_ = false;
   state_->write(state, job_.earlier_steps() + step, checksum);
   whole_ = true;
+  step_ = step;
 }
 
 void Keeper::restore(Weights& weights) const {

@@ -7,8 +7,8 @@
 
 namespace din {
 
-/// Holds the best model of a run so far, with its state, as drafts in the run's folder: a copy in memory would double
-/// what the tables need. Only rank 0's holds anything.
+/// Holds the best model of a run so far, with its state, as drafts in the run's folder, so that it takes no memory.
+/// Only rank 0's holds anything.
 class Keeper {
  public:
   Keeper(Path folder, const Job& job) : folder_(std::move(folder)), job_(job) {}
@@ -16,6 +16,8 @@ class Keeper {
   /// `step` is of this run.
   void keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step);
   bool holds_a_model() const { return whole_; }
+  /// The step of the model that it holds.
+  Index step() const { return step_; }
   Path model_path() const { return model_->weights_path(); }
   Path state_path() const { return state_->path(); }
   /// For scoring alone: the optimizer's state stays behind. All ranks call it.
@@ -29,6 +31,7 @@ class Keeper {
   std::optional<ModelDraft> model_;
   std::optional<StateDraft> state_;
   bool whole_ = false;
+  Index step_ = 0;
 };
 
 /// Hands every rank the tensors of a file that only rank 0 has opened, so that no other needs to see its folder.

@@ -44,8 +44,8 @@ Report train_into(const Path& folder, const Job& job, const std::string& input, 
   } catch (const RunError& error) {
     if (!keeper.holds_a_model() || fs::exists(folder / "model")) throw;
     keeper.commit();
-    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(),
-                               trainer->best_step(), (folder / "model").string()));
+    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(), keeper.step(),
+                               (folder / "model").string()));
   }
   team.lead([&] { keeper.commit(); });
   return report;

@@ -49,6 +49,18 @@ Sizes measure(const Job& job, const std::vector<bool>& on_host) {
   return sizes;
 }
 
+/// The copy may take a quarter of what training leaves free of the host's memory. Ranks that train on CPUs may all be
+/// on this host.
+CopyForSaving plan_copy(const Job& job, const Sizes& sizes) {
+  SizingBackend host(*job.device.host);
+  Team alone;
+  const Weights copy(job.network, {host, host, alone, nullptr}, std::vector<bool>(job.config.tables.size()),
+                     job.config.optimizer);
+  const std::size_t training =
+      job.device.backends().are_one() ? sizes.on_device() * job.device.team->size() : sizes.host_tables;
+  return {host.total_bytes(), training + 4 * host.total_bytes() <= job.device.host->free_bytes()};
+}
+
 /// Only a step that is one recording can bring rows from the host.
 bool allows_host_tables(const Config& config, const Device& device) {
   return device.backends().are_one() || (!device.link && config.train.accumulate == 1);
@@ -104,7 +116,7 @@ void require_room_for_fixed_tables(const Config& config, const Device& device) {
   }
 }
 
-std::vector<bool> place_tables(const Job& job) {
+std::pair<std::vector<bool>, CopyForSaving> plan_memory(const Job& job) {
   const auto device_bytes = [&](const std::vector<bool>& on_host) { return measure(job, on_host).on_device(); };
   std::vector<bool> on_host(job.config.tables.size());
   if (allows_host_tables(job.config, job.device))
@@ -112,7 +124,7 @@ std::vector<bool> place_tables(const Job& job) {
   const Sizes sizes = measure(job, on_host);
   require_room(job.config, "training", sizes.on_device(), *job.device.backend);
   require_room(job.config, "keeping tables on the host", sizes.host_tables, *job.device.host);
-  return on_host;
+  return {on_host, plan_copy(job, sizes)};
 }
 
 std::string describe_job(const Job& job) {
@@ -140,6 +152,7 @@ std::string describe_job(const Job& job) {
   add_line("training activations", sizes.training, where);
   add_line("scoring activations", sizes.scoring, where);
   if (sizes.host_tables > 0) add_line("tables on the host", sizes.host_tables, "cpu");
+  if (job.saves_midway() && job.copy_for_saving.fits) add_line("a copy for saving", job.copy_for_saving.bytes, "cpu");
   add_line("rows and vocabularies", splits.bytes() + job.tables.bytes() + float_bytes(splits.train().rows()), "cpu");
   add_line("total", total, fmt::format("({} has {} free)", where, describe_bytes(job.device.backend->free_bytes())));
   return text;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "train/job.h"
@@ -10,8 +11,8 @@ namespace din {
 
 /// For the tables whose size the config gives. Both throw InputError, with the bytes needed and the ways out.
 void require_room_for_fixed_tables(const Config& config, const Device& device);
-/// For each table, whether it lies in the host's memory.
-std::vector<bool> place_tables(const Job& job);
+/// Returns for each table whether it lies in the host's memory, and whether a copy for saving fits there too.
+std::pair<std::vector<bool>, CopyForSaving> plan_memory(const Job& job);
 
 /// The data, the tables, the tensors' shapes and the memory needed, for people.
 std::string describe_job(const Job& job);

@@ -28,6 +28,7 @@ Trainer::Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints, Path 
       weights_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
       stepper_(job, weights_, *job.device.pool),
       scorer_(weights_, *job.device.pool),
+      saver_(job, weights_),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
       progress_(job.total_steps()) {}
 
@@ -46,14 +47,15 @@ Report Trainer::run(bool resumes) {
   }
   if (!journal_.empty())
     progress_.open_journal(journal_, report_.steps, report_.steps % job_.steps_per_epoch() > 0 ? losses_ : Losses{});
-  while (report_.steps < job_.total_steps() && !report_.stopped_early)
-    run_epoch(report_.steps / job_.steps_per_epoch() + 1);
+  run_epochs();
   require_identical_replicas(weights_);
   if (team_.size() > 1) log_info("the {} replicas are identical", team_.size());
   if (!job_.splits.parts[kValid]) {
-    keep_weights(std::ssize(report_.epochs));
+    note_best(std::ssize(report_.epochs));
+    save(true, false);
   } else if (report_.steps == 0) {
     validate(0);
+    save(true, false);
   }
   test_and_diagnose();
   double seconds = 0;
@@ -68,6 +70,19 @@ Report Trainer::run(bool resumes) {
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
   return report_;
+}
+
+void Trainer::run_epochs() {
+  try {
+    while (report_.steps < job_.total_steps() && !report_.stopped_early)
+      run_epoch(report_.steps / job_.steps_per_epoch() + 1);
+  } catch (...) {
+    saver_.finish_after_error();  // a write that fails is of an earlier step, so its error is the one to report
+    throw;
+  }
+  saver_.finish();
+  if (saver_.stalled_seconds() > 0)
+    log_info("saving held training up for {:.2f} s, which samples/s leaves out", saver_.stalled_seconds());
 }
 
 void Trainer::test_and_diagnose() {
@@ -113,8 +128,8 @@ void Trainer::run_epoch(Index number) {
       progress_.note_epoch(epoch, report_.steps, losses_);
     }
     if (job_.splits.parts[kValid] && report_.steps == next_validation) epoch.valid = validate(number);
-    if (checkpoints_ != nullptr && (report_.steps == next_checkpoint || signal_ != 0))
-      checkpoints_->save({report_, losses_}, weights_, keeper_);
+    save(report_.best_step == report_.steps,
+         checkpoints_ != nullptr && (report_.steps == next_checkpoint || signal_ != 0));
     if (signal_ == 0) continue;
     log_info("stopped by a signal at step {}, after a checkpoint. Go on with --resume.", report_.steps);
     throw Exit{128 + static_cast<int>(signal_)};
@@ -135,6 +150,7 @@ void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
     signal_ = news / 2;
     if (news % 2 == 0) continue;
     check_losses();
+    saver_.check();
     progress_.show({.epoch = epoch.epoch, .lr = epoch.lr, .seconds = epoch.seconds + running.seconds()}, report_.steps,
                    losses_);
     since_look.restart();
@@ -203,7 +219,7 @@ Metrics Trainer::validate(Index epoch) {
   report_.validations.push_back({epoch, report_.steps, metrics});
   progress_.note_metrics("valid", report_.steps, metrics);
   if (gained) {
-    keep_weights(epoch);
+    note_best(epoch);
   } else if (validations_without_gain_ == spec_.patience && report_.steps < job_.total_steps()) {
     log_info("stopping early: train.patience is {}, and there has been no gain since step {}", *spec_.patience,
              report_.best_step);
@@ -212,15 +228,29 @@ Metrics Trainer::validate(Index epoch) {
   return metrics;
 }
 
-void Trainer::keep_weights(Index epoch) {
-  weights_.lead([&] {
-    for (const TensorSource& tensor : weights_.model_tensors()) {
-      if (!tensor.is_finite()) diverged("tensor " + tensor.name, report_.steps);
-    }
-    keeper_.keep(weights_.model_tensors(), weights_.state_tensors(), report_.steps);
-  });
+void Trainer::note_best(Index epoch) {
   report_.best_epoch = epoch;
   report_.best_step = report_.steps;
+}
+
+void Trainer::save(bool as_best, bool as_checkpoint) {
+  if (!as_best && !as_checkpoint) return;
+  // This may run beside the next steps, so it reads nothing that they change.
+  const Saver::Write write = [this, as_best, as_checkpoint,
+                              standing = Standing{report_, losses_}](const Weights& saved) {
+    if (as_best) {
+      for (const TensorSource& tensor : saved.model_tensors()) {
+        if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
+      }
+      keeper_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
+    }
+    if (as_checkpoint) checkpoints_->save(standing, saved, keeper_);
+  };
+  if (report_.steps < job_.total_steps() && !report_.stopped_early && signal_ == 0) {
+    saver_.save_beside_training(write);
+  } else {
+    saver_.save_now(write);
+  }
 }
 
 }  // namespace din

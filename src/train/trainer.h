@@ -6,6 +6,7 @@
 #include "score/scorer.h"
 #include "train/checkpoints.h"
 #include "train/progress.h"
+#include "train/saver.h"
 
 namespace din {
 
@@ -17,13 +18,13 @@ class Trainer {
   Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints = nullptr, Path journal = {});
 
   /// Throws RunError if the loss or the weights stop being finite, and Exit after the checkpoint that a signal asks
-  /// for.
+  /// for. Whether it returns or throws, no file is still being written.
   Report run(bool resumes = false);
-
-  Index best_step() const { return report_.best_step; }
 
  private:
   void resume();
+  /// Takes the steps that are left, and waits for their files.
+  void run_epochs();
   /// What is left of it.
   void run_epoch(Index epoch);
   /// Queues steps up to `last`, or until a rank has had a signal, and waits for them.
@@ -36,8 +37,11 @@ class Trainer {
   double figure_of_merit(const Metrics& metrics);
   /// Whether it is the best so far.
   bool note_validation(const Metrics& metrics);
+  /// Adds a validation to the report.
   Metrics validate(Index epoch);
-  void keep_weights(Index epoch);
+  void note_best(Index epoch);
+  /// Saves the weights as the best model, as a checkpoint, or as both.
+  void save(bool as_best, bool as_checkpoint);
   [[noreturn]] void diverged(const std::string& what, Index step) const;
 
   const Job& job_;
@@ -49,6 +53,7 @@ class Trainer {
   Weights weights_;
   Stepper stepper_;
   Scorer scorer_;
+  Saver saver_;
   Schedule schedule_;
   Progress progress_;
   Report report_;
