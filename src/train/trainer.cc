@@ -8,6 +8,7 @@
 #include "data/checks.h"
 #include "dist/signals.h"
 #include "train/identity.h"
+#include "train/kernel_log.h"
 #include "train/start_values.h"
 
 namespace din {
@@ -40,6 +41,7 @@ void Trainer::resume() {
 }
 
 Report Trainer::run(bool resumes) {
+  if (job_.device.backend->name() == "cuda") log_cuda_kernels(weights_, spec_.precision);
   if (resumes) {
     resume();
   } else {

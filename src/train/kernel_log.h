@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/precision.h"
+#include "models/weights.h"
+
+namespace din {
+
+/// Logs which of CUDA's kernels train these weights, and why the host draws the negatives if it does.
+void log_cuda_kernels(const Weights& weights, Precision precision);
+
+}  // namespace din
