@@ -1,0 +1,163 @@
+// What the device does with a batch's keys in the host's place: it draws DIEN's negatives, and sorts the keys of parts.
+#include <fmt/format.h>
+
+#include "support/backends.h"
+#include "support/stepping.h"
+#include "support/training.h"
+
+namespace din::test {
+namespace {
+
+TEST(Lottery, DrawsTheOwnerOfEachTicketAloneOrManyAtOnce) {
+  // With powers of two as counts, a number owns exactly count * 2^31 / 64 tickets.
+  const std::vector<Index> counts{0, 64, 1, 0, 0, 2, 32, 1, 1, 1, 8, 0};
+  const Lottery lottery(counts, 1);
+  Random plain(1, "lottery");
+  Random alone = plain;
+  Random together = plain;
+  for (int round = 0; round < 20; ++round) {
+    std::vector<std::uint32_t> numbers;
+    std::vector<std::uint32_t> want;
+    for (Index at = 0; at < Lottery::kMostAtOnce - round; ++at) {
+      const auto excluded = numbers.emplace_back(at % std::ssize(counts));
+      std::vector<std::uint32_t> owners;
+      for (std::uint32_t number = 0; number < counts.size(); ++number)
+        owners.insert(owners.end(), number == excluded ? 0 : counts[number], number);
+      want.push_back(owners[plain.below(std::ssize(owners) << 25) >> 25]);
+      ASSERT_EQ(lottery.draw(alone, excluded), want.back());
+    }
+
+    lottery.draw_each(together, numbers);
+
+    ASSERT_EQ(numbers, want);
+  }
+}
+
+using KeysByBank = std::vector<std::vector<std::uint32_t>>;
+
+/// Returns the keys that the back end holds once it has run a batch.
+KeysByBank keys_of_batch(const Job& job, const Weights& weights, const BatchRows& rows,
+                         const DeviceNegatives* negatives) {
+  std::vector<std::pair<const std::uint32_t*, Index>> places;
+  const auto note_places = [&](Recorder& recorder, const PlacedBatch& batch) {
+    recorder.temporary<float>(1);  // a recording needs an arena
+    places.clear();
+    for (std::size_t bank = 0; bank < batch.layout.banks.size(); ++bank)
+      places.emplace_back(batch.keys(bank), batch.layout.banks[bank].count);
+  };
+  BatchRunner runner(weights, weights.backends(), Mode::kTraining, *job.device.pool, note_places, 0, negatives);
+  runner.run(rows, {});
+  KeysByBank keys;
+  for (const auto& [address, count] : places)
+    weights.backend().download(keys.emplace_back(count).data(), address, float_bytes(count));
+  return keys;
+}
+
+using NegativesOnTheDevice = CaseOnBackend<ModelCase>;
+
+TEST_P(NegativesOnTheDevice, AreTheHostsBitForBit) {
+  const TinyProject project(40);
+  std::string rows = read_file(project.folder() / "train.tsv");
+  std::vector<std::string> items;  // more than a warp has lanes, and than the host draws at once
+  for (int event = 0; event < 71; ++event) items.push_back(fmt::format("i{}", event * 7 % 40));
+  for (int repeat = 0; repeat < 3; ++repeat)
+    rows += dien_rows(fmt::format("1 u1 i{0} c1 {1} {1} {1} {1}\n", repeat, fmt::join(items, "|")));
+  project.folder().write("train.tsv", rows);
+  const Settings common{"histories.0.max_length=100", "train.batch_size=23", "train.epochs=2"};
+  const Job job(project.config(tiny_dien(false) + common + given().settings), device_);
+  const Weights weights(job.network, device_.backends(), job.on_host, job.config.optimizer);
+  ASSERT_TRUE(DeviceNegatives::suits(weights));
+  const DeviceNegatives negatives(weights, job.draws, job.tables.maps);
+  const std::vector<std::uint32_t> order = job.epoch_order(1);
+
+  for (Index step = 0; step < job.total_steps(); ++step) {
+    const BatchRows batch = job.batch(order, step);
+    EXPECT_EQ(keys_of_batch(job, weights, batch, &negatives), keys_of_batch(job, weights, batch, nullptr)) << step;
+  }
+}
+
+DIN_RUN_CASES_ON(NegativesOnTheDevice, cuda_backends(),
+                 (std::vector<ModelCase>{
+                     {"plain", {}},
+                     {"grouped_with_id_dropout",
+                      {"train.grouped=true", "tables.item.id_dropout=0.3", "tables.category.id_dropout=0.5"}},
+                     {"multihash_and_hash_in_two_banks",
+                      {"tables.item.type=multihash", "tables.category.type=hash", "tables.category.rows=5",
+                       "tables.category.dim=2", "model.negative_exponent=0.5", "train.seed=9"}},
+                     {"two_histories_one_searched",
+                      {R"(histories.1={"retrieve": {"type": "category", "top": 2, "field": "category"}, "fields": [
+             {"target": "category", "history": "category_history", "table": "category"},
+             {"target": "item", "history": "item_history", "table": "item"}]})"}}}));
+
+class KeysOnTheEmulator : public WithBackend {
+ protected:
+  void SetUp() override { open("Emulated"); }
+
+  std::string log_of(const Settings& settings) {
+    testing::internal::CaptureStderr();
+    project_.train(device_, settings + Settings{"train.steps=1"});
+    return testing::internal::GetCapturedStderr();
+  }
+
+  TinyProject project_;
+};
+
+TEST_F(KeysOnTheEmulator, TheLogSaysWhenTheHostMustDrawTheNegatives) {
+  EXPECT_THAT(log_of(tiny_dien(false)), testing::Not(says({"draws the negatives"})));
+  EXPECT_THAT(log_of(tiny_dien(false) + Settings{"tables.item.placement=host"}),
+              says({"the host draws the negatives, because table \"item\" lies there"}));
+  EXPECT_THAT(log_of(tiny_lists_and_numbers() + tiny_dien(false)),
+              says({"the host draws the negatives, because \"all_genres\" holds lists of ids"}));
+}
+
+TEST_F(KeysOnTheEmulator, NeitherNegativesNorSortedKeysCrossTheBusWithMicroBatchesOrShards) {
+  device_.join(std::make_shared<Team>());
+  for (const Settings& way :
+       {Settings{}, Settings{"tables.item.placement=sharded", "tables.category.placement=sharded"}}) {
+    const Settings settings{"model.type=dien",     "model.hidden=4",
+                            "model.auxiliary=[4]", "model.attention=[4]",
+                            "model.head=[4]",      "train.batch_size=16",
+                            "train.accumulate=2",  R"(data.synthetic={"train_rows": 16, "mean_length": 40})"};
+    Stepping run(load_config({"synthetic_books.json", "", settings + way}), device_);
+    run.step();
+    const emulator::Controls before = emulator_controls();
+
+    run.step();
+
+    const Index events = run.job.splits.train().lists[0].offsets.back();
+    EXPECT_LT(emulator_controls().bytes_copied - before.bytes_copied, 2 * 1536 + 15 * events)
+        << "4 for each of an event's two keys and for its item's code, and the slack";
+    EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations) << "the host waits only for the counts";
+  }
+}
+
+using ShardedKeys = OnBackend;
+
+TEST_P(ShardedKeys, AreFoundAmongTheDistinctRowsAndCountedByRank) {
+  constexpr std::uint32_t kBankRows = 10;
+  const Shards shards(kBankRows, 4);
+  const std::vector<std::uint32_t> keys{9, 4, kBankRows, 0, 9, 7, 8, kBankRows, 1, 4};
+  const Index count = std::ssize(keys);
+  const Guarded on_keys(backend(), keys);
+  const Guarded<std::uint32_t> places(backend(), count);
+  const Guarded<std::int32_t> counts(backend(), 4);
+
+  run_script(backend(), [&](Recorder& recorder) {
+    auto* renumbered = recorder.temporary<std::uint32_t>(count);
+    const KeyGroups groups{recorder.temporary<std::int32_t>(1), recorder.temporary<std::uint32_t>(count + 1),
+                           recorder.temporary<std::int32_t>(count + 1), recorder.temporary<std::int32_t>(count + 1)};
+    recorder.launch(RenumberKeys{shards, kBankRows, on_keys.data(), count, renumbered});
+    recorder.launch(GroupKeys{renumbered, count, shards.key_space(), groups});
+    recorder.launch(LocateKeys{shards, renumbered, count, groups, places.data(), counts.data()});
+  });
+
+  // By rank, the distinct keys are 0 4 8, 1 9, none, and 7.
+  constexpr std::uint32_t kSlack = LocateKeys::kNowhere;
+  EXPECT_THAT(places.read(), testing::ElementsAre(4, 1, kSlack, 0, 4, 5, 2, kSlack, 3, 1));
+  EXPECT_THAT(counts.read(), testing::ElementsAre(3, 2, 0, 1));
+}
+
+DIN_RUN_ON(ShardedKeys, main_backends());
+
+}  // namespace
+}  // namespace din::test
