@@ -1,4 +1,4 @@
-// Small inputs of kinds that break click models. They are not part of the repository: DIN_CASES names their folder.
+// Small inputs of kinds that break click models. They are invented, and lie in tests/cases/.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -10,10 +10,6 @@ namespace {
 
 class Cases : public testing::Test {
  protected:
-  void SetUp() override {
-    if (!std::filesystem::exists(cases_)) GTEST_SKIP() << "the cases are not at " << cases_;
-  }
-
   Finished train(const std::string& flags) const {
     return run_command(
         folder_,
@@ -39,7 +35,7 @@ class Cases : public testing::Test {
     return done.out;
   }
 
-  const Path cases_ = outside_folder("DIN_CASES", "cases");
+  const Path cases_ = source_folder() / "tests/cases";
   std::string case_;
   Scratch folder_;
 };
