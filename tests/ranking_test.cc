@@ -16,11 +16,18 @@ namespace {
 void repeat_histories(const Scratch& folder) {
   ASSERT_EQ(run_command(folder, R"sh(
     awk -F'\t' -v OFS='\t' '{for (n = 0; n <= NR % 6; n++) {$3 = "i" (NR + 7 * n) % 40; $4 = "c" n; print}}' train.tsv >a
-    jq -c '. as $row | range(input_line_number % 6 + 1) as $n | $row | .item = (.item + 7 * $n) % 40 | .price = $n |
-           .genres += ["g\($n)"]' train.jsonl >b
-    mv a train.tsv && mv b train.jsonl)sh")
+    mv a train.tsv)sh")
                 .status,
             0);
+  expand_json_rows(folder / "train.jsonl", [](const nlohmann::json& row, int line) {
+    std::vector<nlohmann::json> rows(line % 6 + 1, row);
+    for (int copy = 0; copy < std::ssize(rows); ++copy) {
+      rows[copy]["item"] = (row["item"].get<int>() + 7 * copy) % 40;
+      rows[copy]["price"] = copy;
+      rows[copy]["genres"].push_back(fmt::format("g{}", copy));
+    }
+    return rows;
+  });
 }
 
 bool shares_histories(const Job& job) {

@@ -33,10 +33,15 @@ using Grouped = CaseOnBackend<ModelCase>;
 TEST_P(Grouped, StepsAreThoseOfUngroupedRows) {
   const TinyProject project(23);
   ASSERT_EQ(run_command(project.folder(), R"sh(
-    awk -F'\t' -v OFS='\t' '{print; $1 = 1 - $1; $3 = "i" NR; print}' train.tsv >a && mv a train.tsv
-    jq -c '., (.label = 1 - .label | .item += 1)' train.jsonl >a && mv a train.jsonl)sh")
+    awk -F'\t' -v OFS='\t' '{print; $1 = 1 - $1; $3 = "i" NR; print}' train.tsv >a && mv a train.tsv)sh")
                 .status,
             0);
+  expand_json_rows(project.folder() / "train.jsonl", [](const nlohmann::json& row, int) {
+    std::vector<nlohmann::json> rows(2, row);
+    rows[1]["label"] = 1 - row["label"].get<int>();
+    rows[1]["item"] = row["item"].get<int>() + 1;
+    return rows;
+  });
   const Settings settings = given().settings + Settings{"optimizer.type=sgd", "optimizer.lr=0.1"};
   const auto weights = [&](const std::string& more) {
     return project.train(device_, settings + Settings{more}).weights;

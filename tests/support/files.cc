@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 namespace din::test {
@@ -31,6 +32,15 @@ std::string dien_rows(std::string text) {
   std::replace(text.begin(), text.end(), ' ', '\t');
   std::replace(text.begin(), text.end(), '|', '\x02');
   return text;
+}
+
+void expand_json_rows(const Path& path, const std::function<std::vector<nlohmann::json>(nlohmann::json, int)>& expand) {
+  std::istringstream lines(read_file(path));
+  std::ofstream file(path, std::ios::binary);
+  int number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    for (const nlohmann::json& row : expand(nlohmann::json::parse(line), ++number)) file << row.dump() << '\n';
+  }
 }
 
 std::vector<std::vector<std::string>> csv_cells(const std::string& text) {

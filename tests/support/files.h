@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,9 @@ class Scratch {
 
 /// Rows in the dien layout, written with a space for TAB and a bar for 0x02.
 std::string dien_rows(std::string text);
+
+/// Replaces each row of a JSON Lines file by the rows that `expand` returns for it and its line number, from 1.
+void expand_json_rows(const Path& path, const std::function<std::vector<nlohmann::json>(nlohmann::json, int)>& expand);
 
 /// The cells of a CSV file without quotes, line by line.
 std::vector<std::vector<std::string>> csv_cells(const std::string& text);
