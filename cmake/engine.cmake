@@ -33,6 +33,9 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/page.cc.in ${PROJECT_BINARY_DIR}/genera
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|library|mpi|onnx|parquet)/[^/]+$")
+if(DIN_SANITIZE_THREADS)  # this build has only the library, which neither prepares rows nor trains
+  list(FILTER engine_sources EXCLUDE REGEX "/src/(prepare|train)/[^/]+$")
+endif()
 add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc
   ${PROJECT_BINARY_DIR}/generated/page.cc)
 set_target_properties(din_engine PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -48,6 +51,14 @@ target_link_libraries(din_engine
 # SVE; the other targets left out would only repeat these.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|(HWY_AVX3-1)")
+  if(NOT DIN_EVERY_INSTRUCTION_SET)
+    file(READ /proc/cpuinfo processor)
+    if(processor MATCHES " avx512vl ")
+      string(APPEND unused_targets "|HWY_SSE4|HWY_AVX2")
+    else()
+      string(APPEND unused_targets "|HWY_SSE4|HWY_AVX3")
+    endif()
+  endif()
 else()
   set(unused_targets "HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 endif()
@@ -56,7 +67,7 @@ target_compile_definitions(din_engine PUBLIC "HWY_DISABLED_TARGETS=(${unused_tar
 # Reading the libraries' headers is most of the time of a build, and of clang-tidy. So each folder is compiled as one
 # unit, and private names must differ. Highway's files include themselves, and stay apart.
 # Under a sanitizer, each unit's copy of the JSON library costs more still, so there are only two.
-set_target_properties(din_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(din_engine PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS engine_sources)
   if(source MATCHES "/src/([a-z]+)/[^/]+$")
     set(unit ${CMAKE_MATCH_1})

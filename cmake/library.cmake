@@ -2,7 +2,7 @@
 file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serve/library/*.cc)
 add_library(din SHARED ${library_sources})
 add_library(din::din ALIAS din)
-set_target_properties(din PROPERTIES VERSION 1.${PROJECT_VERSION_MINOR} SOVERSION 1 UNITY_BUILD ON)
+set_target_properties(din PROPERTIES VERSION 1.${PROJECT_VERSION_MINOR} SOVERSION 1 UNITY_BUILD ${DIN_UNITY})
 target_include_directories(din PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(din INTERFACE cxx_std_17)
 target_compile_definitions(din PRIVATE DIN_VERSION="${PROJECT_VERSION}")

@@ -8,7 +8,7 @@ endif()
 
 add_library(din_parquet MODULE ${PROJECT_SOURCE_DIR}/src/formats/parquet/module.cc
   ${PROJECT_SOURCE_DIR}/src/formats/parquet/encoder.cc)
-set_target_properties(din_parquet PROPERTIES UNITY_BUILD ON)
+set_target_properties(din_parquet PROPERTIES UNITY_BUILD ${DIN_UNITY})
 target_include_directories(din_parquet PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(din_parquet SYSTEM PRIVATE ${DIN_ARROW_DIR}/include)
 target_link_libraries(din_parquet PRIVATE ${arrow_libraries})

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing and builds the programs into build/bin/.
 #
-#   scripts/build.sh [release|cpu|test|sanitize|threads|packages] [CMAKE_OPTION...]
+#   scripts/build.sh [release|cpu|test|dev|sanitize|threads|packages] [CMAKE_OPTION...]
 #
 # The presets are in CMakePresets.json. The default, release, adds the CUDA back end wherever there is a toolkit.
 # `packages` only installs what is missing, which is all that `pip install .` needs first.
@@ -12,10 +12,10 @@ preset=release
 if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,7s/^# \?//p' scripts/build.sh; exit; fi
 if [[ $# -gt 0 && $1 != -* ]]; then preset=$1; shift; fi
 
-packages=(g++ cmake ninja-build pkg-config python3-pip libabsl-dev libarchive-dev libcli11-dev libcsv-dev libfmt-dev
+packages=(g++ ccache cmake ninja-build pkg-config python3-pip libabsl-dev libarchive-dev libcli11-dev libcsv-dev libfmt-dev
   libhwy-dev libjs-chart.js libonnx-dev libopenmpi-dev libprotobuf-dev librandom123-dev libsimdjson-dev libspdlog-dev
   libsqlite3-dev libxxhash-dev nlohmann-json3-dev openmpi-bin)
-if [[ $preset == test || $preset == sanitize || $preset == threads ]]; then
+if [[ $preset =~ ^(test|dev|sanitize|threads)$ ]]; then
   packages+=(file iproute2 jq libboost-context-dev libgmock-dev libgtest-dev procps pybind11-dev python3-dev python3-venv zstd)
 fi
 if [[ $preset == packages ]]; then install_missing "${packages[@]}" python3-dev; exit; fi
@@ -29,5 +29,10 @@ if [[ ! -d build/arrow/pyarrow-$arrow_version.dist-info ]]; then
     "pyarrow==$arrow_version" || echo "Arrow could not be fetched, so this build will not read Parquet." >&2
 fi
 
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+if [[ $preset == sanitize ]]; then # it links the tests' own code from the plain build
+  cmake --preset test >/dev/null
+  cmake --build --preset test --parallel "$jobs" --target din_test_code
+fi
 cmake --preset "$preset" "$@"
-cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+cmake --build --preset "$preset" --parallel "$jobs"

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Builds every package from the last commit, removes its sources and its build, and uses what is left.
 #
-#   scripts/package_check.sh
+#   scripts/package_check.sh [CMAKE_OPTION...]
 #
-# It compiles the engine three times, and installs nothing outside a temporary folder but what a build needs.
+# It installs nothing outside a temporary folder but what a build needs. It builds the engine three times, and ccache
+# serves all three from your own build if you give the options that it had, such as -DDIN_WERROR=ON.
 source "$(dirname "$0")/common.sh"
-[[ $# == 0 ]] || { sed -n '2,6s/^# \?//p' scripts/package_check.sh; exit; }
+if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,7s/^# \?//p' scripts/package_check.sh; exit; fi
 
 scripts/build.sh packages
 install_missing dpkg-dev file git python3-venv
@@ -14,7 +15,7 @@ trap 'rm -rf "$work"' EXIT
 git clone -q . "$work/source"
 cd "$work"
 
-source/scripts/build.sh
+source/scripts/build.sh release "$@"
 cmake --install source/build --prefix installed >/dev/null
 (cd source/build && cpack >/dev/null)
 mkdir tarball && tar -xf source/build/packages/*.tar.gz -C tarball --strip-components 1
@@ -22,6 +23,8 @@ dpkg-deb --field source/build/packages/din_*.deb Depends
 dpkg-deb --extract source/build/packages/din_*.deb deb
 rm -rf source/build
 for how in wheel git; do python3 -m venv $how; done
+# ccache knows an object again only under the same name of the compiler and the same relative paths.
+export CXX=${CXX:-c++} SKBUILD_BUILD_DIR=build CMAKE_ARGS="$*"
 wheel/bin/pip wheel -q --no-deps --wheel-dir wheels ./source
 wheel/bin/pip install -q wheels/*.whl
 git/bin/pip install -q "git+file://$work/source"

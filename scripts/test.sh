@@ -3,7 +3,7 @@
 #
 #   scripts/test.sh [--full | --sanitize] [CMAKE_OPTION...]
 #
-# --full adds every combination of model and optimizer, faults planted in the CUDA kernels, and the packages.
+# --full adds all that is too slow for CI, from the runs at full size to the packages. docs/testing.md lists it.
 # --sanitize runs the tests under AddressSanitizer and UBSan instead, and the library's under ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
@@ -34,10 +34,18 @@ fi
 scripts/build.sh test "$@"
 rm -rf build/demo
 train_and_score build/demo
-ctest --preset test --parallel "$(nproc)"
-test_python
-if [[ $mode == --full ]]; then
-  DIN_FULL_TESTS=1 build/tests/din_tests --gtest_brief=1 --gtest_filter='CudaTraining*'
-  python3 scripts/plant_faults.py
-  scripts/package_check.sh
+if [[ $mode != --full ]]; then
+  ctest --preset test --parallel "$(nproc)"
+  test_python
+  exit
 fi
+
+DIN_FULL_TESTS=1 ctest --preset full --parallel "$(nproc)"
+test_python
+cmake --preset dev "$@" >/dev/null
+python3 scripts/compile_alone.py
+scripts/build.sh sanitize "$@" -DDIN_EVERY_INSTRUCTION_SET=ON
+build/sanitize/tests/din_tests --gtest_brief=1 --gtest_filter='*/SSE4*:*/AVX2*'
+python3 scripts/plant_faults.py
+scripts/package_check.sh "$@"
+echo "The full tests pass."

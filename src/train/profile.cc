@@ -2,8 +2,10 @@
 
 #include "core/copy.h"
 #include "core/log.h"
+#include "core/recorder.h"
 #include "layers/attention.h"
 #include "layers/auxiliary_loss.h"
+#include "layers/dense.h"
 #include "layers/gru.h"
 
 namespace din {
