@@ -66,7 +66,9 @@ Path source_folder() { return DIN_SOURCE_DIR; }
 
 Path outside_folder(const char* variable, const std::string& usual) {
   const char* named = std::getenv(variable);
-  return named != nullptr ? Path(named) : source_folder() / "../shared" / usual;
+  Path folder = named != nullptr ? Path(named) : source_folder() / "../shared" / usual;
+  if (!std::filesystem::exists(folder)) testing::Test::RecordProperty(kLacksRealData, folder.string());
+  return folder;
 }
 
 testing::Matcher<std::string> says(const std::vector<std::string>& parts) {

@@ -41,8 +41,10 @@ std::vector<std::vector<std::string>> csv_cells(const std::string& text);
 std::vector<float> read_scores(const Path& path);
 
 Path source_folder();
-/// Data that is no part of the repository: where `variable` says, or else at `usual` in ../shared.
+/// Returns the folder of data that is no part of the repository: where `variable` says, or else at `usual` in
+/// ../shared. If that is missing, the running test gets the property kLacksRealData, which lets it skip in CI.
 Path outside_folder(const char* variable, const std::string& usual);
+inline constexpr const char* kLacksRealData = "lacks_real_data";
 
 /// Matches text that holds every one of `parts`.
 testing::Matcher<std::string> says(const std::vector<std::string>& parts);
