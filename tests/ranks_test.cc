@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "support/backends.h"
 
 namespace din::test {
@@ -209,7 +211,8 @@ awk '$1 == "near:" {print $2}' /proc/net/dev
 
 using LinkOfOne = OnBackend;
 
-// All that one GPU can show of the real NCCL.
+// This is all that one GPU can show of the real NCCL: that it loads, takes din's calls, and sends rows to its own rank.
+// It checks no sum, since an in-place all-reduce over one rank does nothing. The suite Ranks checks the sums.
 TEST_P(LinkOfOne, TrainsAsWithoutIt) {
   const TinyProject project;
   const Settings settings =
@@ -222,6 +225,20 @@ TEST_P(LinkOfOne, TrainsAsWithoutIt) {
 
   EXPECT_TRUE(bytes_of(got.weights) == bytes_of(want.weights));
   EXPECT_EQ(got.report.valid->logloss, want.report.valid->logloss);
+}
+
+using NcclAlgorithms = WithBackend;
+
+TEST_F(NcclAlgorithms, LeaveOutNvlsUnlessTheUserChooses) {
+  open("Emulated");
+  if (IsSkipped()) return;
+  setenv("NCCL_ALGO", "Ring", 1);
+  device_.join(std::make_shared<Team>());
+  EXPECT_STREQ(std::getenv("NCCL_ALGO"), "Ring");
+
+  unsetenv("NCCL_ALGO");
+  device_.join(std::make_shared<Team>());
+  EXPECT_STREQ(std::getenv("NCCL_ALGO"), "^NVLS,NVLSTree");
 }
 
 using MicroBatches = OnBackend;

@@ -7,6 +7,7 @@
 #if __has_include(<nccl.h>)
 #include <nccl.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <mutex>
@@ -27,6 +28,8 @@ namespace din::cuda {
 class NcclLink : public Link {
  public:
   NcclLink(const LinkOptions& options, cudaStream_t compute) : compute_(compute) {
+    // The NVLS algorithms add inside the NVLink switch, in an order that need not repeat. A user's own choice stands.
+    setenv("NCCL_ALGO", "^NVLS,NVLSTree", /*overwrite=*/0);
     ncclUniqueId id{};
     if (options.rank == 0) check(DIN_NCCL(ncclGetUniqueId)(&id));
     std::memcpy(&id, options.all_gather({id.internal, sizeof id})[0].data(), sizeof id);
