@@ -7,6 +7,7 @@
 #include "support/operation.h"
 #include "support/stepping.h"
 #include "support/training.h"
+#include "train/bench.h"
 #include "train/job.h"
 
 namespace din::test {
@@ -137,6 +138,21 @@ TEST_P(Repeating, DivergenceNamesTheFirstBadStep) {
 }
 
 DIN_RUN_ON(Repeating, main_backends());
+
+using Profiling = OnBackend;
+
+// The profiler captures no graph, and cuDNN's calls are made between graphs.
+TEST_P(Profiling, TimesAGruThatRunsOnCudnn) {
+  const TinyProject project(24);
+  const Config config = project.config(tiny_dien(false) + Settings{"train.cudnn=true"});
+  BenchOptions options;
+  options.seconds = 0.001;
+  options.profiles = true;
+
+  EXPECT_THAT(run_bench(config, options, device_), says({"GruForward", "GruBackward"}));
+}
+
+DIN_RUN_ON(Profiling, (std::vector<std::string>{"Emulated", "Gpu"}));
 
 using EmulatedSteps = WithBackend;
 

@@ -40,6 +40,9 @@ Gpu open_gpu(int local_rank) {
   return {name, std::string(properties.uuid.bytes, sizeof properties.uuid.bytes)};
 }
 
+/// What Stream::between_graphs does while no graph is being captured, as under the profiler.
+void run_at_once(const Launch& on_host) { on_host(); }
+
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(int local_rank) : gpu_(open_gpu(local_rank)) {
@@ -124,18 +127,18 @@ class CudaBackend : public Backend {
     try {
       for (const Launch& launch : launches) launch();
     } catch (...) {
-      stream_.between_graphs = nullptr;
+      stream_.between_graphs = run_at_once;
       cudaGraph_t graph = nullptr;
       if (cudaStreamEndCapture(stream_.handle, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
-    stream_.between_graphs = nullptr;
+    stream_.between_graphs = run_at_once;
     stages.push_back(end_graph());
     return in_order(std::move(stages));
   }
 
   Launch between_kernels(Launch call) override {
-    return [this, call = std::move(call)] { stream_.between_graphs ? stream_.between_graphs(call) : call(); };
+    return [this, call = std::move(call)] { stream_.between_graphs(call); };
   }
 
   /// Nsight Systems gives a graph's kernels the ranges in which they were captured.
@@ -172,7 +175,7 @@ class CudaBackend : public Backend {
   OwnedStream compute_ = make_stream();
   Owned<void*, cudaFree> workspace_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
-  Stream stream_{compute_.get(), nullptr};
+  Stream stream_{.handle = compute_.get(), .between_graphs = run_at_once};
   KernelTable kernels_;
 };
 
