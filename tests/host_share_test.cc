@@ -13,9 +13,10 @@ class HostShare : public TrainingCommand {
   }
 };
 
-TEST_F(HostShare, IsTimedWithoutAGpuWhereverTheTablesLie) {
-  for (const Settings& way : {Settings{}, Settings{"tables.item.placement=host"}, Settings{"train.accumulate=2"},
-                              Settings{R"(histories.0.retrieve={"bits": 40, "top": 3})"}}) {
+TEST_F(HostShare, IsTimedWithoutAGpuWhateverTheWayOfTraining) {
+  for (const Settings& way :
+       {Settings{}, Settings{"tables.item.placement=host"}, Settings{"train.accumulate=2"},
+        Settings{"train.precision=bf16"}, Settings{R"(histories.0.retrieve={"bits": 40, "top": 3})"}}) {
     const auto figures = nlohmann::json::parse(succeed(bench(tiny_dien(false) + way, "--json --threads 2")).out);
 
     EXPECT_EQ(figures.at("threads"), 2);
@@ -25,14 +26,12 @@ TEST_F(HostShare, IsTimedWithoutAGpuWhereverTheTablesLie) {
   }
 }
 
-TEST_F(HostShare, LeavesOutTheWorkOfTheKernels) {
-  const auto cpu_milliseconds = [&](const std::string& head) {
-    const std::string out = succeed(bench({"model.head=" + head}, "--json --threads 1")).out;
-    return nlohmann::json::parse(out).at("host_cpu_milliseconds").get<double>();
-  };
+TEST_F(HostShare, RunsNoKernel) {
+  const std::string diverging =
+      "din_bench --config config.json --seconds 0.05 --set optimizer.type=sgd --set optimizer.lr=1e30";
 
-  // The wide head has several thousand times the arithmetic.
-  EXPECT_LT(cpu_milliseconds("[1000, 1000]"), 10 * cpu_milliseconds("[9, 5]"));
+  EXPECT_THAT(run(diverging + " --device cpu").err, says({"the loss is not finite"}));
+  EXPECT_EQ(run(diverging + " --host-share").status, 0);
 }
 
 TEST_F(HostShare, RefusesFlagsThatNeedKernels) {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "core/precision.h"
 #include "tables/negative_keys.h"
 #include "tables/rows.h"
 
@@ -46,6 +47,7 @@ class IdleBackend : public Backend {
     for (const auto& [type, kernel] : host.kernels()) kernels_[type] = nothing;
     kernels_[typeid(DrawNegativeKeys)] = nothing;
     kernels_[typeid(RefreshRows)] = nothing;
+    kernels_[typeid(UsePrecision)] = nothing;
   }
 
   std::string name() const override { return "idle"; }
