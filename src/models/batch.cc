@@ -148,7 +148,16 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
     }
   }
   packed_bytes = bytes;
-  for (Keys& keys : banks) keys.place = take_words(keys.count);
+  // The banks with keys that the device fills in come last, so that as little of their room as possible is sent.
+  std::vector<bool> is_filled_in(banks.size());
+  for (const Lookup& lookup : network.lookups()) {
+    if (holds(lookup) && !packs(lookup)) is_filled_in[lookup.bank] = true;
+  }
+  for (const bool filled_in : {false, true}) {
+    for (std::size_t bank = 0; bank < banks.size(); ++bank) {
+      if (is_filled_in[bank] == filled_in) banks[bank].place = take_words(banks[bank].count);
+    }
+  }
   for (std::size_t index = 0; index < network.lookups().size(); ++index) {
     const Lookup& lookup = network.lookups()[index];
     const Index end = first_keys[index] + extents.along(lookup.value.axis) * lookup.keys;
