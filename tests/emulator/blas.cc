@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <vector>
+
 #include "emulator/memory.h"
 #include "emulator/rounding.h"
 #include "emulator/runtime.h"
@@ -62,29 +64,34 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa, cub
                             cudaDataType Btype, int ldb, const void* beta, void* C, cudaDataType Ctype, int ldc,
                             cublasComputeType_t computeType, cublasGemmAlgo_t) {
   if (Atype != CUDA_R_32F || Btype != CUDA_R_32F || Ctype != CUDA_R_32F) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (computeType != CUBLAS_COMPUTE_32F && computeType != CUBLAS_COMPUTE_32F_FAST_TF32)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   const auto* a = static_cast<const float*>(A);
   const auto* b = static_cast<const float*>(B);
   auto* c = static_cast<float*>(C);
   const auto rounded = [computeType](float x) {
-    if (computeType == CUBLAS_COMPUTE_32F) return x;
-    return std::bit_cast<float>(computeType == CUBLAS_COMPUTE_32F_FAST_TF32 ? din::emulator::tf32_bits(x)
-                                                                            : din::emulator::bf16_bits(x));
+    return computeType == CUBLAS_COMPUTE_32F ? x : std::bit_cast<float>(din::emulator::tf32_bits(x));
   };
   if (!handle->has_workspace) din::emulator::fault("cuBLAS has no workspace, so its results need not repeat");
   const Operand left{a, m, k, lda, transa != CUBLAS_OP_N};
   const Operand right{b, k, n, ldb, transb != CUBLAS_OP_N};
   if (!left.valid() || !right.valid() || !Operand{c, m, n, ldc, false}.valid()) return CUBLAS_STATUS_INVALID_VALUE;
-  din::emulator::enqueue_kernel(
-      handle->stream, [=, scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
-        for (long column = 0; column < n; ++column) {
-          for (long row = 0; row < m; ++row) {
-            float sum = 0;
-            for (long depth = 0; depth < k; ++depth)
-              sum += rounded(left.at(row, depth)) * rounded(right.at(depth, column));
-            float& target = c[row + column * ldc];
-            target = kept == 0 ? scale * sum : scale * sum + kept * target;  // with beta 0, C need not be valid
-          }
-        }
-      });
+  din::emulator::enqueue_kernel(handle->stream, [=, scale = *static_cast<const float*>(alpha),
+                                                 kept = *static_cast<const float*>(beta)] {
+    // Each sum goes in order of depth, and a column's sums advance side by side.
+    std::vector<float> left_columns;
+    for (long at = 0; at < long{m} * k; ++at) left_columns.push_back(rounded(left.at(at % m, at / m)));
+    for (long column = 0; column < n; ++column) {
+      std::vector<float> sums(m);
+      for (long depth = 0; depth < k; ++depth) {
+        const float factor = rounded(right.at(depth, column));
+        for (long row = 0; row < m; ++row) sums[row] += left_columns[depth * m + row] * factor;
+      }
+      for (long row = 0; row < m; ++row) {
+        float& target = c[row + column * ldc];
+        target = kept == 0 ? scale * sums[row] : scale * sums[row] + kept * target;  // with beta 0, C need not be valid
+      }
+    }
+  });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -38,16 +38,16 @@ struct Window {
   }
 };
 
-/// result = left * right, or that added to it, at the stream's precision.
+/// result = left * right, or that added to it. Both of the lower precisions round the factors to tf32. They lie in
+/// float32, so bfloat16 would move no fewer bytes, and Dice magnifies the rounding of the head's products.
 inline void gemm(const Stream& stream, const Window& left, const Window& right, const Window& result, bool add) {
   // cuBLAS is column-major, and so sees each matrix transposed: it is asked for result^T = right^T * left^T.
   const auto operation = [](const Window& factor) { return factor.flipped ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto narrow = [](Index size) { return static_cast<int>(size); };
   const float one = 1;
   const float kept = add ? 1 : 0;
-  const cublasComputeType_t precision = stream.precision == Precision::kFp32   ? CUBLAS_COMPUTE_32F
-                                        : stream.precision == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                               : CUBLAS_COMPUTE_32F_FAST_16BF;
+  const cublasComputeType_t precision =
+      stream.precision == Precision::kFp32 ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_FAST_TF32;
   check(cublasGemmEx(stream.blas, operation(right), operation(left), narrow(result.width), narrow(result.height),
                      narrow(left.flipped ? left.height : left.width), &one, right.data, CUDA_R_32F,
                      narrow(right.stride), left.data, CUDA_R_32F, narrow(left.stride), &kept, result.data, CUDA_R_32F,
@@ -58,9 +58,11 @@ inline void gemm(const Stream& stream, const Window& left, const Window& right, 
 /// cuBLAS sums over a matrix's whole capacity. The slack belongs to nobody, so even an input's may be written.
 inline void zero_slack(const Stream& stream, const Input& matrix) {
   if (matrix.live == nullptr) return;
-  const Output all{const_cast<float*>(matrix.data), matrix.rows, matrix.width};
-  for_cells(stream, all, [=] __device__(Index row, Column at) {
-    if (row >= matrix.live_rows()) at.store(0, all.row(row));
+  constexpr Index kThreads = Index{1} << 15;  // They start at the slack, which is a small part of the capacity.
+  float* cells = const_cast<float*>(matrix.data);
+  for_items(stream, std::min(kThreads, matrix.size()), [=] __device__(Index thread) {
+    for (Index cell = matrix.live_rows() * matrix.width + thread; cell < matrix.size(); cell += kThreads)
+      cells[cell] = 0;
   });
 }
 
