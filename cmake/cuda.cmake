@@ -27,7 +27,7 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 # nvcc reads a unit's headers four times, which takes longer than most files' kernels. So the files share a few units,
 # and each has a namespace of its own.
 set(units ${DIN_CUDA_SOURCES})
-foreach(pattern "attention|auxiliary_loss|gru|gru_cudnn" "[a-z_]+")
+foreach(pattern "tensor_core_[a-z_]+" "attention|auxiliary_loss|gru|gru_cudnn|partial_gradients" "[a-z_]+")
   set(members ${units})
   list(FILTER members INCLUDE REGEX "/src/(core|layers)/cuda/(${pattern})\\.cu$")
   list(REMOVE_ITEM units ${members})
@@ -40,7 +40,8 @@ endforeach()
 add_library(din_cuda MODULE ${units})
 set_target_properties(din_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(din_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
-set(nvcc_options --extended-lambda -lineinfo -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+# As on the CPU, a product is fused into a sum only where the code says so.
+set(nvcc_options -fmad=false --extended-lambda -lineinfo -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
 if(DIN_WERROR)
   list(APPEND nvcc_options -Werror=all-warnings)
 endif()

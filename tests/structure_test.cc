@@ -37,7 +37,7 @@ TEST(Structure, KernelsHaveLaunchBoundsAndUseNoAtomics) {
   for_source_lines([&](const Path& file, const std::string& line) {
     EXPECT_EQ(line.find("atomicAdd"), line.npos) << file;
     if (line.find("__global__") == line.npos) return;
-    EXPECT_THAT(line, says({"__launch_bounds__(kBlockThreads)"})) << file;
+    EXPECT_THAT(line, says({"__launch_bounds__("})) << file;
     ++kernels;
   });
   EXPECT_GT(kernels, 0);

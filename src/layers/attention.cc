@@ -1,6 +1,9 @@
 #include "layers/attention.h"
 
+#include <fmt/format.h>
+
 #include "core/pass.h"
+#include "layers/compiled_shapes.h"
 #include "layers/dense.h"
 #include "layers/pooling.h"
 
@@ -33,9 +36,10 @@ Value score_positions(Value query, Value keys, Value row_terms, const TileMlpWei
   const Value hidden = graph.value(keys.axis, mlp.hidden_units());
   const Value scores = graph.value(keys.axis, 1);
   const auto inputs = [=](Pass& p) {
-    return AttentionInputs{
-        p.indexed_segments(keys), p.read(query), p.training() ? Repeated{p.read(keys)} : p.read_repeated(keys),
-        p.read(row_terms),        mlp.read(p),   p.saved(hidden)};
+    AttentionInputs args{p.indexed_segments(keys), p.read(query),
+                         p.training() ? Repeated{p.read(keys)} : p.read_repeated(keys), p.read(row_terms), mlp.read(p)};
+    if (!runs_on_tensor_cores(args)) args.hidden = p.saved(hidden);
+    return args;
   };
   graph.add({mlp.with({query, keys, row_terms}),
              {scores},
@@ -54,6 +58,8 @@ Value score_positions(Value query, Value keys, Value row_terms, const TileMlpWei
 Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& spec) {
   require_shapes(query.axis == Axis::rows() && keys.axis.kind == Axis::kPositions && query.width == keys.width,
                  "attend", "needs a query [B, E] and keys [N, E]", {query, keys});
+  keys.graph->note({fmt::format("{} (keys of {}, layers [{}])", scope.name(), keys.width, fmt::join(spec.widths, ", ")),
+                    is_among(kAttentionShapes, mlp_shape(keys.width, keys.width, spec.widths))});
   const Index first_width = spec.widths.empty() ? 1 : spec.widths[0];
   const DenseWeights first = dense_weights(scope / "layers" / 0, 4 * keys.width, first_width);
   const Folded folded = fold(first.weight);

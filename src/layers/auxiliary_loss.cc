@@ -1,6 +1,9 @@
 #include "layers/auxiliary_loss.h"
 
+#include <fmt/format.h>
+
 #include "core/pass.h"
+#include "layers/compiled_shapes.h"
 
 namespace din {
 
@@ -9,6 +12,9 @@ Value auxiliary_loss(const Scope& scope, Value states, Value events, Value negat
   require_shapes(states.axis.kind == Axis::kPositions && events.axis == states.axis && negatives.axis == states.axis &&
                      negatives.width == events.width,
                  "auxiliary_loss", "needs states [N, H], and events and negatives [N, E]", {states, events, negatives});
+  states.graph->note({fmt::format("{} (states of {}, events of {}, layers [{}])", scope.name(), states.width,
+                                  events.width, fmt::join(widths, ", ")),
+                      is_among(kAuxiliaryShapes, mlp_shape(states.width, events.width, widths))});
   const DenseWeights first =
       dense_weights(scope / "layers" / 0, states.width + events.width, widths.empty() ? 1 : widths[0]);
   const TileMlpWeights mlp(scope, first, widths);

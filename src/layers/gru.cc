@@ -1,6 +1,9 @@
 #include "layers/gru.h"
 
+#include <fmt/format.h>
+
 #include "core/pass.h"
+#include "layers/compiled_shapes.h"
 #include "layers/dense.h"
 
 namespace din {
@@ -14,6 +17,11 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
                  "runs on cuDNN only for all the states of the plain cell", {x});
   Graph& graph = *x.graph;
   if (spec.hidden > GruSpec::kWidestOnChip) graph.ask_for_longest_lists();
+  if (!spec.trains_on_cudnn) {
+    graph.note({fmt::format("{} (inputs of {}, state of {}{})", scope.name(), x.width, spec.hidden,
+                            spec.cell == GruCell::kAlibaba ? ", the alibaba cell" : ""),
+                gru_is_compiled({x.width, spec.hidden}, spec.cell, false)});
+  }
   const DenseWeights input = dense_weights(scope / "input", x.width, 3 * spec.hidden);
   const DenseWeights state = dense_weights(scope / "state", spec.hidden, 3 * spec.hidden);
   const Value states = graph.value(x.axis, spec.hidden);
@@ -21,13 +29,14 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
   const Value last = only_last ? graph.value(x.axis.owners(), spec.hidden) : Value{};
 
   const auto inputs = [=](Pass& p) {
-    return GruInputs{spec.cell,          spec.trains_on_cudnn && p.training(),
-                     p.precision(),      p.indexed_segments(x),
-                     p.longest(x),       p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
-                     p.read(attention),  p.read(input.weight),
-                     p.read(input.bias), p.read(state.weight),
-                     p.read(state.bias), p.write(states),
-                     p.saved(gates)};
+    GruInputs args{spec.cell,          spec.trains_on_cudnn && p.training(),
+                   p.precision(),      p.indexed_segments(x),
+                   p.longest(x),       p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
+                   p.read(attention),  p.read(input.weight),
+                   p.read(input.bias), p.read(state.weight),
+                   p.read(state.bias), p.write(states)};
+    if (!runs_on_tensor_cores(args)) args.gates = p.saved(gates);
+    return args;
   };
   const auto forward = [=](Pass& p) { p.launch(GruForward{inputs(p), p.write(last), p.training() || !only_last}); };
   const auto backward = [=](Pass& p) {

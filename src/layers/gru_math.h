@@ -8,12 +8,15 @@ struct GruShare {
   float dslope;
 };
 
-DIN_MATH GruShare gru_share(const GruInputs& args, Index position) {
-  if (args.cell == GruCell::kGru) return {1, -1, 0, 0};
-  const float attention = args.attention.data[position];
-  if (args.cell == GruCell::kAugru) return {0, attention, 0, 1};
-  if (args.cell == GruCell::kAgru) return {attention, 0, 1, 0};
+DIN_MATH GruShare gru_share(GruCell cell, float attention) {
+  if (cell == GruCell::kGru) return {1, -1, 0, 0};
+  if (cell == GruCell::kAugru) return {0, attention, 0, 1};
+  if (cell == GruCell::kAgru) return {attention, 0, 1, 0};
   return {1, attention - 1, 0, 1};
+}
+
+DIN_MATH GruShare gru_share(const GruInputs& args, Index position) {
+  return gru_share(args.cell, args.cell == GruCell::kGru ? 0 : args.attention.data[position]);
 }
 
 /// `from_state` is the last third of state(h), or for the alibaba cell that of state(reset * h).

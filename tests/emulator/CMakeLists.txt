@@ -8,7 +8,7 @@ endif()
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 find_path(THRUST_INCLUDE_DIR thrust/version.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
 
-add_library(din_emulator OBJECT blas.cc memory.cc runtime.cc simt.cc)
+add_library(din_emulator OBJECT blas.cc matrix_instructions.cc memory.cc runtime.cc simt.cc)
 set_target_properties(din_emulator PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(din_emulator PUBLIC include ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(din_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${THRUST_INCLUDE_DIR})
@@ -18,6 +18,13 @@ target_link_libraries(din_emulator PUBLIC Boost::context)
 
 set_source_files_properties(${DIN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 add_library(din_cuda_emulated MODULE ${DIN_CUDA_SOURCES} cudnn.cc nccl.cc)
+# scripts/plant_faults.py recompiles single objects of the plain build. The sanitized one reads the headers only once.
+if(DIN_SANITIZE)
+  set(kernel_sources ${DIN_CUDA_SOURCES})
+  list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${kernel_sources} PROPERTIES UNITY_GROUP kernels)
+  set_target_properties(din_cuda_emulated PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
+endif()
 # It stands in for cuDNN and NCCL too, which the back end opens by name.
 target_compile_definitions(din_cuda_emulated PRIVATE NVTX_DISABLE DIN_CUDNN_LIBRARY="libdin_cuda_emulated.so"
   DIN_NCCL_LIBRARY="libdin_cuda_emulated.so")

@@ -11,6 +11,8 @@ struct Controls {
   long graph_launches = 0;
   long synchronisations = 0;  // of a whole stream
   long allocations = 0;
+  long shared_requests = 0;  // to shared memory, of those made through core/cuda/instructions.h
+  long bank_conflicts = 0;   // the further turns that those requests would take
 };
 
 }  // namespace din::emulator

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 
 namespace din::emulator {
 
@@ -29,5 +30,17 @@ void run_grid(unsigned blocks, unsigned threads, std::size_t shared_bytes, const
 void block_barrier();
 /// Gives `bits`, and returns those of lane `source`. Faults unless all 32 lanes take part.
 std::uint64_t exchange_in_warp(std::uint64_t bits, unsigned source);
+
+/// An instruction that a warp runs together. It receives the addresses of the 32 lanes' operands.
+using WarpInstruction = void (*)(void* const* lanes);
+/// Waits for the warp's other lanes, and has `instruction` run once. Faults unless all 32 lanes ask for the same.
+void run_in_warp(WarpInstruction instruction, void* operands);
+
+/// Counts one request to shared memory, which asks for `bytes` at each address and for at most 128 bytes in all.
+/// Faults if an address is misaligned or outside the block's shared memory.
+void count_bank_conflicts(std::span<const void* const> addresses, std::size_t bytes);
+/// Notes this lane's part in an access that the whole warp makes. It is counted when the lanes next meet, and does not
+/// make them wait for each other.
+void note_shared_access(const void* address, std::size_t bytes);
 
 }  // namespace din::emulator

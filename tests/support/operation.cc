@@ -99,6 +99,7 @@ void OperationRun::run(Backend& backend, Mode mode, std::optional<float> earlier
                 dx.contains(name) ? Place::outside(dx.at(name).data()) : Place{});
     }
     pass.bind(output_, Place::outside(y.data()), Place::outside(dy.data()));
+    pass.use_precision(precision);
     pass.forward({output_});
     if (mode == Mode::kScoring) return;
     pass.write_gradient(output_);  // it is in place already
@@ -109,6 +110,7 @@ void OperationRun::run(Backend& backend, Mode mode, std::optional<float> earlier
       }
     }
     pass.backward();
+    pass.use_precision(Precision::kFp32);
   });
 
   result = take(y.read(), 0, live_rows(output_), output_.width);

@@ -45,6 +45,7 @@ class OperationRun {
   /// In training it runs the backward pass too. With `earlier`, every gradient already holds that value.
   void run(Backend& backend, Mode mode, std::optional<float> earlier = {});
 
+  Precision precision = Precision::kFp32;
   plain::Tensors tensors;  // run() updates the statistics
   plain::Mat dresult;
   plain::Mat result;

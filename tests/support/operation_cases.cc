@@ -25,13 +25,6 @@ const Axis kPositions = Axis::positions(0);
 /// Empty histories first, last and in between; one that ends exactly with a tile; the default maximum.
 const Lengths kMixed{0, 1, 63, 0, 0, 100, 2, 33, 7, 0};
 
-Lengths many_short(Index rows, Index longest) {
-  Lengths lengths;
-  Random random(3, "lengths");
-  for (Index row = 0; row < rows; ++row) lengths.push_back(random.below(longest + 1));
-  return lengths;
-}
-
 OperationCase on_rows(const std::string& kind, Index rows, Index width, decltype(OperationCase::build) build,
                       decltype(OperationCase::twin) twin) {
   return {fmt::format("{}_{}x{}", kind, rows, width),
@@ -137,39 +130,14 @@ OperationCase scale_case(Index width) {
           [](const Tensors& t, const Lengths&, bool) { return plain::scale_rows(t.at("x"), t.at("factors")); }};
 }
 
-/// The attention is a softmax of the input `scores`, as in DIEN: weights outside 0 to 1 would make the state diverge.
-OperationCase gru_case(const std::string& name, const Lengths& lengths, Index inputs, const GruSpec& spec,
-                       bool only_last) {
-  const std::string cell = std::array{"gru", "augru", "agru", "alibaba"}[static_cast<int>(spec.cell)];
-  const bool attends = spec.cell != GruCell::kGru;
-  OperationCase result{fmt::format("{}{}_{}", cell, spec.hidden, name), lengths, {{"x", kPositions, inputs}}, {}, {}};
-  if (attends) result.inputs.push_back({"scores", kPositions, 1});
-  result.build = [=](const Scope& scope, Values& in) {
-    return (only_last ? gru_last_state : gru_states)(scope, in["x"], attends ? list_softmax(in["scores"]) : Value{},
-                                                     spec);
-  };
-  result.twin = [=](const Tensors& t, const Lengths& l, bool) {
-    return plain::gru(t, "", cell, t.at("x"), attends ? plain::list_softmax(t.at("scores"), l) : plain::Mat{}, l,
-                      only_last);
-  };
-  return result;
-}
-
-OperationCase auxiliary_case(const std::string& name, const Lengths& lengths, Index hidden, Index width,
-                             const std::vector<Index>& widths) {
-  return {"auxiliary_" + name,
-          lengths,
-          {{"states", kPositions, hidden}, {"events", kPositions, width}, {"negatives", kPositions, width}},
-          [=](const Scope& scope, Values& in) {
-            return auxiliary_loss(scope, in["states"], in["events"], in["negatives"], widths);
-          },
-          [](const Tensors& t, const Lengths& l, bool) {
-            return plain::auxiliary_loss(t, "", t.at("states"), t.at("events"), t.at("negatives"), l);
-          },
-          false};
-}
-
 }  // namespace
+
+Lengths many_short(Index rows, Index longest) {
+  Lengths lengths;
+  Random random(3, "lengths");
+  for (Index row = 0; row < rows; ++row) lengths.push_back(random.below(longest + 1));
+  return lengths;
+}
 
 OperationCase dice_case(Index rows, Index width) {
   return on_rows(
@@ -207,6 +175,38 @@ OperationCase attention_case(const std::string& name, const Lengths& lengths, In
           [=](const Tensors& t, const Lengths& l, bool) {
             return plain::attend(t, "", t.at("query"), t.at("keys"), l, spec.softmax);
           }};
+}
+
+/// The attention is a softmax of the input `scores`, as in DIEN: weights outside 0 to 1 would make the state diverge.
+OperationCase gru_case(const std::string& name, const Lengths& lengths, Index inputs, const GruSpec& spec,
+                       bool only_last) {
+  const std::string cell = std::array{"gru", "augru", "agru", "alibaba"}[static_cast<int>(spec.cell)];
+  const bool attends = spec.cell != GruCell::kGru;
+  OperationCase result{fmt::format("{}{}_{}", cell, spec.hidden, name), lengths, {{"x", kPositions, inputs}}, {}, {}};
+  if (attends) result.inputs.push_back({"scores", kPositions, 1});
+  result.build = [=](const Scope& scope, Values& in) {
+    return (only_last ? gru_last_state : gru_states)(scope, in["x"], attends ? list_softmax(in["scores"]) : Value{},
+                                                     spec);
+  };
+  result.twin = [=](const Tensors& t, const Lengths& l, bool) {
+    return plain::gru(t, "", cell, t.at("x"), attends ? plain::list_softmax(t.at("scores"), l) : plain::Mat{}, l,
+                      only_last);
+  };
+  return result;
+}
+
+OperationCase auxiliary_case(const std::string& name, const Lengths& lengths, Index hidden, Index width,
+                             const std::vector<Index>& widths) {
+  return {"auxiliary_" + name,
+          lengths,
+          {{"states", kPositions, hidden}, {"events", kPositions, width}, {"negatives", kPositions, width}},
+          [=](const Scope& scope, Values& in) {
+            return auxiliary_loss(scope, in["states"], in["events"], in["negatives"], widths);
+          },
+          [](const Tensors& t, const Lengths& l, bool) {
+            return plain::auxiliary_loss(t, "", t.at("states"), t.at("events"), t.at("negatives"), l);
+          },
+          false};
 }
 
 std::vector<OperationCase> operation_cases() {

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "layers/attention.h"
+#include "layers/gru.h"
 #include "support/operation.h"
 
 namespace din::test {
+
+/// Returns the lengths of so many histories, drawn evenly from 0 to `longest`.
+plain::Lengths many_short(Index rows, Index longest);
 
 OperationCase dice_case(Index rows, Index width);
 OperationCase sigmoid_case(Index rows, Index width);
@@ -12,6 +16,10 @@ OperationCase softmax_case(const plain::Lengths& lengths);
 OperationCase loss_case(Index rows);
 OperationCase attention_case(const std::string& name, const plain::Lengths& lengths, Index width,
                              const AttentionSpec& spec);
+OperationCase gru_case(const std::string& name, const plain::Lengths& lengths, Index inputs, const GruSpec& spec,
+                       bool only_last);
+OperationCase auxiliary_case(const std::string& name, const plain::Lengths& lengths, Index hidden, Index width,
+                             const std::vector<Index>& widths);
 
 std::vector<OperationCase> operation_cases();
 

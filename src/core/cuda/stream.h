@@ -10,11 +10,20 @@
 
 #include "core/errors.h"
 #include "core/precision.h"
+#include "core/tensor.h"
 
 namespace din::cuda {
 
-/// Every kernel runs in blocks of this many threads, in one dimension.
+/// Kernels run in blocks of this many threads, in one dimension, unless they say otherwise.
 inline constexpr int kBlockThreads = 256;
+
+struct Grid {
+  Index blocks;
+  int threads;
+
+  Grid(Index block_count, int block_threads = kBlockThreads)  // NOLINT(google-explicit-constructor)
+      : blocks(block_count), threads(block_threads) {}
+};
 
 /// What kernels are queued on.
 struct Stream {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/cuda/instructions.h"
 #include "core/cuda/launch.h"
 #include "core/kernel.h"
 
@@ -23,6 +24,8 @@ DIN_MATH float mul_add(float a, float b, float c) { return fmaf(a, b, c); }
 DIN_MATH float square_root(float x) { return sqrtf(x); }
 DIN_MATH float where_positive(float x, float yes, float no) { return x > 0 ? yes : no; }
 DIN_MATH float sigmoid(float x) { return 1.0F / (1.0F + expf(-x)); }
+/// It is off by up to 2^-12, which only the bf16 kernels can afford.
+DIN_MATH float approximate_sigmoid(float x) { return mul_add(approximate_tanh(0.5F * x), 0.5F, 0.5F); }
 DIN_MATH float softplus(float x) { return (x + fabsf(x)) / 2 + log1pf(expf(-fabsf(x))); }
 DIN_MATH Index least(Index a, Index b) { return a < b ? a : b; }
 
@@ -55,11 +58,23 @@ DIN_MATH float warp_max(float value) {
 
 inline Index blocks_for(Index threads) { return std::clamp<Index>(ceil_div(threads, kBlockThreads), 1, 1 << 14); }
 
+// A grid has at most 2^22 threads, so a thread divides only 32-bit numbers, and only once: from there it steps on by
+// whole rows and some columns.
 template <class T, class Visit>
 __global__ void __launch_bounds__(kBlockThreads) visit_cells(Matrix<T> shape, const __grid_constant__ Visit visit) {
-  const Index cells = shape.live_rows() * shape.width;
-  for (Index cell = thread_in_grid(); cell < cells; cell += threads_in_grid()) {
-    visit(cell / shape.width, Column{cell % shape.width});
+  const auto width = static_cast<std::uint32_t>(shape.width);
+  if (width == 0) return;
+  const auto thread = static_cast<std::uint32_t>(thread_in_grid());
+  const auto threads = static_cast<std::uint32_t>(threads_in_grid());
+  const Index rows = shape.live_rows();
+  std::uint32_t column = thread % width;
+  for (Index row = thread / width; row < rows;) {
+    visit(row, Column{column});
+    row += threads / width;
+    column += threads % width;
+    if (column < width) continue;
+    column -= width;
+    ++row;
   }
 }
 

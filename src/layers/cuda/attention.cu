@@ -1,5 +1,6 @@
 #include "core/cuda/gemm.h"
 #include "layers/attention.h"
+#include "layers/cuda/tensor_core_kernels.h"
 #include "layers/cuda/tile_mlp.h"
 
 namespace din::cuda::attention_kernels {
@@ -62,27 +63,31 @@ DIN_MATH void load_row_terms(const AttentionInputs& args, const Tile& tile, cons
   }
 }
 
-/// Calls `visit(in_tile, saved)` for each hidden unit at each position. They are saved as [tiles, units, 64].
+/// Calls `visit(in_tile, saved)` for each hidden unit at each four positions. They are saved as [tiles, units, 64].
 template <class Visit>
 DIN_MATH void for_hidden_units(const AttentionInputs& args, const Tile& tile, const Visit& visit) {
   float* units = layer_inputs(args.mlp, tile.memory, 1);
   float* saved = args.hidden.row(tile.begin);
-  for (Index cell = thread_in_block(); cell < kTile * args.hidden.width; cell += kBlockThreads) {
-    visit(units[cell / kTile * kPitch + cell % kTile], saved[cell]);
+  const auto cells = static_cast<int>(kTile * args.hidden.width);
+  for (int cell = 4 * thread_in_block(); cell < cells; cell += 4 * kBlockThreads) {
+    visit(units + cell / kTile * kPitch + cell % kTile, saved + cell);
   }
 }
 
 // The next tile needs no barrier of its own: until the one in load_inputs() it writes only the owners, which nobody has
 // read since the barrier before the layers.
-__global__ void __launch_bounds__(kBlockThreads)
+template <bool kShared>
+__global__ void __launch_bounds__(kBlockThreads, kResidentTiles)
     score_tiles(const __grid_constant__ AttentionForward args, TileMemory memory, const float* key_terms) {
   for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
-    const Tile tile(args, memory.of_block(), index);
+    const Tile tile(args, memory.of_block<kShared>(), index);
     load_inputs(args, tile);
     load_row_terms(args, tile, key_terms);
     __syncthreads();
     tile_forward(args.mlp, args.mlp.count, tile.memory);
-    if (args.hidden.data != nullptr) for_hidden_units(args, tile, [](float unit, float& saved) { saved = unit; });
+    if (args.hidden.data != nullptr) {
+      for_hidden_units(args, tile, [](const float* units, float* saved) { store4(load4(units), saved); });
+    }
     if (thread_in_block() < tile.length) {
       args.scores.data[tile.begin + thread_in_block()] =
           layer_inputs(args.mlp, tile.memory, args.mlp.count)[thread_in_block()];
@@ -105,8 +110,8 @@ struct ForwardScratch {
 };
 
 void forward(const AttentionForward& given, const ForwardScratch& scratch, Stream& stream) {
+  if (runs_on_tensor_cores(given)) return attention_forward_on_tensor_cores(given, stream);
   AttentionForward args = given;
-  args.mlp.precision = stream.precision;
   if (args.keys.sources != nullptr) {
     const Input weight = args.mlp.weights[0];
     const Output rest = scratch.for_products;
@@ -116,19 +121,22 @@ void forward(const AttentionForward& given, const ForwardScratch& scratch, Strea
     });
     args.mlp.weights[0] = {rest.data, rest.rows, rest.width};
   }
-  launch(score_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch.memory,
-         static_cast<const float*>(scratch.key_terms.data));
+  launch(scratch.memory.global == nullptr ? score_tiles<true> : score_tiles<false>, stream, scratch.memory.blocks,
+         scratch.memory.shared_bytes(), args, scratch.memory, static_cast<const float*>(scratch.key_terms.data));
 }
 
 struct BackwardScratch {
   TileMemory memory;
-  float* partials;   // [blocks, gradient size]
-  float* row_parts;  // [B + tiles, H + E]
+  PartialGradients partials;
+  Index run_size;    // the positions that one of a row's parts sums at most
+  float* row_parts;  // [B + runs, H + E]
 
   BackwardScratch(const AttentionBackward& args, Carver& carver)
       : memory(args.mlp, 1, args.keys.rows, args.mlp.gradient_size(), carver),
-        partials(carver.take<float>(memory.blocks * args.mlp.gradient_size())),
-        row_parts(carver.take<float>((args.lists.count + args.keys.rows / kTile) * args.row_part_width())) {}
+        partials(runs_on_tensor_cores(args) ? tensor_core_blocks(args.keys.rows) : memory.blocks,
+                 args.mlp.gradient_size(), carver),
+        run_size(runs_on_tensor_cores(args) ? kWarpRows : kTile),
+        row_parts(carver.take<float>((args.lists.count + args.keys.rows / run_size) * args.row_part_width())) {}
 };
 
 /// Writes the keys' gradient, and leaves each position's share of the query's in the place of the products'.
@@ -161,13 +169,15 @@ DIN_MATH void sum_row_parts(const AttentionBackward& args, const Tile& tile, flo
   }
 }
 
-__global__ void __launch_bounds__(kBlockThreads)
+template <bool kShared>
+__global__ void __launch_bounds__(kBlockThreads, kResidentTiles)
     differentiate_tiles(const __grid_constant__ AttentionBackward args, BackwardScratch scratch) {
+  if (Index{blockIdx.x} * kTile >= args.lists.positions()) return scratch.partials.clear_block();
   for (Index index = blockIdx.x; index * kTile < args.lists.positions(); index += gridDim.x) {
-    const Tile tile(args, scratch.memory.of_block(), index);
+    const Tile tile(args, scratch.memory.of_block<kShared>(), index);
     load_inputs(args, tile);
     if (args.hidden.data != nullptr) {
-      for_hidden_units(args, tile, [](float& unit, float saved) { unit = saved; });
+      for_hidden_units(args, tile, [](float* units, const float* saved) { store4(load4(saved), units); });
     } else if (args.mlp.count > 1) {
       load_row_terms(args, tile);
       __syncthreads();
@@ -178,7 +188,7 @@ __global__ void __launch_bounds__(kBlockThreads)
           position < tile.length ? args.dscores.data[tile.begin + position] : 0;
     }
     __syncthreads();
-    tile_backward(args.mlp, tile.memory, scratch.partials + blockIdx.x * args.mlp.gradient_size(), index == blockIdx.x);
+    tile_backward(args.mlp, tile.memory, scratch.partials.of_block(), index == blockIdx.x);
     scatter_to_keys(args, tile);
     __syncthreads();
     sum_row_parts(args, tile, scratch.row_parts + index * args.row_part_width());
@@ -186,18 +196,18 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-void backward(const AttentionBackward& given, const BackwardScratch& scratch, Stream& stream) {
-  AttentionBackward args = given;
-  args.mlp.precision = stream.precision;
-  launch(differentiate_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch);
-  for_items(stream, args.mlp.gradient_size(), [=] __device__(Index element) {
-    const Index blocks = least(scratch.memory.blocks, ceil_div(args.lists.positions(), kTile));
-    merge_partials(args.mlp, scratch.partials, blocks, element, args.dmlp);
-  });
+void backward(const AttentionBackward& args, const BackwardScratch& scratch, Stream& stream) {
+  if (runs_on_tensor_cores(args)) {
+    attention_backward_on_tensor_cores(args, scratch.partials, scratch.row_parts, stream);
+  } else {
+    launch(scratch.memory.global == nullptr ? differentiate_tiles<true> : differentiate_tiles<false>, stream,
+           scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch);
+  }
+  merge_mlp_gradients(stream, scratch.partials, args.mlp, args.dmlp);
   for_cells(stream, Input{nullptr, args.lists.count, args.row_part_width()}, [=] __device__(Index row, Column at) {
     const Index units = args.row_terms.width;
-    if (at.column < units) return merge_row_parts(args, scratch.row_parts, kTile, row, at, args.drow_terms);
-    merge_row_parts(args, scratch.row_parts + units, kTile, row, Column{at.column - units}, args.dquery);
+    if (at.column < units) return merge_row_parts(args, scratch.row_parts, scratch.run_size, row, at, args.drow_terms);
+    merge_row_parts(args, scratch.row_parts + units, scratch.run_size, row, Column{at.column - units}, args.dquery);
   });
 }
 

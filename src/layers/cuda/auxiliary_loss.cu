@@ -1,4 +1,5 @@
 #include "layers/auxiliary_loss.h"
+#include "layers/cuda/tensor_core_kernels.h"
 #include "layers/cuda/tile_mlp.h"
 
 namespace din::cuda::auxiliary_loss_kernels {
@@ -11,14 +12,15 @@ static_assert(kPairs == kWarp);
 
 struct Scratch {
   TileMemory memory;
-  float* partials;  // [blocks, gradient size]
-  float* losses;    // [blocks, 2]
+  PartialGradients partials;
+  float* losses;  // [blocks, warps]
   float* divisor;
 
   Scratch(const AuxiliaryLoss& args, Carver& carver)
       : memory(args.mlp, 1, 2 * args.states.rows, args.mlp.gradient_size(), carver),
-        partials(carver.take<float>(memory.blocks * args.mlp.gradient_size())),
-        losses(carver.take<float>(2 * memory.blocks)),
+        partials(runs_on_tensor_cores(args) ? tensor_core_blocks(2 * args.states.rows) : memory.blocks,
+                 args.mlp.gradient_size(), carver),
+        losses(carver.take<float>(partials.blocks() * kBlockWarps)),
         divisor(carver.take<float>(1)) {}
 };
 
@@ -33,13 +35,15 @@ DIN_MATH void for_pair_inputs(const AuxiliaryLoss& args, const Visit& visit) {
 }
 
 // A position's state, event and negative belong to one tile alone, so the gradients are added without atomics.
-__global__ void __launch_bounds__(kBlockThreads)
+template <bool kShared>
+__global__ void __launch_bounds__(kBlockThreads, kResidentTiles)
     judge_tiles(const __grid_constant__ AuxiliaryLoss args, Scratch scratch) {
-  float* tile = scratch.memory.of_block();
+  float* tile = scratch.memory.of_block<kShared>();
   float* logits = layer_inputs(args.mlp, tile, args.mlp.count);
   auto* counts = reinterpret_cast<std::int32_t*>(logits + kPitch);  // for each pair, whether it does
   const int thread = thread_in_block();
   float loss = 0;
+  if (Index{blockIdx.x} * kPairs >= args.lists.positions()) scratch.partials.clear_block();
   for (Index index = blockIdx.x; index * kPairs < args.lists.positions(); index += gridDim.x) {
     const Index begin = index * kPairs;
     if (const Index position = begin + thread; thread < kPairs) {
@@ -47,7 +51,7 @@ __global__ void __launch_bounds__(kBlockThreads)
           position < args.lists.positions() && position > args.lists.begin(args.lists.owner(position)) ? 1 : 0;
     }
     __syncthreads();
-    for_pair_inputs(args, [&](int pair, Index feature, Column at) {
+    for_pair_inputs(args, [&](int pair, int feature, Column at) {
       float* target = tile + feature * kPitch + pair;
       target[0] = target[kPairs] = 0;
       if (counts[pair] == 0) return;
@@ -65,8 +69,8 @@ __global__ void __launch_bounds__(kBlockThreads)
       logits[thread] = counted ? sigmoid(against) * sign * args.dloss.data[0] / *scratch.divisor : 0;
     }
     __syncthreads();
-    tile_backward(args.mlp, tile, scratch.partials + blockIdx.x * args.mlp.gradient_size(), index == blockIdx.x);
-    for_pair_inputs(args, [&](int pair, Index feature, Column at) {
+    tile_backward(args.mlp, tile, scratch.partials.of_block(), index == blockIdx.x);
+    for_pair_inputs(args, [&](int pair, int feature, Column at) {
       if (counts[pair] == 0) return;
       const float* source = tile + feature * kPitch + pair;
       if (feature < args.states.width)
@@ -77,26 +81,26 @@ __global__ void __launch_bounds__(kBlockThreads)
     __syncthreads();  // the next tile overwrites `counts`
   }
   loss = warp_sum(loss);
-  if (thread == 0 || thread == kPairs) scratch.losses[2 * blockIdx.x + thread / kPairs] = loss;
+  if (lane_in_warp() == 0) scratch.losses[blockIdx.x * kBlockWarps + warp_in_block()] = loss;
 }
 
-void run(const AuxiliaryLoss& given, const Scratch& scratch, Stream& stream) {
-  AuxiliaryLoss args = given;
-  args.mlp.precision = stream.precision;
+void run(const AuxiliaryLoss& args, const Scratch& scratch, Stream& stream) {
   const Segments lists = args.lists;
   float* loss = args.loss.data;
   sum_by_blocks(
       stream, lists.count, 1,
       [=] __device__(Index row) { return fmax(static_cast<double>(lists.end(row) - lists.begin(row) - 1), 0.0); },
       [=] __device__(Index, double pairs) { *scratch.divisor = static_cast<float>(fmax(pairs, 1.0)); });
-  launch(judge_tiles, stream, scratch.memory.blocks, scratch.memory.shared_bytes(), args, scratch);
+  if (runs_on_tensor_cores(args)) {
+    auxiliary_loss_on_tensor_cores(args, scratch.partials, scratch.divisor, scratch.losses, stream);
+  } else {
+    launch(scratch.memory.global == nullptr ? judge_tiles<true> : judge_tiles<false>, stream, scratch.memory.blocks,
+           scratch.memory.shared_bytes(), args, scratch);
+  }
   sum_by_blocks(
-      stream, 2 * scratch.memory.blocks, 1, [=] __device__(Index part) { return scratch.losses[part]; },
+      stream, scratch.partials.blocks() * kBlockWarps, 1, [=] __device__(Index part) { return scratch.losses[part]; },
       [=] __device__(Index, double sum) { *loss = static_cast<float>(sum / *scratch.divisor); });
-  for_items(stream, args.mlp.gradient_size(), [=] __device__(Index element) {
-    merge_partials(args.mlp, scratch.partials, least(scratch.memory.blocks, ceil_div(lists.positions(), kPairs)),
-                   element, args.dmlp);
-  });
+  merge_mlp_gradients(stream, scratch.partials, args.mlp, args.dmlp);
 }
 
 }  // namespace

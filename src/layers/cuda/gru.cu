@@ -1,7 +1,10 @@
+#include <optional>
+
 #include "core/cuda/column_sums.h"
 #include "layers/cuda/gru_cudnn.h"
 #include "layers/cuda/gru_in_steps.h"
 #include "layers/cuda/gru_on_chip.h"
+#include "layers/cuda/tensor_core_kernels.h"
 
 namespace din::cuda::gru_kernels {
 namespace {
@@ -14,7 +17,7 @@ struct ForwardScratch {
   Output distinct_inputs{};  // [distinct rows of x, 3H], if they are repeated
 
   ForwardScratch(const GruInputs& args, Carver& carver) : gates(args.gates) {
-    if (args.on_cudnn) return;
+    if (args.on_cudnn || runs_on_tensor_cores(args)) return;
     if (gates.data == nullptr)
       gates = {carver.take<float>(4 * args.states.size()), args.states.rows, 4 * args.hidden()};
     if (!fits_on_chip(args)) streams = GruStreams(args, carver);
@@ -45,6 +48,7 @@ void run_through_time(GruInputs args, const ForwardScratch& scratch, const Strea
 
 void forward(const GruForward& args, const ForwardScratch& scratch, Stream& stream) {
   if (args.on_cudnn) return gru_forward_on_cudnn(args, stream);
+  if (runs_on_tensor_cores(args)) return gru_forward_on_tensor_cores(args, stream);
   run_through_time(args, scratch, stream);
   if (args.last.data == nullptr) return;
   for_cells(stream, args.last, [=] __device__(Index row, Column at) {
@@ -53,11 +57,11 @@ void forward(const GruForward& args, const ForwardScratch& scratch, Stream& stre
   });
 }
 
-struct BackwardScratch : ForwardScratch {
+struct GeneralScratch : ForwardScratch {
   Output per_unit;  // [N, H]: first the attention's terms, then each position's previous state
   ColumnSums<1> bias_sums;
 
-  BackwardScratch(const GruBackward& args, Carver& carver)
+  GeneralScratch(const GruBackward& args, Carver& carver)
       : ForwardScratch(args, carver),
         per_unit{carver.take<float>(args.states.size()), args.states.rows, args.hidden()},
         bias_sums(Input{nullptr, args.states.rows, 4 * args.hidden()}, carver) {}
@@ -68,7 +72,7 @@ void attention_gradient(const GruBackward& args, const Output& terms, const Stre
                  [=] __device__(Index position, Column at) { return at.load(terms.row(position)); });
 }
 
-void layer_gradients(const GruBackward& args, const BackwardScratch& scratch, const Stream& stream) {
+void layer_gradients(const GruBackward& args, const GeneralScratch& scratch, const Stream& stream) {
   const Index hidden = args.hidden();
   const bool resets_state = args.cell == GruCell::kAlibaba;
   const Output previous = scratch.per_unit;
@@ -99,8 +103,7 @@ void layer_gradients(const GruBackward& args, const BackwardScratch& scratch, co
       });
 }
 
-void backward(const GruBackward& given, const BackwardScratch& scratch, Stream& stream) {
-  if (given.on_cudnn) return gru_backward_on_cudnn(given, stream);
+void general_backward(const GruBackward& given, const GeneralScratch& scratch, const Stream& stream) {
   if (given.gates.data == nullptr) run_through_time(given, scratch, stream);
   GruBackward args = given;
   args.gates = scratch.gates;
@@ -112,6 +115,26 @@ void backward(const GruBackward& given, const BackwardScratch& scratch, Stream& 
   }
   if (args.dattention.data != nullptr) attention_gradient(args, scratch.per_unit, stream);
   layer_gradients(args, scratch, stream);
+}
+
+/// It holds the scratch of the one kind of kernel that will run. cuDNN keeps its own.
+struct BackwardScratch {
+  std::optional<TensorCoreGruScratch> of_tensor_cores;
+  std::optional<GeneralScratch> general;
+
+  BackwardScratch(const GruBackward& args, Carver& carver) {
+    if (runs_on_tensor_cores(args)) {
+      of_tensor_cores.emplace(args, carver);
+    } else if (!args.on_cudnn) {
+      general.emplace(args, carver);
+    }
+  }
+};
+
+void backward(const GruBackward& args, const BackwardScratch& scratch, Stream& stream) {
+  if (scratch.of_tensor_cores) return gru_backward_on_tensor_cores(args, *scratch.of_tensor_cores, stream);
+  if (scratch.general) return general_backward(args, *scratch.general, stream);
+  gru_backward_on_cudnn(args, stream);
 }
 
 }  // namespace

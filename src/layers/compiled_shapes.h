@@ -1,0 +1,86 @@
+// The shapes that CUDA's tensor-core kernels are compiled for: those of the default models and the shipped configs.
+// In bf16 an operation of such a shape trains on its own kernel, and every other one on the general kernels.
+//
+// To add a shape, list it here and give it a budget in benchmarks/gpu_budget.py. Its widths must be even, and its
+// kernels must fit the registers and the shared memory; the build or that script says so if they do not.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+#include <vector>
+
+#include "layers/attention.h"
+#include "layers/auxiliary_loss.h"
+#include "layers/gru.h"
+
+namespace din {
+
+/// A TileMlp whose input joins two parts: [key, query * key] in the attention, [state, event] in the auxiliary loss.
+struct MlpShape {
+  Index left = 0;
+  Index right = 0;
+  Index first = 0;   // the width of the first hidden layer; 0 if there is none, or more than two
+  Index second = 0;  // that of the second; 0 if there is only one
+
+  bool operator==(const MlpShape&) const = default;
+};
+
+struct GruShape {
+  Index inputs = 0;
+  Index hidden = 0;
+
+  bool operator==(const GruShape&) const = default;
+};
+
+inline constexpr std::array kAttentionShapes{MlpShape{36, 36, 80, 40}, MlpShape{32, 32, 80, 40}, MlpShape{64, 64, 32},
+                                             MlpShape{32, 32, 32}};
+inline constexpr std::array kAuxiliaryShapes{MlpShape{36, 36, 100, 50}, MlpShape{32, 64, 32}};
+inline constexpr std::array kGruShapes{GruShape{36, 36}, GruShape{64, 32}, GruShape{32, 32}};
+
+inline MlpShape mlp_shape(Index left, Index right, const std::vector<Index>& hidden_widths) {
+  if (hidden_widths.empty() || hidden_widths.size() > 2) return {};
+  return {left, right, hidden_widths[0], hidden_widths.size() == 2 ? hidden_widths[1] : 0};
+}
+
+inline MlpShape mlp_shape(Index left, const TileMlp& mlp) {
+  std::vector<Index> hidden_widths;
+  for (int layer = 0; layer + 1 < mlp.count; ++layer) hidden_widths.push_back(mlp.outputs(layer));
+  return mlp_shape(left, mlp.inputs(0) - left, hidden_widths);
+}
+
+inline MlpShape shape_of(const AttentionInputs& args) { return mlp_shape(args.keys.width, args.mlp); }
+inline MlpShape shape_of(const AuxiliaryLoss& args) { return mlp_shape(args.states.width, args.mlp); }
+inline GruShape shape_of(const GruInputs& args) { return {args.x.width, args.hidden()}; }
+
+template <class Shapes>
+bool is_among(const Shapes& shapes, const typename Shapes::value_type& shape) {
+  return std::find(shapes.begin(), shapes.end(), shape) != shapes.end();
+}
+
+/// The alibaba cell takes two products after each other in a step, and has no tensor-core kernel.
+inline bool gru_is_compiled(GruShape shape, GruCell cell, bool on_cudnn) {
+  return is_among(kGruShapes, shape) && cell != GruCell::kAlibaba && !on_cudnn;
+}
+
+// These kernels recompute the hidden units and the gates in the backward pass, so nothing is saved for them. Scoring
+// computes in float32, so they never see repeated rows.
+
+inline bool runs_on_tensor_cores(const AttentionInputs& args) {
+  return args.mlp.precision == Precision::kBf16 && is_among(kAttentionShapes, shape_of(args));
+}
+inline bool runs_on_tensor_cores(const AuxiliaryLoss& args) {
+  return args.mlp.precision == Precision::kBf16 && is_among(kAuxiliaryShapes, shape_of(args));
+}
+inline bool runs_on_tensor_cores(const GruInputs& args) {
+  return args.precision == Precision::kBf16 && gru_is_compiled(shape_of(args), args.cell, args.on_cudnn);
+}
+
+/// Calls `visit(index)` with the place of `shape` in `shapes`, as a compile-time constant.
+template <std::size_t kIndex = 0, class Shape, std::size_t kCount, class Visit>
+void with_compiled_shape(const std::array<Shape, kCount>& shapes, const Shape& shape, const Visit& visit) {
+  if (shapes[kIndex] == shape) return visit(std::integral_constant<std::size_t, kIndex>());
+  if constexpr (kIndex + 1 < kCount) with_compiled_shape<kIndex + 1>(shapes, shape, visit);
+}
+
+}  // namespace din

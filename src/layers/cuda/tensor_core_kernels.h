@@ -1,0 +1,47 @@
+// The bf16 kernels of compile-time shape. Call each only with arguments for which runs_on_tensor_cores() holds, and
+// whose lists have their owners written out.
+#pragma once
+
+#include "core/cuda/weight_gradient.h"
+#include "layers/compiled_shapes.h"
+#include "layers/cuda/partial_gradients.h"
+
+namespace din::cuda {
+
+/// Returns the blocks for a kernel that sums weight gradients over some rows. Such a kernel needs most of the
+/// registers, so a multiprocessor holds one block.
+inline Index tensor_core_blocks(Index rows) {
+  return std::clamp<Index>(ceil_div(rows, kBlockRows), 1, kMultiprocessors);
+}
+
+/// Returns whether `position` lies before `end`, the count of all positions, and is not the first of its list.
+DIN_MATH bool continues_list(Segments lists, int end, int position) {
+  return position > 0 && position < end && lists.owners[position - 1] == lists.owners[position];
+}
+
+void attention_forward_on_tensor_cores(const AttentionForward& args, const Stream& stream);
+/// It writes `dkeys`. `row_parts` gets each row's sums for each run of 16 positions, as merge_row_parts() reads them.
+void attention_backward_on_tensor_cores(const AttentionBackward& args, const PartialGradients& partials,
+                                        float* row_parts, const Stream& stream);
+
+/// It adds to the inputs' gradients. `pairs` holds the count that the loss is the mean over, and `losses` [blocks, 8]
+/// gets each warp's sum.
+void auxiliary_loss_on_tensor_cores(const AuxiliaryLoss& args, const PartialGradients& partials, const float* pairs,
+                                    float* losses, const Stream& stream);
+
+void gru_forward_on_tensor_cores(const GruForward& args, const Stream& stream);
+
+struct TensorCoreGruScratch {
+  /// The gradients of the gates' sums in bfloat16, [N, panels of H, 4 lanes]. A lane's words are for the candidate, the
+  /// reset gate, the update gate, and the state's term of the candidate.
+  uint4* deltas;
+  PartialGradients partials;  // of the input weight, its bias, the state weight and its bias
+
+  TensorCoreGruScratch(const GruInputs& args, Carver& carver)
+      : deltas(carver.take<uint4>(args.x.rows * panels_of(static_cast<int>(args.hidden())) * 4)),
+        partials(tensor_core_blocks(args.x.rows), 3 * args.hidden() * (args.x.width + args.hidden() + 2), carver) {}
+};
+
+void gru_backward_on_tensor_cores(const GruBackward& args, const TensorCoreGruScratch& scratch, const Stream& stream);
+
+}  // namespace din::cuda
