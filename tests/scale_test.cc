@@ -2,12 +2,15 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/random.h"
 #include "metrics/comparison.h"
 #include "metrics/metrics.h"
+#include "support/backends.h"
 #include "support/files.h"
+#include "train/run.h"
 
 namespace din::test {
 namespace {
@@ -226,6 +229,52 @@ class AtScaleOnBeauty : public AtScale {
     ASSERT_EQ(run_command(folder_, fmt::format("python3 '{}' '{}' .", script.string(), data.string())).status, 0);
   }
 };
+
+/// The parameters are a tuned config's name and a precision.
+class AtScaleOnBeautyInTheEmulator : public AtScaleOnBeauty,
+                                     public testing::WithParamInterface<std::tuple<std::string, std::string>> {
+ protected:
+  /// Trains as din_train does, and returns the scores that the CPU then gives the test rows.
+  std::vector<float> scores_after(Index steps, Device& device, const std::string& precision) const {
+    const std::vector<std::string> settings{fmt::format("train.steps={}", steps), "train.precision=" + precision,
+                                            "data.valid=null", "data.test=null"};
+    RunOptions options;
+    options.output = folder_ / "run";
+    options.force = true;
+    run_training(load_config({std::get<0>(GetParam()) + ".json", folder_.path().string(), settings}), options, device);
+    const Finished scored = run_command(
+        folder_, "din_score --device cpu --threads 1 --model run/model --input test.tsv --output scores.csv");
+    EXPECT_EQ(scored.status, 0) << scored.err;
+    return read_scores(folder_ / "scores.csv");
+  }
+};
+
+double euclidean_distance(const std::vector<float>& first, const std::vector<float>& second) {
+  double sum = 0;
+  for (std::size_t row = 0; row < first.size(); ++row) sum += std::pow(first[row] - second.at(row), 2);
+  return std::sqrt(sum);
+}
+
+// The error is held against how far the steps have moved the scores. Adam magnifies the rounding of small gradients
+// from step to step, so float32 does not keep all of its digits either.
+TEST_P(AtScaleOnBeautyInTheEmulator, FiftyStepsMatchTheCpusWithinTheirRounding) {
+  std::optional<Device> emulator = open_backend("Emulated");
+  if (!emulator) GTEST_SKIP() << "this build has no emulator";
+  const std::string precision = std::get<1>(GetParam());
+  Device cpu = cpu_device(1);
+  const std::vector<float> exact = scores_after(50, cpu, "fp32");
+  const double moved = euclidean_distance(exact, scores_after(0, cpu, "fp32"));
+
+  const double error = euclidean_distance(scores_after(50, *emulator, precision), exact) / moved;
+
+  fmt::print("the scores differ by {:.2g} of their change\n", error);
+  EXPECT_LT(error, precision == "bf16" ? 12 * 0x1p-8 : 1e-3);
+}
+
+INSTANTIATE_TEST_SUITE_P(, AtScaleOnBeautyInTheEmulator,
+                         testing::Combine(testing::Values("amz_beauty", "amz_beauty_dien"),
+                                          testing::Values("fp32", "bf16")),
+                         [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
 TEST_F(AtScale, BeautyGoesFromLogToModelInTwoCommands) {
   const Path data = outside_folder("DIN_BEAUTY", "data/amazon-beauty");
