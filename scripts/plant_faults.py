@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Plants one fault at a time in a copy of the CUDA back end, and checks that the emulated tests fail.
 
-Every barrier is removed in turn, and some indices are shifted and waits dropped. Run scripts/build.sh test first.
-Arguments narrow the faults to the files whose paths hold them.
+Every barrier of a block or a warp is removed in turn, and some indices are shifted, terms lost and waits dropped.
+Run scripts/build.sh test first. Arguments narrow the faults to the files whose paths hold them.
 """
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -13,7 +14,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 EDITS = [
@@ -30,16 +33,38 @@ EDITS = [
     ("device/cuda/drain.h", "cudaEventSynchronize(slot.arrived.get())", "cudaSuccess"),
     ("device/cuda/feed.h", "cudaStreamWaitEvent(compute_, slot.arrived.get(), 0)", "cudaSuccess"),
     ("device/cuda/feed.h", "cudaEventSynchronize(slots_[turn_].taken.get())", "cudaSuccess"),
+    ("core/cuda/warp_matrix.h", "(kPanels | 1) * kPanelWords", "kPanels * kPanelWords"),  # only a bank conflict
+    ("core/cuda/warp_matrix.h", "kDepth % 2 == 1", "false"),
+    ("core/cuda/warp_matrix.h", "gradient.add ? rows : LaneRows{}", "LaneRows{}"),
+    ("core/cuda/weight_gradient.h", "row < kBlockRows;", "row < kBlockRows - 2 * kWarpRows;"),
+    ("layers/cuda/tensor_core_mlp.h", "(sum + total(memory.second_bias_sums, unit)) / 2", "sum / 2"),
+    ("layers/cuda/tensor_core_mlp.h", "is_odd ? first : second", "is_odd ? second : first"),
+    ("layers/cuda/tensor_core_attention.cu", "owner + run.begin / kWarpRows", "owner"),
+    ("layers/cuda/tensor_core_attention.cu", "first += stride", "first += 2 * stride"),
+    ("layers/cuda/tensor_core_attention.cu", "tile += stride", "tile += 2 * stride"),
+    ("layers/cuda/tensor_core_auxiliary_loss.cu", "state = position - 1", "state = position"),
+    ("layers/cuda/tensor_core_auxiliary_loss.cu", "dstate.cells[1] += dstate.cells[3];", ""),
+    ("layers/cuda/tensor_core_auxiliary_loss.cu", "lane_column() <= 2", "lane_column() < 2"),
+    ("layers/cuda/tensor_core_gru.cu", "histories.positions(step - 1)", "histories.positions(step)"),
+    ("layers/cuda/tensor_core_gru.cu", "if (other > steps) steps = other;", "steps = other;"),
+    ("layers/cuda/tensor_core_gru.cu", "blend.candidate * reset", "blend.candidate"),
+    ("layers/cuda/tensor_core_gru.cu", "continues_list(args.lists, end, position)", "position < end"),
 ]
 
 
-def faults() -> Iterator[tuple[str, int, str, str]]:
-    """The file under src/, the offset in it, the text there and what replaces it."""
+class Fault(NamedTuple):
+    file: str  # under src/
+    offset: int
+    old: str
+    new: str
+
+
+def faults() -> Iterator[Fault]:
     for path in sorted((ROOT / "src").glob("*/cuda/*")):
-        for match in re.finditer(r"__syncthreads\(\);", path.read_text()):
-            yield str(path.relative_to(ROOT / "src")), match.start(), match[0], ";"
+        for match in re.finditer(r"__sync(threads|warp)\(\);", path.read_text()):
+            yield Fault(str(path.relative_to(ROOT / "src")), match.start(), match[0], ";")
     for name, old, new in EDITS:
-        yield name, (ROOT / "src" / name).read_text().index(old), old, new
+        yield Fault(name, (ROOT / "src" / name).read_text().index(old), old, new)
 
 
 def includes(source: Path, name: str) -> bool:
@@ -65,18 +90,23 @@ def build_module(work: Path, changed: str) -> None:
     )
 
 
-def failed_run(work: Path) -> subprocess.CompletedProcess[str] | None:
-    """The operations' cases go first: they are quick, and catch most faults."""
-    for names in "EveryOperation.Matches*/Emulated*:EveryOperation.Matches*/Reversed*", "*Emulated*:*Reversed*":
-        command = [str(work / "tests/din_tests"), "--gtest_fail_fast", "--gtest_brief=1", f"--gtest_filter={names}"]
-        run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+def failed_run(work: Path, changed: str) -> subprocess.CompletedProcess[str] | None:
+    """The tests that are likeliest to notice a change to that file go first."""
+    if re.search("tensor_core|warp_matrix|weight_gradient", changed):
+        likeliest = ["TensorCoreKernel*"]
+    else:
+        likeliest = ["Keys.*", "Rows.*"] if changed.startswith("tables") else ["EveryOperation.Matches*"]
+    for suites in likeliest, ["*"]:
+        names = ":".join(f"{suite}/{backend}*" for suite in suites for backend in ("Emulated", "Reversed"))
+        flags = ["--gtest_fail_fast", "--gtest_brief=1", f"--gtest_filter={names}:*Emulator.*-AtScale*"]
+        run = subprocess.run([work / "tests/din_tests", *flags], capture_output=True, text=True, errors="replace")
         if run.returncode != 0:
             return run
     return None
 
 
-def main(wanted: list[str]) -> bool:
-    missed = 0
+def run_with(fault: Fault) -> subprocess.CompletedProcess[str] | None:
+    """Returns the run of the tests that failed, if one did."""
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         shutil.copytree(ROOT / "src", work / "src")
@@ -84,21 +114,28 @@ def main(wanted: list[str]) -> bool:
         shutil.copy(ROOT / "build/tests/din_tests", work / "tests")
         for name in "bin", "lib":  # the tests look for the programs beside their own folder
             (work / name).symlink_to(ROOT / "build" / name)
-        build_module(work, "device/cuda/backend.cc")
-        if run := failed_run(work):
-            raise SystemExit(f"{run.stdout}The tests fail without any planted fault.")
-        for name, offset, old, new in faults():
-            if wanted and not any(part in name for part in wanted):
-                continue
-            text = (ROOT / "src" / name).read_text()
-            (work / "src" / name).write_text(text[:offset] + new + text[offset + len(old) :])
-            build_module(work, name)
-            unnoticed = failed_run(work) is None
-            missed += unnoticed
-            line = text.count("\n", 0, offset) + 1
-            print(f"{'MISSED' if unnoticed else 'caught'}  {name}:{line}  {old}", flush=True)
-            (work / "src" / name).write_text(text)
-    return missed == 0
+        source = work / "src" / fault.file
+        text = source.read_text()
+        source.write_text(text[: fault.offset] + fault.new + text[fault.offset + len(fault.old) :])
+        build_module(work, fault.file)
+        return failed_run(work, fault.file)
+
+
+def is_caught(fault: Fault) -> bool:
+    caught = run_with(fault) is not None
+    line = (ROOT / "src" / fault.file).read_text().count("\n", 0, fault.offset) + 1
+    print(f"{'caught' if caught else 'MISSED'}  {fault.file}:{line}  {fault.old}", flush=True)
+    return caught
+
+
+def main(wanted: list[str]) -> bool:
+    chosen = [fault for fault in faults() if not wanted or any(part in fault.file for part in wanted)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        without_a_fault = pool.submit(run_with, Fault("device/cuda/backend.cc", 0, "", ""))
+        caught = list(pool.map(is_caught, chosen))
+    if run := without_a_fault.result():
+        raise SystemExit(f"{run.stdout}The tests fail without any planted fault, so no verdict above holds.")
+    return all(caught)
 
 
 if __name__ == "__main__":
