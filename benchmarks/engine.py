@@ -41,6 +41,12 @@ def train_engine(bin_dir: Path, config: dict, output: Path, *flags: object) -> P
     return output / "model"
 
 
+def bench_engine(bin_dir: Path, config: Path, *flags: object) -> float:
+    """Returns the training samples a second that din_bench measures."""
+    figures = json.loads(call(bin_dir / "din_bench", "--config", config, "--no-scoring", "--json", *flags))
+    return figures["samples_per_second"]
+
+
 def load_model(folder: Path, model: dict) -> tuple[Network, dict[str, torch.Tensor], Vocabs]:
     weights = {name: tensor.double() for name, tensor in load_file(folder / "weights.safetensors").items()}
     tables = {name: weights.pop(f"tables.{name}.weight") for name in TABLES}

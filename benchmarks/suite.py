@@ -10,7 +10,6 @@ over the rounds. It needs the din package and those of benchmarks/requirements.t
 import argparse
 import json
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -21,30 +20,21 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import train
-from engine import call, make_config, train_engine
+from engine import bench_engine, call, make_config, train_engine
 from samples import TABLES, Samples, Vocabs
 from scoring import Scorers
 from stock import Stock
-from timing import Rounds
+from timing import Rounds, stepping_rate
 
 CONTESTANTS = "din", "PyTorch", "torch-rechub"
 SCORED_ROWS = 300_000
 Results = dict[str, dict[str, Rounds]]  # by data and model, and then by task
 
 
-def stepping_rate(step: Callable[[np.ndarray], None], rows: int, batch_size: int, seconds: float) -> float:
-    batches = np.resize(np.random.default_rng().permutation(rows), (max(rows // batch_size, 1), batch_size))
-    began, steps = time.perf_counter(), 0
-    while (spent := time.perf_counter() - began) < seconds:
-        step(batches[steps % len(batches)])
-        steps += 1
-    return steps * batch_size / spent
-
-
 def engine_rate(args: argparse.Namespace, config: Path, batch_size: int, threads: int, grouped: bool) -> float:
-    flags = f"--device {args.device} --threads {threads} --seconds {args.seconds} --no-scoring --json"
+    flags = f"--device {args.device} --threads {threads} --seconds {args.seconds}"
     flags += f" --set train.batch_size={batch_size} --set train.grouped={json.dumps(grouped)}"
-    return json.loads(call(args.bin / "din_bench", "--config", config, *flags.split()))["samples_per_second"]
+    return bench_engine(args.bin, config, *flags.split())
 
 
 def measure(

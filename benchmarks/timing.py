@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 Rounds = dict[str, list[float]]  # by contestant
 
 
@@ -13,3 +15,16 @@ def seconds_in_turn(rounds: int, actions: Mapping[str, Callable[[], object]]) ->
         action()
         seconds[name].append(time.perf_counter() - began)
     return seconds
+
+
+def stepping_rate(
+    step: Callable[[np.ndarray], None], rows: int, batch_size: int, seconds: float, wait: Callable = lambda: None
+) -> float:
+    """Returns the samples a second of `step` on shuffled batches. `wait` must return once the device is idle."""
+    batches = np.resize(np.random.default_rng().permutation(rows), (max(rows // batch_size, 1), batch_size))
+    began, steps = time.perf_counter(), 0
+    while time.perf_counter() - began < seconds:
+        step(batches[steps % len(batches)])
+        steps += 1
+    wait()
+    return steps * batch_size / (time.perf_counter() - began)

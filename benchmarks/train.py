@@ -135,8 +135,8 @@ def main(args: argparse.Namespace) -> dict:
     }
 
 
-def parse(argv: list[str] | None = None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def parse(argv: list[str] | None = None, description: str | None = __doc__) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("samples", type=Path)
     parser.add_argument("--model", choices=["dnn", "din", "dien"], default="din")
     parser.add_argument("--set", default="{}", help="JSON that overrides keys of the model")
