@@ -4,7 +4,7 @@
 # safetensors.
 #
 #   scripts/gpu_check.sh --pack [SAMPLES]        build build/gpu-check.tar.gz, with those rows or else Beauty's
-#   scripts/gpu_check.sh --stages                list the stages, the most valuable first; each ends within 540 s
+#   scripts/gpu_check.sh --stages                list each stage and its limit in seconds; docs/testing.md describes them
 #   scripts/gpu_check.sh [STAGE...]              run those stages or all, packing the archive first if there is none
 #   scripts/gpu_check.sh --rehearse [STAGE...]   the same without a GPU: proves that the archive runs on what it carries
 #
@@ -13,7 +13,6 @@
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 results=$(realpath "${OUT:-.}")
-stage_seconds=540
 host_libraries='^(ld-linux|linux-vdso|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|cublas|cublasLt|cudnn.*|nccl)\.so)'
 source "$here/gpu_stages.sh"
 
@@ -110,12 +109,13 @@ fail() {
 check_on_gpu() { if [[ $device == cuda ]]; then check "$@"; else echo "== $1: left out of a rehearsal"; fi; }
 
 run_stages() {
-  local stage deadline failures=0
+  local stage limit deadline failures=0
   find_libraries || return 1
   if [[ $device == cuda ]]; then nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader; fi
   for stage in "$@"; do
     echo "==== $stage"
-    deadline=$((SECONDS + stage_seconds - 20)) # The rest is for unpacking, and for packing the logs.
+    limit=$(awk -v name="$stage" '$1 == name {print $2}' <<<"$stages")
+    deadline=$((SECONDS + limit - 20)) # The rest is for unpacking, and for packing the logs.
     "stage_${stage//-/_}"
   done
   echo "$failures checks failed"

@@ -2,16 +2,17 @@
 # The stages of gpu_check.sh, which sources this file and runs them within the unpacked archive. There `device` is cuda,
 # or cpu in a rehearsal, which runs the same commands on a few rows.
 
+# Each line has a stage's name and its time limit in seconds. The most valuable come first.
 stages="\
-tests        every operation and whole training steps on the GPU, and the models against PyTorch in float64
-benchmarks   samples a second on Books' tables at mean histories of 45 and 14, in each precision
-accuracy     DIN and DIEN on the real rows in fp32 and bf16, within 0.002 AUC of the CPU
-race         bf16 against the best of four PyTorch baselines at batch 1024, on Books' tables at a mean history of 45
-race-real    the same race on the archive's rows
-profile      ncu's profile of the kernels that take the most time
-sanitizers   compute-sanitizer's memcheck, racecheck and synccheck on din's own kernels
-cpu-scaling  the CPU back end, from one thread to all of the host's cores
-several-gpus the tests of NCCL, and training on one GPU and on all; it needs more than one"
+tests 540
+benchmarks 540
+accuracy 540
+race 540
+race-real 540
+profile 540
+sanitizers 540
+cpu-scaling 540
+several-gpus 540"
 
 # Sets `books` to the flags for synthetic rows with Books' tables and that mean history, and `bench` to a command that
 # times training on them.
