@@ -1,4 +1,6 @@
 // Whole models and whole training steps, on every back end.
+#include <fmt/core.h>
+
 #include <cmath>
 #include <cstdlib>
 

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "core/progress.h"
 #include "device/cpu/backend.h"
 #include "support/backends.h"
 #include "support/ranks.h"

@@ -1,6 +1,7 @@
 #include "prepare/unclicked.h"
 
 #include <numeric>
+#include <utility>
 
 namespace din {
 namespace {
