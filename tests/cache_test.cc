@@ -3,6 +3,7 @@
 #include <set>
 
 #include "data/order.h"
+#include "io/drafts.h"
 #include "support/backends.h"
 #include "support/training.h"
 
@@ -77,7 +78,7 @@ TEST_F(Caches, ADamagedCacheOrOneOfAnotherVersionIsRebuilt) {
     ASSERT_TRUE(weights() == want) << file;
     ASSERT_THAT(log_, says({"cannot be used", "damaged"})) << file;
   }
-  write_file(cache / "manifest.json", R"({"version": 2})");
+  write_file(cache / "manifest.json", R"({"version": 1})");
   EXPECT_TRUE(weights() == want);
   EXPECT_THAT(log_, says({"another version"}));
 }

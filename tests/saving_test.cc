@@ -5,11 +5,13 @@
 
 #include "core/progress.h"
 #include "device/cpu/backend.h"
+#include "io/drafts.h"
 #include "support/backends.h"
 #include "support/ranks.h"
 #include "support/stepping.h"
 #include "train/checkpoints.h"
 #include "train/run.h"
+#include "train/run_files.h"
 #include "train/saver.h"
 
 namespace din::test {

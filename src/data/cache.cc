@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "core/raw_bytes.h"
 #include "io/checksum.h"
+#include "io/json_depth.h"
 #include "io/mapping.h"
 
 namespace din {
@@ -72,6 +73,13 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
       fmt::format("{:?} {:?} {:?} {} {} {} {:?} {:?} {} {:?}", spec.read.format, spec.read.encoding,
                   spec.read.list_separator, spec.valid_fraction, spec.skips_bad_rows, spec.keeps_training_groups,
                   schema.label, schema.group, schema.requires_group, schema.weight);
+  const ReadOptions& read = spec.read;
+  text += fmt::format(" {:?} {} {:?} {}", read.separator, static_cast<int>(read.quotes), read.where,
+                      static_cast<int>(read.ids));
+  for (const std::string& name : read.columns) text += fmt::format(" {:?}", name);
+  for (const ColumnSetting& list : read.lists) text += fmt::format(" list {:?} {:?}", list.column, list.value);
+  for (const ColumnSetting& derived : read.derived)
+    text += fmt::format(" derive {:?} {:?}", derived.column, derived.value);
   for (const Path& file : spec.files)
     text += fmt::format(
         " {:?}", file.empty() ? "" : std::filesystem::weakly_canonical(std::filesystem::absolute(file)).string());
@@ -106,8 +114,9 @@ std::unique_ptr<Cache> Cache::open(const DataSpec& spec, const Schema& schema, s
         return nullptr;
       }
       // No tool can set the time of change back, as `cp -p` does that of modification.
-      sources += fmt::format("{:?} {} {}.{} {}.{}\n", part.filename().string(), status.st_size, status.st_mtim.tv_sec,
-                             status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+      sources +=
+          fmt::format("{:?} {} {}.{} {}.{}\n", part.lexically_relative(path).string(), status.st_size,
+                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
       bytes += status.st_size;
     }
   }
@@ -140,7 +149,7 @@ std::optional<Splits> Cache::load() const {
 }
 
 Splits Cache::map_splits(const std::string& manifest) const {
-  const SortedJson whole = SortedJson::parse(manifest);
+  const SortedJson whole = SortedJson::parse(shallow_json(manifest, kManifest));
   if (whole.at("version") != kVersion) throw InputError("another version of din wrote it");
   const SortedJson& content = whole.at("content");
   if (whole.at("checksum") != checksum(content.dump())) throw InputError("its manifest is damaged");
@@ -167,25 +176,18 @@ Splits Cache::map_splits(const std::string& manifest) const {
   return splits;
 }
 
-bool Cache::start() {
-  try {
-    draft_.emplace(folder_);
-  } catch (const RunError&) {
-    if (spec_.cache.use == CacheSpec::kAlways) throw;
-    log_warning(
-        "{} cannot be written, so the rows are parsed into memory and not cached.\n  Name another folder in "
-        "data.cache, or set it to false.",
-        spec_.cache.folder.string());
-  }
-  if (draft_ && spec_.cache.keeps) log_info("parsing the rows into the cache {}", folder_.string());
-  return draft_.has_value();
+void Cache::start() {
+  make_folder(spec_.cache.folder.empty() ? "." : spec_.cache.folder);
+  draft_ = publication_.emplace(spec_.cache.folder).add(folder_.filename().string());
+  make_folder(draft_);
+  if (spec_.cache.keeps) log_info("parsing the rows into the cache {}", folder_.string());
 }
 
 void Cache::spill(Split split, RowBuffer& rows) {
   std::size_t index = 0;
   const auto write = [&]<class T>(const OwnedArray<T>& array) {
     const bool is_new = index == files_.size();
-    if (is_new) files_.emplace_back(draft_->draft() / array_name(split, index));
+    if (is_new) files_.emplace_back(draft_ / array_name(split, index));
     const bool repeats_an_offset = std::is_same_v<T, Index> && !is_new;
     files_[index++].write(raw_bytes(std::span(array).subspan(repeats_an_offset ? 1 : 0)));
   };
@@ -198,29 +200,28 @@ Dataset Cache::finish(Split split, RowBuffer& rows) {
   for (OutputFile& file : files_) file.commit();
   files_.clear();
   return map_rows(split, schema_, tables_,
-                  [&](const std::string& name) { return std::make_unique<MappedFile>(draft_->draft() / name); });
+                  [&](const std::string& name) { return std::make_unique<MappedFile>(draft_ / name); });
 }
 
 void Cache::commit(const Splits& splits) {
   if (!spec_.cache.keeps) return;
-  const Path& draft = draft_->draft();
   SortedJson content{{"sources", sources_}};
   for (std::size_t table = 0; table < tables_; ++table)
-    write_file(draft / ids_name(table), splits.dictionaries[table].to_text());
+    write_file(draft_ / ids_name(table), splits.dictionaries[table].to_text());
   for (const Split split : kSplits) {
     const std::optional<Splits::Part>& part = splits.parts[split];
     if (!part) continue;
     content[kSplitNames[split]] = {{"skipped", part->skipped.count}, {"errors", part->skipped.first}};
     for (std::size_t table = 0; table < tables_; ++table)
-      write_file(draft / counts_name(split, table), raw_bytes(part->counts[table]));
+      write_file(draft_ / counts_name(split, table), raw_bytes(part->counts[table]));
   }
-  for (const auto& entry : std::filesystem::directory_iterator(draft))
+  for (const auto& entry : std::filesystem::directory_iterator(draft_))
     content["files"][entry.path().filename().string()] = checksum_of(MappedFile(entry.path()), pool_);
   content = SortedJson::parse(
       content.dump(-1, ' ', false, SortedJson::error_handler_t::replace));  // a path need not be UTF-8
-  write_file(draft / kManifest,
+  write_file(draft_ / kManifest,
              SortedJson{{"version", kVersion}, {"checksum", checksum(content.dump())}, {"content", content}}.dump(2));
-  draft_->commit();
+  publication_->commit();
 }
 
 }  // namespace din

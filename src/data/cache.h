@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "data/splits.h"
+#include "io/drafts.h"
 
 namespace din {
 
@@ -14,7 +15,7 @@ namespace din {
 /// paths, so a changed source replaces it and another config does not.
 class Cache {
  public:
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   /// Smaller sources are parsed in a moment.
   static constexpr std::uintmax_t kLargeBytes = 16 << 20;
 
@@ -25,8 +26,8 @@ class Cache {
   /// Nothing if there is none, or if it is out of date or damaged, which is logged.
   std::optional<Splits> load() const;
 
-  /// Starts a new one. False, with a warning, if its folder is read-only and the config has not asked for it.
-  bool start();
+  /// Starts a new one. This and the calls below throw RunError if its folder is read-only or its disk is full.
+  void start();
   /// Moves the rows to disk.
   void spill(Split split, RowBuffer& rows);
   /// Maps all that was spilled.
@@ -42,7 +43,8 @@ class Cache {
   ThreadPool& pool_;
   std::string sources_;
   Path folder_;
-  std::optional<OutputFolder> draft_;
+  std::optional<Publication> publication_;
+  Path draft_;
   std::deque<OutputFile> files_;  // of the split being written, by array
 };
 

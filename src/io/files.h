@@ -18,6 +18,9 @@ Path module_path(const std::string& name);
 /// A whole file. Throws InputError, with the system's reason, if it cannot be read.
 std::string read_file(const Path& path);
 
+/// Returns at most so many of a regular file's first bytes, and none if it cannot be read.
+std::string read_start(const Path& path, std::size_t most);
+
 /// A regular file that is read in pieces, by any number of threads. Failures throw InputError.
 class InputFile {
  public:
@@ -32,51 +35,6 @@ class InputFile {
   Path path_;
   File file_;
   std::size_t size_ = 0;
-};
-
-/// Makes a folder and its parents, and checks that it can be written. Throws RunError.
-void make_folder(const Path& path);
-
-/// Removes the drafts of `path` that killed processes have left beside it.
-void remove_abandoned_drafts(const Path& path);
-
-/// A file that appears whole, on commit(), or not at all. Failures throw RunError.
-/// The path `-` is standard output; that, a pipe or a device is written as the bytes come.
-class OutputFile {
- public:
-  explicit OutputFile(Path path);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-
-  void write(std::string_view bytes);
-  /// Goes back to the first byte, to write a header again. Not for a stream.
-  void rewind();
-  void commit();
-
- private:
-  Path path_;
-  Path draft_;  // empty for a stream, and once committed
-  std::FILE* file_ = nullptr;
-};
-
-void write_file(const Path& path, std::string_view bytes);
-
-/// A folder that is filled under another name, and takes the place of `path` on commit(). Failures throw RunError.
-/// Drafts that a killed process has left beside it are removed.
-class OutputFolder {
- public:
-  explicit OutputFolder(Path path);
-  ~OutputFolder();
-  OutputFolder(const OutputFolder&) = delete;
-  OutputFolder& operator=(const OutputFolder&) = delete;
-
-  const Path& draft() const { return draft_; }
-  void commit();
-
- private:
-  Path path_;
-  Path draft_;
 };
 
 }  // namespace din

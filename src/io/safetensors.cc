@@ -13,6 +13,8 @@
 #include "core/log.h"
 #include "core/raw_bytes.h"
 #include "io/checksum.h"
+#include "io/drafts.h"
+#include "io/json_depth.h"
 
 namespace din {
 namespace {
@@ -132,7 +134,7 @@ void SafetensorsFile::parse() {
   if (header_size > std::min(kLongestHeader, file_.size() - sizeof header_size)) refuse("it ends within its header");
   std::string text(header_size, ' ');
   file_.read(sizeof header_size, std::as_writable_bytes(std::span(text)));
-  const nlohmann::json header = nlohmann::json::parse(text);
+  const nlohmann::json header = nlohmann::json::parse(shallow_json(text, path().string()));
   const std::size_t data_start = sizeof header_size + header_size;
   const std::size_t data_size = file_.size() - data_start;
 

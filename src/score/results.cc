@@ -15,7 +15,6 @@ void collect(Team& team, const std::string& own, const std::function<void(const 
 ResultFile::ResultFile(const ResultOptions& options, const ResultColumns& columns, Team& team) : team_(team) {
   team.lead([&] {
     encoder_ = make_encoder(options.output, options.format, columns, options.raw);
-    remove_abandoned_drafts(options.output);
     file_.emplace(options.output);
   });
 }

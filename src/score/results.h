@@ -7,6 +7,7 @@
 #include "core/progress.h"
 #include "dist/team.h"
 #include "formats/encoders.h"
+#include "io/drafts.h"
 #include "io/files.h"
 
 namespace din {

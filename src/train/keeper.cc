@@ -1,11 +1,17 @@
 #include "train/keeper.h"
 
+#include "train/run_files.h"
+
 namespace din {
 
 void Keeper::keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step) {
-  if (!model_) model_.emplace(folder_ / "model", job_.config, job_.tables.indexes);
-  if (!state_) state_.emplace(folder_ / "state", job_.config, job_.tables.ledgers);
-  const std::string checksum = model_->write(model);  // if this fails, both drafts are as they were
+  if (!publication_) {
+    make_folder(folder_);
+    publication_.emplace(folder_);
+  }
+  if (!state_) state_.emplace(publication_->add("state"), job_.config, job_.tables.ledgers);
+  if (!model_) model_.emplace(publication_->add("model"), job_.config, job_.tables.indexes);
+  const std::string checksum = model_->write(model);  // if the weights fail, both drafts are as they were
   whole_ = false;
   state_->write(state, job_.earlier_steps() + step, checksum);
   whole_ = true;
@@ -18,9 +24,19 @@ void Keeper::restore(Weights& weights) const {
   weights.load_model(broadcast_tensors(file ? &*file : nullptr, *job_.device.team));
 }
 
-void Keeper::commit() {
-  state_->commit();
-  model_->commit();
+void Keeper::commit(const Path& subfolder) {
+  namespace fs = std::filesystem;
+  const Path drafts = publication_->add("model").parent_path();
+  for (const Path& path : foreign_model_files(folder_ / subfolder)) {
+    if (fs::exists(drafts / path)) refuse_foreign_path(folder_ / subfolder / path);
+    make_folder((drafts / path).parent_path());
+    fs::copy(folder_ / subfolder / path, drafts / path, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  }
+  if (subfolder.empty()) return publication_->commit();
+  make_folder(folder_ / subfolder);
+  Publication apart(folder_ / subfolder);
+  for (const char* name : {"state", "model"}) fs::rename(drafts / name, apart.add(name));
+  apart.commit();
 }
 
 Weights::FindTensor broadcast_tensors(const SafetensorsFile* file, Team& team) {

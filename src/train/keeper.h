@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "io/drafts.h"
 #include "train/job.h"
 #include "train/state.h"
 
@@ -22,12 +23,16 @@ class Keeper {
   Path state_path() const { return state_->path(); }
   /// For scoring alone: the optimizer's state stays behind. All ranks call it.
   void restore(Weights& weights) const;
-  /// Puts model/ and state/ in place.
-  void commit();
+  /// Files that are added to it appear with the model. Call it only while the keeper holds one.
+  Publication& publication() { return *publication_; }
+  /// Puts model/ and state/ in place, in the run's folder or in `subfolder` of it. Files that others have put into the
+  /// old ones meanwhile are kept.
+  void commit(const Path& subfolder = {});
 
  private:
   Path folder_;
   const Job& job_;
+  std::optional<Publication> publication_;
   std::optional<ModelDraft> model_;
   std::optional<StateDraft> state_;
   bool whole_ = false;

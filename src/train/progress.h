@@ -9,8 +9,6 @@
 
 namespace din {
 
-inline constexpr const char* kJournalFile = "progress.jsonl";
-
 /// How far training has come: on standard error and, once it is open, in a journal with a JSON object on each line.
 class Progress {
  public:

@@ -66,6 +66,7 @@ std::string to_json(const Report& report) {
         {{"epoch", validation.epoch}, {"step", validation.step}, {"valid", json_of(validation.valid)}});
   }
   if (!report.config.empty()) json["config"] = Json::parse(report.config);
+  if (!report.input.empty()) json["input"] = Json::parse(report.input);
   return json.dump(2) + "\n";
 }
 

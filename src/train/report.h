@@ -58,6 +58,7 @@ struct Report {
   std::vector<Epoch> epochs;
   std::vector<Validation> validations;
   std::string config;                  // as JSON, once the run has ended
+  std::string input;                   // likewise; see describe_input()
   std::optional<Diagnosis> diagnosis;  // for the page alone
 };
 

@@ -1,12 +1,15 @@
 #include "train/run.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "core/errors.h"
 #include "core/log.h"
 #include "data/cache.h"
 #include "dist/signals.h"
+#include "io/drafts.h"
 #include "train/identity.h"
+#include "train/run_files.h"
 #include "train/show_batch.h"
 #include "train/sizing.h"
 #include "train/trainer.h"
@@ -32,23 +35,41 @@ void load_job(const Config& config, Device& device, std::optional<Job>& job) {
   log_info("read {} training rows in {:.1f} s", job->splits.train().rows(), reading.seconds());
 }
 
-Report train_into(const Path& folder, const Job& job, const std::string& input, bool resumes) {
+/// Only rank 0 has a `folder`, and only its keeper holds a model.
+Report train_into(const std::optional<RunFolder>& folder, const Job& job, const std::string& input, bool resumes) {
   Team& team = *job.device.team;
-  Keeper keeper(folder, job);
-  Checkpoints checkpoints(folder, job, input);
+  const Path path = folder ? folder->path() : Path();
+  Keeper keeper(path, job);
+  Checkpoints checkpoints(path, job, input);
   std::optional<Trainer> trainer;
-  team.together([&] { trainer.emplace(job, keeper, &checkpoints, team.leads() ? folder / kJournalFile : Path()); });
+  team.together([&] { trainer.emplace(job, keeper, &checkpoints, team.leads() ? path / kJournalFile : Path()); });
   Report report;
   try {
     report = trainer->run(resumes);
   } catch (const RunError& error) {
-    if (!keeper.holds_a_model() || fs::exists(folder / "model")) throw;
-    keeper.commit();
+    if (!keeper.holds_a_model()) throw;
     throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(), keeper.step(),
-                               (folder / "model").string()));
+                               folder->leave_best_so_far(keeper).string()));
+  } catch (const Exit&) {
+    team.lead([&] {
+      if (!keeper.holds_a_model()) return;
+      log_info("the best model so far, of step {}, is in {}", keeper.step(),
+               folder->leave_best_so_far(keeper).string());
+    });
+    throw;
   }
-  team.lead([&] { keeper.commit(); });
+  report.input = input;
+  team.lead([&] { folder->finish(keeper, report); });
   return report;
+}
+
+/// Reads the rows again, on rank 0 alone, and keeps no cache of them.
+void require_rows_of_finished_run(const RunFolder& folder, Config config) {
+  config.data.cache.keeps = false;
+  folder.require_same_rows([&] {
+    Device host(available_cores());
+    return describe_input(Job(config, host));
+  });
 }
 
 std::string summarise_run(const Report& report, const Path& folder) {
@@ -69,12 +90,20 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   Team& team = *device.team;
   const bool trains = !options.dry_run && !options.show_batch;
   config.data.cache.keeps = trains;
+  if (!trains && !options.resume.empty())
+    log_warning("--resume has no effect with --dry-run or --show-batch, which describe a fresh run.");
   std::optional<RunFolder> folder;  // on rank 0
   if (trains) team.lead([&] { folder.emplace(options, config); });
   const Index start = team.largest(folder ? folder->start() : 0);
-  if (start == RunFolder::kFinished)
+  if (start == RunFolder::kFinished) {
+    team.lead([&] { require_rows_of_finished_run(*folder, config); });
     return fmt::format("{} is finished, so there is nothing to resume\n", options.output);
+  }
 
+  if (start == RunFolder::kFromCheckpoint) {
+    const IdRule stored = folder ? id_rule_of_checkpoints(folder->path()) : IdRule::kByValue;
+    inherit_id_rule(config, static_cast<IdRule>(team.largest(static_cast<Index>(stored))));
+  }
   std::optional<Job> job;
   load_job(config, device, job);
   std::string input;
@@ -89,8 +118,7 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   team.lead([&] { folder->begin(); });
   const Path path = folder ? folder->path() : Path();
   if (options.on_folder) options.on_folder(path);
-  const Report report = train_into(path, *job, input, start == RunFolder::kFromCheckpoint);
-  team.lead([&] { folder->finish(report); });
+  const Report report = train_into(folder, *job, input, start == RunFolder::kFromCheckpoint);
   return summarise_run(report, path);
 }
 
@@ -99,18 +127,22 @@ void write_synthetic_rows(const Config& config, const Path& folder) {
     throw InputError(
         fmt::format("{}: \"data.format\" must be \"synthetic\".\n  Start from synthetic.json.", config.file));
   }
-  if (fs::exists(folder) && !(fs::is_directory(folder) && fs::is_empty(folder))) {
+  const auto refuse = [&] {
     throw InputError(fmt::format("{}: exists already.\n  Give --output a new or empty folder.", folder.string()));
-  }
-  make_folder(folder);
+  };
+  if (fs::exists(folder) && !fs::is_directory(folder)) refuse();
+  const FolderLock lock(folder);
+  if (!std::all_of(fs::directory_iterator(folder), {}, is_draft_or_lock)) refuse();
+  Publication publication(folder);
   for (const Split split : kSplits) {
     if (!config.data.has(split)) continue;
     const auto source = open_synthetic(config.data.synthetic, kSplitNames[split], config.data.synthetic_rows(split));
-    OutputFile file(folder / fmt::format("{}.tsv", kSplitNames[split]));
+    OutputFile file(publication.add(fmt::format("{}.tsv", kSplitNames[split])));
     for (TextBlock block; source->next(block);) file.write(block.text);
     file.commit();
   }
-  write_file(folder / "config.json", config_for_written_rows(config));
+  write_file(publication.add("config.json"), config_for_written_rows(config));
+  publication.commit();
 }
 
 }  // namespace din

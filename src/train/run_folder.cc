@@ -1,28 +1,26 @@
 #include "train/run_folder.h"
 
 #include <fnmatch.h>
-#include <sys/file.h>
+#include <unistd.h>
 
 #include <array>
-#include <cstring>
 #include <ctime>
 
+#include "config/difference.h"
 #include "config/document.h"
 #include "core/log.h"
-#include "train/checkpoints.h"
+#include "io/json_depth.h"
 #include "train/identity.h"
 #include "train/page.h"
-#include "train/progress.h"
+#include "train/run_files.h"
 
 namespace din {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kMetricsFile = "metrics.json";
-constexpr const char* kLockFile = "checkpoints/.lock";
-constexpr const char* kUnfinishedMark =
-    "checkpoints/.unfinished";  // so that an earlier run's model is not taken for this one's
+constexpr const char* kFinishedRunAdvice =
+    "--resume leaves a finished run as it is. To train it further, name it in train.warm_start.";
 
 Path new_run_folder(const Config& config) {
   const std::time_t now = std::time(nullptr);
@@ -36,31 +34,34 @@ Path new_run_folder(const Config& config) {
   return folder;
 }
 
-void require_own_folders(const Path& folder) {
-  for (const Path& mark : {folder / "model" / kWeightsFile, folder / "state" / kStateFile}) {
-    if (fs::exists(mark) || !fs::exists(mark.parent_path()) || fs::is_empty(mark.parent_path())) continue;
-    throw InputError(fmt::format("{}: this is no {} of din's, so din will not delete it.\n  Choose another --output.",
-                                 mark.parent_path().string(), mark.parent_path().filename().string()));
-  }
+Json read_metrics(const Path& folder) {
+  const Path file = folder / kMetricsFile;
+  Json metrics = Json::parse(shallow_json(read_file(file), file.string()), nullptr, false);
+  if (metrics.is_object()) return metrics;
+  throw InputError(fmt::format("{}: the file is damaged: it is not a JSON object.\n  Copy it again from its source.",
+                               file.string()));
 }
 
 /// The model's own config will not do where metrics.json has the run's: there, half-lives have become shares of a step,
 /// and multihash tables have the sizes that they came to have.
-void require_same_finished_run(const Config& config, const Path& folder) {
+std::string config_of_finished_run(const Path& folder) {
   const SavedModel model(folder);
-  const Json metrics = Json::parse(read_file(folder / kMetricsFile), nullptr, false);
-  if (!metrics.is_object())
-    throw InputError(fmt::format("{}: the file is damaged: it is not a JSON object.\n  Copy it again from its source.",
-                                 (folder / kMetricsFile).string()));
-  require_same_training(config, metrics.contains("config") ? metrics["config"].dump() : model.config.resolved,
-                        "in the finished run " + folder.string(),
-                        "--resume leaves a finished run as it is. To train it further, name it in train.warm_start.");
+  const Json metrics = read_metrics(folder);
+  return metrics.contains("config") ? metrics["config"].dump() : model.config.resolved;
 }
 
-void remove_drafts(const Path& folder, const char* pattern) {
+/// Earlier releases named their drafts after their process.
+void remove_drafts_of_earlier_releases(const Path& folder, const char* pattern) {
   for (const Path& entry : std::vector<Path>(fs::directory_iterator(folder), {})) {
     if (fnmatch(pattern, entry.filename().c_str(), FNM_EXTMATCH) == 0) fs::remove_all(entry);
   }
+}
+
+void remove_best_so_far(const Path& run) {
+  const Path folder = run / kBestSoFarFolder;
+  if (!foreign_model_files(folder).empty()) return;
+  for (const char* name : {"model", "state"}) fs::remove_all(folder / name);
+  rmdir(folder.c_str());
 }
 
 }  // namespace
@@ -69,11 +70,20 @@ RunFolder::RunFolder(const FolderOptions& options, const Config& config)
     : options_(options), config_(config), path_(options.output) {
   if (path_.empty() && !options.resume.empty())
     throw InputError("--resume needs --output, the folder of the run to go on with.");
+  if (path_.empty()) return;
   if (fs::exists(path_) && !fs::is_directory(path_))
     throw InputError(fmt::format("{}: --output names a file, and must name a folder.", options.output));
-  if (!path_.empty() && fs::exists(path_ / kUnfinishedMark)) lock();
-  start_ = path_.empty() ? kAfresh : look();
-  if (start_ == kFinished) require_same_finished_run(config, path_);
+  try {
+    lock_.emplace(path_);
+  } catch (const RunError&) {
+    if (look() != kFinished) throw;  // A finished run may be read-only.
+  }
+  start_ = look();
+  if (start_ == kFinished)
+    require_same_training(config, config_of_finished_run(path_), "in the finished run " + path_.string(),
+                          kFinishedRunAdvice, {"/data/ids"});
+  if (start_ != kAfresh && options.force)
+    log_warning("--force has no effect: --resume goes on with the run that is there.");
   if (start_ == kAfresh && !options.resume.empty())
     log_info("{} has no checkpoint, so the run starts afresh", options.output);
 }
@@ -90,50 +100,76 @@ RunFolder::Start RunFolder::look() const {
   if (resumes && !has_checkpoints && options_.resume != "auto")
     refuse(
         "there is no checkpoint to resume from.\n  Check --output, or use --resume=auto to start afresh in that case.");
+  require_only_own_files(path_);
   if (!resumes && !options_.force && has_checkpoints && (unfinished || !has_model))
     refuse(
         "the folder holds an unfinished run.\n  Add --resume to go on with it, or --force to discard its checkpoints.");
   if (has_model && !options_.force && !(resumes && unfinished))
     refuse("the folder holds a model already.\n  Choose another --output, or add --force to replace it.");
-  require_own_folders(path_);
   return resumes && has_checkpoints ? kFromCheckpoint : kAfresh;
 }
 
-void RunFolder::lock() {
-  const Path file = path_ / kLockFile;
-  lock_.reset(std::fopen(file.c_str(), "ae"));
-  if (lock_ && flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
-  if (errno == EWOULDBLOCK)
-    throw InputError(fmt::format(
-        "{}: another run is using the folder.\n  Wait for it to end, or choose another --output.", path_.string()));
-  throw RunError(fmt::format(
-      "{}: cannot write and lock: {}.\n  Check the folder's permissions, and that its file system has locks.",
-      file.string(), std::strerror(errno)));
+bool RunFolder::is_warm_start() const {
+  std::error_code absent;
+  return fs::equivalent(config_.train.warm_start, path_, absent);
+}
+
+void RunFolder::require_same_rows(const std::function<std::string()>& describe) const {
+  const Json metrics = read_metrics(path_);
+  std::string input;
+  try {
+    if (metrics.contains("input")) input = describe();
+  } catch (const InputError& error) {
+    const std::string_view message = error.what();
+    log_warning("the rows cannot be compared with those of the finished run: {}",
+                message.substr(0, message.find('\n')));
+    return;
+  }
+  if (input.empty()) {  // An earlier release has left only the paths to go by.
+    if (const auto found =
+            first_difference(config_.resolved, config_of_finished_run(path_), {"/data/*"}, {"/data/ids"}))
+      log_warning("{} is {}, but {} in the finished run.\n  {}", quote(found->key), found->ours, found->theirs,
+                  kFinishedRunAdvice);
+    return;
+  }
+  Json ours = Json::parse(input);
+  Json theirs = metrics["input"];
+  if (is_warm_start() && theirs.is_object()) {  // The tables that it began with are gone.
+    ours = ours["data"];
+    theirs = theirs["data"];
+  }
+  require_same_input(ours.dump(), theirs.dump(), "in the finished run " + path_.string(), kFinishedRunAdvice);
 }
 
 void RunFolder::begin() {
-  if (path_.empty()) path_ = new_run_folder(config_);
-  make_folder(path_);
+  if (path_.empty()) lock_.emplace(path_ = new_run_folder(config_));
   make_folder(path_ / "checkpoints");
-  if (!lock_) {
-    lock();
-    if (look() != start_)
-      throw InputError(
-          fmt::format("{}: another run has used the folder meanwhile.\n  Start this one again.", path_.string()));
-  }
-  remove_drafts(path_, ".@(model|state|metrics.json|report.html).draft-*");
-  remove_drafts(path_ / "checkpoints", ".*.draft-*");
-  for (const Path& earlier : start_ == kAfresh ? list_checkpoints(path_) : std::vector<Path>()) fs::remove(earlier);
-  if (start_ == kAfresh) fs::remove(path_ / kJournalFile);
+  remove_drafts_of_earlier_releases(path_, ".@(model|state|metrics.json|report.html).draft-+([0-9])");
+  remove_drafts_of_earlier_releases(path_ / "checkpoints", ".step-*.draft-+([0-9])");
   write_file(path_ / kUnfinishedMark, "");
+  if (start_ != kAfresh) return;
+  for (const Path& earlier : list_checkpoints(path_)) fs::remove(earlier);
+  remove_best_so_far(path_);
+  fs::remove(path_ / kJournalFile);
 }
 
-void RunFolder::finish(const Report& report) const {
+void RunFolder::finish(Keeper& keeper, const Report& report) const {
   const Path journal = path_ / kJournalFile;
-  write_file(path_ / kMetricsFile, to_json(report));
-  write_file(path_ / "report.html",
+  Publication& publication = keeper.publication();
+  write_file(publication.add(kReportFile),
              report_page(config_, report, fs::is_regular_file(journal) ? read_file(journal) : ""));
-  fs::remove(path_ / kUnfinishedMark);
+  write_file(publication.add(kMetricsFile), to_json(report));
+  publication.remove_on_commit(kUnfinishedMark);
+  keeper.commit();
+  remove_best_so_far(path_);
+}
+
+Path RunFolder::leave_best_so_far(Keeper& keeper) const {
+  const bool has_earlier_model =
+      fs::exists(path_ / "model") && (start_ == kAfresh || fs::exists(path_ / kMetricsFile) || is_warm_start());
+  const Path subfolder = has_earlier_model ? kBestSoFarFolder : "";
+  keeper.commit(subfolder);
+  return path_ / subfolder / "model";
 }
 
 }  // namespace din

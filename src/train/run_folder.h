@@ -1,8 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "config/config.h"
+#include "io/drafts.h"
+#include "train/keeper.h"
 #include "train/report.h"
 
 namespace din {
@@ -18,26 +22,30 @@ class RunFolder {
  public:
   enum Start { kAfresh, kFromCheckpoint, kFinished };
 
-  /// Writes nothing. Throws InputError if the options do not allow what the folder holds, or if it is in use.
+  /// Locks the folder. Throws InputError if it is in use, or if the options do not allow what it holds.
   RunFolder(const FolderOptions& options, const Config& config);
 
   Start start() const { return start_; }
-  /// Takes the folder, once the input has proved sound. A fresh start removes an earlier run's checkpoints and journal,
+  /// Call it once the input has proved sound. A fresh start removes an earlier run's checkpoints and journal,
   /// and its model stays until the new one replaces it.
   void begin();
   const Path& path() const { return path_; }
-  /// After the model is in place.
-  void finish(const Report& report) const;
+  /// Puts the keeper's model in place, together with the metrics and the report.
+  void finish(Keeper& keeper, const Report& report) const;
+  /// Puts the model of a run that ends before its time where it harms no earlier run's, and returns that folder.
+  Path leave_best_so_far(Keeper& keeper) const;
+  /// Of a finished run: throws InputError if it was trained on other rows than those that `describe` stands for.
+  void require_same_rows(const std::function<std::string()>& describe) const;
 
  private:
   Start look() const;
-  void lock();
+  bool is_warm_start() const;
 
   FolderOptions options_;
   const Config& config_;
   Path path_;
-  File lock_{nullptr, std::fclose};
-  Start start_;
+  std::optional<FolderLock> lock_;
+  Start start_ = kAfresh;
 };
 
 }  // namespace din

@@ -3,6 +3,7 @@
 #include "core/errors.h"
 #include "core/log.h"
 #include "io/checksum.h"
+#include "io/drafts.h"
 
 namespace din {
 namespace {
@@ -16,6 +17,7 @@ Path ledger_path(const Path& folder, const TableSpec& table) { return folder / "
 std::string ledger_key(const TableSpec& table) { return "din.ids." + table.name; }
 
 Path state_path(const Path& run) {
+  settle_abandoned_drafts(run);  // That run may have been killed between putting the two in place.
   for (const Path& needed : {run / "model" / kWeightsFile, run / "state" / kStateFile}) {
     if (std::filesystem::exists(needed)) continue;
     throw InputError(
@@ -28,12 +30,12 @@ Path state_path(const Path& run) {
 
 }  // namespace
 
-StateDraft::StateDraft(const Path& folder, const Config& config, const std::vector<std::string>& ledgers)
-    : folder_(folder), metadata_{{kStateVersionKey, kStateVersion}} {
-  make_folder(folder_.draft() / "ids");
+StateDraft::StateDraft(Path folder, const Config& config, const std::vector<std::string>& ledgers)
+    : folder_(std::move(folder)), metadata_{{kStateVersionKey, kStateVersion}} {
+  make_folder(folder_ / "ids");
   for (std::size_t table = 0; table < ledgers.size(); ++table) {
     if (config.tables[table].hashed()) continue;
-    write_file(ledger_path(folder_.draft(), config.tables[table]), ledgers[table]);
+    write_file(ledger_path(folder_, config.tables[table]), ledgers[table]);
     metadata_[ledger_key(config.tables[table])] = checksum(ledgers[table]);
   }
 }

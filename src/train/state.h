@@ -9,20 +9,17 @@
 
 namespace din {
 
-inline constexpr const char* kStateFile = "optimizer.safetensors";
-
 class StateDraft {
  public:
   /// `ledgers` are by table; see Admission.
-  StateDraft(const Path& folder, const Config& config, const std::vector<std::string>& ledgers);
+  StateDraft(Path folder, const Config& config, const std::vector<std::string>& ledgers);
 
   /// `steps` counts those of earlier runs too.
   void write(const std::vector<TensorSource>& tensors, Index steps, const std::string& model_checksum);
-  Path path() const { return folder_.draft() / kStateFile; }
-  void commit() { folder_.commit(); }
+  Path path() const { return folder_ / kStateFile; }
 
  private:
-  OutputFolder folder_;
+  Path folder_;
   Metadata metadata_;
 };
 

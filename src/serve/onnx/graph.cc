@@ -22,7 +22,7 @@ void set_entry(onnx::StringStringEntryProto& entry, const std::string& key, cons
 }  // namespace
 
 OnnxGraph::OnnxGraph(Path path, bool external_data) : path_(std::move(path)), graph_(model_.mutable_graph()) {
-  if (external_data) data_.emplace(path_.string() + ".data");
+  if (external_data) data_.emplace(pair_.emplace(path_.parent_path()).add(path_.filename().string() + ".data"));
   model_.set_ir_version(8);
   model_.set_producer_name("din");
   graph_->set_name("din");
@@ -145,10 +145,11 @@ void OnnxGraph::save(const Name& scores, const Metadata& metadata) {
     throw InputError(path_.string() +
                      ": the model needs more than the 2 GiB that an ONNX file can hold.\n  Add --external-data. If "
                      "that is not enough, hash the tables with the largest vocabularies.");
-  OutputFile file(path_);
+  OutputFile file(pair_ ? pair_->add(path_.filename().string()) : path_);
   file.write(model_.SerializeAsString());
   if (data_) data_->commit();
   file.commit();
+  if (pair_) pair_->commit();
 }
 
 }  // namespace din

@@ -6,6 +6,7 @@
 #include <optional>
 #include <variant>
 
+#include "io/drafts.h"
 #include "io/safetensors.h"
 
 namespace din {
@@ -45,6 +46,7 @@ class OnnxGraph {
   onnx::TensorProto& constant(int type);
 
   Path path_;
+  std::optional<Publication> pair_;  // of the graph and its external data
   std::optional<OutputFile> data_;
   std::size_t data_size_ = 0;
   onnx::ModelProto model_;
