@@ -6,11 +6,12 @@ find_package(fmt 9 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
-find_package(LibArchive REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy libhwy-contrib)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
@@ -33,8 +34,8 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/page.cc.in ${PROJECT_BINARY_DIR}/genera
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|library|mpi|onnx|parquet)/[^/]+$")
-if(DIN_SANITIZE_THREADS)  # this build has only the library, which neither prepares rows nor trains
-  list(FILTER engine_sources EXCLUDE REGEX "/src/(prepare|train)/[^/]+$")
+if(DIN_SANITIZE_THREADS)  # this build has only the library, which does not train
+  list(FILTER engine_sources EXCLUDE REGEX "/src/train/[^/]+$")
 endif()
 add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc
   ${PROJECT_BINARY_DIR}/generated/page.cc)
@@ -44,7 +45,7 @@ target_include_directories(din_engine PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(din_engine
   PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy nlohmann_json::nlohmann_json
-  PRIVATE spdlog::spdlog simdjson::simdjson LibArchive::LibArchive absl::time SQLite::SQLite3 ${CSV_LIBRARY}
+  PRIVATE spdlog::spdlog simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd absl::time SQLite::SQLite3 ${CSV_LIBRARY}
     ${CMAKE_DL_LIBS})
 
 # Kernels are built for AVX-512, AVX2, SSE4 and plain code, or for NEON. They keep vectors in arrays, which rules out

@@ -4,28 +4,22 @@
 
 #include "io/files.h"
 
-struct archive;
-
 namespace din {
 
-/// The bytes of a file, plain, gzip or zstd, or of standard input for `-`. Failures throw InputError.
+/// Bytes from first to last. Failures throw InputError.
 class ByteStream {
  public:
-  explicit ByteStream(const Path& path);
+  virtual ~ByteStream() = default;
 
   /// What messages call it.
-  const std::string& name() const { return name_; }
-  bool is_compressed() const;
-  /// How many bytes it has filled: 0 at the end.
-  std::size_t read(std::span<char> bytes);
-
- private:
-  [[noreturn]] void fail() const;
-
-  std::string name_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_;
-  bool is_empty_ = false;
+  virtual const std::string& name() const = 0;
+  virtual bool is_compressed() const = 0;
+  /// Returns how many bytes it has filled: 0 at the end, and only once the whole input has proved sound.
+  virtual std::size_t read(std::span<char> bytes) = 0;
 };
+
+/// Opens a file, plain, gzip or zstd, or standard input for `-`.
+std::unique_ptr<ByteStream> open_bytes(const Path& path);
 
 /// The same bytes with random access: the file itself, or else a temporary copy.
 File open_seekable(const Path& path);

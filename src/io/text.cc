@@ -21,13 +21,34 @@ Index count_lines(std::string_view text) {
   return lines;
 }
 
-/// UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
-bool is_text(std::string_view bytes) { return simdjson::validate_utf8(bytes) && bytes.find('\0') == bytes.npos; }
+/// Throws InputError if `start` has the signature of a format that is no text.
+void refuse_other_formats(const std::string& name, std::string_view start) {
+  using namespace std::string_view_literals;
+  struct Signature {
+    std::string_view bytes;
+    const char* format;
+    const char* way_out;
+  };
+  for (const auto& [bytes, format, way_out] : {
+           Signature{"PAR1\x15", "Parquet",
+                     "Give it the extension .parquet, or add --format parquet or set data.format."},
+           Signature{"\x93NUMPY", "a NumPy array", "Save it as CSV, JSON Lines or Parquet."},
+           Signature{"ARROW1\0\0"sv, "an Arrow or Feather table", "Save it as Parquet."},
+           Signature{"BZh91AY&SY", "compressed with bzip2", "Unpack it with bunzip2. din reads gzip and zstd."},
+           Signature{"\xFD\x37zXZ", "compressed with xz", "Unpack it with unxz. din reads gzip and zstd."},
+           Signature{"PK\x03\x04", "a zip archive, as an .xlsx or .npz file is too",
+                     "Unzip it, or save the table as CSV."},
+       }) {
+    std::string head(start.substr(0, bytes.size()));
+    if (head.starts_with("BZh") && head.size() > 3) head[3] = '9';  // That digit is bzip2's level.
+    if (head == bytes) throw InputError(fmt::format("{}: the file is not text, but {}.\n  {}", name, format, way_out));
+  }
+}
 
 class TextFile : public TextSource {
  public:
   TextFile(const Path& path, std::string encoding)
-      : bytes_(path), name_(bytes_.name()), encoding_(std::move(encoding)) {
+      : bytes_(open_bytes(path)), name_(bytes_->name()), encoding_(std::move(encoding)) {
     if (strcasecmp(encoding_.c_str(), "utf-8") != 0) {
       iconv_t converter = iconv_open("UTF-8", encoding_.c_str());
       if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -78,9 +99,10 @@ class TextFile : public TextSource {
     std::string& bytes = converter_ ? undecoded_ : text;
     const std::size_t before = bytes.size();
     bytes.resize(before + kBlockBytes);
-    const std::size_t count = bytes_.read({bytes.data() + before, kBlockBytes});
+    const std::size_t count = bytes_->read({bytes.data() + before, kBlockBytes});
     bytes.resize(before + count);
     ended_ = count == 0;
+    if (!std::exchange(has_begun_, true)) refuse_other_formats(name_, bytes);
     if (converter_) decode_into(text);
   }
 
@@ -97,7 +119,7 @@ class TextFile : public TextSource {
     undecoded_.erase(0, undecoded_.size() - unread);
   }
 
-  ByteStream bytes_;
+  std::unique_ptr<ByteStream> bytes_;
   std::string name_;
   std::string encoding_;
 
@@ -105,10 +127,14 @@ class TextFile : public TextSource {
   std::string undecoded_;
   std::string unfinished_line_;
   Index line_ = 1;
+  bool has_begun_ = false;
   bool ended_ = false;
 };
 
 }  // namespace
+
+// UTF-16 without a byte order mark is valid UTF-8, but for its zero bytes.
+bool is_text(std::string_view bytes) { return simdjson::validate_utf8(bytes) && bytes.find('\0') == bytes.npos; }
 
 std::unique_ptr<TextSource> open_text(const Path& path, const std::string& encoding) {
   return std::make_unique<TextFile>(path, encoding);

@@ -30,6 +30,9 @@ class TextSource {
   virtual bool next(TextBlock& block) = 0;
 };
 
+/// Returns whether the bytes are UTF-8 without a zero.
+bool is_text(std::string_view bytes);
+
 /// Removes a line from `text`, and returns it without its line end.
 inline std::string_view take_line(std::string_view& text, std::string_view ends = "\n") {
   std::string_view line = text.substr(0, ends.size() == 1 ? text.find(ends[0]) : text.find_first_of(ends));

@@ -1,15 +1,16 @@
 #include "score/saved_model.h"
 
 #include <fmt/format.h>
-
 #include <sys/stat.h>
-#include <algorithm>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/errors.h"
 #include "core/log.h"
 #include "io/checksum.h"
+#include "io/json_depth.h"
 
 namespace din {
 namespace {
@@ -25,6 +26,49 @@ std::string vocabulary_key(const TableSpec& table) { return "din.vocab." + table
 /// And the sizes of a multihash table's parts, for the same reason.
 std::string sizes_key(const TableSpec& table) { return "din.sizes." + table.name; }
 std::string sizes_text(const TableIndex& table) { return fmt::format("[{}]", fmt::join(table.sizes, ", ")); }
+
+/// The config holds a checksum of all in it that bears on a score, and then that of its weights. The layout of its
+/// text, the paths of the rows and the way of training are left out.
+std::string config_checksum(nlohmann::json config) {
+  nlohmann::json scoring = nlohmann::json::object();
+  for (const char* key : {"features", "histories", "model", "prepare"}) scoring[key] = config[key];
+  for (nlohmann::json& feature : scoring["features"]) feature.erase("forest");  // Its own checksum stays.
+  for (const auto& [name, table] : config["tables"].items()) {
+    for (const char* key : {"type", "rows", "parts", "combine"}) scoring["tables"][name][key] = table[key];
+  }
+  for (const char* key : {"negative_rate", "ids", "list_separator", "list", "derive"})
+    scoring[key] = config["data"][key];
+  scoring = scoring.flatten();
+  for (nlohmann::json& value : scoring) {
+    if (value.is_number()) value = value.get<double>();  // Other tools write 1.0 as 1.
+  }
+  return checksum(scoring.dump());
+}
+
+void require_own_config(const SavedModel& model) {
+  const nlohmann::json config = nlohmann::json::parse(shallow_json(read_file(model.config.file), model.config.file));
+  if (!config.contains("checksum")) return;
+  const std::string stored = config["checksum"].is_string() ? config["checksum"] : "";
+  // Weights that were edited on purpose have an empty checksum, which passes here.
+  if (stored.starts_with(config_checksum(config)) && stored.ends_with(model.file.stored_checksum())) return;
+  throw InputError(
+      fmt::format("{}: the config is not the one that {} was saved with: its checksum does not match.\n  Copy the "
+                  "model again from its source. If "
+                  "you edited it on purpose, remove its key \"checksum\".",
+                  model.config.file, kWeightsFile));
+}
+
+bool is_file_of_a_model(const Path& file) {
+  const Path folder = file.parent_path();
+  const auto holds_model = [](const Path& place) {
+    return std::filesystem::exists(place / kWeightsFile) && std::filesystem::exists(place / kConfigFile);
+  };
+  const auto holds_state = [](const Path& place) { return std::filesystem::exists(place / kStateFile); };
+  if (file.filename() == kWeightsFile || file.filename() == kConfigFile) return holds_model(folder);
+  if (folder.filename() == "vocab" || folder.filename() == kForestFolder) return holds_model(folder.parent_path());
+  return file.filename() == kStateFile || (folder.filename() == "ids" && holds_state(folder.parent_path())) ||
+         (folder.filename() == "checkpoints" && file.extension() == ".safetensors");
+}
 
 Path model_folder(const Path& given) {
   if (std::filesystem::exists(given / "model" / kConfigFile)) return given / "model";
@@ -64,30 +108,37 @@ std::vector<bool> place_for_scoring(const TableLayout& layout, Backends backends
 
 }  // namespace
 
-ModelDraft::ModelDraft(const Path& folder, const Config& config, const TableIndexes& tables) : folder_(folder) {
-  make_folder(folder_.draft() / "vocab");
+ModelDraft::ModelDraft(Path folder, const Config& config, const TableIndexes& tables)
+    : folder_(std::move(folder)), config_(config_for_model(config, tables)) {
+  make_folder(folder_ / "vocab");
   for (const TableIndex& table : tables) {
     if (table.spec.hashed()) continue;
     const std::string text = table.vocabulary.to_text();
-    write_file(vocabulary_path(folder_.draft(), table.spec), text);
+    write_file(vocabulary_path(folder_, table.spec), text);
     metadata_[vocabulary_key(table.spec)] = checksum(text);
     if (table.spec.has_quotients()) metadata_[sizes_key(table.spec)] = sizes_text(table);
   }
   for (const InputColumn& column : config.schema.features) {
     if (!column.forest || column.forest_word > 0) continue;
-    make_folder(folder_.draft() / kForestFolder);
-    write_file(folder_.draft() / kForestFolder / column.forest->file_name(), column.forest->stored);
+    make_folder(folder_ / kForestFolder);
+    write_file(folder_ / kForestFolder / column.forest->file_name(), column.forest->stored);
   }
-  write_file(folder_.draft() / kConfigFile, config_for_model(config, tables));
 }
 
 std::string ModelDraft::write(const std::vector<TensorSource>& tensors) {
-  return write_safetensors(weights_path(), tensors, metadata_);
+  OutputFile config_file(folder_ / kConfigFile);  // It is opened first, so that little can fail after the weights.
+  std::string of_weights = write_safetensors(weights_path(), tensors, metadata_);
+  nlohmann::ordered_json config = nlohmann::ordered_json::parse(config_);
+  config["checksum"] = config_checksum(config) + "-" + of_weights;
+  config_file.write(config.dump(2) + "\n");
+  config_file.commit();
+  return of_weights;
 }
 
 SavedModel::SavedModel(const Path& given_folder, bool defers)
     : folder(model_folder(given_folder)),
-      config(load_config({.file = (folder / kConfigFile).string(), .forests = folder / kForestFolder})),
+      config(
+          load_config({.file = (folder / kConfigFile).string(), .forests = folder / kForestFolder, .is_stored = true})),
       file(folder / kWeightsFile, defers ? LoadedModel::kLargeBytes : SIZE_MAX) {
   for (const TableSpec& spec : config.tables) {
     const TableIndex& table = tables.emplace_back(spec, read_vocabulary(*this, spec), config.file);
@@ -110,6 +161,7 @@ LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defer
   for (const auto& [name, tensor] : file.tensors()) {
     if (!wanted.contains(name)) refuse_tensor(file, name, "is no part of the model that the config describes");
   }
+  require_own_config(*this);  // It comes last, since the checks above can say more of what is wrong.
   if (!defers) check_mapped_tables();
 }
 
@@ -155,6 +207,21 @@ std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, b
       if (!is_replaced()) return model;
     } catch (const InputError&) {
       if (!is_replaced()) throw;
+    }
+  }
+}
+
+void require_replaceable(const Path& output, const std::vector<std::string>& inputs) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(output, absent)) return;
+  const auto refuse = [&](std::string_view what) {
+    throw InputError(fmt::format("{}: the output would replace {}.\n  Give it another name.", output.string(), what));
+  };
+  if (is_file_of_a_model(std::filesystem::canonical(output)) || is_file_of_a_model(std::filesystem::absolute(output)))
+    refuse("a part of the model");
+  for (const std::string& input : inputs) {
+    for (const Path& part : list_parts(input)) {
+      if (std::filesystem::equivalent(part == "-" ? "/dev/stdin" : part, output, absent)) refuse("the input");
     }
   }
 }

@@ -5,25 +5,27 @@
 #include <vector>
 
 #include "config/config.h"
+#include "io/drafts.h"
 #include "io/mapping.h"
 #include "models/weights.h"
 
 namespace din {
 
 inline constexpr const char* kWeightsFile = "weights.safetensors";
+inline constexpr const char* kStateFile = "optimizer.safetensors";  // in the state/ beside it
 
-/// A model/ folder in the making. It appears whole, on commit(), and an older one stays until then.
+/// A model/ folder in the making, within the draft of a Publication.
 class ModelDraft {
  public:
-  ModelDraft(const Path& folder, const Config& config, const TableIndexes& tables);
+  ModelDraft(Path folder, const Config& config, const TableIndexes& tables);
 
   /// Replaces the weights, and returns their checksum.
   std::string write(const std::vector<TensorSource>& tensors);
-  Path weights_path() const { return folder_.draft() / kWeightsFile; }
-  void commit() { folder_.commit(); }
+  Path weights_path() const { return folder_ / kWeightsFile; }
 
  private:
-  OutputFolder folder_;
+  Path folder_;
+  std::string config_;
   Metadata metadata_;
 };
 
@@ -61,6 +63,9 @@ struct LoadedModel : SavedModel {
 
 /// Starts again if the folder is replaced meanwhile, so all files are of one model.
 std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, bool defers = false);
+
+/// Throws InputError if writing `output` would replace a part of one of those inputs, or a file of any model or state.
+void require_replaceable(const Path& output, const std::vector<std::string>& inputs = {});
 
 /// Throws InputError unless `file` has that tensor, with that shape.
 const TensorSource& tensor_of_shape(const SafetensorsFile& file, const std::string& name,

@@ -1,5 +1,6 @@
 #include "train/page.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "config/document.h"
@@ -31,6 +32,8 @@ Json loss_curve(const std::string& journal) {
   std::map<Index, double> losses;
   std::istringstream lines(journal);
   for (std::string line; std::getline(lines, line);) {
+    if (std::count_if(line.begin(), line.end(), [](char letter) { return letter == '[' || letter == '{'; }) > 1)
+      continue;  // din's lines are flat
     Json entry = Json::parse(line, nullptr, false);
     if (!entry.is_object() || !entry["step"].is_number()) continue;  // cut short by a crash
     if (entry["event"] == "start") losses.erase(losses.upper_bound(entry["step"]), losses.end());

@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "fuzz/parsers.h"
+#include "io/drafts.h"
 #include "io/files.h"
 
 namespace {

@@ -64,7 +64,7 @@ void parse_cell(const std::string& text) {
   Cells outer;
   Cells inner;
   for (const Cell list : record.lists(0, Cell(text), outer)) {
-    for (const Cell item : record.items(0, list, inner)) record.require_exact_id(0, record.id(0, item));
+    for (const Cell item : record.items(0, list, inner)) record.exact_id(0, record.id(0, item));
   }
 }
 
@@ -78,9 +78,9 @@ void parse_time(const std::string& text) {
 void parse_ids(const std::string& bytes) {
   TableSpec spec{.name = "item", .dim = 2};
   spec.vocabulary = spec.vectors = file_holding(bytes);
-  const Vocabulary ids = listed_ids(spec, "utf-8");
+  const Vocabulary ids = listed_ids(spec, {});
   demand(Vocabulary::from_text(ids.to_text(), "saved").to_text() == ids.to_text(), "saved ids read back");
-  const Vectors vectors = read_vectors(spec, "utf-8");
+  const Vectors vectors = read_vectors(spec, {});
   demand(std::ssize(vectors.values) == 2 * vectors.ids.size(), "every id has its vector");
   Vocabulary::from_text(bytes, "saved", true);
 }
