@@ -88,10 +88,10 @@ TEST_F(Data, EmptyIdIsUnknownEvenAsAHistorysOnlyEvent) {
   EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(1, 0, 0, 1, 1, 0));
 }
 
-TEST_F(Data, AnIdIsItsTextButForADataFramesPointZero) {
+TEST_F(Data, AnIdIsItsTextButForAWholeNumberWithAPoint) {
   const Splits splits = load(dien_rows("1 u 7 c 7.0|007|007.0 c|c|c\n0.0 u -1.0 c 0.0|7.00|1e3 c|c|c\n"));
 
-  EXPECT_EQ(splits.dictionaries[1].to_text(), "7\n007\n007.0\n-1\n0\n7.00\n1e3\n");
+  EXPECT_EQ(splits.dictionaries[1].to_text(), "7\n007\n007.0\n-1\n0\n1e3\n");
 }
 
 TEST_F(Data, FilesAsPeopleSaveThemGiveTheCleanResult) {

@@ -6,8 +6,28 @@
 
 #include "core/huge_pages.h"
 #include "core/log.h"
+#include "io/drafts.h"
 
 namespace din {
+namespace {
+
+/// A flag that takes one value keeps the last, so that a script can override its own defaults.
+void warn_of_overridden_flags(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    const std::vector<std::string>& values = option->results();
+    if (option->get_multi_option_policy() != CLI::MultiOptionPolicy::TakeLast) continue;
+    const auto overridden =
+        std::find_if(values.begin(), values.end(), [&](const std::string& value) { return value != values.back(); });
+    if (overridden == values.end()) continue;
+    log_warning(
+        "{} is given more than once, so {} counts and {} does not.{}", option->get_name(), quote(values.back()),
+        quote(*overridden),
+        option->get_type_name() == "FILE" ? "\n  To read several files as one, name their folder or a glob." : "");
+  }
+}
+
+}  // namespace
+
 Command::Command(const std::string& name, const std::string& summary)
     : app_(std::make_unique<CLI::App>(summary, name)) {
   app_->set_version_flag("--version", name + " " + DIN_VERSION);
@@ -96,12 +116,23 @@ void Command::launch_flags(LaunchOptions& options, DeviceOptions& device) {
   });
 }
 
-void Command::input_flags(std::string& input, ReadOptions& options, const std::string& help) {
+void Command::input_flags(std::string& input, ReadOptions& options, TableFlags& flags, const std::string& help) {
   required("--input", "FILE", input, help);
   optional("--format", "F", options.format,
            "The input's format: csv, jsonl, parquet or dien; by default its extension decides");
   optional("--encoding", "NAME", options.encoding, "The input's encoding, by any name that iconv knows");
+  table_flags("--", flags, "--input");
 }
+
+void Command::table_flags(const std::string& prefix, TableFlags& flags, const std::string& file) {
+  for_table_flags([&](const std::string& name, const char* kind, const char* help, auto member) {
+    if (app_->get_option_no_throw(prefix + name) != nullptr) return;
+    optional(prefix + name, kind, flags.*member, prefix == "--" ? help : "As --" + name);
+    app_->get_option(prefix + name)->group("Reading " + file);
+  });
+}
+
+bool Command::is_given(const std::string& flag) const { return app_->count(flag) > 0; }
 
 int Command::run(int argc, char** argv, const std::function<std::string()>& work) {
   // Left alone, glibc raises this threshold as large blocks are freed. The next ones then fragment the heap, and a
@@ -110,6 +141,7 @@ int Command::run(int argc, char** argv, const std::function<std::string()>& work
   mallopt(M_TRIM_THRESHOLD, 4 * kHugePage);
   try {
     app_->parse(argc, argv);
+    warn_of_overridden_flags(*app_);
     write_file("-", work());
     return 0;
   } catch (const CLI::ParseError& error) {

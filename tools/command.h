@@ -42,7 +42,12 @@ class Command {
   void device_flags(DeviceOptions& options);
   /// `--gpus` also chooses the device.
   void launch_flags(LaunchOptions& options, DeviceOptions& device);
-  void input_flags(std::string& input, ReadOptions& options, const std::string& help);
+  void input_flags(std::string& input, ReadOptions& options, TableFlags& flags, const std::string& help);
+  /// Adds the flags that describe `file`, each with `prefix` in front. One that exists already is left as it is.
+  void table_flags(const std::string& prefix, TableFlags& flags, const std::string& file);
+
+  /// Returns whether the command line has that flag. Call it from `work`.
+  bool is_given(const std::string& flag) const;
 
   /// Parses the flags, calls `work`, and prints what it returns on standard output. Returns the exit status.
   int run(int argc, char** argv, const std::function<std::string()>& work);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "config/difference.h"
 #include "config/inputs.h"
@@ -180,6 +181,29 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   return spec;
 }
 
+/// If a warm start has more or fewer inputs than its model, a column's name says more than a key does.
+void require_same_columns(const Config& config, const Config& earlier) {
+  const auto names_in = [](const Schema& schema) {
+    std::set<std::string> names;
+    for (const InputColumn& column : schema.singles()) names.insert(column.name);
+    for (const HistorySpec& history : schema.histories) {
+      for (const InputColumn& column : history.context) names.insert(column.name);
+    }
+    return names;
+  };
+  const std::set<std::string> ours = names_in(config.schema);
+  const std::set<std::string> theirs = names_in(earlier.schema);
+  if (ours.size() == theirs.size()) return;
+  const bool has_more = ours.size() > theirs.size();
+  for (const std::string& name : has_more ? ours : theirs) {
+    if ((has_more ? theirs : ours).contains(name)) continue;
+    throw InputError(fmt::format(
+        "{}: the column {} is {} of \"features\" or \"histories\" here, but {} in {}.\n  A warm start keeps the "
+        "model's inputs. Change them back, or leave train.warm_start out.",
+        config.file, quote(name), has_more ? "an input" : "no input", has_more ? "not" : "is one", earlier.file));
+  }
+}
+
 std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 }  // namespace
@@ -188,7 +212,7 @@ Config load_config(const ConfigOptions& options) {
   Document document = read_document(options);
   const Json version = document.given.value("version", Json());
   const Section::Names known{"version", "data",      "tables", "features", "histories",
-                             "model",   "optimizer", "train",  "prepare"};
+                             "model",   "optimizer", "train",  "prepare",  "checksum"};
   if (version.is_number_integer() && version > 1) {  // before its keys are called unknown
     throw InputError(fmt::format("{}: \"version\" is {}, and this din reads version 1.\n  Upgrade din.", document.file,
                                  version.dump()));
@@ -197,7 +221,7 @@ Config load_config(const ConfigOptions& options) {
   root.integer("version", {}, {1, 1});
 
   for (const std::string& key : known) {
-    if (key != "version" && key != "prepare") root.resolve(key, nullptr);  // fixes their order
+    if (key != "version" && key != "prepare" && key != "checksum") root.resolve(key, nullptr);  // fixes their order
   }
 
   Config config;
@@ -212,6 +236,7 @@ Config load_config(const ConfigOptions& options) {
   config.model = read_model(model, config.model, config.schema);
   config.train = read_train(root, config.schema, validates, config.model);
   config.schema.requires_group |= config.train.monitor == Monitor::kGauc;
+  config.data.monitors_groups = config.train.monitor == Monitor::kGauc;
   config.data.keeps_training_groups = config.train.fresh_negatives;
   if (root.has("prepare")) {
     root.free_section("prepare");  // din_prepare checks its keys
@@ -221,6 +246,14 @@ Config load_config(const ConfigOptions& options) {
   config.resolved = pretty(document.resolved);
   count_in_steps(config, 1);  // until the rows are counted
   return config;
+}
+
+void inherit_id_rule(Config& config, IdRule stored) {
+  if (config.data.names_id_rule || config.data.read.ids == stored) return;
+  config.data.read.ids = stored;
+  Json json = Json::parse(config.resolved);
+  json["data"]["ids"] = stored == IdRule::kByValue ? "by_value" : "as_written";
+  config.resolved = pretty(json);
 }
 
 Config& count_in_steps(Config& config, Index steps_per_epoch) {
@@ -275,6 +308,7 @@ void require_same_model(const Config& config, const Config& earlier) {
                                 "/features/*/residual",
                                 "/histories/*/retrieve/bits"};
   if (const std::optional<KeyDifference> found = first_difference(config.resolved, earlier.resolved, deciding)) {
+    require_same_columns(config, earlier);
     throw InputError(
         fmt::format("{}: {} is {}, but {} in {}.\n  A warm start keeps the model and its optimizer. Change the key "
                     "back, or leave train.warm_start out.",
@@ -285,6 +319,7 @@ void require_same_model(const Config& config, const Config& earlier) {
 std::string config_for_written_rows(const Config& config) {
   Json json = Json::parse(config.resolved);
   Json& data = json["data"];
+  if (!config.data.names_id_rule) data.erase("ids");
   data["format"] = "dien";
   data["dir"] = ".";
   for (const Split split : kSplits) {

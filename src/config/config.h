@@ -53,10 +53,14 @@ struct ConfigOptions {
   std::vector<std::string> sets;  // KEY.PATH=VALUE
   std::string text;               // if given, the config itself, and `file` is only its name
   Path forests;                   // if given, a saved model's, which stand for the files that its features name
+  bool is_stored = false;  // with a model or a checkpoint, so a key that it lacks has the meaning of the first release
 };
 
 /// Throws InputError, naming the file and the line or key. Logs a warning for each key that has no effect.
 Config load_config(const ConfigOptions& options);
+
+/// Has `config` read ids by the rule of the stored weights that it goes on from, unless it names one itself.
+void inherit_id_rule(Config& config, IdRule stored);
 
 /// Sets the shares a step that its half-lives call for, and returns it.
 Config& count_in_steps(Config& config, Index steps_per_epoch);

@@ -50,6 +50,37 @@ SyntheticSpec read_synthetic(const Section& data) {
   return spec;
 }
 
+/// Reads {"a": "b"}, or the flags' own form: ["a=b"] or "a=b".
+std::vector<std::string> read_column_settings(const Section& data, const std::string& key) {
+  if (!data.has(key)) return {};
+  const Json& given = data.given(key);
+  data.resolve(key, given);
+  const Json entries = given.is_string() ? Json::array({given}) : given;
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : entries.items()) {
+    if (!value.is_string()) data.refuse(key, "must give a text for each column, as in {\"tags\": \",\"}.");
+    settings.push_back((entries.is_object() ? name + "=" : "") + value.get<std::string>());
+  }
+  return settings;
+}
+
+/// These keys enter the resolved config only if they are given.
+void read_table_flags(const Section& data, ReadOptions& options) {
+  const auto text = [&](const std::string& key) { return data.has(key) ? data.text(key) : ""; };
+  const bool lists_columns = data.has("columns") && !data.is_text("columns");
+  options.setting_prefix = "data.";
+  TableFlags{lists_columns ? "" : text("columns"), text("separator"), text("quotes"),
+             read_column_settings(data, "list"),   text("where"),     read_column_settings(data, "derive")}
+      .apply_to(options);
+  if (!lists_columns) return;
+  const Json& names = data.given("columns");
+  if (names.empty() || !names.is_array() ||
+      !std::all_of(names.begin(), names.end(), [](const Json& name) { return name.is_string(); }))
+    data.refuse("columns", "must be a list of names.");
+  data.resolve("columns", names);
+  names.get_to(options.columns);
+}
+
 void read_files(const Section& data, const Path& base, const ConfigOptions& options, DataSpec& spec) {
   const std::string own = data.optional_text("dir");
   Path folder = own.empty() ? Path(".") : base / own;
@@ -67,6 +98,7 @@ void read_files(const Section& data, const Path& base, const ConfigOptions& opti
   } else {
     spec.read.list_separator = data.text("list_separator", spec.read.list_separator);
   }
+  read_table_flags(data, spec.read);
   spec.skips_bad_rows = data.boolean("skip_bad_rows", false);
   spec.cache.folder = folder;
   data.resolve("cache", nullptr);
@@ -179,21 +211,27 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
 
 void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
   root.require("data");
-  const Section data = root.section(
-      "data", {"format", "dir", "train", "valid", "test", "valid_fraction", "label", "group", "encoding", "source",
-               "synthetic", "list_separator", "weight", "negative_rate", "skip_bad_rows", "cache"});
+  const Section data =
+      root.section("data", {"format", "dir",           "train",         "valid",  "test",      "valid_fraction",
+                            "label",  "group",         "encoding",      "source", "synthetic", "list_separator",
+                            "weight", "negative_rate", "skip_bad_rows", "cache",  "columns",   "separator",
+                            "quotes", "list",          "where",         "derive", "ids"});
   DataSpec& spec = config.data;
   spec.read.format = data.optional_text("format");
   if (!spec.read.format.empty()) data.one_of("format", {"dien", "csv", "jsonl", "parquet", "synthetic"});
   if (spec.is_synthetic()) {
     spec.synthetic = read_synthetic(data);
-    data.unused({"dir", "train", "valid", "test", "encoding", "source", "list_separator", "skip_bad_rows", "cache"},
+    data.unused({"dir", "train", "valid", "test", "encoding", "source", "list_separator", "skip_bad_rows", "cache",
+                 "columns", "separator", "quotes", "list", "where", "derive"},
                 "synthetic data comes from no file");
     if (!options.data_dir.empty()) log_warning("--data has no effect: synthetic data comes from no file.");
   } else {
     read_files(data, base, options, spec);
     data.unused({"synthetic"}, "data.format is not \"synthetic\"");
   }
+  spec.read.ids =
+      data.choice("ids", {"by_value", "as_written"}, options.is_stored ? IdRule::kAsWritten : IdRule::kByValue);
+  spec.names_id_rule = data.has("ids");
 
   Schema& schema = config.schema;
   schema.label = read_name(data, "label", spec, {"label"}, "label");

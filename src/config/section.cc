@@ -8,14 +8,40 @@
 
 namespace din {
 
+namespace {
+
+/// Returns din's key for what other tools call `key`, or keep in another section.
+std::string key_under_another_name(const std::string& key) {
+  if (key == "lr" || key == "learning_rate") return "optimizer.lr";
+  if (key == "weight_decay" || key == "clip_norm" || key == "schedule") return "optimizer." + key;
+  if (key == "epochs" || key == "num_epochs" || key == "max_epochs") return "train.epochs";
+  return key == "batch_size" ? "train.batch_size" : "";
+}
+
+}  // namespace
+
 Section::Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix,
                  const Names* known)
     : document_(&document), given_(given), pointer_(std::move(pointer)), prefix_(std::move(prefix)) {
   document.resolved[pointer_] = Json::object();
   for (const std::string& key : keys()) {
     if (known == nullptr || std::find(known->begin(), known->end(), key) != known->end()) continue;
-    throw InputError(fmt::format("{}: unknown key {}.{}", document.file, describe(key), suggest(key, *known, prefix_)));
+    const std::string meant = key_under_another_name(key);
+    throw InputError(
+        fmt::format("{}: unknown key {}.{}", document.file, describe(key),
+                    meant.empty() ? suggest(key, *known, prefix_) : fmt::format(" Did you mean \"{}\"?", meant)));
   }
+}
+
+// An ordered object is searched key by key, which for each key of each of many tables would be quadratic.
+Json& Section::resolved() const {
+  if (pointer_.empty()) return document_->resolved;
+  Json& parent = document_->resolved[pointer_.parent_pointer()];
+  if (!parent.is_object()) return document_->resolved[pointer_];
+  auto& members = parent.get_ref<Json::object_t&>();
+  if (place_in_parent_ >= members.size() || members.data()[place_in_parent_].first != pointer_.back())
+    place_in_parent_ = members.emplace(pointer_.back(), Json::object()).first - members.begin();
+  return members.data()[place_in_parent_].second;
 }
 
 Section Section::child(const std::string& key, const Names* known) const {

@@ -68,8 +68,8 @@ class Section {
     return static_cast<Enum>(one_of(key, names, static_cast<std::size_t>(otherwise)));
   }
 
-  void resolve(const std::string& key, Json value) const { document_->resolved[pointer_ / key] = std::move(value); }
-  void leave_out(const std::string& key) const { document_->resolved[pointer_].erase(key); }
+  void resolve(const std::string& key, Json value) const { resolved()[key] = std::move(value); }
+  void leave_out(const std::string& key) const { resolved().erase(key); }
   /// Warns of each of `keys` that is given.
   void unused(const Names& keys, std::string_view reason) const;
   /// `complaint` goes on from the key's name, as in "must be a list.".
@@ -79,6 +79,8 @@ class Section {
   Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, const Names* known);
 
   Section child(const std::string& key, const Names* known) const;
+  /// Returns this section's object in the resolved document.
+  Json& resolved() const;
   /// The given value, or `otherwise`.
   Json value(const std::string& key, const Json& otherwise) const;
   [[noreturn]] void refuse_value(const std::string& key, const Json& found, std::string_view expected) const;
@@ -88,6 +90,7 @@ class Section {
   const Json* given_;
   Json::json_pointer pointer_;
   std::string prefix_;
+  mutable std::size_t place_in_parent_ = 0;  // where resolved() last found the object
 };
 
 }  // namespace din

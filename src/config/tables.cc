@@ -194,8 +194,8 @@ const std::vector<TableSpec>& TableReader::read_used() {
 }
 
 InputColumn TableReader::column_for(const Section& user, std::string column) const {
-  const auto table =
-      std::find_if(used_.begin(), used_.end(), [&](const TableSpec& spec) { return spec.name == user.text("table"); });
+  const auto table = std::lower_bound(used_.begin(), used_.end(), user.text("table"),
+                                      [](const TableSpec& spec, const std::string& name) { return spec.name < name; });
   return {std::move(column), static_cast<std::size_t>(table - used_.begin()), table->size};
 }
 

@@ -1,5 +1,7 @@
 #include "data/row_builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -8,6 +10,7 @@
 #include "core/log.h"
 #include "core/random.h"
 #include "formats/encoders.h"
+#include "formats/numbers.h"
 
 namespace din {
 namespace {
@@ -43,7 +46,11 @@ double forest_input(const Record& record, const Forest::Column& column, std::siz
     if (const auto found = column.categories.find(name); found != column.categories.end())
       return static_cast<double>(found->second);
   }
-  return column.unknown;
+  // A library names a category as it prints the value: 1e-05 for 0.00001, and perhaps 1 for true.
+  const ParsedNumber number = parse_number(text, false);
+  const bool is_printed_otherwise = number.fault == ParsedNumber::kNone && (is_flag || text.find('.') != text.npos);
+  const auto found = column.categories.find(is_printed_otherwise ? fmt::to_string(number.value) : "");
+  return is_printed_otherwise && found != column.categories.end() ? static_cast<double>(found->second) : column.unknown;
 }
 
 bool is_integer_below(std::string_view id, Index size) {
@@ -103,9 +110,9 @@ void RowBuilder::reject(const InputError& error) {
   trial_.reset();
 }
 
-bool RowBuilder::keeps(const Record& record) {
+bool RowBuilder::keeps(Record& record) {
   if (!plan_.group) return true;
-  const std::uint64_t hash = stable_hash(record.id(*plan_.group, record.cells[*plan_.group]));
+  const std::uint64_t hash = stable_hash(record.respelt(record.id(*plan_.group, record.cells[*plan_.group])));
   const bool held_out = static_cast<double>(hash >> 11) * 0x1p-53 < plan_.options.holdout.fraction;
   if (held_out != plan_.options.holdout.keep_held_out) return false;
   if (plan_.options.keeps_groups) rows_.groups.push_back(hash);
@@ -160,9 +167,13 @@ void RowBuilder::build(Record& record) {
   }
 }
 
-std::uint32_t RowBuilder::new_code(const Record& record, const Pending& id) {
+std::uint32_t RowBuilder::new_code(Record& record, Pending id) {
   const InputColumn& column = *id.column;
-  record.require_exact_id(id.cell, id.id);
+  if (const std::string_view exact = record.exact_id(id.cell, id.id); exact != id.id) {
+    id.id = exact;
+    id.key = IdKey(exact);
+    if (const std::uint32_t code = known_[column.table].find(id.id, id.key)) return code;
+  }
   if (column.size > 0 && !is_integer_below(id.id, column.size)) {
     record.refuse(fmt::format("{} has the id {}, and the size declared for it, {}, allows the integers from 0 to {}",
                               column.name, quote(id.id), column.size, column.size - 1),

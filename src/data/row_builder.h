@@ -80,14 +80,14 @@ class RowBuilder : public RecordSink {
   };
 
   void build(Record& record);
-  bool keeps(const Record& record);
+  bool keeps(Record& record);
   bool repeat_history(const Record& record, std::size_t history, std::size_t first_cell);
   void add_history(Record& record, std::size_t history, std::size_t first_cell);
   void add_value(Record& record, const InputColumn& column, std::size_t cell, Cell value,
                  OwnedArray<std::uint32_t>& words);
   void add_id(const Record& record, const InputColumn& column, std::size_t cell, Cell value,
               OwnedArray<std::uint32_t>& words);
-  std::uint32_t new_code(const Record& record, const Pending& id);
+  std::uint32_t new_code(Record& record, Pending id);
 
   const RowPlan& plan_;
   const Vocabularies& known_;

@@ -9,8 +9,6 @@
 
 namespace din {
 
-using OpenRecords = std::function<std::unique_ptr<RecordSource>(const std::vector<WantedColumn>&)>;
-
 /// Parses a source on all threads, a few blocks at a time, so the text is never held whole.
 /// The rows, the ids' order and the first error are those of a single thread.
 class RowReader {

@@ -65,11 +65,32 @@ std::optional<RowReader> open_reader(const DataSpec& spec, const Schema& schema,
   return RowReader(open, split == kTrain ? schema : schema.for_scoring(), options, pool);
 }
 
+/// A file may lack the group's column, since only GAUC needs it. But a name that was typed should not go unnoticed.
+void check_named_columns(const DataSpec& spec, const Schema& schema, Split split, const RowReader& reader) {
+  const std::vector<std::string>& names = reader.source().header().names;
+  const auto has = [&](const std::string& column) { return names.empty() || count_matches(names, {{column}}) > 0; };
+  for (const ColumnSetting& list : spec.read.lists) {
+    if (split == kTrain && !has(list.column))
+      refuse_missing_column(reader.source().name(), list.column, names, "data.list names it.");
+  }
+  if (!schema.requires_group || has(schema.group)) return;
+  if (split == kValid && spec.monitors_groups)
+    refuse_missing_column(reader.source().name(), schema.group, names,
+                          "train.monitor is gauc, which needs it. Name the users' column in data.group.");
+  if (split != kTrain || (!spec.has(kValid) && !spec.has(kTest))) {
+    log_warning("{}: the column {} of data.group is missing, so there is no GAUC.{}", reader.source().name(),
+                quote(schema.group), suggest(schema.group, names));
+  }
+}
+
 /// With a `cache`, rows go there as they come.
 Splits parse_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool, Cache* cache) {
   // All are opened first, so that a column missing from the test file does not wait for the training rows.
   std::array readers{open_reader(spec, schema, kTrain, pool), open_reader(spec, schema, kValid, pool),
                      open_reader(spec, schema, kTest, pool)};
+  for (const Split split : kSplits) {
+    if (readers[split]) check_named_columns(spec, schema, split, *readers[split]);
+  }
   Splits splits{Vocabularies(tables)};
   for (const Split split : kSplits) {
     if (!readers[split]) continue;
@@ -84,6 +105,28 @@ Splits parse_splits(const DataSpec& spec, const Schema& schema, std::size_t tabl
     splits.parts[split] = {rows, reader.take_counts(), reader.skipped()};
   }
   return splits;
+}
+
+/// Returns nothing if the rows are not to be cached, or if a cache that the config has not asked for cannot be written.
+std::optional<Splits> splits_through_cache(const DataSpec& spec, const Schema& schema, std::size_t tables,
+                                           ThreadPool& pool) {
+  const std::unique_ptr<Cache> cache = Cache::open(spec, schema, tables, pool);
+  if (!cache) return std::nullopt;
+  if (std::optional<Splits> splits = cache->load()) return splits;
+  try {
+    cache->start();
+    Splits splits = parse_splits(spec, schema, tables, pool, cache.get());
+    cache->commit(splits);
+    return splits;
+  } catch (const RunError& error) {
+    if (spec.cache.use == CacheSpec::kAlways) throw;
+    const std::string_view message = error.what();
+    log_warning(
+        "{} cannot be written, so the rows are parsed into memory and not cached.\n  {}\n  Name another folder in "
+        "data.cache, or set it to false.",
+        spec.cache.folder.string(), message.substr(0, message.find('\n')));
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -104,13 +147,8 @@ void Splits::forget_ids() {
 
 Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
   require_files(spec);
-  const std::unique_ptr<Cache> cache = Cache::open(spec, schema, tables, pool);
-  std::optional<Splits> splits = cache ? cache->load() : std::nullopt;
-  if (!splits) {
-    const bool saves = cache && cache->start();
-    splits = parse_splits(spec, schema, tables, pool, saves ? cache.get() : nullptr);
-    if (saves) cache->commit(*splits);
-  }
+  std::optional<Splits> splits = splits_through_cache(spec, schema, tables, pool);
+  if (!splits) splits = parse_splits(spec, schema, tables, pool, nullptr);
   for (const std::vector<Index>& counts : splits->parts[kTrain]->counts)
     splits->training_ids.push_back(std::ssize(counts) - 1);
   for (const Split split : kSplits) {

@@ -42,11 +42,44 @@ template <class Float>
 Cell cell_of_float(Float value, Record& record) {
   if (std::isnan(value)) return {};
   const bool exact = std::abs(value) < std::ldexp(Float{1}, std::numeric_limits<Float>::digits);
+  if (!exact && std::abs(value) < 1e9F) return Cell(record.keep(fmt::format("{:.0f}{}", value, kRoundedMark)));
   std::array<char, 400> text;
   char* end =
       std::to_chars(text.begin(), text.end(), value, exact ? std::chars_format::fixed : std::chars_format::scientific)
           .ptr;
   return Cell(record.keep({text.data(), end}));
+}
+
+/// Prints an integer in two's complement, whose lowest word comes first, and spoils the words in doing so.
+std::string integer_text(std::span<std::uint32_t> words, std::size_t least_digits) {
+  constexpr std::uint64_t kBillion = 1'000'000'000;
+  const bool is_negative = words.back() >> 31 != 0;
+  bool carries = true;
+  for (std::uint32_t& word : is_negative ? words : words.first(0)) {
+    word = ~word + (carries ? 1 : 0);
+    carries = carries && word == 0;
+  }
+  std::string digits;
+  while (std::any_of(words.begin(), words.end(), [](std::uint32_t word) { return word != 0; })) {
+    std::uint64_t rest = 0;
+    for (auto word = words.rbegin(); word != words.rend(); ++word) {
+      rest = rest << 32 | *word;
+      *word = static_cast<std::uint32_t>(rest / kBillion);
+      rest %= kBillion;
+    }
+    digits.insert(0, fmt::format("{:09}", rest));
+  }
+  digits.erase(0, digits.find_first_not_of('0'));
+  return fmt::format("{}{:0>{}}", is_negative ? "-" : "", digits, least_digits);
+}
+
+float half_float(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  const float special = fraction == 0 ? INFINITY : NAN;
+  const float size =
+      exponent == 31 ? special : std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
+  return bits >> 15 != 0 ? -size : size;
 }
 
 /// Turns the values of one column into cells, with the text that they would have in a CSV file.
@@ -59,7 +92,8 @@ class ArrowColumn {
     const std::string_view format = type.format;
     if (type.dictionary != nullptr) {
       read_ = dictionary_reader(format[0], ArrowColumn(*type.dictionary, syntax, column, depth));
-    } else if ((format == "+l" || format == "+L" || format.starts_with("+w:")) && depth < kDeepestList) {
+    } else if ((format == "+l" || format == "+L" || format == "+vl" || format == "+vL" || format.starts_with("+w:")) &&
+               depth < kDeepestList) {
       read_ = list_reader(format, ArrowColumn(*type.children[0], syntax, column, depth + 1), column);
     } else if (format == "f" && syntax.columns[column].widens_floats) {
       read_ = [](const ArrowArray& array, Index at, Record& record) {
@@ -92,14 +126,21 @@ class ArrowColumn {
 
   static Read list_reader(std::string_view format, const ArrowColumn& items, std::size_t column) {
     const Index fixed = format[1] == 'w' ? std::atoll(format.data() + 3) : -1;
-    return [=, large = format[1] == 'L'](const ArrowArray& array, Index at, Record& record) {
+    return [=, large = format.back() == 'L', is_view = format[1] == 'v'](const ArrowArray& array, Index at,
+                                                                         Record& record) {
       const auto offset = [&](Index row) -> Index {
         return fixed >= 0 ? row * fixed
                : large    ? value_at<std::int64_t>(array, row)
                           : value_at<std::int32_t>(array, row);
       };
       const Index first = offset(at);
-      const std::span<Cell> cells = record.new_list(offset(at + 1) - first, column);
+      Index length = 0;
+      if (is_view) {
+        length = large ? value_at<std::int64_t>(array, at, 2) : value_at<std::int32_t>(array, at, 2);
+      } else {
+        length = offset(at + 1) - first;
+      }
+      const std::span<Cell> cells = record.new_list(length, column);
       for (Index item = 0; item < std::ssize(cells); ++item)
         cells[item] = items.cell(*array.children[0], first + item, record);
       return Cell::list(cells);
@@ -145,13 +186,23 @@ class ArrowColumn {
     };
   }
 
-  /// "d:PRECISION,SCALE", of 128 bits.
+  /// Parquet stores a UUID as its 16 bytes.
+  static Cell uuid_at(const ArrowArray& array, Index at, Record& record) {
+    std::string text = fmt::format("{:02x}", fmt::join(value_at<std::array<std::uint8_t, 16>>(array, at), ""));
+    for (const std::size_t dash : {8, 13, 18, 23}) text.insert(dash, "-");
+    return Cell(record.keep(text));
+  }
+
+  /// The format is "d:PRECISION,SCALE", with ",BITS" unless those are 128.
   static Read decimal_reader(std::string_view format) {
     const int scale = std::atoi(format.data() + format.find(',') + 1);
-    if (scale < 0 || (std::count(format.begin(), format.end(), ',') > 1 && !format.ends_with(",128"))) return nullptr;
-    return [scale](const ArrowArray& array, Index at, Record& record) {
-      const auto value = value_at<__int128_t>(array, at);
-      std::string text = fmt::format("{:0{}}", value, scale + (value < 0 ? 2 : 1));
+    const int bits =
+        std::count(format.begin(), format.end(), ',') > 1 ? std::atoi(format.data() + format.rfind(',') + 1) : 128;
+    if (scale < 0) return nullptr;
+    return [scale, count = bits / 32](const ArrowArray& array, Index at, Record& record) {
+      std::array<std::uint32_t, 8> words{};
+      for (int word = 0; word < count; ++word) words.at(word) = value_at<std::uint32_t>(array, at * count + word);
+      std::string text = integer_text(std::span(words).first(count), scale + 1);
       text.insert(text.size() - scale, ".");
       text.erase(text.find_last_not_of('0') + 1);
       return Cell(record.keep(std::string_view(text).substr(0, text.size() - (text.ends_with('.') ? 1 : 0))));
@@ -165,6 +216,11 @@ class ArrowColumn {
     if (is_letter_of("uUzZ") || format == "vu" || format == "vz") return text_reader(format, column);
     if (format.starts_with("ts") || format.starts_with("td")) return time_reader(format);
     if (format.starts_with("d:")) return decimal_reader(format);
+    if (format == "w:16") return uuid_at;
+    if (format == "e")
+      return [](const ArrowArray& array, Index at, Record& record) {
+        return cell_of_float(half_float(value_at<std::uint16_t>(array, at)), record);
+      };
     if (format == "n") return [](const ArrowArray&, Index, Record&) { return Cell(); };
     if (format == "b")
       return [](const ArrowArray& array, Index at, Record&) { return Cell(bit_at(array, at, 1) ? "true" : "false"); };

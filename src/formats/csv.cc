@@ -1,6 +1,5 @@
-#include <csv.h>
-
 #include <algorithm>
+#include <optional>
 
 #include "core/log.h"
 #include "formats/numbers.h"
@@ -11,151 +10,159 @@ namespace {
 
 using Fields = std::vector<std::string_view>;
 
-/// libcsv, strict and without trimming. It calls back from C, so rows are collected first and visited afterwards.
-class CsvParser {
- public:
-  explicit CsvParser(char separator) {
-    csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI);
-    csv_set_delim(&parser_, separator);
-    csv_set_space_func(&parser_, [](unsigned char) { return 0; });
-    csv_set_blk_size(&parser_, 1 << 16);
-  }
-  ~CsvParser() { csv_free(&parser_); }
-  CsvParser(const CsvParser&) = delete;
-  CsvParser& operator=(const CsvParser&) = delete;
+bool is_blank(std::string_view text) { return trimmed(text).empty(); }
 
-  /// Takes a line without its line end, and calls `visit(fields)` for each row that ends in it and is not blank.
-  /// False for a misplaced quote.
-  template <class Visit>
-  bool feed(std::string_view line, const Visit& visit) {
-    if (!parse(line) || !parse("\n")) return false;
-    within_row_ ^= std::count(line.begin(), line.end(), '"') % 2 == 1;
-    if (within_row_) return true;
-    std::size_t field = 0;
-    for (const std::size_t row_end : row_ends_) {
-      fields_.clear();
-      for (; field < row_end; ++field)
-        fields_.emplace_back(&bytes_[field_ends_[field]], field_ends_[field + 1] - field_ends_[field]);
-      if (std::any_of(fields_.begin(), fields_.end(), [](std::string_view text) { return !trimmed(text).empty(); }))
-        visit(fields_);
-    }
-    bytes_.clear();
-    field_ends_.resize(1);
-    row_ends_.clear();
-    return true;
-  }
-
-  bool within_row() const { return within_row_; }
-
- private:
-  bool parse(std::string_view text) {
-    const auto end_field = [](void* data, std::size_t size, void* context) {
-      auto& self = *static_cast<CsvParser*>(context);
-      if (size > 0) self.bytes_.append(static_cast<const char*>(data), size);
-      self.field_ends_.push_back(self.bytes_.size());
-    };
-    const auto end_row = [](int, void* context) {
-      auto& self = *static_cast<CsvParser*>(context);
-      self.row_ends_.push_back(self.field_ends_.size() - 1);
-    };
-    return csv_parse(&parser_, text.data(), text.size(), end_field, end_row, this) == text.size();
-  }
-
-  csv_parser parser_{};
-  std::string bytes_;
-  std::vector<std::size_t> field_ends_{0};
-  std::vector<std::size_t> row_ends_;
-  Fields fields_;
-  bool within_row_ = false;
-};
+Index line_ends_in(std::string_view text) { return std::count(text.begin(), text.end(), '\n'); }
 
 struct CsvLayout {
   FileSyntax syntax;
   Header header;
-  char separator = ',';
-  bool spaced = false;  // as in the header, a space follows each separator and is no part of the cell
+  CsvDialect dialect;
+  ReadOptions options;
 
   void fill(Record& record, const Fields& fields) const {
     const std::vector<std::string>& names = header.names;
-    const auto is_blank = [](std::string_view text) { return trimmed(text).empty(); };
     const std::size_t shared = std::min(fields.size(), names.size());  // spreadsheets pad some lines and not others
     if (!std::all_of(fields.begin() + shared, fields.end(), is_blank) ||
         !std::all_of(names.begin() + shared, names.end(), is_blank)) {
-      record.refuse(fmt::format("the row has {} column{}, and the header has {}", fields.size(),
-                                fields.size() == 1 ? "" : "s", names.size()),
+      record.refuse(fmt::format("the row has {} column{}, and {} has {}", fields.size(), fields.size() == 1 ? "" : "s",
+                                options.columns.empty() ? "the header" : options.setting("columns"), names.size()),
                     fmt::format("Give every row all its cells, and put a cell that holds {} in double quotes.",
-                                quote({&separator, 1})));
+                                quote(dialect.separator)));
     }
     for (std::size_t column = 0; column < header.places.size(); ++column) {
-      if (!header.has(column) || header.places[column] >= std::ssize(fields)) continue;
-      const std::string_view text = fields[header.places[column]];
-      record.cells[column] = Cell(text.substr(spaced && header.places[column] > 0 && text.starts_with(' ') ? 1 : 0));
+      if (header.has(column) && header.places[column] < std::ssize(fields))
+        record.cells[column] = Cell(fields[header.places[column]]);
     }
-    if (names.size() > 1 && std::equal(names.begin(), names.end(), fields.begin(), fields.end()))
-      record.refuse("the header occurs again",
-                    "To read several files as one, name their folder or a glob instead of joining them.");
+    const auto is_name = [](std::string_view name, std::string_view field) { return trimmed(name) == trimmed(field); };
+    if (names.size() < 2 || !std::equal(names.begin(), names.end(), fields.begin(), fields.end(), is_name)) return;
+    if (!options.columns.empty())
+      record.refuse("the line is a header",
+                    fmt::format("{} is for a file without one. Leave it out.", options.setting("columns")));
+    record.refuse("the header occurs again",
+                  "To read several files as one, name their folder or a glob instead of joining them.");
+  }
+
+  [[noreturn]] void refuse(const Record& record, CsvSplitter::Outcome outcome) const {
+    if (outcome == CsvSplitter::kTooManyCells)
+      record.refuse(fmt::format("the line has more cells than the limit of {}", kMostCells), "Check its line ends.");
+    if (outcome == CsvSplitter::kEscapedQuote) {
+      record.refuse(
+          "a quote stands in the middle of a cell, after a backslash",
+          fmt::format("If the file escapes its quotes that way, set {} to backslash.", options.setting("quotes")));
+    }
+    record.refuse(outcome == CsvSplitter::kStrayQuote  ? "a quote stands in the middle of a cell"
+                  : outcome == CsvSplitter::kOpenQuote ? "a quote that opens here is never closed"
+                                                       : "a quote that opens here is never closed properly",
+                  fmt::format("A cell that holds a quote must stand in double quotes, with its own quotes doubled. If "
+                              "the file quotes no cell, set {} to none.",
+                              options.setting("quotes")));
   }
 
   void parse(const TextBlock& block, RecordSink& sink) const {
     Record record(syntax);
-    CsvParser parser(separator);
+    CsvSplitter splitter(dialect);
     std::string_view rest = block.text;
-    Index row_line = block.first_line;
-    const auto refuse_quote = [&](std::string_view cause) {
-      record.start(row_line);
-      record.refuse(cause, "A cell that holds a quote must stand in double quotes, with its own quotes doubled.");
-    };
-    for (Index line = block.first_line; !rest.empty(); ++line) {
-      if (!parser.within_row()) row_line = line;
-      const auto offer = [&](const Fields& fields) { sink.offer(record, row_line, [&] { fill(record, fields); }); };
-      if (parser.feed(take_line(rest), offer)) continue;
-      refuse_quote(line == row_line ? "a quote stands in the middle of a cell"
-                                    : "a quote that opens here is never closed properly");
+    for (Index line = block.first_line; !rest.empty();) {
+      const std::string_view before = rest;
+      if (const CsvSplitter::Outcome outcome = splitter.take_row(rest); outcome != CsvSplitter::kRow) {
+        record.start(line);
+        refuse(record, outcome);
+      }
+      const Fields& fields = splitter.cells();
+      const bool is_empty_row = options.keeps_empty_rows && fields.size() > 1 && fields.size() == header.names.size();
+      if (is_empty_row || !std::all_of(fields.begin(), fields.end(), is_blank))
+        sink.offer(record, line, [&] { fill(record, fields); });
+      line += line_ends_in(before.substr(0, before.size() - rest.size()));
     }
-    if (parser.within_row()) refuse_quote("a quote that opens here is never closed");
   }
 };
 
-struct HeaderCandidate {
-  std::vector<std::string> names;
-  char separator = ',';
+struct FirstRow {
+  std::vector<std::string> cells;
+  CsvDialect dialect;
   std::size_t begin = 0;  // in the text
   std::size_t end = 0;
+  bool has_too_many_cells = false;
 };
 
-HeaderCandidate read_candidate(std::string_view text, std::size_t begin, char separator) {
-  HeaderCandidate candidate{{}, separator, begin};
+/// Leaves the cells empty if the row cannot be read in that dialect.
+FirstRow read_first_row(std::string_view text, std::size_t begin, const CsvDialect& dialect) {
+  FirstRow row{{}, dialect, begin};
   std::string_view rest = text.substr(begin);
-  CsvParser parser(separator);
-  const auto note = [&](const Fields& fields) { candidate.names.assign(fields.begin(), fields.end()); };
-  while (parser.feed(take_line(rest, "\r\n"), note) && parser.within_row() && !rest.empty()) {
+  CsvSplitter splitter(dialect);
+  const CsvSplitter::Outcome outcome = splitter.take_row(rest);
+  row.has_too_many_cells = outcome == CsvSplitter::kTooManyCells;
+  if (outcome == CsvSplitter::kRow) row.cells.assign(splitter.cells().begin(), splitter.cells().end());
+  row.end = text.size() - rest.size();
+  if (outcome == CsvSplitter::kStrayQuote && !dialect.spaced) {
+    FirstRow spaced = read_first_row(text, begin, {dialect.separator, dialect.quotes, true});
+    if (!spaced.cells.empty()) return spaced;
   }
-  candidate.end = text.size() - rest.size();
-  return candidate;
+  return row;
+}
+
+std::vector<CsvDialect> possible_dialects(const ReadOptions& options) {
+  if (!options.separator.empty()) return {{options.separator, options.quotes}};
+  return {{",", options.quotes}, {";", options.quotes}, {"\t", options.quotes}};
 }
 
 /// The first of the first lines that has the most of the wanted columns, under the separator that gives it most cells.
-HeaderCandidate find_header(std::string_view text, const std::vector<WantedColumn>& columns) {
+FirstRow find_header(std::string_view text, const std::vector<WantedColumn>& columns, const ReadOptions& options) {
   constexpr int kMostLines = 20;
-  HeaderCandidate best;
+  FirstRow best;
   std::size_t most = 0;
   std::string_view rest = text;
-  for (int tried = 0; tried < kMostLines && !rest.empty() && (best.names.empty() || most < columns.size());) {
+  for (int tried = 0; tried < kMostLines && !rest.empty() && (best.cells.empty() || most < columns.size());) {
     const std::size_t begin = text.size() - rest.size();
-    if (take_line(rest, "\r\n").find_first_not_of(" \t,;") == text.npos) continue;
+    const std::string_view line = take_line(rest, "\r\n");
+    if (line.find_first_not_of(" \t,;") == text.npos) continue;
     ++tried;
-    for (const char separator : {',', ';', '\t'}) {
-      HeaderCandidate candidate = read_candidate(text, begin, separator);
-      const std::size_t matches = count_matches(candidate.names, columns);
-      const bool wider = (best.names.empty() || best.begin == begin) && candidate.names.size() > best.names.size();
+    for (const CsvDialect& dialect : possible_dialects(options)) {
+      FirstRow candidate = read_first_row(text, begin, dialect);
+      if (candidate.has_too_many_cells && tried == 1) return candidate;
+      const std::size_t matches = count_matches(candidate.cells, columns);
+      const bool wider = (best.cells.empty() || best.begin == begin) && candidate.cells.size() > best.cells.size();
       if (matches < most || (matches == most && !wider)) continue;
       best = std::move(candidate);
       most = matches;
     }
-    if (best.names.empty() && tried == 1)
-      best = {{std::string(text.substr(begin, text.find('\n', begin) - begin))}, ',', begin, text.size() - rest.size()};
+    if (best.cells.empty() && tried == 1)
+      best = {{std::string(line)}, possible_dialects(options)[0], begin, text.size() - rest.size()};
   }
   return best;
+}
+
+/// Returns the given columns as a header of no length, with the separator that comes nearest to their number.
+FirstRow given_header(std::string_view text, const ReadOptions& options) {
+  const std::size_t begin = text.find_first_not_of("\r\n");
+  const auto misfit = [&](const CsvDialect& dialect) {
+    return std::abs(std::ssize(read_first_row(text, begin, dialect).cells) - std::ssize(options.columns));
+  };
+  const std::vector<CsvDialect> dialects = possible_dialects(options);
+  const auto fits_better = [&](const CsvDialect& first, const CsvDialect& second) {
+    return misfit(first) < misfit(second);
+  };
+  return {options.columns, *std::min_element(dialects.begin(), dialects.end(), fits_better)};
+}
+
+/// Returns what to do about a missing column, if the line that was taken for the header shows why it is missing.
+std::string way_out_for(const std::vector<std::string>& cells, const ReadOptions& options) {
+  if (!options.columns.empty())
+    return fmt::format("Name it in {}, or name one of those columns instead.", options.setting("columns"));
+  const auto is_value = [](std::string_view cell) {
+    return !is_blank(cell) && trimmed(cell).find_first_not_of("0123456789.-:/ TZ") == cell.npos &&
+           cell.find_first_of("0123456789") != cell.npos;
+  };
+  const std::string no_header =
+      fmt::format("The line holds data, and is no header: name the file's columns in {}.", options.setting("columns"));
+  for (const std::string separator : {"::", "|", "^", "\x01", " "}) {
+    if (cells.size() != 1 || cells[0].find(separator) == std::string::npos) continue;
+    return fmt::format("The cells seem to be parted by {}: set {} to that.{}", quote(separator),
+                       options.setting("separator"),
+                       is_value(std::string_view(cells[0]).substr(0, cells[0].find(separator))) ? " " + no_header : "");
+  }
+  return std::any_of(cells.begin(), cells.end(), is_value) ? no_header : std::string(kRenameColumn);
 }
 
 /// Notes whether a number column has a decimal comma.
@@ -175,23 +182,29 @@ class CommaFinder : public RecordSink {
 
 class CsvSource : public TextRecords {
  public:
-  CsvSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : TextRecords(syntax.name, std::move(text)) {
-    const auto is_blank = [&] { return first_.text.find_first_not_of(" \t,;\r\n") == first_.text.npos; };
-    while (text_->next(first_) && is_blank()) {
+  CsvSource(std::unique_ptr<TextSource> text, FileSyntax syntax, const ReadOptions& options)
+      : TextRecords(syntax.name, std::move(text)) {
+    while (text_->next(first_) && first_.text.find_first_not_of(kBlankLetters) == first_.text.npos) {
     }
     if (first_.text.empty()) return;
     const std::string& start = first_.text;
-    const HeaderCandidate found = find_header(start, syntax.columns);
+    FirstRow found =
+        options.columns.empty() ? find_header(start, syntax.columns, options) : given_header(start, options);
     const auto line_at = [&](std::size_t at) {
-      return first_.first_line + std::count(start.begin(), start.begin() + at, '\n');
+      return first_.first_line + line_ends_in(std::string_view(start).substr(0, at));
     };
-    header_ = match_columns(found.names, syntax.columns, fmt::format("{}:{}", name_, line_at(found.begin)));
+    const std::string place = fmt::format("{}:{}", name_, line_at(found.begin));
+    if (found.has_too_many_cells)
+      throw InputError(
+          fmt::format("{}: the line has more cells than the limit of {}.\n  Check its line ends.", place, kMostCells));
+    header_ = match_columns(found.cells, syntax.columns, place, way_out_for(found.cells, options));
     first_ = {start.substr(found.end), line_at(found.end)};
+    found.dialect.spaced |=
+        found.cells.size() > 1 && std::all_of(found.cells.begin() + 1, found.cells.end(),
+                                              [](const std::string& name) { return name.starts_with(' '); });
+    layout_ = std::make_shared<CsvLayout>(CsvLayout{std::move(syntax), header_, found.dialect, options});
+    if (found.dialect.separator != ";") return;
     complete_last_row(first_);
-    layout_ = std::make_shared<CsvLayout>(CsvLayout{std::move(syntax), header_, found.separator});
-    layout_->spaced = std::all_of(found.names.begin() + std::min<Index>(1, std::ssize(found.names)), found.names.end(),
-                                  [](const std::string& name) { return name.starts_with(' '); });
-    if (found.separator != ';') return;
     CommaFinder finder;
     layout_->parse(first_, finder);
     layout_->syntax.decimal_comma = finder.found;
@@ -201,16 +214,49 @@ class CsvSource : public TextRecords {
     TextBlock block;
     if (!layout_ || !next_text(block)) return nullptr;
     complete_last_row(block);
+    if (layout_->options.keeps_empty_rows) drop_empty_rows_at_the_end(block);
     return make_block([layout = layout_, block = std::move(block)](RecordSink& sink) { layout->parse(block, sink); });
   }
 
  private:
-  /// A block may end only after an even number of quotes. One that never does is left for its parser to refuse.
+  static constexpr std::string_view kBlankLetters = " \t,;\r\n";
+
+  bool append_next(TextBlock& block) {
+    TextBlock more;
+    if (block.text.size() > TextSource::kLongestLine || !text_->next(more)) return false;
+    block.text += more.text;
+    return true;
+  }
+
+  /// A block may not end within quotes. One that never leaves them is left for its parser to refuse.
   void complete_last_row(TextBlock& block) {
-    Index quotes = std::count(block.text.begin(), block.text.end(), '"');
-    for (TextBlock more; quotes % 2 == 1 && block.text.size() <= TextSource::kLongestLine && text_->next(more);) {
-      quotes += std::count(more.text.begin(), more.text.end(), '"');
-      block.text += more.text;
+    const CsvDialect& dialect = layout_->dialect;
+    if (dialect.quotes == Quotes::kNone || block.text.find('"') == block.text.npos) return;
+    if (dialect.quotes == Quotes::kDouble && !dialect.allows_bare_quotes()) {  // Counting is quicker than splitting.
+      Index quotes = 0;
+      for (std::size_t counted = 0;;) {
+        quotes += std::count(block.text.begin() + static_cast<Index>(counted), block.text.end(), '"');
+        counted = block.text.size();
+        if (quotes % 2 == 0 || !append_next(block)) return;
+      }
+    }
+    CsvSplitter splitter(dialect, true);
+    for (std::size_t done = 0; done < block.text.size();) {
+      std::string_view rest = std::string_view(block.text).substr(done);
+      const CsvSplitter::Outcome outcome = splitter.take_row(rest);
+      done = block.text.size() - rest.size();
+      if (outcome != CsvSplitter::kRow && (outcome != CsvSplitter::kOpenQuote || !append_next(block))) return;
+    }
+  }
+
+  /// Spreadsheets leave lines of separators after the last row, and those are no rows.
+  void drop_empty_rows_at_the_end(TextBlock& block) {
+    for (;;) {
+      const std::size_t last = block.text.find_last_not_of(kBlankLetters);
+      const std::size_t end = last == block.text.npos ? 0 : block.text.find('\n', last) + 1;
+      if (end == block.text.size()) return;
+      if (!append_next(block)) return block.text.resize(end);
+      complete_last_row(block);
     }
   }
 
@@ -219,8 +265,9 @@ class CsvSource : public TextRecords {
 
 }  // namespace
 
-std::unique_ptr<RecordSource> open_csv(std::unique_ptr<TextSource> text, FileSyntax syntax) {
-  return std::make_unique<CsvSource>(std::move(text), std::move(syntax));
+std::unique_ptr<RecordSource> open_csv(std::unique_ptr<TextSource> text, FileSyntax syntax,
+                                       const ReadOptions& options) {
+  return std::make_unique<CsvSource>(std::move(text), std::move(syntax), options);
 }
 
 }  // namespace din

@@ -20,7 +20,9 @@ struct DienLayout {
         "Separate label, user, item, category, item_history and category_history by TABs, and keep those of empty "
         "cells.";
     if (count == 1 && line.find_first_of(",;") != line.npos)
-      way_out = "If the file is CSV or JSON Lines, name its format: csv or jsonl.";
+      way_out = "If the file is CSV or JSON Lines, name its format: csv or jsonl, in data.format or --format.";
+    if (count > 1 && record.line() == 1 && line.find_first_of("01") != 0)
+      way_out = "If this line is a header, name the format: csv, in data.format or --format.";
     if (count == kUsualColumns)
       way_out = "The config reads item_negatives or category_negatives, the seventh and eighth columns.";
     if (line.find('\r') != line.npos) way_out = "Lines end in a lone CR. Save the file with LF or CRLF line ends.";
@@ -36,8 +38,12 @@ struct DienLayout {
       sink.offer(record, number, [&] {
         cells.clear();
         std::string_view rest = line;
-        for (std::size_t end = 0; (end = rest.find('\t')) != rest.npos; rest.remove_prefix(end + 1))
+        for (std::size_t end = 0; (end = rest.find('\t')) != rest.npos; rest.remove_prefix(end + 1)) {
           cells.emplace_back(rest.data(), end);
+          if (cells.size() == kMostCells)
+            record.refuse(fmt::format("the line has more cells than the limit of {}", kMostCells),
+                          "Check its line ends.");
+        }
         cells.push_back(rest);
         while (cells.size() > least_columns && cells.size() != kAllColumns && cells.back().empty())
           cells.pop_back();  // as spreadsheets leave them
@@ -56,7 +62,9 @@ class DienSource : public TextRecords {
     std::vector<std::string> names{"label"};
     names.insert(names.end(), kDienSingles.begin(), kDienSingles.end());
     names.insert(names.end(), kDienLists.begin(), kDienLists.end());
-    const Header all = match_columns(names, syntax.columns, name_ + ", in the dien layout");
+    const Header all = match_columns(
+        names, syntax.columns, name_ + ", in the dien layout",
+        "A .tsv file is read in that layout. If it has a header, name the format: csv, in data.format or --format.");
     syntax.list_separator.clear();
     const auto is_negative = [](int place) { return place >= static_cast<int>(kUsualColumns); };
     const bool reads_negatives = std::any_of(all.places.begin(), all.places.end(), is_negative);

@@ -3,9 +3,11 @@
 #include <csv.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/log.h"
 #include "formats/readers.h"
+#include "io/compression.h"
 
 namespace din {
 namespace {
@@ -75,6 +77,37 @@ class JsonLinesEncoder : public Encoder {
   ResultColumns keys_;
 };
 
+class CompressingEncoder : public Encoder {
+ public:
+  CompressingEncoder(std::unique_ptr<Encoder> encoder, std::unique_ptr<Compressor> compressor)
+      : encoder_(std::move(encoder)), compressor_(std::move(compressor)) {}
+
+  void add(std::string_view cells, std::string& bytes) override {
+    std::string plain;
+    encoder_->add(cells, plain);
+    compressor_->add(plain, false, bytes);
+  }
+
+  void finish(std::string& bytes) override {
+    std::string plain;
+    encoder_->finish(plain);
+    compressor_->add(plain, true, bytes);
+  }
+
+ private:
+  std::unique_ptr<Encoder> encoder_;
+  std::unique_ptr<Compressor> compressor_;
+};
+
+std::unique_ptr<Encoder> encoder_of_format(const std::string& file, const std::string& format,
+                                           const ResultColumns& columns, bool raw) {
+  if (format == "csv") return std::make_unique<CsvEncoder>(columns, raw);
+  if (format == "jsonl") return std::make_unique<JsonLinesEncoder>(columns);
+  if (format == "parquet") return make_parquet_encoder(file, columns);
+  throw InputError(fmt::format("{}: unknown output format {}.{}", file, quote(format),
+                               suggest(format, {"csv", "jsonl", "parquet"})));
+}
+
 }  // namespace
 
 std::string lenient_json_string(std::string_view text) {
@@ -83,21 +116,20 @@ std::string lenient_json_string(std::string_view text) {
 
 std::unique_ptr<Encoder> make_encoder(const std::string& file, std::string format, const ResultColumns& columns,
                                       bool raw) {
-  const std::string extension = lower_case(Path(file).extension().string());
-  if (extension == ".gz" || extension == ".zst")
-    log_warning("{}: din does not compress its output.\n  Use --output - and a pipe, or write Parquet.", file);
-  if (format.empty()) format = extension == ".jsonl" || extension == ".parquet" ? extension.substr(1) : "csv";
+  std::set<std::string_view> names;
   for (const ResultColumn& column : columns) {
-    if (std::count_if(columns.begin(), columns.end(),
-                      [&](const ResultColumn& other) { return other.name == column.name; }) > 1)
+    if (!names.insert(column.name).second)
       throw InputError(fmt::format("{}: two columns would be named {}.\n  Keep it once, or rename it in the input.",
                                    file, quote(column.name)));
   }
-  if (format == "csv") return std::make_unique<CsvEncoder>(columns, raw);
-  if (format == "jsonl") return std::make_unique<JsonLinesEncoder>(columns);
-  if (format == "parquet") return make_parquet_encoder(file, columns);
-  throw InputError(fmt::format("{}: unknown output format {}.{}", file, quote(format),
-                               suggest(format, {"csv", "jsonl", "parquet"})));
+  const Path name = lower_case(Path(file).filename().string());
+  std::unique_ptr<Compressor> compressor = compressor_for(name.extension().string());
+  const std::string extension = (compressor ? name.stem() : name).extension().string();
+  if (format.empty()) format = extension == ".jsonl" || extension == ".parquet" ? extension.substr(1) : "csv";
+  if (raw && format != "csv") log_warning("--raw has no effect: the output is not CSV.");
+  std::unique_ptr<Encoder> encoder = encoder_of_format(file, format, columns, raw);
+  if (!compressor) return encoder;
+  return std::make_unique<CompressingEncoder>(std::move(encoder), std::move(compressor));
 }
 
 }  // namespace din

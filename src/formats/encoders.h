@@ -49,8 +49,8 @@ class Encoder {
 /// In quotes, with U+FFFD for bytes that are not UTF-8.
 std::string lenient_json_string(std::string_view text);
 
-/// `format` is csv, jsonl or parquet, or empty to go by the file's extension. Unless `raw`, CSV gives text that a
-/// spreadsheet would run as a formula a leading apostrophe. Throws InputError.
+/// `format` is csv, jsonl or parquet, or empty to go by the file's extension. A last .gz or .zst compresses it. Unless
+/// `raw`, CSV gives text that a spreadsheet would run as a formula a leading apostrophe. Throws InputError.
 std::unique_ptr<Encoder> make_encoder(const std::string& file, std::string format, const ResultColumns& columns,
                                       bool raw);
 

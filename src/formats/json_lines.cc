@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
-#include <optional>
 #include <set>
+#include <unordered_map>
 
 #include "core/log.h"
 #include "formats/readers.h"
@@ -23,6 +23,11 @@ class JsonRows {
   /// Calls `visit(key, value)` for each member of the object on `line`, which lies in the block.
   template <class Visit>
   void for_members(std::string_view line, const Visit& visit) {
+    if (trimmed(line).starts_with("{'")) {
+      record_.refuse(
+          "the line has single quotes, so it is a Python literal and not JSON",
+          "Convert it with Python's ast.literal_eval. For Amazon's catalogues, examples/amazon.sh does that.");
+    }
     const std::size_t room = block_.text.data() + block_.text.capacity() - line.data();
     ondemand::document document = checked(parser_.iterate(line.data(), line.size(), room));
     for (auto member : checked(document.get_object())) {
@@ -81,19 +86,21 @@ class JsonRows {
 void parse_json_lines(const FileSyntax& syntax, TextBlock& block, RecordSink& sink) {
   Record record(syntax);
   JsonRows rows(record, block);
+  std::unordered_map<std::string_view, std::vector<std::size_t>> columns_by_key;
+  for (std::size_t column = 0; column < syntax.columns.size(); ++column)
+    columns_by_key[syntax.columns[column].name].push_back(column);
   std::vector<bool> seen;
   for_lines(block, [&](std::string_view line, Index number) {
     sink.offer(record, number, [&] {
       seen.assign(syntax.columns.size(), false);
       rows.for_members(line, [&](std::string_view key, ondemand::value value) {
-        std::optional<Cell> cell;
-        for (std::size_t column = 0; column < seen.size(); ++column) {
-          if (syntax.columns[column].name != key) continue;
-          if (seen[column]) record.refuse(fmt::format("the key {} occurs twice", quote(key)), "Remove one.");
-          seen[column] = true;
-          if (!cell) cell = rows.cell_of(value, column);
-          record.cells[column] = *cell;
-        }
+        const auto wanted = columns_by_key.find(key);
+        if (wanted == columns_by_key.end()) return;
+        const std::size_t first = wanted->second.front();
+        if (seen[first]) record.refuse(fmt::format("the key {} occurs twice", quote(key)), "Remove one.");
+        seen[first] = true;
+        const Cell cell = rows.cell_of(value, first);
+        for (const std::size_t column : wanted->second) record.cells[column] = cell;
       });
     });
   });
@@ -108,10 +115,12 @@ class JsonLinesSource : public TextRecords {
     if (first_.text.empty()) return;
     find_keys();
     const std::vector<std::string>& names = header_.names;
+    std::unordered_map<std::string_view, int> places;
+    for (const std::string& name : names) places.emplace(name, static_cast<int>(places.size()));
     for (const WantedColumn& column : syntax_->columns) {
-      const auto found = std::find(names.begin(), names.end(), column.name);
-      header_.places.push_back(found == names.end() ? -1 : static_cast<int>(found - names.begin()));
-      if (found != names.end() || !column.required) continue;
+      const auto found = places.find(column.name);
+      header_.places.push_back(found == places.end() ? -1 : found->second);
+      if (found != places.end() || !column.required) continue;
       refuse_missing_column(
           name_, column.name, names,
           "None of the first rows has that key. If it is only rare, write it as null in the first row.");

@@ -34,8 +34,7 @@ class ParquetSource : public RecordSource {
     const auto open = [&](const char* wanted) {
       ArrowArrayStream stream{};
       std::array<char, 1024> error{};
-      if (!entry(dup(fileno(file.get())), wanted, &stream, error.data(), error.size()))
-        refuse_damaged_file(name_, error.data());
+      if (!entry(dup(fileno(file.get())), wanted, &stream, error.data(), error.size())) refuse(error.data());
       return open_arrow(stream, syntax);
     };
     header_ = open(nullptr)->header();
@@ -49,6 +48,14 @@ class ParquetSource : public RecordSource {
   std::unique_ptr<RecordBlock> next() override { return rows_->next(); }
 
  private:
+  [[noreturn]] void refuse(std::string_view reason) const {
+    if (reason.find("not implemented") == reason.npos) refuse_damaged_file(name_, reason);
+    throw InputError(
+        fmt::format("{}: one of its columns has a type that Arrow does not read: {}.\n  Write the file without that "
+                    "column, or store it as text.",
+                    name_, reason));
+  }
+
   std::unique_ptr<RecordSource> rows_;
 };
 

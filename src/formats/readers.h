@@ -18,7 +18,7 @@ inline const std::vector<std::string> kDienSingles{"user", "item", "category"};
 inline const std::vector<std::string> kDienLists{"item_history", "category_history", "item_negatives",
                                                  "category_negatives"};
 
-std::unique_ptr<RecordSource> open_csv(std::unique_ptr<TextSource> text, FileSyntax syntax);
+std::unique_ptr<RecordSource> open_csv(std::unique_ptr<TextSource> text, FileSyntax syntax, const ReadOptions& options);
 std::unique_ptr<RecordSource> open_json_lines(std::unique_ptr<TextSource> text, FileSyntax syntax);
 std::unique_ptr<RecordSource> open_parquet(const Path& path, FileSyntax syntax);
 /// Reads Parquet through `opener` from now on, and not through the module: a process must not hold two Arrows.
@@ -31,17 +31,23 @@ Cell float_cell(double value, Record& record);
 /// Takes over a stream of record batches.
 std::unique_ptr<RecordSource> open_arrow(const ArrowArrayStream& stream, FileSyntax syntax);
 
-/// Finds the wanted columns among `names`, whatever their letter case and outer spaces. Throws InputError, starting
+inline constexpr std::string_view kRenameColumn = "Rename it in the file, or name the file's own column instead.";
+
+/// Finds the wanted columns among `names`, as names_one_column() does. Throws InputError, starting
 /// with `place`, if two match, or if none matches a required one.
-Header match_columns(std::vector<std::string> names, const std::vector<WantedColumn>& columns,
-                     const std::string& place);
+Header match_columns(std::vector<std::string> names, const std::vector<WantedColumn>& columns, const std::string& place,
+                     std::string_view way_out = kRenameColumn);
 /// How many of `columns` have a match.
 std::size_t count_matches(const std::vector<std::string>& names, const std::vector<WantedColumn>& columns);
-[[noreturn]] void refuse_missing_column(
-    const std::string& place, const std::string& column, const std::vector<std::string>& names,
-    std::string_view way_out = "Rename it in the file, or name the file's own column instead.");
+[[noreturn]] void refuse_missing_column(const std::string& place, const std::string& column,
+                                        const std::vector<std::string>& names,
+                                        std::string_view way_out = kRenameColumn);
 
 std::string lower_case(std::string_view text);
+/// Returns the type that ends a name in RecBole's headers, such as token_seq in class:token_seq, or nothing.
+std::string_view type_in_name(std::string_view name);
+/// Compares two names whatever their letter case and outer spaces, and whether or not one has such a type.
+bool names_one_column(std::string_view first, std::string_view second);
 
 /// Rows in text. A format reads the first block early, for its header, and leaves in it what is still to be parsed.
 class TextRecords : public RecordSource {

@@ -9,6 +9,7 @@
 #include "core/log.h"
 #include "formats/brackets.h"
 #include "formats/numbers.h"
+#include "formats/spellings.h"
 
 namespace din {
 namespace {
@@ -23,6 +24,7 @@ std::string_view without_minus(std::string_view text) { return text.substr(text.
 /// As Python, Java and spreadsheets print a large float: 4.1e+18, 1e+16, 1.2345678E7. Not 1e3, and not 12e345.
 bool is_large_float(std::string_view id) {
   id = without_minus(id);
+  if (id.ends_with(kRoundedMark)) return all_digits(id.substr(0, id.size() - kRoundedMark.size()));
   const std::size_t mark = id.find_first_of("eE");
   if (mark == id.npos || !all_digits(id.substr(0, 1))) return false;
   const bool has_fraction = id[1] == '.' && all_digits(id.substr(2, mark - 2));
@@ -65,6 +67,11 @@ std::string_view canonical_id(std::string_view id) {
   const std::string_view whole = id.substr(0, id.size() - 2);
   const std::string_view digits = without_minus(whole);
   return all_digits(digits) && (digits[0] != '0' || whole == "0") ? whole : id;
+}
+
+std::string id_of_text(std::string_view text, IdRule rule) {
+  const std::string id(canonical_id(text));
+  return rule == IdRule::kByValue ? id_of_value(id).value_or(id) : id;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -111,6 +118,11 @@ void Record::require_within_limits(std::size_t column, std::size_t length, int d
 }
 
 void Record::refuse_list(std::size_t column) const {
+  if (syntax_.columns[column].holds_numbers) {
+    refuse(
+        fmt::format("{} has a list where one number is expected", name(column)),
+        "Give each component of a vector a column of its own or, if it belongs to an item, use a table's \"vectors\".");
+  }
   refuse(fmt::format("{} has a list where one value is expected", name(column)),
          "If the column holds several ids, give its feature or field \"pool\": \"sum\" or \"mean\".");
 }
@@ -124,13 +136,20 @@ std::string_view Record::id_with_point(std::size_t column, std::string_view writ
   return whole;
 }
 
-void Record::require_exact_id(std::size_t column, std::string_view id) const {
+std::string_view Record::respelt(std::string_view id) {
+  const std::optional<std::string> other = syntax_.ids == IdRule::kByValue ? id_of_value(id) : std::nullopt;
+  return other ? keep(*other) : id;
+}
+
+std::string_view Record::exact_id(std::size_t column, std::string_view id) {
+  id = respelt(id);
   if (is_large_float(id)) refuse_rounded(*this, column, id);
+  return id;
 }
 
 double Record::number(std::size_t column, Cell cell) const {
   const std::string_view written = text(column, cell);
-  const ParsedNumber parsed = parse_number(written, syntax_.decimal_comma);
+  const ParsedNumber parsed = parse_number(is_null_text(written) ? "" : written, syntax_.decimal_comma);
   if (parsed.fault == ParsedNumber::kNone) return parsed.value;
   if (parsed.fault == ParsedNumber::kAmbiguous) {
     refuse(fmt::format("{} is {}, where the mark may be decimal or may group thousands", name(column), quote(written)),
@@ -156,13 +175,17 @@ float Record::label(std::size_t column, bool may_be_empty) const {
   std::string_view way_out = "Write 1 for a click and 0 for none.";
   if (may_be_empty) way_out = "Write 0 or 1, or leave it empty: no score depends on it.";
   if (syntax_.list_separator.empty() && line_ == 1 && written.size() > 3)
-    way_out = "If this line is a header, name the format: csv. If it is a title, remove it.";
+    way_out =
+        "If this line is a header, name the format: csv, in data.format or --format. If it is a title, remove it.";
   if (written.starts_with('"')) way_out = "Save the file without quotes around its cells.";
   refuse(fmt::format("{} is {}, and must be 0 or 1", name(column), quote(written)), way_out);
 }
 
 std::span<const Cell> Record::items(std::size_t column, Cell cell, Cells& storage) {
-  return split(column, cell, syntax_.list_separator, storage);
+  const WantedColumn& own = syntax_.columns[column];
+  const bool uses_own = !own.list_separator.empty() && (!own.may_use_usual_separator || cell.is_list() ||
+                                                        cell.text().find(own.list_separator) != std::string_view::npos);
+  return split(column, cell, uses_own ? own.list_separator : syntax_.list_separator, storage);
 }
 
 std::span<const Cell> Record::lists(std::size_t column, Cell cell, Cells& storage) {
@@ -172,7 +195,7 @@ std::span<const Cell> Record::lists(std::size_t column, Cell cell, Cells& storag
 std::span<const Cell> Record::split(std::size_t column, Cell cell, std::string_view separator, Cells& storage) {
   if (cell.is_list()) return cell.items();
   const std::string_view written = cell.text();
-  if (written.empty()) return {};
+  if (written.empty() || is_null_text(written)) return {};
   if (written[0] == '[' && !syntax_.list_separator.empty()) {
     if (const std::optional<Cell> list = parse_brackets(*this, column, written)) return list->items();
   }

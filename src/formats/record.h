@@ -1,6 +1,7 @@
 // One row of a file, whatever its format.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory_resource>
@@ -37,13 +38,20 @@ using Cells = std::vector<Cell>;
 inline constexpr char kEventSeparator = '\x02';
 inline constexpr std::size_t kLongestList = 4'000'000;
 inline constexpr int kDeepestList = 8;
+/// Ends the digits of a float32 that is too large to be an exact integer. It is the same number, but no id.
+inline constexpr std::string_view kRoundedMark = "e+00";
 
 struct WantedColumn {
   std::string name;
   bool required = true;
   bool holds_numbers = false;
-  bool widens_floats = false;  // a float32 gets the digits of the same value as a float64
+  bool widens_floats = false;            // a float32 gets the digits of the same value as a float64
+  std::string list_separator;            // its own, if it has one
+  bool may_use_usual_separator = false;  // in a cell that does not hold its own
 };
+
+/// Models that were trained before ids went by value keep them as they were written, but for a final ".0".
+enum class IdRule { kByValue, kAsWritten };
 
 /// What the rows of one file have in common.
 struct FileSyntax {
@@ -52,6 +60,8 @@ struct FileSyntax {
   std::string list_separator;  // empty in the dien layout, which has no brackets either
   bool decimal_comma = false;
   bool has_lines = true;  // if not, messages count rows
+  std::vector<std::string> nulls;
+  IdRule ids = IdRule::kByValue;
 };
 
 /// The cells that were asked for, and the rules for reading them. Every failure throws InputError with the row's place
@@ -70,13 +80,19 @@ class Record {
     if (cell.is_list()) refuse_list(column);
     return cell.text();
   }
-  /// The same, as an id: 7.0 is 7.
+  bool is_null_text(std::string_view text) const {
+    return !syntax_.nulls.empty() && std::find(syntax_.nulls.begin(), syntax_.nulls.end(), text) != syntax_.nulls.end();
+  }
+  /// The same, as an id, but for the rarer spellings: 7.0 is 7. It is quick, and enough to find an id that is known.
   std::string_view id(std::size_t column, Cell cell) const {
     const std::string_view written = text(column, cell);
+    if (is_null_text(written)) return {};
     return written.size() > 2 && written[written.size() - 2] == '.' ? id_with_point(column, written) : written;
   }
-  /// Refuses an id that a data frame or a spreadsheet has rounded. Once for each distinct id is enough.
-  void require_exact_id(std::size_t column, std::string_view id) const;
+  /// Returns the one spelling of what id() gave; see id_of_value().
+  std::string_view respelt(std::string_view id);
+  /// Does the same, and refuses an id that a data frame or a spreadsheet has rounded.
+  std::string_view exact_id(std::size_t column, std::string_view id);
   /// NaN if it is missing.
   double number(std::size_t column, Cell cell) const;
   /// 0 or more.
@@ -110,6 +126,8 @@ class Record {
 
 /// A data frame writes the integer 7 as "7.0" once its column has a gap. "007.0" was never an integer.
 std::string_view canonical_id(std::string_view id);
+/// Returns the id that a cell with this text gives under that rule.
+std::string id_of_text(std::string_view text, IdRule rule);
 
 std::string_view trimmed(std::string_view text);
 

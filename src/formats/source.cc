@@ -1,26 +1,15 @@
 #include "formats/source.h"
 
-#include <glob.h>
-
 #include <algorithm>
 
 #include "core/log.h"
+#include "formats/expressions.h"
 #include "formats/readers.h"
 
 namespace din {
 namespace {
 
 namespace fs = std::filesystem;
-
-void add_parts(const Path& path, std::vector<Path>& parts) {
-  if (!fs::is_directory(path)) return parts.push_back(path);
-  std::error_code error;
-  const fs::directory_iterator entries(path, error);
-  if (error) throw InputError(fmt::format("{}: cannot read: {}.", path.string(), error.message()));
-  for (const Path& entry : std::vector<Path>(entries, {})) {
-    if (entry.filename().string().find_first_of("._") != 0) add_parts(entry, parts);
-  }
-}
 
 std::string format_of(const Path& given, const std::string& usual) {
   Path path = lower_case(given.filename().string());
@@ -43,11 +32,65 @@ std::string common_format(const std::vector<Path>& parts, const std::string& usu
   return format;
 }
 
+/// A part that has some columns from the names of its folders. Its own column of the same name wins.
+class PartitionedPart : public RecordSource {
+ public:
+  PartitionedPart(const OpenRecords& open, std::vector<WantedColumn> columns,
+                  const std::vector<ColumnSetting>& partitions)
+      : RecordSource("") {
+    for (WantedColumn& column : columns) {
+      for (const ColumnSetting& partition : partitions)
+        column.required &= !names_one_column(column.name, partition.column);
+    }
+    rows_ = open(columns);
+    header_ = rows_->header();
+    if (header_.names.empty()) return;
+    for (const ColumnSetting& partition : partitions) {
+      const auto is_partition = [&](const std::string& name) { return names_one_column(name, partition.column); };
+      if (std::any_of(header_.names.begin(), header_.names.end(), is_partition)) continue;
+      for (std::size_t column = 0; column < columns.size(); ++column) {
+        if (!is_partition(columns[column].name)) continue;
+        header_.places[column] = static_cast<int>(header_.names.size());
+        constants_.emplace_back(column, partition.value);
+      }
+      header_.names.push_back(partition.column);
+    }
+  }
+
+  std::unique_ptr<RecordBlock> next() override {
+    std::unique_ptr<RecordBlock> block = rows_->next();
+    if (!block) return nullptr;
+    return make_block([constants = constants_, block = std::move(block)](RecordSink& sink) {
+      Filler filler(constants, sink);
+      block->parse(filler);
+    });
+  }
+
+ private:
+  using Constants = std::vector<std::pair<std::size_t, std::string>>;  // a wanted column, and its value
+
+  struct Filler : RecordSink {
+    Filler(const Constants& given, RecordSink& next) : constants(given), sink(next) {}
+    void add(Record& record) override {
+      for (const auto& [column, value] : constants) record.cells[column] = Cell(value);
+      sink.add(record);
+    }
+    void reject(const InputError& error) override { sink.reject(error); }
+
+    const Constants& constants;
+    RecordSink& sink;
+  };
+
+  std::unique_ptr<RecordSource> rows_;
+  Constants constants_;
+};
+
 /// Each part has a header of its own, and is opened when the one before has ended.
 class Parts : public RecordSource {
  public:
   Parts(const Path& path, ReadOptions options, std::vector<WantedColumn> columns)
       : RecordSource(path == "-" ? "standard input" : path.string()),
+        path_(path),
         parts_(list_parts(path)),
         options_(std::move(options)),
         columns_(std::move(columns)) {
@@ -55,7 +98,13 @@ class Parts : public RecordSource {
       throw InputError(fmt::format(
           "{}: {}.", name_, fs::exists(path) ? "the folder has no parts" : "cannot read: No such file or directory"));
     }
-    if (options_.format.empty()) options_.format = common_format(parts_, options_.usual_format);
+    if (options_.format.empty())
+      options_.format = common_format(parts_, options_.describes_csv() ? "csv" : options_.usual_format);
+    if (options_.describes_csv() && options_.format != "csv") {
+      throw InputError(fmt::format("{}: {}, {} and {} describe CSV, and the format is {}.\n  Leave them out.", name_,
+                                   options_.setting("columns"), options_.setting("separator"),
+                                   options_.setting("quotes"), options_.format));
+    }
     while (header_.names.empty() && open_next()) header_ = part_->header();
     for (std::size_t column = 0; column < columns_.size(); ++column) columns_[column].required |= header_.has(column);
   }
@@ -71,17 +120,22 @@ class Parts : public RecordSource {
   bool open_next() {
     if (opened_ == parts_.size()) return false;
     const Path& path = parts_[opened_++];
-    if (options_.format == "parquet") {
-      part_ = open_parquet(path, {path == "-" ? name_ : path.string(), columns_, options_.list_separator});
-      return true;
-    }
-    std::unique_ptr<TextSource> text = open_text(path, options_.encoding);
-    FileSyntax syntax{text->name(), columns_, options_.list_separator};
-    const auto open = options_.format == "csv" ? open_csv : options_.format == "jsonl" ? open_json_lines : open_dien;
-    part_ = open(std::move(text), std::move(syntax));
+    const std::vector<ColumnSetting> partitions = partition_columns(path_, path);
+    const auto open = [&](const std::vector<WantedColumn>& columns) { return open_part(path, columns); };
+    part_ = partitions.empty() ? open(columns_) : std::make_unique<PartitionedPart>(open, columns_, partitions);
     return true;
   }
 
+  std::unique_ptr<RecordSource> open_part(const Path& path, const std::vector<WantedColumn>& columns) const {
+    FileSyntax syntax = syntax_of(path == "-" ? name_ : path.string(), columns, options_);
+    if (options_.format == "parquet") return open_parquet(path, std::move(syntax));
+    std::unique_ptr<TextSource> text = open_text(path, options_.encoding);
+    if (options_.format == "csv") return open_csv(std::move(text), std::move(syntax), options_);
+    if (options_.format == "jsonl") return open_json_lines(std::move(text), std::move(syntax));
+    return open_dien(std::move(text), std::move(syntax));
+  }
+
+  Path path_;
   std::vector<Path> parts_;
   ReadOptions options_;
   std::vector<WantedColumn> columns_;
@@ -91,32 +145,17 @@ class Parts : public RecordSource {
 
 }  // namespace
 
-std::vector<Path> list_parts(const Path& path) {
-  if (path == "-") return {path};
-  std::vector<Path> parts;
-  if (fs::exists(path)) {
-    add_parts(path, parts);
-  } else {
-    glob_t found{};
-    glob(path.c_str(), 0, nullptr, &found);
-    const std::vector<Path> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
-    for (const Path& match : matches) {
-      if (!match.filename().string().starts_with('_')) add_parts(match, parts);
-    }
-  }
-  std::sort(parts.begin(), parts.end());
-  return parts;
-}
-
 std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& options,
-                                           std::vector<WantedColumn> columns) {
+                                           const std::vector<WantedColumn>& columns) {
   if (!options.format.empty() &&
       std::find(kFileFormats.begin(), kFileFormats.end(), options.format) == kFileFormats.end()) {
     throw InputError(fmt::format("{}: unknown format {}.{}", path.string(), quote(options.format),
                                  suggest(options.format, kFileFormats)));
   }
-  return std::make_unique<Parts>(path, options, std::move(columns));
+  const auto open = [&](const std::vector<WantedColumn>& asked) {
+    return std::make_unique<Parts>(path, options, asked);
+  };
+  return open_with_expressions(open, options, columns);
 }
 
 void refuse_file_without_rows(const std::string& name) {

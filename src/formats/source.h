@@ -1,23 +1,14 @@
 // Rows from a file, a folder of parts or a glob, in any format.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "formats/record.h"
-#include "io/files.h"
+#include "formats/parts.h"
 
 namespace din {
-
-inline const std::vector<std::string> kFileFormats{"dien", "csv", "jsonl", "parquet"};
-
-struct ReadOptions {
-  std::string format;  // empty: the extension decides
-  std::string encoding = "utf-8";
-  std::string list_separator = "|";
-  std::string usual_format = "dien";  // where the extension does not
-};
 
 class RecordSink {
  public:
@@ -73,13 +64,12 @@ class RecordSource {
   Header header_;
 };
 
-/// The files behind a path, in order of name: itself, a folder's at any depth, or a glob's. In a folder, names that
-/// start with a dot or an underscore are no parts. `-` stands for standard input.
-std::vector<Path> list_parts(const Path& path);
+/// Opens rows for the columns that their reader wants.
+using OpenRecords = std::function<std::unique_ptr<RecordSource>(const std::vector<WantedColumn>&)>;
 
 /// Throws InputError if there is no such file, or if it lacks a required column.
 std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& options,
-                                           std::vector<WantedColumn> columns);
+                                           const std::vector<WantedColumn>& columns);
 
 [[noreturn]] void refuse_file_without_rows(const std::string& name);
 

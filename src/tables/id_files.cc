@@ -18,9 +18,9 @@ void for_file_lines(const Path& path, const std::string& encoding, const Visit& 
   for (TextBlock block; source->next(block);) for_lines(block, visit);
 }
 
-void add_new_id(std::string_view text, const Path& path, Index line, Vocabulary& ids) {
+void add_new_id(std::string_view text, const Path& path, Index line, IdRule rule, Vocabulary& ids) {
   const Index before = ids.size();
-  const std::string id = unescaped(canonical_id(text));
+  const std::string id = unescaped(id_of_text(text, rule));
   if (!id.empty() && ids.add(id) > before) return;
   throw InputError(fmt::format("{}:{}: the id {} is empty or occurs twice.\n  Give each id one line.", path.string(),
                                line, quote(id)));
@@ -47,20 +47,21 @@ std::string_view append_numbers(std::string_view text, std::vector<float>& value
 
 }  // namespace
 
-Vocabulary listed_ids(const TableSpec& spec, const std::string& encoding) {
+Vocabulary listed_ids(const TableSpec& spec, const ReadOptions& read) {
   Vocabulary ids;
   for (Index id = 0; id < spec.size; ++id) ids.add(std::to_string(id));
   if (spec.vocabulary.empty()) return ids;
-  for_file_lines(spec.vocabulary, encoding,
-                 [&](std::string_view line, Index number) { add_new_id(line, spec.vocabulary, number, ids); });
+  for_file_lines(spec.vocabulary, read.encoding, [&](std::string_view line, Index number) {
+    add_new_id(line, spec.vocabulary, number, read.ids, ids);
+  });
   require_ids(ids, spec.vocabulary);
   return ids;
 }
 
-Vectors read_vectors(const TableSpec& spec, const std::string& encoding) {
+Vectors read_vectors(const TableSpec& spec, const ReadOptions& read) {
   Vectors vectors;
   bool first = true;
-  for_file_lines(spec.vectors, encoding, [&](std::string_view line, Index number) {
+  for_file_lines(spec.vectors, read.encoding, [&](std::string_view line, Index number) {
     const std::string_view id = line.substr(0, line.find(line.find('\t') != line.npos ? '\t' : ' '));
     std::vector<float> values;
     const std::string_view bad = append_numbers(line.substr(id.size()), values);
@@ -74,7 +75,7 @@ Vectors read_vectors(const TableSpec& spec, const std::string& encoding) {
           bad.empty() ? fmt::format("the line has {} numbers", values.size()) : quote(bad) + " is not a finite number",
           spec.name, spec.dim));
     }
-    add_new_id(id, spec.vectors, number, vectors.ids);
+    add_new_id(id, spec.vectors, number, read.ids, vectors.ids);
     vectors.values.insert(vectors.values.end(), values.begin(), values.end());
   });
   require_ids(vectors.ids, spec.vectors);

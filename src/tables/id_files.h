@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "data/vocabulary.h"
+#include "formats/read_options.h"
 #include "tables/spec.h"
 
 namespace din {
 
 /// The ids of `spec.vocabulary`, one a line, or the integers below `spec.size`. Throws InputError.
-Vocabulary listed_ids(const TableSpec& spec, const std::string& encoding);
+Vocabulary listed_ids(const TableSpec& spec, const ReadOptions& read);
 
 struct Vectors {
   Vocabulary ids;
@@ -19,6 +20,6 @@ struct Vectors {
 
 /// Reads `spec.vectors`: on each line an id and `dim` numbers, as word2vec, GloVe and fastText write them. Throws
 /// InputError.
-Vectors read_vectors(const TableSpec& spec, const std::string& encoding);
+Vectors read_vectors(const TableSpec& spec, const ReadOptions& read);
 
 }  // namespace din

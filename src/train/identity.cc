@@ -12,9 +12,10 @@ namespace {
 
 /// Where the input lies and how it is written. describe_input() covers what comes of them.
 const std::vector<std::string> kWhereabouts{
-    "/data/dir",         "/data/train",          "/data/valid", "/data/test",        "/data/format",
-    "/data/encoding",    "/data/list_separator", "/data/cache", "/data/source",      "/tables/*/vocabulary",
-    "/tables/*/vectors", "/train/warm_start",    "/prepare/*",  "/features/*/forest"};
+    "/data/dir",         "/data/train",          "/data/valid",  "/data/test",         "/data/format",
+    "/data/encoding",    "/data/list_separator", "/data/cache",  "/data/source",       "/tables/*/vocabulary",
+    "/tables/*/vectors", "/train/warm_start",    "/prepare/*",   "/features/*/forest", "/data/columns*",
+    "/data/separator",   "/data/quotes",         "/data/list/*", "/data/where",        "/data/derive*"};
 
 std::string describe_split(const Dataset& rows) {
   constexpr Index kPiece = 1 << 24;
@@ -57,12 +58,12 @@ std::string describe_input(const Job& job) {
 }
 
 void require_same_training(const Config& config, const std::string& other, const std::string& elsewhere,
-                           std::string_view way_out) {
-  std::vector<std::string> free{"/tables/*/placement",     "/train/accumulate",      "/train/dice_statistics",
-                                "/train/recompute",        "/train/precision",       "/train/cudnn",
-                                "/train/checkpoint_steps", "/train/keep_checkpoints"};
-  free.insert(free.end(), kWhereabouts.begin(), kWhereabouts.end());
-  refuse_difference(first_difference(config.resolved, other, {"*"}, free), elsewhere, way_out);
+                           std::string_view way_out, std::vector<std::string> also_free) {
+  also_free.insert(also_free.end(),
+                   {"/tables/*/placement", "/train/accumulate", "/train/dice_statistics", "/train/recompute",
+                    "/train/precision", "/train/cudnn", "/train/checkpoint_steps", "/train/keep_checkpoints"});
+  also_free.insert(also_free.end(), kWhereabouts.begin(), kWhereabouts.end());
+  refuse_difference(first_difference(config.resolved, other, {"*"}, also_free), elsewhere, way_out);
 }
 
 void require_same_input(const std::string& input, const std::string& other, const std::string& elsewhere,

@@ -14,7 +14,7 @@ std::string describe_input(const Job& job);
 /// Both throw InputError with the first key that differs and both values. `elsewhere` names the other side. Paths and
 /// the keys that change no result, but for rounding, may differ.
 void require_same_training(const Config& config, const std::string& other, const std::string& elsewhere,
-                           std::string_view way_out);
+                           std::string_view way_out, std::vector<std::string> also_free = {});
 void require_same_input(const std::string& input, const std::string& other, const std::string& elsewhere,
                         std::string_view way_out);
 

@@ -14,9 +14,12 @@ namespace din {
 namespace {
 
 /// The checks that need no rows come before the reading.
-std::unique_ptr<EarlierRun> check_and_open_earlier(const Config& config, const Device& device) {
+std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device& device) {
   require_room_for_fixed_tables(config, device);
-  return config.train.warm_start.empty() ? nullptr : std::make_unique<EarlierRun>(config);
+  if (config.train.warm_start.empty()) return nullptr;
+  auto earlier = std::make_unique<EarlierRun>(config);
+  inherit_id_rule(config, earlier->model.config.data.read.ids);
+  return earlier;
 }
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
@@ -41,7 +44,9 @@ Job::Job(Config job_config, Device& job_device)
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
-  for (const std::string& suspicion : find_suspicions(config.schema, splits)) log_warning("{}", suspicion);
+  for (const std::string& suspicion :
+       find_suspicions(config.schema, splits, config.data.files[kTrain].string(), !config.recipe.empty()))
+    log_warning("{}", suspicion);
   splits.forget_ids();
   if (config.train.grouped) {
     draws.groups_rows = true;

@@ -117,14 +117,14 @@ JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRu
     const Index training_ids = splits.training_ids[table];
     const std::span<const Index> counts = splits.parts[kTrain]->counts[table];
     const Vectors& vectors =
-        pretrained.emplace_back(spec.vectors.empty() ? Vectors{} : read_vectors(spec, config.data.read.encoding));
+        pretrained.emplace_back(spec.vectors.empty() ? Vectors{} : read_vectors(spec, config.data.read));
 
     const Vocabulary none;
     const TableIndex* before = earlier != nullptr && !spec.hashed() ? &earlier->model.tables[table] : nullptr;
     Admission admission;
     if (!spec.hashed()) {
       admission = admit_ids(
-          spec, {dictionary, counts, listed_ids(spec, config.data.read.encoding), vectors.ids,
+          spec, {dictionary, counts, listed_ids(spec, config.data.read), vectors.ids,
                  before != nullptr ? before->vocabulary : none, before != nullptr ? earlier->ledger(spec) : ""});
     }
     const std::vector<Index> sizes =

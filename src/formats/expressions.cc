@@ -1,0 +1,306 @@
+#include "formats/expressions.h"
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "core/log.h"
+#include "formats/numbers.h"
+#include "formats/readers.h"
+
+namespace din {
+namespace {
+
+using Connection = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
+using Query = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+
+Connection open_connection() {
+  sqlite3* handle = nullptr;
+  const int status = sqlite3_open_v2(":memory:", &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  Connection connection(handle, sqlite3_close);
+  if (status != SQLITE_OK) throw std::bad_alloc();
+  // Otherwise a misspelt name in double quotes would be taken for text.
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
+  return connection;
+}
+
+/// Returns null unless `sql` is one valid statement.
+Query prepare_query(const Connection& connection, const std::string& sql) {
+  sqlite3_stmt* handle = nullptr;
+  const char* rest = nullptr;
+  sqlite3_prepare_v2(connection.get(), sql.c_str(), -1, &handle, &rest);
+  Query query(handle, sqlite3_finalize);
+  if (query && *rest != '\0') query.reset();
+  return query;
+}
+
+std::string sql_name(const std::string& name) {
+  const std::unique_ptr<char, void (*)(void*)> text(sqlite3_mprintf("\"%w\"", name.c_str()), sqlite3_free);
+  return text.get();
+}
+
+bool is_flag_text(std::string_view text) { return lower_case(text) == "true" || lower_case(text) == "false"; }
+
+/// One expression: a derived column's, or without a name the filter.
+struct Expression {
+  std::string name;
+  std::string setting;  // for messages
+  std::string sql;
+  std::vector<std::string> reads;
+  bool is_optional = false;
+
+  Expression(std::string column, const std::string& given_as, const std::string& text)
+      : name(std::move(column)),
+        setting(fmt::format("{} {}", given_as, quote(name.empty() ? text : name + "=" + text))) {
+    // A cell that says true or false is 1 or 0 here, as in SQLite. So the same text in the expression must be too.
+    sql = "(" + text + "\n)";
+    for (const std::string flag : {"true", "True", "TRUE", "false", "False", "FALSE"}) {
+      for (std::size_t at = 0; (at = sql.find("'" + flag + "'", at)) != sql.npos;)
+        sql.replace(at, flag.size() + 2, " " + flag + " ");
+    }
+    find_columns();
+  }
+
+  /// SQLite names the first column that an expression lacks, so they are added one by one until none is missing.
+  void find_columns() {
+    const Connection connection = open_connection();
+    for (std::string row = "SELECT NULL";
+         !prepare_query(connection, fmt::format("SELECT 1 FROM ({}) WHERE {}", row, sql));) {
+      constexpr std::string_view kMissing = "no such column: ";
+      const std::string message = sqlite3_errcode(connection.get()) == SQLITE_OK ? "there is more than one statement"
+                                                                                 : sqlite3_errmsg(connection.get());
+      std::string column = message.starts_with(kMissing) ? message.substr(kMissing.size()) : "";
+      if (const std::size_t advice = column.find("\" - should this"); advice != column.npos)
+        column = column.substr(1, advice - 1);
+      if (column.empty() || std::find(reads.begin(), reads.end(), column) != reads.end()) {
+        throw InputError(
+            fmt::format("{}: {}.\n  Write an SQLite expression, with text in single quotes and any odd name of a "
+                        "column in double quotes.",
+                        setting, message));
+      }
+      row += ", NULL AS " + sql_name(reads.emplace_back(column));
+    }
+  }
+};
+
+std::vector<Expression> expressions_of(const ReadOptions& options) {
+  std::vector<Expression> expressions;
+  for (const auto& [name, sql, is_inherited] : options.derived)
+    expressions.emplace_back(name, options.setting("derive"), sql).is_optional = is_inherited;
+  if (!options.where.empty()) expressions.emplace_back("", options.setting("where"), options.where);
+  return expressions;
+}
+
+/// What all blocks share. The file is asked for the wanted columns, and then for each slot.
+struct ExpressionPlan {
+  std::size_t wanted = 0;
+  std::vector<std::string> slots;  // the columns that any expression reads
+  std::vector<Expression> expressions;
+  std::vector<std::vector<std::size_t>> targets;  // by expression: the wanted columns that it gives
+
+  std::size_t slot_of(const std::string& name) const {
+    const auto is_it = [&](const std::string& slot) { return lower_case(slot) == lower_case(name); };
+    return std::find_if(slots.begin(), slots.end(), is_it) - slots.begin();
+  }
+};
+
+std::string json_text(Cell cell) {
+  if (!cell.is_list()) return cell.is_null() ? "null" : lenient_json_string(cell.text());
+  std::vector<std::string> items;
+  for (const Cell item : cell.items()) items.push_back(json_text(item));
+  return fmt::format("[{}]", fmt::join(items, ","));
+}
+
+/// Puts each row into a table of one row. Its columns are NUMERIC, so a cell that spells a number is one, and equals
+/// both 7 and '7'.
+class Evaluator : public RecordSink {
+ public:
+  Evaluator(const ExpressionPlan& plan, RecordSink& sink) : plan_(plan), sink_(sink) {
+    std::string columns = "din_row";
+    std::string assignments = "din_row = 0";
+    for (const std::string& slot : plan.slots) {
+      columns += fmt::format(", {} NUMERIC", sql_name(slot));
+      assignments += fmt::format(", {} = ?", sql_name(slot));
+    }
+    const std::string setup =
+        fmt::format("CREATE TABLE row({}); INSERT INTO row DEFAULT VALUES; PRAGMA journal_mode = OFF; BEGIN", columns);
+    sqlite3_exec(connection_.get(), setup.c_str(), nullptr, nullptr, nullptr);
+    load_ = checked_query("UPDATE row SET " + assignments);
+    for (const Expression& expression : plan.expressions) {
+      queries_.push_back(checked_query(expression.name.empty() ? "SELECT 1 FROM row WHERE " + expression.sql
+                                                               : fmt::format("SELECT {} FROM row", expression.sql)));
+    }
+  }
+
+  void add(Record& read) override {
+    if (!record_) {
+      syntax_ = read.syntax();
+      syntax_.columns.resize(plan_.wanted);
+      record_.emplace(syntax_);
+    }
+    record_->start(read.line());
+    std::copy_n(read.cells.begin(), plan_.wanted, record_->cells.begin());
+    for (std::size_t slot = 0; slot < plan_.slots.size(); ++slot) bind(slot, read.cells[plan_.wanted + slot]);
+    bool is_loaded = false;
+    for (std::size_t index = 0; index < queries_.size(); ++index) {
+      const Expression& expression = plan_.expressions[index];
+      if (!std::exchange(is_loaded, true)) step(load_, expression);
+      const bool has_result = step(queries_[index], expression);
+      const Cell result = has_result ? result_of(queries_[index]) : Cell();
+      sqlite3_reset(queries_[index].get());
+      if (expression.name.empty() && !has_result) return;
+      for (const std::size_t column : plan_.targets[index]) record_->cells[column] = result;
+      if (const std::size_t slot = plan_.slot_of(expression.name); slot < plan_.slots.size()) {
+        bind(slot, result);
+        is_loaded = false;
+      }
+    }
+    sink_.add(*record_);
+  }
+
+  void reject(const InputError& error) override { sink_.reject(error); }
+
+ private:
+  Query checked_query(const std::string& sql) const {
+    Query query = prepare_query(connection_, sql);
+    if (!query)
+      throw InputError(fmt::format("{}: {}.", plan_.expressions[0].setting, sqlite3_errmsg(connection_.get())));
+    return query;
+  }
+
+  void bind(std::size_t slot, Cell cell) {
+    const auto place = static_cast<int>(slot + 1);
+    const std::string_view text = cell.is_list() ? record_->keep(json_text(cell)) : cell.text();
+    const bool has_comma = syntax_.decimal_comma && text.find(',') != text.npos;
+    if (text.empty() || record_->is_null_text(text)) {
+      sqlite3_bind_null(load_.get(), place);
+    } else if (const bool may_be_number = has_comma || (text.size() <= 5 && is_flag_text(text));
+               may_be_number && parse_number(text, has_comma).fault == ParsedNumber::kNone) {
+      sqlite3_bind_double(load_.get(), place, parse_number(text, has_comma).value);
+    } else {
+      sqlite3_bind_text64(load_.get(), place, text.data(), text.size(), SQLITE_STATIC, SQLITE_UTF8);
+    }
+  }
+
+  /// Returns whether the query has a row.
+  bool step(const Query& query, const Expression& expression) {
+    const int status = sqlite3_step(query.get());
+    if (status == SQLITE_ROW) return true;
+    const std::string message = sqlite3_errmsg(connection_.get());
+    sqlite3_reset(query.get());
+    if (status != SQLITE_DONE)
+      record_->refuse(fmt::format("{} fails: {}", expression.setting, message), "Mend the row or the expression.");
+    return false;
+  }
+
+  Cell result_of(const Query& query) {
+    if (sqlite3_column_type(query.get(), 0) == SQLITE_FLOAT)
+      return float_cell(sqlite3_column_double(query.get(), 0), *record_);
+    const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(query.get(), 0));
+    const std::string_view result(text, sqlite3_column_bytes(query.get(), 0));
+    if (!is_text(result))
+      record_->refuse("a derived column holds bytes that are not UTF-8 text", "Turn them into text with hex().");
+    return Cell(record_->keep(result));
+  }
+
+  const ExpressionPlan& plan_;
+  RecordSink& sink_;
+  Connection connection_ = open_connection();
+  Query load_{nullptr, sqlite3_finalize};
+  std::vector<Query> queries_;
+  FileSyntax syntax_;
+  std::optional<Record> record_;
+};
+
+class ExpressionSource : public RecordSource {
+ public:
+  ExpressionSource(const OpenRecords& open, const ReadOptions& options, const std::vector<WantedColumn>& columns)
+      : RecordSource("") {
+    const std::vector<Expression> expressions = expressions_of(options);
+    plan_->wanted = columns.size();
+    std::vector<WantedColumn> asked = columns;
+    for (const Expression& expression : expressions) {
+      for (const std::size_t column : targets_of(expression, columns)) asked[column].required = false;
+      for (const std::string& name : expression.reads) {
+        if (plan_->slot_of(name) < plan_->slots.size()) continue;
+        plan_->slots.push_back(name);
+        asked.push_back({name, false, true});
+      }
+    }
+    rows_ = open(asked);
+    name_ = rows_->name();
+    header_ = rows_->header();
+    if (header_.names.empty()) return;
+    choose(expressions, columns);
+    header_.places.resize(columns.size());
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      if (columns[column].required && !header_.has(column))
+        refuse_missing_column(name_, columns[column].name, header_.names,
+                              "Add it, or the columns that the model derives it from.");
+    }
+  }
+
+  std::unique_ptr<RecordBlock> next() override {
+    std::unique_ptr<RecordBlock> block = rows_->next();
+    if (!block) return nullptr;
+    return make_block([plan = plan_, block = std::move(block)](RecordSink& sink) {
+      Evaluator evaluator(*plan, sink);
+      block->parse(evaluator);
+    });
+  }
+
+ private:
+  static std::vector<std::size_t> targets_of(const Expression& expression, const std::vector<WantedColumn>& columns) {
+    std::vector<std::size_t> targets;
+    for (std::size_t column = 0; column < columns.size() && !expression.name.empty(); ++column) {
+      if (names_one_column(columns[column].name, expression.name)) targets.push_back(column);
+    }
+    return targets;
+  }
+
+  /// Takes the expressions into the plan and their columns into the header. Each may read those before it.
+  void choose(const std::vector<Expression>& expressions, const std::vector<WantedColumn>& columns) {
+    std::vector<bool> is_filled(plan_->slots.size() + 1);
+    for (std::size_t slot = 0; slot < plan_->slots.size(); ++slot) is_filled[slot] = header_.has(plan_->wanted + slot);
+    for (const Expression& expression : expressions) {
+      const auto missing = std::find_if(expression.reads.begin(), expression.reads.end(),
+                                        [&](const std::string& name) { return !is_filled[plan_->slot_of(name)]; });
+      if (missing != expression.reads.end()) {
+        if (expression.is_optional) continue;
+        refuse_missing_column(
+            name_, *missing, header_.names,
+            fmt::format("{} reads it. If it is meant as text, put it in single quotes.", expression.setting));
+      }
+      plan_->expressions.push_back(expression);
+      plan_->targets.push_back(targets_of(expression, columns));
+      if (expression.name.empty()) continue;
+      is_filled[plan_->slot_of(expression.name)] = true;
+      const auto is_replaced = [&](const std::string& name) { return names_one_column(name, expression.name); };
+      const auto place = std::find_if(header_.names.begin(), header_.names.end(), is_replaced) - header_.names.begin();
+      if (place == std::ssize(header_.names)) header_.names.push_back(expression.name);
+      for (const std::size_t column : plan_->targets.back()) header_.places[column] = static_cast<int>(place);
+    }
+  }
+
+  std::shared_ptr<ExpressionPlan> plan_ = std::make_shared<ExpressionPlan>();
+  std::unique_ptr<RecordSource> rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordSource> open_with_expressions(const OpenRecords& open, const ReadOptions& options,
+                                                    const std::vector<WantedColumn>& columns) {
+  if (options.where.empty() && options.derived.empty()) return open(columns);
+  return std::make_unique<ExpressionSource>(open, options, columns);
+}
+
+std::vector<std::string> columns_in_expressions(const ReadOptions& options) {
+  std::vector<std::string> names;
+  for (const Expression& expression : expressions_of(options))
+    names.insert(names.end(), expression.reads.begin(), expression.reads.end());
+  return names;
+}
+
+}  // namespace din

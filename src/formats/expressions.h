@@ -1,0 +1,16 @@
+// --where and --derive, which SQLite evaluates.
+#pragma once
+
+#include "formats/source.h"
+
+namespace din {
+
+/// Returns the rows of `open` that pass `options.where`, with the columns of `options.derived` among those that can be
+/// wanted. Throws InputError for an expression that is not valid, or that names a column which the rows lack.
+std::unique_ptr<RecordSource> open_with_expressions(const OpenRecords& open, const ReadOptions& options,
+                                                    const std::vector<WantedColumn>& columns);
+
+/// Returns the columns that the expressions of `options` read.
+std::vector<std::string> columns_in_expressions(const ReadOptions& options);
+
+}  // namespace din
