@@ -11,12 +11,12 @@ PATH=$PATH:$(dirname "$0")/../build/bin
 
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
-# Despite its name, META holds Python literals and not JSON. An item's category is the last of its first path.
+# The META of 2014 holds Python literals, and that of 2018 JSON. An item's category is the last of its first path.
 gzip -cdf "$2" | python3 -c '
 import ast, json, sys
 for line in filter(str.strip, sys.stdin):
-    item = ast.literal_eval(line)
-    path = (item.get("categories") or [[]])[0]
+    item = json.loads(line) if line.startswith("{\"") else ast.literal_eval(line)
+    path = item.get("category") or (item.get("categories") or [[]])[0]
     print(json.dumps({"asin": item["asin"], "category": path[-1] if path else None}))
 ' >"$folder/items.jsonl"
 din_prepare --events "$1" --items "$folder/items.jsonl" --output "$3" \

@@ -20,8 +20,14 @@ int main(int argc, char** argv) {
   command.optional("--recipe", "MODEL", prepare.model, "Reuse the settings and the config stored with a model");
   command.optional("--score", "FILE", files.requests,
                    "With --recipe: write score.jsonl, an unlabelled row for each user and item of this file");
+  command.toggle("--seen", prepare.lists_seen,
+                 "With --score: list all of each user's clicked items, for din_score --exclude-seen");
   din::for_settings([&](const din::Setting& setting, auto member) {
     command.optional(setting.flag, setting.kind, prepare.recipe.*member, setting.help);
   });
+  for (const din::InputTable table : din::kInputTables)
+    command.table_flags(din::flag_prefix(table), prepare.recipe.tables[table],
+                        std::string("--") + din::kInputTableNames[table]);
+  prepare.is_given = [&](const std::string& flag) { return command.is_given(flag); };
   return command.run(argc, argv, [&] { return din::prepare_rows(prepare); });
 }

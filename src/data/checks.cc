@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/log.h"
 #include "core/raw_bytes.h"
 #include "data/order.h"
+#include "formats/numbers.h"
 #include "metrics/metrics.h"
 
 namespace din {
@@ -20,7 +22,7 @@ class Inspector {
   Inspector(const Schema& schema, const Splits& splits)
       : schema_(schema), splits_(splits), rows_(splits.train()), sample_(sample_rows(rows_.rows(), 100'000)) {}
 
-  void look_for_leak(std::size_t history) {
+  void look_for_leak(std::size_t history, bool are_prepared) {
     const HistorySpec& spec = schema_.histories[history];
     const Index field = item_column(spec.events, splits_.training_ids);
     if (field < 0) return;
@@ -42,12 +44,15 @@ class Inspector {
     const auto gap = [&](const std::array<double, 2>& found) { return found[1] / count[1] - found[0] / count[0]; };
     if (std::min(count[0], count[1]) < kFewestRows || (gap(at_end) < 0.3 && gap(within) < 0.6)) return;
     const std::array<double, 2>& found = gap(at_end) >= 0.3 ? at_end : within;
-    warnings.push_back(fmt::format(
-        "{} {} {} in {:.0f}% of the clicked training rows, and in {:.0f}% of the unclicked: the target seems to have "
-        "leaked into its history.\n  A history must hold only events from before its target. din_prepare builds such "
-        "histories.",
-        spec.targets[field].name, &found == &at_end ? "ends" : "occurs in", spec.events[field].name,
-        100 * found[1] / count[1], 100 * found[0] / count[0]));
+    const char* cause = are_prepared
+                            ? "users repeat their items, and a drawn negative never does.\n  If the log has a line for "
+                              "each view, cart and purchase of an item, keep one kind with din_prepare --where."
+                            : "the target seems to have leaked into its history.\n  A history must hold only events "
+                              "from before its target. din_prepare builds such histories.";
+    warnings.push_back(
+        fmt::format("{} {} {} in {:.0f}% of the clicked training rows, and in {:.0f}% of the unclicked: {}",
+                    spec.targets[field].name, &found == &at_end ? "ends" : "occurs in", spec.events[field].name,
+                    100 * found[1] / count[1], 100 * found[0] / count[0], cause));
   }
 
   /// A number is its own score. An id, or a bag, is scored in half of the rows by its click rate in the others.
@@ -84,7 +89,8 @@ class Inspector {
       best = std::max({best, area, column.kind == InputColumn::kNumber ? 1 - area : 0});
       if (column.kind != InputColumn::kNumber) break;
     }
-    if (best < 0.98) return;
+    if (column.kind == InputColumn::kId) best = std::max(best, auc_as_numbers(column, at));
+    if (best < (column.of_item ? 0.98 : 0.95)) return;
     warnings.push_back(
         fmt::format("{} alone gives {} away, with an AUC of {:.3f} in the training rows.\n  Leave it out if it is "
                     "known only after the click.",
@@ -117,9 +123,88 @@ class Inspector {
     }
   }
 
+  /// `for_words(row, visit)` calls `visit` with each of the row's words in the column.
+  template <class ForWords>
+  void look_for_emptiness(const InputColumn& column, const ForWords& for_words) {
+    bool has_value = column.forest != nullptr;
+    for (Index row = 0; row < rows_.rows() && !has_value; ++row)
+      for_words(row, [&](std::uint32_t word) { has_value |= holds_a_value(rows_, column, word); });
+    if (!has_value)
+      warnings.push_back(fmt::format(
+          "{} is empty in every training row.\n  Check the step that wrote it, or leave the column out.", column.name));
+  }
+
+  /// With the wrong separator, each history is one long id.
+  void look_for_unsplit_history(std::size_t history, Index field, const std::string& file) {
+    const InputColumn& column = schema_.histories[history].events[field];
+    const Dataset::List& list = rows_.lists[history];
+    const Vocabulary& ids = splits_.dictionaries[column.table];
+    if (std::any_of(sample_.begin(), sample_.end(), [&](Index row) { return list.length(row) > 1; })) return;
+    for (const char separator : std::string_view("^ ,;:/#~|")) {
+      double joined = 0;
+      double known = 0;  // of those: the rows whose first piece is an id of its own
+      for (const Index row : sample_) {
+        const std::uint32_t code = list.length(row) > 0 ? list.words(row)[field] : 0;
+        const std::string_view id = code > 0 ? ids.id(code) : "";
+        if (id.find(separator) == id.npos || is_target(history, field, code)) continue;
+        ++joined;
+        if (ids.find(id.substr(0, id.find(separator))) > 0) ++known;
+      }
+      if (joined < 0.3 * static_cast<double>(sample_.size())) continue;
+      const std::string complaint = fmt::format(
+          "no history has more than one id in {}, and most of those hold \"{}\".\n  If that parts their ids, set "
+          "data.list_separator to it.",
+          column.name, separator);
+      if (joined >= kFewestRows && known >= 0.5 * joined) throw InputError(file + ": " + complaint);
+      return warnings.push_back(complaint);
+    }
+  }
+
+  void look_for_new_targets(Split split) {
+    const InputColumns singles = schema_.singles();
+    const Index column = item_column(singles, splits_.training_ids);
+    const Dataset* rows = splits_.rows(split);
+    if (column < 0 || rows == nullptr || static_cast<double>(rows->rows()) < kFewestRows) return;
+    const auto is_new = [&](Index row) {
+      return rows->singles_of(row)[column] > splits_.training_ids[singles[column].table];
+    };
+    const std::vector<std::uint32_t> sample = sample_rows(rows->rows(), 100'000);
+    if (!std::all_of(sample.begin(), sample.end(), is_new)) return;
+    warnings.push_back(
+        fmt::format("no {} of data.{} occurs in the training rows.\n  Check that both files write the ids alike.",
+                    singles[column].name, kSplitNames[split]));
+  }
+
   std::vector<std::string> warnings;
 
  private:
+  bool is_target(std::size_t history, Index field, std::uint32_t code) {
+    std::unordered_set<std::uint32_t>& targets = targets_[history];
+    if (targets.empty()) {
+      for (const Index row : sample_) targets.insert(rows_.singles_of(row)[schema_.first_target(history) + field]);
+    }
+    return targets.contains(code);
+  }
+
+  /// A duration or a count may have been taken for ids, of which each occurs too seldom to show anything. Returns 0
+  /// unless all of the column's ids are numbers.
+  double auc_as_numbers(const InputColumn& column, Index at) const {
+    std::vector<float> scores;
+    std::vector<float> labels;
+    for (const Index row : sample_) {
+      const std::uint32_t code = rows_.singles_of(row)[at];
+      if (code == 0) continue;
+      const ParsedNumber number = parse_number(splits_.dictionaries[column.table].id(code), false);
+      if (number.fault != ParsedNumber::kNone || std::isnan(number.value)) return 0;
+      scores.push_back(static_cast<float>(number.value));
+      labels.push_back(rows_.labels[row]);
+    }
+    const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
+    if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return 0;
+    const double area = *auc_of(scores, labels);
+    return std::max(area, 1 - area);
+  }
+
   std::uint64_t key_of(const InputColumn& column, std::uint32_t word) const {
     if (!column.is_bag()) return word;
     const Dataset::List& bags = rows_.bags[column.table];
@@ -130,27 +215,44 @@ class Inspector {
   const Splits& splits_;
   const Dataset& rows_;
   std::vector<std::uint32_t> sample_;
+  std::unordered_map<std::size_t, std::unordered_set<std::uint32_t>> targets_;  // by history
 };
 
 }  // namespace
 
-std::vector<std::string> find_suspicions(const Schema& schema, const Splits& splits) {
+bool holds_a_value(const Dataset& rows, const InputColumn& column, std::uint32_t word) {
+  if (column.is_bag()) return rows.bags[column.table].length(word) > 0;
+  return column.kind == InputColumn::kNumber ? !std::isnan(number_in(word)) : word != 0;
+}
+
+std::vector<std::string> find_suspicions(const Schema& schema, const Splits& splits, const std::string& file,
+                                         bool are_prepared) {
   const Dataset& rows = splits.train();
   Inspector inspector(schema, splits);
   const InputColumns singles = schema.singles();
   for (Index at = 0; at < std::ssize(singles); ++at) {
     inspector.look_for_giveaway(singles[at], at);
+    inspector.look_for_emptiness(singles[at], [&](Index row, const auto& visit) { visit(rows.singles_of(row)[at]); });
     if (singles[at].is_bag())
       inspector.look_for_padding(singles[at], rows.bags[singles[at].table], 0,
                                  [&](Index row) { return rows.singles_of(row)[at]; });
   }
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
-    inspector.look_for_leak(history);
+    inspector.look_for_leak(history, are_prepared);
+    const Dataset::List& list = rows.lists[history];
+    const InputColumns lists = schema.histories[history].lists();
+    for (Index at = 0; at < std::ssize(lists); ++at) {
+      inspector.look_for_emptiness(lists[at], [&](Index row, const auto& visit) {
+        for (Index event = 0; event < list.length(row); ++event) visit(list.words(row)[event * list.fields + at]);
+      });
+    }
     const InputColumns& events = schema.histories[history].events;
     const Index field = item_column(events, splits.training_ids);
-    if (field >= 0)
-      inspector.look_for_padding(events[field], rows.lists[history], field, [](Index row) { return row; });
+    if (field < 0) continue;
+    inspector.look_for_padding(events[field], list, field, [](Index row) { return row; });
+    if (!are_prepared) inspector.look_for_unsplit_history(history, field, file);
   }
+  for (const Split split : {kValid, kTest}) inspector.look_for_new_targets(split);
   rows.note_read(Dataset::kResidentRows);
   return inspector.warnings;
 }

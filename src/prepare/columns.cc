@@ -12,8 +12,6 @@
 namespace din {
 namespace {
 
-std::string loose(const std::string& name) { return lower_case(trimmed(name)); }
-
 std::string claim(const std::string& wish, std::set<std::string>& taken) {
   std::string name = wish;
   for (int twin = 2; !taken.insert(name).second; ++twin) name = fmt::format("{}_{}", wish, twin);
@@ -56,10 +54,10 @@ Columns::Columns(const Recipe& recipe) {
 
   for (const auto& [flag, named] : {std::pair("--number", &recipe.numbers), std::pair("--list", &recipe.lists)}) {
     for (const std::string& column : *named) {
-      if (sources_.contains(loose(column))) continue;
+      if (is_named(sources_, column)) continue;
       throw InputError(fmt::format(
           "{} {}: no such column is kept.{}\n  An event's column needs --keep, --item-field or --history-field too.",
-          flag, column, suggest(column, {sources_.begin(), sources_.end()})));
+          flag, column, suggest(column, sources_)));
     }
   }
   if (std::any_of(history.begin(), history.end(), [](const HistoryField& field) { return !field.target.empty(); }))
@@ -71,7 +69,7 @@ Columns::Columns(const Recipe& recipe) {
 }
 
 Attribute Columns::attribute(const Recipe& recipe, const std::string& source, const std::string& name) {
-  sources_.insert(loose(source));
+  sources_.push_back(source);
   if (is_named(recipe.numbers, source)) return {source, claim(name, names_), Attribute::kNumber};
   return {source, claim(name, names_), is_named(recipe.lists, source) ? Attribute::kList : Attribute::kId,
           claim(plain_name(source), tables_)};
@@ -82,7 +80,7 @@ void Columns::add_log_field(const Recipe& recipe, const std::string& flag) {
   const std::string wanted = flag.substr(flag.find('=') + 1);
   const auto find_in = [&](const Attributes& attributes) -> const Attribute* {
     const auto is_it = [&](const Attribute& other) {
-      return loose(other.source) == loose(wanted) && other.kind != Attribute::kNumber;
+      return names_one_column(other.source, wanted) && other.kind != Attribute::kNumber;
     };
     const auto found = std::find_if(attributes.begin(), attributes.end(), is_it);
     return found != attributes.end() ? &*found : nullptr;
@@ -96,7 +94,7 @@ void Columns::add_log_field(const Recipe& recipe, const std::string& flag) {
                     "event's column with --item-field.",
                     flag, quote(wanted)));
   }
-  sources_.insert(loose(source));
+  sources_.push_back(source);
   of_log.push_back(target != nullptr
                        ? Attribute{source, claim(target->name + "_history", names_), target->kind, target->table}
                        : attribute(recipe, source, source + "_history"));
@@ -143,29 +141,23 @@ std::string Columns::describe(const Recipe& recipe) const {
 }
 
 bool is_named(const Names& names, const std::string& column) {
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) { return loose(name) == loose(column); });
-}
-
-bool is_missing(Cell cell, const Names& nulls) {
-  return cell.is_null() || (!cell.is_list() && std::find(nulls.begin(), nulls.end(), cell.text()) != nulls.end());
+  return std::any_of(names.begin(), names.end(),
+                     [&](const std::string& name) { return names_one_column(name, column); });
 }
 
 std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
-std::string_view id_of_cell(const Record& record, std::size_t column, Cell cell, const Names& nulls) {
+std::string_view id_of_cell(Record& record, std::size_t column, Cell cell) {
   if (cell.is_list())
     record.refuse(fmt::format("{} has a list where one value is expected", record.name(column)),
                   "If the column holds several ids, name it with --list.");
-  if (is_missing(cell, nulls)) return "";
-  const std::string_view id = record.id(column, cell);
-  record.require_exact_id(column, id);
-  return id;
+  return record.exact_id(column, record.id(column, cell));
 }
 
-std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind, const Names& nulls) {
+std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind) {
   const Cell cell = record.cells[column];
-  if (is_missing(cell, nulls)) return "null";
-  if (kind == Attribute::kId) return json_string(id_of_cell(record, column, cell, nulls));
+  if (cell.is_null() || (!cell.is_list() && record.is_null_text(cell.text()))) return "null";
+  if (kind == Attribute::kId) return json_string(id_of_cell(record, column, cell));
   if (kind == Attribute::kNumber) {
     const double number = record.number(column, cell);
     return std::isnan(number) ? "null" : fmt::to_string(number);
@@ -173,7 +165,7 @@ std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kin
   Cells storage;
   nlohmann::json list = nlohmann::json::array();
   for (const Cell item : record.items(column, cell, storage))
-    list.push_back(id_of_cell(record, column, Cell(record.text(column, item)), nulls));
+    list.push_back(id_of_cell(record, column, Cell(record.text(column, item))));
   return list.dump();
 }
 

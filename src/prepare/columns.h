@@ -11,6 +11,8 @@ std::string json_string(std::string_view text);
 /// How a JSON object's member starts, after another: `,"name":`.
 inline std::string member_key(std::string_view name) { return "," + json_string(name) + ":"; }
 
+inline std::string seen_key_for(const std::string& item) { return item + "__seen"; }
+
 struct Attribute {
   enum Kind { kId, kList, kNumber };
 
@@ -38,6 +40,8 @@ struct Columns {
 
   /// One line for each, for people.
   std::string describe(const Recipe& recipe) const;
+  /// Returns the key under which a row to be scored lists all the items that its user has clicked.
+  std::string seen_key() const { return seen_key_for(of_item[0].name); }
   bool is_in_history(const Attribute& attribute) const;
 
   std::string label = "label";
@@ -55,16 +59,15 @@ struct Columns {
 
   std::set<std::string> names_{label};
   std::set<std::string> tables_;
-  std::set<std::string> sources_;
+  Names sources_;
 };
 
-bool is_missing(Cell cell, const Names& nulls);
-/// Whatever the letter case and the outer spaces, as in a header.
+/// Compares the names as names_one_column() does.
 bool is_named(const Names& names, const std::string& column);
 
 /// A cell as JSON. Throws InputError if it is not of the attribute's kind.
-std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind, const Names& nulls);
+std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind);
 /// Empty if it is missing.
-std::string_view id_of_cell(const Record& record, std::size_t column, Cell cell, const Names& nulls);
+std::string_view id_of_cell(Record& record, std::size_t column, Cell cell);
 
 }  // namespace din

@@ -20,6 +20,25 @@ std::size_t want(std::span<const Attribute> attributes, std::vector<WantedColumn
                 "Keep one row for each.");
 }
 
+bool is_word_for_missing(std::string_view id) {
+  constexpr std::array kWords{"NA",   "N/A",  "n/a",  "#N/A",   "<NA>",      "\\N",       "NaN",      "nan",
+                              "None", "null", "NULL", "(null)", "(not set)", "undefined", "anonymous"};
+  return !id.empty() && std::isdigit(static_cast<unsigned char>(id.back())) == 0 &&
+         std::find(kWords.begin(), kWords.end(), id) != kWords.end();
+}
+
+/// MIND lists the items of an impression in one cell, each with its label: N121-1 N117-0.
+bool is_slate(std::string_view id) {
+  const auto has_label = [](std::string_view item) { return item.ends_with("-0") || item.ends_with("-1"); };
+  return has_label(id) && id.find(' ') != id.npos && has_label(id.substr(0, id.find(' ')));
+}
+
+[[noreturn]] void refuse_slate(const Record& record, std::string_view id) {
+  record.refuse(fmt::format("{} is {}, a slate of several items with their labels, as in MIND's layout", record.name(1),
+                            quote(id)),
+                "Write a line for each item that was shown, and name its label's column with --label.");
+}
+
 }  // namespace
 
 /// One kind of log. Its first three columns are the user, the item and the time.
@@ -61,12 +80,14 @@ Log::Log(const LogFiles& files, const Recipe& recipe, const Columns& columns, Ti
     }
     if (!scores) events.own = columns.of_event;
     events.item_fields = item_fields;
-    read_log(files.events, events);
+    read_log(kEvents, files.events, events);
   }
-  if (recipe.has_history_log) read_log(files.history_log, {recipe.history_keys(recipe.history_has_items), false, true});
+  if (recipe.has_history_log)
+    read_log(kHistoryLog, files.history_log, {recipe.history_keys(recipe.history_has_items), false, true});
+  if (recipe.drops_repeats) drop_repeats();
   if (!scores) return;
   const auto own = std::span(columns.of_event).first(recipe.keep.size());
-  read_log(files.requests,
+  read_log(kRequests, files.requests,
            {{{recipe.user}, {recipe.item}, {recipe.time, false}}, true, false, true, {}, own, item_fields});
 }
 
@@ -88,12 +109,12 @@ std::string_view Log::item_value(std::uint32_t item, std::size_t attribute) cons
 void Log::read_catalogue(const std::string& path) {
   std::vector<WantedColumn> wanted{{recipe_.item_in_catalogue()}};
   want(std::span(columns_.of_item).subspan(1, recipe_.catalogue_columns.size()), wanted);
-  for_records(*open_records(path, recipe_.reading(), wanted), [&](Record& record) {
+  for_records(*open_records(path, recipe_.reading(kItems), wanted), [&](Record& record) {
     const Index known = items_.size();
-    const std::uint32_t item = add_item(id_of_cell(record, 0, record.cells[0], recipe_.nulls));
+    const std::uint32_t item = add_item(id_of_cell(record, 0, record.cells[0]));
     if (item == 0) ++tally_["rows of --items without an item were dropped"];
     for (std::size_t at = 1; item > 0 && at < wanted.size(); ++at) {
-      const std::uint32_t value = values_.add(json_of_cell(record, at, columns_.of_item[at].kind, recipe_.nulls));
+      const std::uint32_t value = values_.add(json_of_cell(record, at, columns_.of_item[at].kind));
       if (std::exchange(item_values_[item * columns_.of_item.size() + at], value) != value && item <= known)
         refuse_second_row(record, items_.id(item));
     }
@@ -105,7 +126,7 @@ void Log::read_catalogue(const std::string& path) {
 std::string Log::members(Record& record, std::size_t first_cell, std::span<const Attribute> attributes) const {
   std::string text;
   for (const Attribute& attribute : attributes)
-    text += attribute.key + json_of_cell(record, first_cell++, attribute.kind, recipe_.nulls);
+    text += attribute.key + json_of_cell(record, first_cell++, attribute.kind);
   return text;
 }
 
@@ -114,8 +135,8 @@ void Log::read_users(const std::string& path) {
   want(columns_.of_user, wanted);
   Database::Statement insert(database_, "INSERT OR IGNORE INTO users VALUES(?, ?)");
   Index rows = 0;
-  for_records(*open_records(path, recipe_.reading(), wanted), [&](Record& record) {
-    const std::string_view user = id_of_cell(record, 0, record.cells[0], recipe_.nulls);
+  for_records(*open_records(path, recipe_.reading(kUsers), wanted), [&](Record& record) {
+    const std::string_view user = id_of_cell(record, 0, record.cells[0]);
     const std::string text = members(record, 1, columns_.of_user);
     ++(user.empty() ? tally_["rows of --users without a user were dropped"] : rows);
     if (user.empty()) return;
@@ -142,22 +163,27 @@ bool Log::is_click(const Record& record, std::size_t cell) const {
   return rating >= recipe_.min_rating;
 }
 
-void Log::read_log(const std::string& path, const Reading& reading) {
+void Log::read_log(InputTable table, const std::string& path, const Reading& reading) {
   std::vector<WantedColumn> wanted = reading.columns;
   const std::span<const Attribute> of_log = reading.feeds_histories ? columns_.of_log : std::span<const Attribute>();
   const std::size_t first_own = want(reading.own, wanted);
   const std::size_t first_item_field = want(reading.item_fields, wanted);
   const std::size_t first_of_log = want(of_log, wanted);
-  const std::unique_ptr<RecordSource> source = open_records(path, recipe_.reading(), wanted);
+  const std::unique_ptr<RecordSource> source = open_records(path, recipe_.reading(table), wanted);
   Database::Statement insert(database_, "INSERT INTO events VALUES(?, ?, ?, ?, ?, ?, ?)");
   TimeParser times(recipe_.time_format);
   Index rows = 0;
+  std::map<std::string, Index> anonymous;
   for_records(*source, [&](Record& record) {
     ++rows;
-    const std::string_view user = id_of_cell(record, Reading::kUser, record.cells[Reading::kUser], recipe_.nulls);
-    const std::string_view id = id_of_cell(record, Reading::kItem, record.cells[Reading::kItem], recipe_.nulls);
+    const std::string_view user = id_of_cell(record, Reading::kUser, record.cells[Reading::kUser]);
+    const std::string_view id = id_of_cell(record, Reading::kItem, record.cells[Reading::kItem]);
     const std::string_view when = record.text(Reading::kTime, record.cells[Reading::kTime]);
-    const std::optional<Time> time = reading.holds_requests && when.empty() ? as_of_ : times.parse(when);
+    const bool has_no_time = trimmed(when).empty() || record.is_null_text(when);
+    if (has_no_time && !reading.holds_requests) return void(++tally_["events without a time were dropped"]);
+    if (is_slate(id)) refuse_slate(record, id);
+    if (is_word_for_missing(user)) ++anonymous[std::string(user)];
+    const std::optional<Time> time = has_no_time ? as_of_ : times.parse(when);
     if (!time) {
       record.refuse(
           fmt::format("{} is {}, {}", record.name(Reading::kTime), quote(when), times.problem()),
@@ -172,8 +198,7 @@ void Log::read_log(const std::string& path, const Reading& reading) {
     if (dropped != nullptr) return void(++tally_[dropped]);
     const std::uint32_t item = add_item(id);
     for (std::size_t at = 0; item > 0 && at < reading.item_fields.size(); ++at) {
-      const std::string value =
-          json_of_cell(record, first_item_field + at, reading.item_fields[at].kind, recipe_.nulls);
+      const std::string value = json_of_cell(record, first_item_field + at, reading.item_fields[at].kind);
       std::uint32_t& known = item_values_[(item + 1) * columns_.of_item.size() - reading.item_fields.size() + at];
       if (value == "null") continue;
       if (known == 0) known = values_.add(value);
@@ -184,15 +209,47 @@ void Log::read_log(const std::string& path, const Reading& reading) {
     std::string values = members(record, first_own, reading.own) + '\n';
     if (!recipe_.weight.empty() && reading.own.size() > recipe_.keep.size()) record.weight(first_item_field - 1);
     for (std::size_t at = 0; at < of_log.size(); ++at)
-      values += json_of_cell(record, first_of_log + at, of_log[at].kind, recipe_.nulls) + '\n';
+      values += json_of_cell(record, first_of_log + at, of_log[at].kind) + '\n';
     const std::uint64_t hash = stable_hash(user, recipe_.seed);
     const std::uint64_t mark =
         reading.holds_requests ? rows : stable_hash(values, stable_hash(id, hash + *time + flags));
     insert.run(static_cast<Index>(hash), user, *time, static_cast<Index>(mark), Index{item}, flags, values);
-    targets_ += reading.has_targets ? 1 : 0;
+    if (reading.has_targets) ++targets_;
+    if (reading.has_targets && item > 0 && catalogue_lacks(item)) ++targets_not_in_catalogue_;
   });
+  if (rows == 0 && !recipe_.tables[table].where.empty())
+    throw InputError(fmt::format("{}: {}where keeps no row.\n  Check how the file spells its values.", source->name(),
+                                 flag_prefix(table)));
   if (rows == 0) refuse_file_without_rows(source->name());
+  times.require_unambiguous(source->name(), wanted[Reading::kTime].name);
+  for (const auto& [word, count] : anonymous) {
+    log_warning(
+        "{0}: {1} rows have the user {2}, and are taken for one person with one history.\n  If that marks a missing "
+        "user, add --null '{3}'.",
+        source->name(), count, quote(word), word);
+  }
   log_info("read {} rows of {}", rows, source->name());
+  if (reading.has_targets && 10 * targets_not_in_catalogue_ > 9 * targets_) {
+    log_warning(
+        "{}: the catalogue lacks the item of {} of these {} rows. It has ids such as {}, and they have {}.\n  Check "
+        "that both files write the ids alike, and that --items-key names the right column.",
+        source->name(), targets_not_in_catalogue_, targets_, quote(items_.id(1)), quote(items_.id(items_.size())));
+  }
+}
+
+void Log::drop_repeats() {
+  const auto count = [&](Index flags) {
+    Database::Statement select(database_, "SELECT count(*) FROM events WHERE flags & ?");
+    select.run(flags);
+    return select.integer(0);
+  };
+  const Index any = Event::kTarget | Event::kClicked;
+  const Index before = count(any);
+  database_.execute(
+      "DELETE FROM events WHERE rowid NOT IN (SELECT min(rowid) FROM events GROUP BY mark, user, time, item, flags, "
+      "text)");
+  tally_["repeated lines were dropped by --drop-repeats"] = before - count(any);
+  targets_ = count(Event::kTarget);
 }
 
 void Log::for_targets(const std::function<void(Time, std::uint64_t, std::uint32_t, bool)>& visit) const {
@@ -205,6 +262,7 @@ void Log::for_users(const std::function<void(std::string_view, const std::vector
   Database::Statement select(database_, "SELECT user, time, mark, item, flags, text FROM events ORDER BY hash, user");
   std::string user;
   std::vector<Event> events;
+  Index repeats = 0;
   for (bool more = select.run(); more; events.clear()) {
     for (user = select.text(0); more && select.text(0) == user; more = select.step()) {
       events.push_back({select.integer(1), static_cast<std::uint64_t>(select.integer(2)),
@@ -212,8 +270,16 @@ void Log::for_users(const std::function<void(std::string_view, const std::vector
     }
     std::sort(events.begin(), events.end(),
               [](const Event& a, const Event& b) { return std::tie(a.time, a.mark) < std::tie(b.time, b.mark); });
+    for (std::size_t at = 1; at < events.size(); ++at) {
+      if (events[at].time == events[at - 1].time && events[at].mark == events[at - 1].mark) ++repeats;
+    }
     visit(user, events);
   }
+  if (repeats == 0) return;
+  log_warning(
+      "{} line{} the user, the item, the time and the kept columns of another. Copies of one event can land in "
+      "training, validation and test at once.\n  If they are one event, add --drop-repeats.",
+      repeats, repeats == 1 ? " of the log repeats" : "s of the log repeat");
 }
 
 }  // namespace din

@@ -47,7 +47,8 @@ class Log {
   Index targets() const { return targets_; }
   /// Calls `visit(time, mark, item, clicked)` for each target, in no order.
   void for_targets(const std::function<void(Time, std::uint64_t, std::uint32_t, bool)>& visit) const;
-  /// One user at a time, each with all events from oldest to newest. The files' order changes nothing.
+  /// One user at a time, each with all events from oldest to newest. The files' order changes nothing. It ends
+  /// with a warning if lines of the log were repeated.
   void for_users(const std::function<void(std::string_view user, const std::vector<Event>&)>& visit) const;
 
  private:
@@ -55,7 +56,8 @@ class Log {
 
   void read_catalogue(const std::string& path);
   void read_users(const std::string& path);
-  void read_log(const std::string& path, const Reading& reading);
+  void drop_repeats();
+  void read_log(InputTable table, const std::string& path, const Reading& reading);
   std::uint32_t add_item(std::string_view id);
   std::string members(Record& record, std::size_t first_cell, std::span<const Attribute> attributes) const;
   bool is_click(const Record& record, std::size_t cell) const;
@@ -71,6 +73,7 @@ class Log {
   std::vector<std::uint32_t> item_values_;  // [codes, attributes], as codes of those; 0 is null
   std::optional<Database::Statement> find_user_;
   Index targets_ = 0;
+  Index targets_not_in_catalogue_ = 0;
 };
 
 }  // namespace din

@@ -14,11 +14,13 @@ struct PrepareOptions {
   std::string test_from;
   std::string as_of;
   bool force = false;
+  bool lists_seen = false;  // in the rows to be scored
   Recipe recipe;
+  IsGiven is_given;
 };
 
-/// Writes train.jsonl, valid.jsonl, test.jsonl and config.json or, for requests, score.jsonl. Each file appears whole,
-/// and none before all are ready. Returns a summary for people.
+/// Writes train.jsonl, valid.jsonl, test.jsonl and config.json or, for requests, score.jsonl. They appear together.
+/// Returns a summary for people.
 std::string prepare_rows(const PrepareOptions& options);
 
 }  // namespace din

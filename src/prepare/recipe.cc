@@ -3,19 +3,21 @@
 #include <nlohmann/json.hpp>
 
 #include "core/log.h"
+#include "prepare/columns.h"
 
 namespace din {
 namespace {
 
 template <class Visit>
 void for_stored(const Visit& visit) {
-  for_settings([&](const Setting& setting, auto member) { visit(setting.flag.substr(2), member); });
-  visit("has-catalogue", &Recipe::has_catalogue);
-  visit("has-users", &Recipe::has_users);
-  visit("has-history-log", &Recipe::has_history_log);
-  visit("history-has-items", &Recipe::history_has_items);
-  visit("catalogue-columns", &Recipe::catalogue_columns);
-  visit("user-columns", &Recipe::user_columns);
+  for_settings(
+      [&](const Setting& setting, auto member) { visit(setting.flag.substr(2), member, setting.is_always_stored); });
+  visit("has-catalogue", &Recipe::has_catalogue, true);
+  visit("has-users", &Recipe::has_users, true);
+  visit("has-history-log", &Recipe::has_history_log, true);
+  visit("history-has-items", &Recipe::history_has_items, true);
+  visit("catalogue-columns", &Recipe::catalogue_columns, true);
+  visit("user-columns", &Recipe::user_columns, true);
 }
 
 void require(bool holds, std::string_view complaint) {
@@ -55,7 +57,15 @@ void check_recipe(const Recipe& recipe) {
 
 std::string recipe_to_json(const Recipe& recipe) {
   nlohmann::ordered_json json{{"version", Recipe::kVersion}};
-  for_stored([&](const std::string& key, auto member) { json[key] = recipe.*member; });
+  for_stored([&](const std::string& key, auto member, bool is_always_stored) {
+    if (is_always_stored || recipe.*member != Recipe().*member) json[key] = recipe.*member;
+  });
+  for (const InputTable table : {kEvents, kItems, kUsers, kHistoryLog}) {
+    for_table_flags([&](const char* name, const char*, const char*, auto member) {
+      if (!(recipe.tables[table].*member).empty())
+        json["files"][kInputTableNames[table]][name] = recipe.tables[table].*member;
+    });
+  }
   try {
     return json.dump();
   } catch (const nlohmann::json::type_error&) {
@@ -63,7 +73,7 @@ std::string recipe_to_json(const Recipe& recipe) {
   }
 }
 
-Recipe reuse_recipe(const std::string& json, const std::string& file, const Recipe& given) {
+Recipe stored_recipe(const std::string& json, const std::string& file) {
   if (json.empty())
     throw InputError(fmt::format(
         "{}: there is no recipe in it.\n  Only a model trained from a config.json of din_prepare has one.", file));
@@ -72,22 +82,85 @@ Recipe reuse_recipe(const std::string& json, const std::string& file, const Reci
     throw InputError(fmt::format("{}: \"prepare.version\" is not {}, which this din reads.\n  Upgrade din.", file,
                                  Recipe::kVersion));
   Recipe recipe;
-  for_stored([&](const std::string& key, auto member) {
+  const auto read = [&](const std::string& key, const auto& get) {
     try {
-      stored.at(key).get_to(recipe.*member);
+      get();
     } catch (const nlohmann::json::exception&) {
       throw InputError(
           fmt::format("{}: \"prepare.{}\" is missing or damaged.\n  Copy the model again from its source.", file, key));
     }
+  };
+  for_stored([&](const std::string& key, auto member, bool is_always_stored) {
+    if (is_always_stored || stored.contains(key)) read(key, [&] { stored.at(key).get_to(recipe.*member); });
   });
+  for (const InputTable table : kInputTables) {
+    for_table_flags([&](const char* name, const char*, const char*, auto member) {
+      const nlohmann::ordered_json::json_pointer key(fmt::format("/files/{}/{}", kInputTableNames[table], name));
+      if (stored.contains(key)) read("files", [&] { stored.at(key).get_to(recipe.tables[table].*member); });
+    });
+  }
+  return recipe;
+}
+
+Recipe reuse_recipe(const std::string& json, const std::string& file, const Recipe& given, const IsGiven& is_given) {
+  Recipe recipe = stored_recipe(json, file);
+  const auto refuse = [&](const std::string& flag) {
+    throw InputError(fmt::format(
+        "{}: {} would change the model's inputs.\n  Leave it out, or prepare without --recipe.", file, flag));
+  };
   for_settings([&](const Setting& setting, auto member) {
-    if (given.*member == Recipe().*member || given.*member == recipe.*member) return;
-    if (setting.shapes_model)
-      throw InputError(fmt::format(
-          "{}: {} would change the model's inputs.\n  Leave it out, or prepare without --recipe.", file, setting.flag));
+    // The look at the files adds to these two, so the flags of the first run need only be among them.
+    if (setting.flag == "--list" || setting.flag == "--number") return;
+    if (!is_given(setting.flag) || given.*member == recipe.*member) return;
+    if (setting.shapes_model) refuse(setting.flag);
     recipe.*member = given.*member;
   });
+  for (const auto& [flag, member] : {std::pair("--list", &Recipe::lists), std::pair("--number", &Recipe::numbers)}) {
+    for (const std::string& column : given.*member) {
+      if (!is_named(recipe.*member, column)) refuse(flag);
+    }
+  }
+  for (const InputTable table : kInputTables) {
+    TableFlags& flags = recipe.tables[table];
+    Names lists = flags.lists;
+    for_table_flags([&](const char* name, const char*, const char*, auto member) {
+      if (is_given(flag_prefix(table) + name)) flags.*member = given.tables[table].*member;
+    });
+    for (const std::string& list : given.tables[table].lists) {
+      std::erase(lists, list);
+      lists.push_back(list);
+    }
+    flags.lists = lists;
+  }
   return recipe;
+}
+
+void gather_lists(Recipe& recipe) {
+  for (std::string& list : recipe.lists) {
+    if (list.find('=') == list.npos) continue;
+    recipe.tables[kEvents].lists.push_back(list);
+    list.erase(list.find('='));
+  }
+  for (const TableFlags& flags : recipe.tables) {
+    for (const std::string& list : flags.lists) {
+      const std::string column = list.substr(0, list.find('='));
+      if (!is_named(recipe.lists, column)) recipe.lists.push_back(column);
+    }
+  }
+}
+
+ReadOptions Recipe::reading(InputTable table) const {
+  ReadOptions options{
+      .encoding = encoding, .list_separator = list_separator, .usual_format = format, .nulls = nulls, .ids = ids};
+  if (table != kEvents) TableFlags{.lists = tables[kEvents].lists}.apply_to(options);
+  if (table == kRequests) {  // They may need the events' derived columns, and each of them gets a row.
+    TableFlags{.derive = tables[kEvents].derive}.apply_to(options);
+    options.mark_derived_as_inherited();
+    options.keeps_empty_rows = true;
+  }
+  options.setting_prefix = flag_prefix(table);
+  tables[table].apply_to(options);
+  return options;
 }
 
 }  // namespace din

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,16 @@
 namespace din {
 
 using Names = std::vector<std::string>;
+
+/// The files that din_prepare reads, and the names of their flags.
+enum InputTable { kEvents, kItems, kUsers, kHistoryLog, kRequests };
+inline constexpr std::array kInputTables{kEvents, kItems, kUsers, kHistoryLog, kRequests};
+inline constexpr std::array kInputTableNames{"events", "items", "users", "history-log", "score"};
+
+/// Returns what the flags that describe that file start with.
+inline std::string flag_prefix(InputTable table) {
+  return table == kEvents ? "--" : std::string("--") + kInputTableNames[table] + "-";
+}
 
 /// How a log becomes rows. It travels in a config's "prepare", and so with every model trained from that config.
 struct Recipe {
@@ -44,6 +56,9 @@ struct Recipe {
   std::string split;
   Index negatives = 1;
   Index seed = 1;
+  bool drops_repeats = false;
+  std::array<TableFlags, kInputTables.size()> tables;  // Those of the requests are not stored.
+  IdRule ids = IdRule::kByValue;                       // It is the model's, and not stored here.
 
   // What a look at the files has decided. A stored recipe does not look again.
   bool has_catalogue = false;
@@ -62,14 +77,15 @@ struct Recipe {
             {history_item.empty() ? item : history_item, needs_item},
             {history_time.empty() ? time : history_time}};
   }
-  ReadOptions reading() const { return {"", encoding, list_separator, format}; }
+  ReadOptions reading(InputTable table) const;
 };
 
 struct Setting {
   std::string flag;  // without its dashes, it is also the key in a stored recipe
   std::string kind;
   std::string help;
-  bool shapes_model = true;  // if so, a stored recipe's value cannot be changed
+  bool shapes_model = true;      // if so, a stored recipe's value cannot be changed
+  bool is_always_stored = true;  // if not, a stored recipe may lack it
 };
 
 /// Calls `visit(setting, member)` for each setting that has a flag.
@@ -94,7 +110,8 @@ void for_settings(const Visit& visit) {
          "Put a log's column into histories, set against the target's column TARGET or of that name, if any"},
         &Recipe::history_fields);
   visit({"--number", "COL", "This column holds numbers, not ids"}, &Recipe::numbers);
-  visit({"--list", "COL", "This column holds several ids"}, &Recipe::lists);
+  visit({"--list", "COL[=SEP]", "This column, of any file, holds several ids, perhaps with a separator of its own"},
+        &Recipe::lists);
   visit({"--drop", "COL", "Leave out a column of --items or --users"}, &Recipe::drop);
   visit({"--age", "", "Put each event's age into histories"}, &Recipe::age);
   visit({"--max-length", "N", "The newest events that a history keeps"}, &Recipe::max_length);
@@ -103,13 +120,17 @@ void for_settings(const Visit& visit) {
   visit({"--list-separator", "TEXT", "What parts the ids of a list"}, &Recipe::list_separator);
   visit({"--format", "F", "csv, jsonl or parquet, for files whose extension does not say", false}, &Recipe::format);
   visit({"--encoding", "NAME", "The files' encoding, by any name that iconv knows", false}, &Recipe::encoding);
-  visit({"--time-format", "F", "As for strptime, or seconds, milliseconds, microseconds or nanoseconds", false},
+  visit({"--time-format", "F",
+         "As for Python's strptime, or seconds, milliseconds, microseconds, nanoseconds or spreadsheet", false},
         &Recipe::time_format);
   visit({"--null", "TEXT", "A cell with this text is missing", false}, &Recipe::nulls);
   visit({"--gap", "DURATION", "The serving lag: histories end so long before their target, as in 90s or 2h", false},
         &Recipe::gap);
   visit({"--split", "HOW", "last, time or user; by default last, and time with --label", false}, &Recipe::split);
   visit({"--negatives", "N", "Negatives drawn for each click, without labels", false}, &Recipe::negatives);
+  visit({"--drop-repeats", "", "Keep one of the lines that have the same user, item, time and kept columns", false,
+         false},
+        &Recipe::drops_repeats);
   visit({"--seed", "N", "Decides the negatives, the order of ties and the split by user", false}, &Recipe::seed);
 }
 
@@ -118,8 +139,16 @@ void check_recipe(const Recipe& recipe);
 
 std::string recipe_to_json(const Recipe& recipe);
 
-/// A stored recipe, with the settings of `given` that are not defaults. Throws InputError, naming `file`, if it is
-/// damaged or from a later release, or if one of those settings would change the model's inputs.
-Recipe reuse_recipe(const std::string& json, const std::string& file, const Recipe& given);
+/// Moves each separator that --list gives to the events' flags, and has every list's column named in `recipe.lists`.
+void gather_lists(Recipe& recipe);
+
+/// Throws InputError, naming `file`, if the recipe is damaged or from a later release.
+Recipe stored_recipe(const std::string& json, const std::string& file);
+
+using IsGiven = std::function<bool(const std::string& flag)>;
+
+/// Returns a stored recipe, with the settings of `given` whose flags were typed. Throws InputError if one of those
+/// would change the model's inputs.
+Recipe reuse_recipe(const std::string& json, const std::string& file, const Recipe& given, const IsGiven& is_given);
 
 }  // namespace din

@@ -74,6 +74,15 @@ void RowText::start_event(const Event& event) {
   of_event_ += "}\n";
 }
 
+void RowText::add_seen(const Event& event, const std::vector<Event>& events) {
+  std::set<std::string_view> seen;
+  for (const Event& earlier : events) {
+    if (earlier.time < event.time && earlier.is(Event::kClicked) && earlier.item > 0)
+      seen.insert(log_.item_value(earlier.item, 0));
+  }
+  of_event_.insert(of_event_.rfind('}'), fmt::format("{}[{}]", member_key(columns_.seen_key()), fmt::join(seen, ",")));
+}
+
 void RowText::append_row(std::string_view label, std::uint32_t item, std::string& text) const {
   text += of_user_;
   if (!label.empty()) text.append(label_key_).append(label);

@@ -15,6 +15,8 @@ class RowText {
   Index events_before(Time time) const;
   /// The rows that follow have this event's time, attributes and history.
   void start_event(const Event& event);
+  /// They also get the items of all of the user's `events` that were clicked before this one.
+  void add_seen(const Event& event, const std::vector<Event>& events);
   /// `label` is empty in a row to be scored.
   void append_row(std::string_view label, std::uint32_t item, std::string& text) const;
 

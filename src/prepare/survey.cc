@@ -1,44 +1,15 @@
 #include "prepare/survey.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/log.h"
-#include "data/vocabulary.h"
-#include "formats/numbers.h"
+#include "formats/expressions.h"
+#include "formats/readers.h"
+#include "prepare/advice.h"
 #include "prepare/columns.h"
 
 namespace din {
 namespace {
-
-struct ColumnProfile {
-  Index cells = 0;  // that are not empty
-  Index lists = 0;
-  Index values = 0;
-  Index numbers = 0;
-  Index fractions = 0;
-  std::array<Index, 2> bits{};
-  Vocabulary distinct;
-  std::string unreadable;
-
-  void add(Record& record, std::size_t column, const Names& nulls) {
-    const Cell cell = record.cells[column];
-    if (is_missing(cell, nulls)) return;
-    ++cells;
-    Cells storage;
-    std::span<const Cell> items(&cell, 1);
-    if (cell.is_list() || !cell.text().starts_with('[') || cell.text().ends_with(']'))
-      items = record.items(column, cell, storage);
-    lists += cell.is_list() || items.size() != 1 || record.text(column, items[0]) != cell.text() ? 1 : 0;
-    for (const Cell item : items) distinct.add(record.text(column, item));
-    values += std::ssize(items);
-    const ParsedNumber number = parse_number(cell.is_list() ? "[" : cell.text(), record.syntax().decimal_comma);
-    if (number.fault != ParsedNumber::kNone) return;
-    ++numbers;
-    fractions += number.value != std::floor(number.value) ? 1 : 0;
-    if (number.value == 0 || number.value == 1) ++bits[number.value == 1 ? 1 : 0];
-  }
-};
 
 bool can_be_read_twice(const Path& path) {
   const std::vector<Path> parts = list_parts(path);
@@ -46,24 +17,40 @@ bool can_be_read_twice(const Path& path) {
                      [](const Path& part) { return std::filesystem::is_regular_file(part); });
 }
 
+Names joined(std::initializer_list<Names> lists) {
+  Names all;
+  for (const Names& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
 class Survey {
  public:
   explicit Survey(Recipe& recipe) : recipe_(recipe) {}
 
-  Names keep_attributes(const std::string& path, const std::string& key) {
+  Names keep_attributes(InputTable table, const std::string& path, const std::string& key) {
     if (!can_be_read_twice(path))
       throw InputError(
           fmt::format("{}: this table is read twice, so it cannot be a pipe.\n  Save it as a file.", path));
+    const Names columns = other_columns(table, path, {{key}});
+    const auto is_unwanted = [&](const std::string& column) {
+      return is_named(recipe_.drop, column) || column.starts_with("Unnamed: ");
+    };
+    Names wanted = columns;
+    std::erase_if(wanted, is_unwanted);
+    for (const std::string& column : wanted) heed_type_in_name(table, column);
+    const FileProfile file = profile_file(path, recipe_.reading(table), {{key}}, wanted);
     Names kept;
-    for (const std::string& column : other_columns(path, {{key}})) {
+    for (const std::string& column : columns) {
       const bool has_role =
           is_named(recipe_.numbers, column) || is_named(recipe_.lists, column) || is_named(targets_of_fields(), column);
-      std::string reason = is_named(recipe_.drop, column)    ? "--drop"
-                           : column.starts_with("Unnamed: ") ? "a data frame's index"
-                                                             : "";
-      if (reason.empty() && !has_role) reason = judge(column, profile(path, {{key}}, column));
+      std::string reason;
+      if (is_unwanted(column)) {
+        reason = is_named(recipe_.drop, column) ? "--drop" : "a data frame's index";
+      } else if (!has_role) {
+        reason = judge(column, file.columns.at(column));
+      }
       if (reason.empty()) {
-        kept.push_back(column);
+        advise_on_input(kept.emplace_back(column), file, recipe_);
       } else {
         leave_out(path, column, reason);
       }
@@ -71,19 +58,26 @@ class Survey {
     return kept;
   }
 
-  /// `used` are all the columns that have a role.
-  void look_at_log(const std::string& path, const std::vector<WantedColumn>& keys, const Names& used,
-                   bool may_hide_labels) {
+  /// `inputs` are the columns that the model is to read, and `others` those with any other role.
+  void look_at_log(InputTable table, const std::string& path, const std::vector<WantedColumn>& keys,
+                   const Names& inputs, const Names& others) {
     if (!can_be_read_twice(path)) return;
-    for (const std::string& column : other_columns(path, keys)) {
-      if (!is_named(used, column)) leave_out(path, column, "not asked for");
-      if (!may_hide_labels) continue;
-      const ColumnProfile found = profile(path, keys, column);
-      if (found.bits[0] == 0 || found.bits[1] == 0 || found.bits[0] + found.bits[1] < found.cells) continue;
-      log_warning(
-          "{}: the column {} holds only 0 and 1, but there is no --label, so every row is taken for a click.\n  If it "
-          "says which were clicked, add --label {}.",
-          path, quote(column), column);
+    const bool may_hide_labels = table == kEvents && recipe_.samples_negatives();
+    const Names in_expressions = columns_in_expressions(recipe_.reading(table));
+    Names looked_at;
+    for (const std::string& column : other_columns(table, path, keys)) {
+      const bool is_used = is_named(inputs, column) || is_named(others, column);
+      if (is_named(inputs, column)) heed_type_in_name(table, column);
+      if (!is_used && !is_named(in_expressions, column)) leave_out(path, column, "not asked for");
+      if (is_used || may_hide_labels) looked_at.push_back(column);
+    }
+    const FileProfile file = profile_file(path, recipe_.reading(table), keys, looked_at);
+    const std::vector<float> clicked = labels_in(file);
+    for (const std::string& column : looked_at) {
+      if (may_hide_labels)
+        advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
+      if (is_named(inputs, column)) advise_on_input(column, file, recipe_);
+      if (is_named(recipe_.keep, column)) advise_on_giveaway(column, file.columns.at(column), clicked);
     }
   }
 
@@ -109,8 +103,8 @@ class Survey {
     return columns;
   }
 
-  Names other_columns(const std::string& path, const std::vector<WantedColumn>& keys) {
-    const Header header = open_records(path, recipe_.reading(), keys)->header();
+  Names other_columns(InputTable table, const std::string& path, const std::vector<WantedColumn>& keys) {
+    const Header header = open_records(path, recipe_.reading(table), keys)->header();
     Names columns;
     for (int place = 0; place < std::ssize(header.names); ++place) {
       const std::string name(trimmed(header.names[place]));
@@ -121,18 +115,33 @@ class Survey {
     return columns;
   }
 
-  /// One column at a time, so that one of a type that din does not read costs no other its place.
-  ColumnProfile profile(const std::string& path, std::vector<WantedColumn> columns, const std::string& column) const {
-    constexpr Index kBlocks = 4;
-    ColumnProfile found;
-    columns.push_back({column, true, true});
-    try {
-      const auto add = [&](Record& record) { found.add(record, columns.size() - 1, recipe_.nulls); };
-      for_records(*open_records(path, recipe_.reading(), columns), add, kBlocks);
-    } catch (const InputError& error) {
-      found.unreadable = std::string_view(error.what()).substr(0, std::string_view(error.what()).find('\n'));
+  /// RecBole's headers say which columns hold numbers, and which hold ids with spaces between.
+  void heed_type_in_name(InputTable table, const std::string& column) {
+    const std::string_view type = type_in_name(column);
+    if (is_named(recipe_.numbers, column)) return;
+    if (type == "float" && !is_named(recipe_.lists, column)) {
+      recipe_.numbers.push_back(column);
+      log_info("the header types {0} as numbers, so it is read as with --number {0}", column);
     }
-    return found;
+    const std::vector<ColumnSetting> given = recipe_.reading(table).lists;
+    const auto is_own = [&](const ColumnSetting& list) { return names_one_column(list.column, column); };
+    if (type == "token_seq" && recipe_.list_separator == Recipe().list_separator &&
+        std::none_of(given.begin(), given.end(), is_own)) {
+      if (!is_named(recipe_.lists, column)) recipe_.lists.push_back(column);
+      recipe_.tables[table].lists.push_back(column + "= ");
+      log_info("the header types {0} as a list, so it is read as with --list '{0}= '", column);
+    }
+  }
+
+  /// Returns 0 or 1 for each row, or nothing for a log without labels.
+  std::vector<float> labels_in(const FileProfile& file) const {
+    std::vector<float> clicked;
+    for (const auto& [column, found] : file.columns) {
+      if (!is_named({recipe_.label, recipe_.rating}, column)) continue;
+      const double least = recipe_.rating.empty() ? 1 : recipe_.min_rating;
+      for (const float number : found.numbers) clicked.push_back(number >= least ? 1 : 0);
+    }
+    return clicked;
   }
 
   /// Why the column is left out, if it is.
@@ -141,14 +150,11 @@ class Survey {
       log_warning("the column {} is left out, since it cannot be read: {}", quote(column), found.unreadable);
       return "it cannot be read";
     }
-    const bool looks_numeric = found.numbers == found.cells && found.cells > 0;
+    if (type_in_name(column) == "float_seq") return "it holds vectors; a table's \"vectors\" can take those";
     if (found.cells >= 50 && 10 * found.distinct.size() > 9 * found.values)
-      return looks_numeric ? "nearly every value differs; --number keeps it as a number"
-                           : "nearly every value differs, like a name; --list keeps it";
+      return found.looks_numeric() ? "nearly every value differs; --number keeps it as a number"
+                                   : "nearly every value differs, like a name; --list keeps it";
     if (100 * found.lists > found.cells) recipe_.lists.push_back(column);
-    if (looks_numeric && found.fractions > 0)
-      log_warning("the column {} holds fractions, and is taken as ids.\n  If they are numbers, add --number {}.",
-                  quote(column), column);
     return "";
   }
 
@@ -164,19 +170,18 @@ class Survey {
 
 std::string survey_files(const LogFiles& files, Recipe& recipe) {
   Survey survey(recipe);
-
-  Names used{recipe.label, recipe.rating, recipe.weight};
-  for (const Names& more :
-       {recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()})
-    used.insert(used.end(), more.begin(), more.end());
-  survey.look_at_log(files.events, {{recipe.user}, {recipe.item}, {recipe.time}}, used, recipe.samples_negatives());
-  if (recipe.has_catalogue) recipe.catalogue_columns = survey.keep_attributes(files.items, recipe.item_in_catalogue());
-  if (recipe.has_users) recipe.user_columns = survey.keep_attributes(files.users, recipe.user_in_table());
+  const Names inputs =
+      joined({recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()});
+  survey.look_at_log(kEvents, files.events, {{recipe.user}, {recipe.item}, {recipe.time}}, inputs,
+                     {recipe.label, recipe.rating, recipe.weight});
+  if (recipe.has_catalogue)
+    recipe.catalogue_columns = survey.keep_attributes(kItems, files.items, recipe.item_in_catalogue());
+  if (recipe.has_users) recipe.user_columns = survey.keep_attributes(kUsers, files.users, recipe.user_in_table());
   if (recipe.has_history_log) {
     const std::vector<WantedColumn> keys = recipe.history_keys(!recipe.history_item.empty());
     if (can_be_read_twice(files.history_log))
-      recipe.history_has_items = open_records(files.history_log, recipe.reading(), keys)->header().has(1);
-    survey.look_at_log(files.history_log, keys, survey.sources_of_fields(), false);
+      recipe.history_has_items = open_records(files.history_log, recipe.reading(kHistoryLog), keys)->header().has(1);
+    survey.look_at_log(kHistoryLog, files.history_log, keys, survey.sources_of_fields(), {});
   }
   survey.require_dropped_columns();
   return survey.report;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace din {
 
@@ -14,18 +15,31 @@ using Time = std::int64_t;
 /// milliseconds, and so on. Text starts with the year, and is in UTC unless it names an offset.
 class TimeParser {
  public:
-  /// `format` is empty, a unit's name, or a format of absl::ParseTime.
+  /// `format` is empty, a unit's name, "spreadsheet" for days since 1899-12-30, or a format of Python's strptime or of
+  /// absl::ParseTime. Throws InputError if it has a directive that would be ignored.
   explicit TimeParser(std::string format = "");
 
   /// If there is none, problem() goes on from "the time is X, ".
   std::optional<Time> parse(std::string_view text);
   const std::string& problem() const { return problem_; }
 
+  /// Throws InputError if all of the numbers so far could as well be dates, such as 20240301, or a spreadsheet's days.
+  void require_unambiguous(const std::string& file, const std::string& column) const;
+  /// Returns the format that reads all of those numbers as dates, or nothing.
+  std::string compact_format() const;
+
  private:
+  void note_look(std::string_view number);
+  std::optional<Time> parse_days(std::string_view text) const;
   std::optional<Time> parse_count(std::string_view text);
   std::optional<Time> parse_date(const std::string& text);
 
   std::string format_;
+  std::vector<std::string> formats_;          // the same for absl, once for each name of UTC if it has %Z
+  std::vector<std::string> compact_formats_;  // those that all numbers so far fit
+  std::string first_number_;
+  bool all_look_like_days_ = true;
+  bool has_fractions_ = false;
   int unit_ = -1;  // as named, or as the first number showed
   bool unit_is_named_ = false;
   std::size_t last_layout_ = 0;
@@ -36,7 +50,7 @@ class TimeParser {
 std::string time_text(Time time);
 
 /// The values of flags. Both throw InputError. An empty gap is none, and one without a unit is in seconds.
-std::optional<Time> time_of_flag(const std::string& flag, const std::string& text);
+std::optional<Time> time_of_flag(const std::string& flag, const std::string& text, const std::string& log_format = "");
 Time gap_of_flag(const std::string& text);
 
 }  // namespace din

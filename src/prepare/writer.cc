@@ -1,5 +1,6 @@
 #include "prepare/writer.h"
 
+#include "core/log.h"
 #include "prepare/unclicked.h"
 
 namespace din {
@@ -49,7 +50,9 @@ class LabelledWriter {
       }
     }
     std::sort(clicked_.begin(), clicked_.end());
+    clicks += std::ssize(clicked_);
     clicked_.erase(std::unique(clicked_.begin(), clicked_.end()), clicked_.end());
+    first_clicks += std::ssize(clicked_);
     if (recipe_.samples_negatives() && std::ssize(clicked_) == log_.items().size())
       return void(without_negative += std::ssize(targets_));
     for (UnclickedItems& period : unclicked_) period.start_user(clicked_);
@@ -63,6 +66,8 @@ class LabelledWriter {
   Index without_history = 0;
   Index without_negative = 0;
   Index thinned = 0;
+  Index clicks = 0;
+  Index first_clicks = 0;  // of their user on their item
 
  private:
   void write_event(const Event& event, Split split) {
@@ -81,6 +86,8 @@ class LabelledWriter {
     written.clicks[split] += clicked ? 1 : 0;
     written.first = std::min(written.first, event.time);
     written.last = std::max(written.last, event.time);
+    if (split == kTrain) written.last_trained = std::max(written.last_trained, event.time);
+    if (split == kTest) written.first_tested = std::min(written.first_tested, event.time);
   }
 
   Log& log_;
@@ -107,11 +114,19 @@ WrittenRows write_labelled_rows(Log& log, const Recipe& recipe, const Columns& c
   tally["clicks get no row, since their user clicked every item and no negative can be drawn"] =
       writer.without_negative;
   tally["unclicked training rows were dropped by --negative-rate"] = writer.thinned;
+  if (const Index repeats = writer.clicks - writer.first_clicks;
+      recipe.samples_negatives() && repeats >= 8 && 10 * repeats >= writer.clicks) {
+    log_warning(
+        "{:.0f}% of the clicks repeat an item that their user has clicked before. No drawn negative does, so a model "
+        "can score well just by finding the target in the history.\n  If the log has a line for each view, cart and "
+        "purchase of an item, keep one kind with --where.",
+        100.0 * static_cast<double>(repeats) / static_cast<double>(writer.clicks));
+  }
   return writer.written;
 }
 
 void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, const Database& database,
-                          OutputFile& file, Tally& tally) {
+                          bool lists_seen, OutputFile& file, Tally& tally) {
   database.execute("CREATE TABLE requested(number, text)");
   Database::Statement insert(database, "INSERT INTO requested VALUES(?, ?)");
   RowText rows(log, recipe, columns);
@@ -124,6 +139,7 @@ void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns
       if (rows.events_before(event.time) == 0) ++tally["rows have an empty history"];
       std::string text;
       rows.start_event(event);
+      if (lists_seen) rows.add_seen(event, events);
       rows.append_row("", event.item, text);
       insert.run(static_cast<Index>(event.mark), text);
     }

@@ -1,0 +1,42 @@
+// What the first rows of a file show of its columns.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "data/vocabulary.h"
+#include "prepare/recipe.h"
+
+namespace din {
+
+struct ColumnProfile {
+  Index cells = 0;  // that are not empty
+  Index lists = 0;
+  Index values = 0;  // in those cells, with each list's items counted
+  Index fractions = 0;
+  Index with_commas = 0;  // numbers such as 11,62, in a file whose decimal mark is the point
+  Index amounts = 0;      // numbers with a currency or a percent sign
+  std::array<Index, 2> bits{};
+  std::vector<float> numbers;  // by row, with NaN where there is none
+  Index number_count = 0;
+  Vocabulary distinct;
+  std::string unreadable;  // the reason
+
+  bool looks_numeric() const { return number_count == cells && cells > 0; }
+  /// Returns a letter that seems to join several ids in the cells, or 0.
+  char likely_separator() const;
+  void add(Record& record, std::size_t column);
+};
+
+struct FileProfile {
+  Index rows = 0;
+  bool is_whole = true;  // If not, the file has more rows than those.
+  std::map<std::string, ColumnProfile> columns;
+};
+
+/// Throws InputError for a fault of the file itself or of its `keys`. A column that cannot be read costs no other its
+/// place.
+FileProfile profile_file(const std::string& path, const ReadOptions& options, const std::vector<WantedColumn>& keys,
+                         const Names& columns);
+
+}  // namespace din
