@@ -7,7 +7,7 @@ int main(int argc, char** argv) {
   din::LaunchOptions launch;
   din::Command command("din_score", "Writes each input row's click probability, or its best candidates.");
   command.required("--model", "DIR", score.model, "The model/ folder of a run");
-  command.input_flags(score.input, score.read,
+  command.input_flags(score.input, score.read, score.input_flags,
                       "The rows to score: a file, a folder of parts or a glob; - is standard input");
   command.required("--output", "FILE", score.results.output, "Where the scores go; - is standard output");
   command.optional("--output-format", "F", score.results.format,
@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
                  "In CSV, give no apostrophe to text that a spreadsheet would run as a formula");
   command.optional("--metrics", "FILE", score.metrics, "Write the labelled rows' metrics there, as JSON");
   command.optional("--candidates", "FILE", score.candidates, "Rank the items of this catalogue for each input row");
+  command.table_flags("--candidates-", score.candidates_flags, "--candidates");
   command.positive("--top", score.top, "How many candidates to write for each row");
   command.toggle("--exclude-seen", score.excludes_seen, "Leave out the candidates that a row's history holds");
   command.toggle("--explain", score.explain, "Add each row's three most attended history items, with their weights");

@@ -74,6 +74,8 @@ din_error* din_rank(const din_model* model, const din_table* rows, const din_tab
 
 /* Writes the `parts` row indices that an exported ONNX graph takes for an id of a hashed table. */
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows);
+/* The same, for a model whose data.ids is "as_written" or absent. There "True" and "true" are two ids. */
+din_error* din_hash_rows_as_written(const char* id, int64_t table_rows, int64_t parts, int64_t* rows);
 
 #ifdef __cplusplus
 }

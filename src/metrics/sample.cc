@@ -3,25 +3,39 @@
 #include "core/random.h"
 
 namespace din {
+namespace {
+
+constexpr std::uint64_t kLowHalf = 0xFFFFFFFF;
+
+}  // namespace
+
+void MetricSample::Sieve::add(Row row, Index most_rows) {
+  if (row.group <= highest) rows.push_back(row);
+  while (std::ssize(rows) > most_rows) {
+    highest /= 2;
+    std::erase_if(rows, [&](const Row& other) { return other.group > highest || highest == 0; });
+  }
+}
 
 void MetricSample::add(Row row) {
-  if (!has_groups_) row.group = stable_hash("", seen_);
-  ++seen_;
-  if (row.group <= highest_) rows_.push_back(row);
-  while (kept() > most_rows_) {
-    highest_ /= 2;
-    std::erase_if(rows_, [&](const Row& other) { return other.group > highest_; });
-  }
+  const std::uint64_t own = stable_hash("", seen_++);
+  by_group_.add({row.logit, row.label, has_groups_ ? row.group : own}, most_rows_);
+  if (has_groups_) by_row_.add({row.logit, row.label, (own & ~kLowHalf) | (row.group & kLowHalf)}, most_rows_ / 8);
+}
+
+const std::vector<MetricSample::Row>& MetricSample::measured() const {
+  return by_group_.rows.size() >= by_row_.rows.size() ? by_group_.rows : by_row_.rows;
 }
 
 Metrics MetricSample::metrics() const {
   std::vector<float> logits;
   std::vector<float> labels;
   std::vector<std::uint64_t> groups;
-  for (const Row& row : rows_) {
+  const bool is_by_row = &measured() == &by_row_.rows;
+  for (const Row& row : measured()) {
     logits.push_back(row.logit);
     labels.push_back(row.label);
-    if (has_groups_) groups.push_back(row.group);
+    if (has_groups_) groups.push_back(is_by_row ? row.group & kLowHalf : row.group);
   }
   return compute_metrics(logits, labels, groups);
 }

@@ -10,7 +10,8 @@
 namespace din {
 
 /// The labelled rows of a stream, in bounded memory. Whenever they outgrow it, half of the groups are let go, or
-/// without groups half of the rows.
+/// without groups half of the rows. One giant group can leave next to nothing that way, so a smaller sample of single
+/// rows is kept too, and then takes the other's place.
 class MetricSample {
  public:
   struct Row {
@@ -24,15 +25,25 @@ class MetricSample {
 
   void add(Row row);
   Index seen() const { return seen_; }
-  Index kept() const { return std::ssize(rows_); }
+  Index kept() const { return std::ssize(measured()); }
   Metrics metrics() const;
 
  private:
+  /// Holds the rows whose `group` does not pass a bound that falls as they outgrow their room.
+  struct Sieve {
+    void add(Row row, Index most_rows);
+
+    std::uint64_t highest = ~std::uint64_t{0};
+    std::vector<Row> rows;
+  };
+
+  const std::vector<Row>& measured() const;
+
   bool has_groups_;
   Index most_rows_;
   Index seen_ = 0;
-  std::uint64_t highest_ = ~std::uint64_t{0};  // of the groups that are kept
-  std::vector<Row> rows_;
+  Sieve by_group_;
+  Sieve by_row_;  // Here `group` holds the low half of the group's hash, under the row's own key.
 };
 
 }  // namespace din

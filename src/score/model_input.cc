@@ -1,6 +1,9 @@
 #include "score/model_input.h"
 
 #include "core/log.h"
+#include "data/checks.h"
+#include "formats/readers.h"
+#include "prepare/columns.h"
 
 namespace din {
 
@@ -12,7 +15,9 @@ ModelInput::ModelInput(const SavedModel& model, const OpenRecords& open, const S
       dictionaries_(tables_.size()),
       maps_(tables_.size()),
       unknown_ids_(tables_.size()),
-      all_ids_(tables_.size()) {
+      all_ids_(tables_.size()),
+      has_value_(plan().singles.size()),
+      has_known_id_(has_value_) {
   if (source().header().names.empty()) refuse_file_without_rows(source().name());
 }
 
@@ -53,23 +58,75 @@ bool ModelInput::read(Index blocks) {
       if (tables_[table].is_unknown(maps_[table], code)) unknown_ids_[table] += counts[table][code];
     }
   }
+  note_singles();
   return has_any;
 }
 
-void ModelInput::warn_of_unknown_ids() const {
-  for (std::size_t table = 0; table < tables_.size(); ++table) {
-    if (unknown_ids_[table] == 0 || 5 * unknown_ids_[table] < all_ids_[table]) continue;
-    log_warning(
-        "{}: {:.0f}% of the ids for table {} are unknown to the model.\n  Check that they are written as in "
-        "training, or train on newer rows.",
-        source().name(), 100.0 * static_cast<double>(unknown_ids_[table]) / static_cast<double>(all_ids_[table]),
-        quote(tables_[table].spec.name));
+void ModelInput::note_singles() {
+  rows_read_ += rows_->rows();
+  for (std::size_t at = 0; at < has_value_.size(); ++at) {
+    const InputColumn& column = plan().singles[at];
+    for (Index row = 0; row < rows_->rows() && !has_known_id_[at]; ++row) {
+      const std::uint32_t word = rows_->singles_of(row)[at];
+      if (!column.forest && !holds_a_value(*rows_, column, word)) continue;
+      has_value_[at] = true;
+      has_known_id_[at] =
+          column.kind != InputColumn::kId || !tables_[column.table].is_unknown(maps_[column.table], word);
+    }
   }
 }
 
-OpenRecords file_opener(const std::string& path, ReadOptions options, const Config& model) {
-  options.list_separator = model.data.read.list_separator;
-  return [path, options](const std::vector<WantedColumn>& columns) { return open_records(path, options, columns); };
+std::vector<std::string> ModelInput::suspicions() const {
+  constexpr Index kFewestRows = 8;  // One request may well have an empty column, or a new item.
+  const char* advice = "Check that they are written as in training, or train on newer rows.";
+  const auto lacks_many = [&](std::size_t table) {
+    return unknown_ids_[table] > 0 && 5 * unknown_ids_[table] >= all_ids_[table];
+  };
+  std::vector<std::string> warnings;
+  for (std::size_t table = 0; table < tables_.size(); ++table) {
+    if (!lacks_many(table)) continue;
+    warnings.push_back(
+        fmt::format("{}: {:.0f}% of the ids for table {} are unknown to the model.\n  {}", source().name(),
+                    100.0 * static_cast<double>(unknown_ids_[table]) / static_cast<double>(all_ids_[table]),
+                    quote(tables_[table].spec.name), advice));
+  }
+  for (std::size_t at = 0; at < has_value_.size() && rows_read_ >= kFewestRows; ++at) {
+    const InputColumn& column = plan().singles[at];
+    if (has_known_id_[at] || column.name.ends_with(seen_key_for("")) ||
+        !source().header().has(plan().first_single + at))
+      continue;
+    if (!has_value_[at]) {
+      warnings.push_back(
+          fmt::format("{}: {} is empty in every row.\n  Check the step that wrote it.", source().name(), column.name));
+    } else if (column.of_item && unknown_ids_[column.table] < all_ids_[column.table]) {
+      warnings.push_back(
+          fmt::format("{}: every target's {} is unknown to the model.\n  {}", source().name(), column.name, advice));
+    }
+  }
+  return warnings;
+}
+
+ReadOptions options_for_model(ReadOptions options, const TableFlags& flags, const Config& model) {
+  const ReadOptions& trained = model.data.read;
+  options.list_separator = trained.list_separator;
+  options.lists = trained.lists;
+  options.ids = trained.ids;
+  ReadOptions given{.setting_prefix = options.setting_prefix};
+  flags.apply_to(given);
+  for (const ColumnSetting& derived : trained.derived) {
+    const auto replaces_it = [&](const ColumnSetting& other) { return names_one_column(other.column, derived.column); };
+    if (std::none_of(given.derived.begin(), given.derived.end(), replaces_it))
+      options.derived.push_back({derived.column, derived.value, true});
+  }
+  flags.apply_to(options);
+  return options;
+}
+
+OpenRecords file_opener(const std::string& path, const ReadOptions& options, const Config& model,
+                        const TableFlags& flags) {
+  return [path, read = options_for_model(options, flags, model)](const std::vector<WantedColumn>& columns) {
+    return open_records(path, read, columns);
+  };
 }
 
 std::vector<Index> id_counts(const TableIndexes& tables) {

@@ -33,10 +33,13 @@ class ModelInput {
   const RecordSource& source() const { return reader_.source(); }
   const RowPlan& plan() const { return reader_.plan(); }
 
-  /// Logs the tables whose vocabularies lack many of the ids so far.
-  void warn_of_unknown_ids() const;
+  /// Returns a warning for each table whose vocabulary lacks many of the ids so far, and for each column that has been
+  /// empty, or whose items have been unknown, in all rows.
+  std::vector<std::string> suspicions() const;
 
  private:
+  void note_singles();
+
   const TableIndexes& tables_;
   ThreadPool& pool_;
   RowReader reader_;
@@ -47,13 +50,19 @@ class ModelInput {
   std::vector<std::string> kept_;
   std::vector<Index> unknown_ids_;  // by table, like the next; empty ids do not count
   std::vector<Index> all_ids_;
+  Index rows_read_ = 0;
+  std::vector<bool> has_value_;  // by single, like the next
+  std::vector<bool> has_known_id_;
 };
 
 /// For callers that need neither labels nor groups.
 inline const RowOptions kInputsAlone{.needs_labels = false, .reads_labels = false};
 
-/// Opens a file with the model's list separator.
-OpenRecords file_opener(const std::string& path, ReadOptions options, const Config& model);
+/// Returns `options` with the model's list separators, derived columns and rule for ids, and then with `flags`.
+ReadOptions options_for_model(ReadOptions options, const TableFlags& flags, const Config& model);
+/// Opens a file with those.
+OpenRecords file_opener(const std::string& path, const ReadOptions& options, const Config& model,
+                        const TableFlags& flags = {});
 
 /// For item_column().
 std::vector<Index> id_counts(const TableIndexes& tables);

@@ -1,21 +1,19 @@
 #include "score/ranker.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "core/log.h"
 #include "formats/readers.h"
+#include "prepare/columns.h"
 
 namespace din {
 namespace {
 
 Index find_item_column(const SavedModel& model, const InputColumns& singles) {
-  const nlohmann::json prepared =
-      model.config.recipe.empty() ? nlohmann::json() : nlohmann::json::parse(model.config.recipe);
+  const std::string prepared =
+      model.config.recipe.empty() ? "" : stored_recipe(model.config.recipe, model.config.file).item;
   for (Index at = 0; at < std::ssize(singles); ++at) {
-    if (singles[at].of_item && singles[at].kind == InputColumn::kId && prepared.contains("item") &&
-        prepared["item"] == singles[at].name)
-      return at;
+    if (singles[at].of_item && singles[at].kind == InputColumn::kId && singles[at].name == prepared) return at;
   }
   if (const Index found = item_column(singles, id_counts(model.tables)); found >= 0) return found;
   throw InputError(fmt::format(
@@ -28,6 +26,13 @@ template <class Needed>
 OpenRecords with_optional(const OpenRecords& open, Index count, const Needed& needed) {
   return [=](std::vector<WantedColumn> columns) {
     for (Index column = 0; column < count; ++column) columns[column].required = needed(column);
+    return open(columns);
+  };
+}
+
+OpenRecords with_optional_name(const OpenRecords& open, const std::string& name) {
+  return [=](std::vector<WantedColumn> columns) {
+    for (WantedColumn& column : columns) column.required &= column.name != name;
     return open(columns);
   };
 }
@@ -49,8 +54,13 @@ Ranker::Ranker(const SavedModel& model, const OpenRecords& rows, const OpenRecor
       item_(find_item_column(model, singles_)),
       own_columns_(
           std::count_if(singles_.begin(), singles_.end(), [](const InputColumn& column) { return !column.of_item; })),
-      input_(model, with_optional(rows, own_columns_, [](Index) { return false; }), input_schema(model),
-             {.needs_labels = false, .reads_labels = false, .kept = options.kept}, pool) {
+      prepared_length_(options.excludes_seen && !model.config.recipe.empty()
+                           ? stored_recipe(model.config.recipe, model.config.file).max_length
+                           : 0),
+      input_(model,
+             with_optional(with_optional_name(rows, seen_key_for(singles_[item_].name)), own_columns_,
+                           [](Index) { return false; }),
+             input_schema(model), {.needs_labels = false, .reads_labels = false, .kept = options.kept}, pool) {
   if (options.top < 1) throw InputError(fmt::format("top is {}, and must be 1 or more.", options.top));
   open_catalogue(model, candidates, pool);
   catalogue_->read(ModelInput::kAllBlocks);
@@ -75,7 +85,25 @@ Schema Ranker::input_schema(const SavedModel& model) const {
         fmt::format("{}: no history holds ids of {}, so seen items cannot be told.\n  Rank without excluding them.",
                     model.config.file, quote(singles_[item_].name)));
   }
+  if (prepared_length_ > 0)
+    schema.features.push_back(
+        {.name = seen_key_for(singles_[item_].name), .table = singles_[item_].table, .kind = InputColumn::kSumOfIds});
   return schema;
+}
+
+std::string Ranker::doubt_about_seen() const {
+  const Dataset& rows = input_.rows();
+  const auto length_of = [&](Index row, Index column) {
+    return rows.bags[singles_[item_].table].length(rows.singles_of(row)[column]);
+  };
+  for (Index row = 0; row < rows.rows() && prepared_length_ > 0; ++row) {
+    if (length_of(row, own_columns_) != prepared_length_ || length_of(row, rows.single_count - 1) > 0) continue;
+    return fmt::format(
+        "{}: --exclude-seen cannot know all that these users have clicked, since din_prepare has cut their histories "
+        "to {} events. Older clicks may be recommended.\n  Write the rows with din_prepare --score FILE --seen.",
+        input_.source().name(), prepared_length_);
+  }
+  return "";
 }
 
 void Ranker::open_catalogue(const SavedModel& model, const OpenRecords& open, ThreadPool& pool) {

@@ -29,6 +29,8 @@ class Ranker {
   ModelInput& input() { return input_; }
   const ModelInput& catalogue() const { return *catalogue_; }
   std::string_view item(Index place) const;
+  /// Returns a warning if din_prepare may have cut seen items out of a history in the input's chunk, or else nothing.
+  std::string doubt_about_seen() const;
 
   /// For some rows of the input's chunk: the best first, and ties in the catalogue's order. `earlier_rows` came before
   /// the chunk.
@@ -48,8 +50,10 @@ class Ranker {
 
   RankOptions options_;
   InputColumns singles_;
-  Index item_;         // among them
-  Index own_columns_;  // that the input may have. After them comes a bag for each history of items
+  Index item_;             // among them
+  Index own_columns_;      // that the input may have. After them comes a bag for each history of items
+  Index prepared_length_;  // at which din_prepare cut the histories, or 0. If it did, its list of seen items is the
+                           // last bag
   ModelInput input_;
   std::optional<ModelInput> catalogue_;
   std::vector<Source> sources_;

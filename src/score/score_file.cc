@@ -5,26 +5,34 @@
 #include <numeric>
 
 #include "core/log.h"
+#include "io/drafts.h"
 #include "metrics/figures.h"
 #include "metrics/sample.h"
+#include "score/catalogue.h"
 #include "score/explanation.h"
 #include "score/ranker.h"
 
 namespace din {
 namespace {
 
-void require_other_file(const std::string& output, const std::string& input) {
-  std::error_code either_is_absent;
-  for (const Path& part : std::filesystem::is_regular_file(output) ? list_parts(input) : std::vector<Path>()) {
-    if (std::filesystem::equivalent(part, output, either_is_absent))
-      throw InputError(fmt::format("{}: the output would replace the input.\n  Give it another name.", output));
-  }
+/// Neither need exist yet.
+bool name_one_file(const std::string& first, const std::string& second) {
+  if (first.empty() || first == "-" || second == "-") return first == second;
+  std::error_code unresolved;
+  const auto resolved = [&](const Path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), unresolved);
+  };
+  return first == second || (resolved(first) == resolved(second) && !unresolved);
 }
 
 void check_flags(const ScoreOptions& options, const Team& team) {
   const bool ranks = !options.candidates.empty();
   if (ranks != (options.top > 0))
     throw InputError("--candidates and --top go together.\n  Give both to rank, or neither to score.");
+  for_table_flags([&](const char* name, const char*, const char*, auto member) {
+    if (!ranks && !(options.candidates_flags.*member).empty())
+      throw InputError(fmt::format("--candidates-{} is for ranking.\n  Add --candidates and --top.", name));
+  });
   if (!ranks && options.excludes_seen)
     throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
   if (ranks && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
@@ -33,10 +41,10 @@ void check_flags(const ScoreOptions& options, const Team& team) {
     throw InputError("--input and --candidates cannot both be standard input.");
   if (team.size() > 1 && (options.input == "-" || options.candidates == "-"))
     throw InputError("only one rank could read standard input.\n  Name a file that all of them see.");
-  if (options.metrics == options.results.output) throw InputError("--metrics and --output name the same file.");
-  for (const std::string& output : {options.results.output, options.metrics}) {
-    for (const std::string& input : {options.input, options.candidates}) require_other_file(output, input);
-  }
+  if (name_one_file(options.metrics, options.results.output))
+    throw InputError("--metrics and --output name the same file.");
+  for (const std::string& output : {options.results.output, options.metrics})
+    require_replaceable(output, {options.input, options.candidates});
 }
 
 void require_same_files(const ScoreOptions& options, const SavedModel& model, Team& team) {
@@ -83,8 +91,7 @@ class FileScorer {
     team_.together([&] {
       if (options_.explain || options_.explain_top > 0)
         explanation.emplace(model_, options_.explain_top > 0 ? options_.explain_top : 3).add_columns(columns);
-      input.emplace(model_, file_opener(options_.input, options_.read, model_.config),
-                    model_.config.schema.for_scoring(),
+      input.emplace(model_, input_opener(), model_.config.schema.for_scoring(),
                     RowOptions{.needs_labels = false, .keeps_groups = true, .kept = kept_}, pool_);
       if (!options_.metrics.empty() && !input->source().header().has(*input->plan().label)) refuse_metrics(*input);
     });
@@ -115,7 +122,7 @@ class FileScorer {
       done += rows;
     }
     finish(file, "scored");
-    input->warn_of_unknown_ids();
+    warn(input->suspicions());
     team_.lead([&] { report(sample, figures); });
   }
 
@@ -123,10 +130,9 @@ class FileScorer {
   void rank() {
     std::optional<Ranker> ranker;
     team_.together([&] {
-      ranker.emplace(
-          model_, file_opener(options_.input, options_.read, model_.config),
-          file_opener(options_.candidates, {.encoding = options_.read.encoding, .usual_format = "csv"}, model_.config),
-          RankOptions{options_.top, options_.excludes_seen, kept_}, pool_);
+      ranker.emplace(model_, input_opener(),
+                     catalogue_opener(options_.candidates, options_.candidates_flags, options_.read.encoding, model_),
+                     RankOptions{options_.top, options_.excludes_seen, kept_}, pool_);
     });
     ResultFile file = start({{"row", ResultColumn::kInteger},
                              {"rank", ResultColumn::kInteger},
@@ -135,7 +141,10 @@ class FileScorer {
     ModelInput& input = ranker->input();
     const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
     bool more = true;
+    bool has_doubted = false;
     for (Index done = 0; team_.together([&] { more = input.read(); }), more; done += input.rows().rows()) {
+      if (const std::string doubt = ranker->doubt_about_seen(); !doubt.empty() && !std::exchange(has_doubted, true))
+        warn({doubt});
       for (Index first = 0; first < input.rows().rows(); first += slice) {
         const Index rows = std::min(slice, input.rows().rows() - first);
         const auto edge = [&](Index rank) { return first + rows * rank / team_.size(); };
@@ -145,8 +154,8 @@ class FileScorer {
       }
     }
     finish(file, "ranked the candidates for");
-    ranker->catalogue().warn_of_unknown_ids();
-    input.warn_of_unknown_ids();
+    warn(ranker->catalogue().suspicions());
+    warn(input.suspicions());
   }
 
   /// Throws InputError if the model has proved damaged.
@@ -155,6 +164,16 @@ class FileScorer {
   }
 
  private:
+  OpenRecords input_opener() const {
+    ReadOptions read = options_.read;
+    read.keeps_empty_rows = true;
+    return file_opener(options_.input, read, model_.config, options_.input_flags);
+  }
+
+  static void warn(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) log_warning("{}", warning);
+  }
+
   ResultFile start(ResultColumns columns) {
     for (const std::string& name : kept_) columns.push_back({name, ResultColumn::kText});
     if (!options_.skips_verifying) verification_ = std::async(std::launch::async, [this] { model_.verify(); });

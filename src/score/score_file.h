@@ -23,6 +23,8 @@ struct ScoreOptions {
   Index top = 0;
   bool excludes_seen = false;
   bool skips_verifying = false;  // a large model
+  TableFlags input_flags;
+  TableFlags candidates_flags;
 };
 
 /// Writes each input row's score or its best candidates, in order. It streams, so the input may be of any size.

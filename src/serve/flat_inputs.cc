@@ -104,12 +104,12 @@ std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const Ope
   return arrays;
 }
 
-std::vector<std::uint32_t> hashed_rows(std::string_view id, Index table_rows, Index parts) {
+std::vector<std::uint32_t> hashed_rows(std::string_view id, Index table_rows, Index parts, IdRule rule) {
   if (parts < 1 || table_rows < parts || table_rows > TableLayout::kMostRows)
     throw InputError(fmt::format("no hashed table has {} rows in {} parts.\n  Give the numbers that din_export prints.",
                                  table_rows, parts));
   std::vector<std::uint32_t> rows(parts);
-  TableIndex({.rows = table_rows, .parts = parts}, {}, "").find_rows(canonical_id(id), rows.data());
+  TableIndex({.rows = table_rows, .parts = parts}, {}, "").find_rows(id_of_text(id, rule), rows.data());
   return rows;
 }
 

@@ -2,6 +2,9 @@
 
 #include <list>
 
+#include "formats/expressions.h"
+#include "score/catalogue.h"
+
 namespace din {
 
 /// The model as it was loaded once, and the workspaces of its callers.
@@ -73,12 +76,17 @@ std::shared_ptr<const LoadedModel> Service::model() const {
 std::string Service::device_name() const { return current()->device.backend->name(); }
 
 OpenRecords Service::records(const OpenRows& rows, const std::string& name, const SavedModel& model) {
-  return [=, separator = model.config.data.read.list_separator](const std::vector<WantedColumn>& columns) {
-    return rows({.name = name, .columns = columns, .list_separator = separator, .has_lines = false});
+  return [=, options = options_for_model({}, {}, model.config)](const std::vector<WantedColumn>& columns) {
+    const auto open = [&](const std::vector<WantedColumn>& asked) {
+      FileSyntax syntax = syntax_of(name, asked, options);
+      syntax.has_lines = false;
+      return rows(std::move(syntax));
+    };
+    return open_with_expressions(open, options, columns);
   };
 }
 
-std::vector<float> Service::score(const OpenRows& rows) const {
+std::vector<float> Service::score(const OpenRows& rows, std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
   return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
@@ -88,23 +96,32 @@ std::vector<float> Service::score(const OpenRows& rows) const {
       for (const float logit : scorer.logits(input.rows(), input.maps()))
         scores.push_back(checked_score(logit, std::ssize(scores), "rows"));
     }
+    if (warnings != nullptr) *warnings = input.suspicions();
     return scores;
   });
 }
 
-Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options) const {
+Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
+                               std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
   return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
-    Ranker ranker(model, records(rows, "rows", model), records(candidates, "candidates", model), options, pool);
+    const OpenRows catalogue = [&](FileSyntax syntax) { return candidates(as_in_catalogue(std::move(syntax), model)); };
+    Ranker ranker(model, records(rows, "rows", model), records(catalogue, "candidates", model), options, pool);
+    std::string doubt;
     Ranking ranking;
     while (ranker.input().read()) {
+      if (doubt.empty()) doubt = ranker.doubt_about_seen();
       for (Ranker::Choices& choices :
            ranker.best(scorer, 0, ranker.input().rows().rows(), std::ssize(ranking.choices))) {
         for (const Ranker::Choice& choice : choices) ranking.items.emplace_back(ranker.item(choice.place));
         ranking.choices.push_back(std::move(choices));
       }
     }
+    if (warnings == nullptr) return ranking;
+    *warnings = ranker.catalogue().suspicions();
+    for (std::string& warning : ranker.input().suspicions()) warnings->push_back(std::move(warning));
+    if (!doubt.empty()) warnings->push_back(doubt);
     return ranking;
   });
 }

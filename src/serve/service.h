@@ -31,8 +31,10 @@ class Service {
   std::shared_ptr<const LoadedModel> model() const;
   std::string device_name() const;
 
-  std::vector<float> score(const OpenRows& rows) const;
-  Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options) const;
+  /// Both leave in `warnings`, if given, what din_score would warn of.
+  std::vector<float> score(const OpenRows& rows, std::vector<std::string>* warnings = nullptr) const;
+  Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
+               std::vector<std::string>* warnings = nullptr) const;
 
   /// `name` is what messages call the rows.
   static OpenRecords records(const OpenRows& rows, const std::string& name, const SavedModel& model);

@@ -118,6 +118,17 @@ TEST(Library, TheCInterfaceReturnsErrorsAsValues) {
   din_free(model);
 }
 
+TEST(Library, HashesAnIdByItsValueOrAsItIsWritten) {
+  const auto row_of = [](const auto& hash, const char* id) {
+    std::int64_t row = -1;
+    EXPECT_EQ(hash(id, 1'000'000, 1, &row), nullptr);
+    return row;
+  };
+
+  EXPECT_EQ(row_of(din_hash_rows, "True"), row_of(din_hash_rows_as_written, "true"));
+  EXPECT_NE(row_of(din_hash_rows_as_written, "True"), row_of(din_hash_rows_as_written, "true"));
+}
+
 class Serving : public testing::Test {
  protected:
   Serving() {

@@ -41,6 +41,11 @@ din::Service::OpenRows opener(const din_table* table, const char* name) {
   return [table](din::FileSyntax syntax) { return din::open_table(table, std::move(syntax)); };
 }
 
+void write_hashed_rows(const char* id, int64_t table_rows, int64_t parts, din::IdRule rule, int64_t* rows) {
+  require_given(rows, "rows");
+  for (const std::uint32_t row : din::hashed_rows(id != nullptr ? id : "", table_rows, parts, rule)) *rows++ = row;
+}
+
 }  // namespace
 
 int din_error_status(const din_error* error) { return error != nullptr ? error->status : 0; }
@@ -103,8 +108,9 @@ din_error* din_rank(const din_model* model, const din_table* rows, const din_tab
 }
 
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows) {
-  return guarded([&] {
-    require_given(rows, "rows");
-    for (const std::uint32_t row : din::hashed_rows(id != nullptr ? id : "", table_rows, parts)) *rows++ = row;
-  });
+  return guarded([&] { write_hashed_rows(id, table_rows, parts, din::IdRule::kByValue, rows); });
+}
+
+din_error* din_hash_rows_as_written(const char* id, int64_t table_rows, int64_t parts, int64_t* rows) {
+  return guarded([&] { write_hashed_rows(id, table_rows, parts, din::IdRule::kAsWritten, rows); });
 }
