@@ -65,7 +65,8 @@ elif [[ $day > $serving ]]; then
   din_score --model "$current" --input "$night/rows/test.jsonl" --output /dev/null --metrics "$night/serving.json"
   if labels_look_sound; then
     train_from "$serving"
-    din_compare "$current" "$night/run" --input "$night/rows/test.jsonl" | tee "$night/comparison.txt" || status=$?
+    din_compare "$current" "$night/run" --input "$night/rows/test.jsonl" --strict |
+      tee "$night/comparison.txt" || status=$?
   else
     echo "The serving model does far worse on $day than on $serving. Check the labels, or lower LEAST_LIFT." >&2
     status=3

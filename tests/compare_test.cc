@@ -37,7 +37,7 @@ TEST_F(Comparing, JsonHoldsEachModelsOwnFiguresAndRepeats) {
 
   const nlohmann::json json = nlohmann::json::parse(done.out);
   EXPECT_EQ(json.at("decided_by"), "logloss");
-  for (const char* name : Comparison::kNames) {
+  for (const char* name : {"auc", "gauc", "logloss"}) {
     const nlohmann::json& own = json.at(name);
     EXPECT_NEAR(own.at("first").get<double>(), metrics("good").at("test").at(name).get<double>(), 1e-9);
     EXPECT_NEAR(own.at("second").get<double>(), metrics("poor").at("test").at(name).get<double>(), 1e-9);

@@ -1,4 +1,5 @@
 #include "command.h"
+#include "io/drafts.h"
 #include "score/compare.h"
 
 int main(int argc, char** argv) {
@@ -8,12 +9,13 @@ int main(int argc, char** argv) {
                        "Scores two models on the same rows. The status is 3 if the second is clearly worse.");
   command.required("FIRST", "DIR", compare.models[0], "The model/ folder of the model in use");
   command.required("SECOND", "DIR", compare.models[1], "That of the new one");
-  command.input_flags(compare.input, compare.read,
+  command.input_flags(compare.input, compare.read, compare.input_flags,
                       "Labelled rows that neither was trained on: a file, a folder of parts or a glob");
   command.optional("--group", "COL", compare.group,
                    "The column to resample by; by default the first model's data.group");
   command.optional("--metric", "NAME", compare.metric,
                    "Let auc, gauc or logloss decide; by default the first that differs clearly");
+  command.toggle("--strict", compare.strict, "Call the second worse if any figure clearly is, calibration included");
   command.toggle("--json", compare.json, "Print the figures as JSON");
   command.device_flags(device);
   return command.run(argc, argv, [&] {

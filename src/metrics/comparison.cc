@@ -11,7 +11,7 @@
 namespace din {
 namespace {
 
-using Figures = std::array<double, 3>;  // NaN where undefined
+using Figures = std::array<double, Comparison::kNames.size()>;  // NaN where undefined
 using Members = std::vector<std::vector<std::uint32_t>>;
 
 /// One model's rows, arranged so that its figures for any count of each group take one pass and no sorting.
@@ -27,6 +27,8 @@ class Resampled {
       for (const std::uint32_t row : rows) {
         own_labels.push_back(labels[row]);
         own_scores.push_back(click_probability(logits[row]));
+        group.scores += own_scores.back();
+        group.clicks += labels[row];
         group.loss += log_loss(logits[row], labels[row] > 0);
         sorted_.push_back({own_scores.back(), static_cast<std::uint32_t>(groups_.size()), labels[row] > 0 ? 1U : 0U});
       }
@@ -44,10 +46,15 @@ class Resampled {
     for (std::size_t index = 0; index < counts.size(); ++index) {
       const Group& group = groups_[index];
       const double count = counts[index];
-      total = {total.rows + count * group.rows, total.loss + count * group.loss,
-               total.ranked_rows + count * group.ranked_rows, total.area + count * group.area};
+      total = {total.rows + count * group.rows,
+               total.loss + count * group.loss,
+               total.ranked_rows + count * group.ranked_rows,
+               total.area + count * group.area,
+               total.scores + count * group.scores,
+               total.clicks + count * group.clicks};
     }
-    return {area(counts), total.area / total.ranked_rows, total.loss / total.rows};
+    return {area(counts), total.area / total.ranked_rows, total.loss / total.rows,
+            total.clicks > 0 ? std::abs(total.scores / total.clicks - 1) : std::nan("")};
   }
 
  private:
@@ -56,6 +63,8 @@ class Resampled {
     double loss = 0;
     double ranked_rows = 0;  // 0 if it has one class
     double area = 0;         // times those
+    double scores = 0;
+    double clicks = 0;
   };
   struct Row {
     float score;

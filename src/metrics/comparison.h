@@ -19,10 +19,12 @@ struct Difference {
 
 struct Comparison {
   static constexpr Index kResamples = 1000;
-  static constexpr std::array kNames{"auc", "gauc", "logloss"};
+  static constexpr std::array kNames{"auc", "gauc", "logloss", "calibration_gap"};
+  /// The place of the last: how far the predicted clicks over the real ones lie from 1.
+  static constexpr std::size_t kCalibrationGap = 3;
 
   Index groups = 0;
-  std::array<std::optional<Difference>, 3> figures;  // as kNames; absent where undefined
+  std::array<std::optional<Difference>, kNames.size()> figures;  // as kNames; absent where undefined
 };
 
 /// A paired bootstrap: each resample draws whole groups, since one user's rows are alike, and scores both models on the

@@ -21,7 +21,7 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
   Schema schema = model.config.schema.for_scoring();
   schema.requires_group = !options.group.empty() || model.config.schema.requires_group;
   if (!options.group.empty()) schema.group = options.group;
-  ModelInput input(model, file_opener(options.input, options.read, model.config), schema,
+  ModelInput input(model, file_opener(options.input, options.read, model.config, options.input_flags), schema,
                    reads_labels ? RowOptions{.keeps_groups = true} : kInputsAlone, pool);
   Scorer scorer(model.weights, pool);
   ScoredRows all{.group = input.plan().group ? schema.group : ""};
@@ -34,7 +34,7 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
     all.groups.insert(all.groups.end(), input.rows().groups.begin(), input.rows().groups.end());
   }
   if (all.logits.empty()) refuse_file_without_rows(options.input);
-  input.warn_of_unknown_ids();
+  for (const std::string& suspicion : input.suspicions()) log_warning("{}", suspicion);
   return all;
 }
 
@@ -42,18 +42,21 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
 std::string judge(const Comparison& comparison, std::size_t figure) {
   const std::optional<Difference>& difference = comparison.figures[figure];
   if (!difference || (difference->low <= 0 && difference->high >= 0)) return "unclear";
-  const bool wants_less = std::string_view(Comparison::kNames[figure]) == "logloss";
+  const bool wants_less =
+      std::string_view(Comparison::kNames[figure]) == "logloss" || figure == Comparison::kCalibrationGap;
   return (difference->high < 0) == wants_less ? "better" : "worse";
 }
 
 std::string describe_comparison(const nlohmann::ordered_json& json, const Comparison& comparison,
                                 const std::string& group) {
+  const int width = json.contains(Comparison::kNames[Comparison::kCalibrationGap]) ? 16 : 8;
   std::string text =
-      fmt::format("{} rows, resampled {}\n{:8}{:>9}{:>9}{:>12}   95% interval\n", json["rows"].get<Index>(),
-                  group.empty() ? "one by one" : fmt::format("by {} ({} of them)", group, comparison.groups), "",
+      fmt::format("{} rows, resampled {}\n{:{}}{:>9}{:>9}{:>12}   95% interval\n", json["rows"].get<Index>(),
+                  group.empty() ? "one by one" : fmt::format("by {} ({} of them)", group, comparison.groups), "", width,
                   "first", "second", "difference");
   for (std::size_t figure = 0; figure < comparison.figures.size(); ++figure) {
-    text += fmt::format("{:8}", Comparison::kNames[figure]);
+    if (!json.contains(Comparison::kNames[figure])) continue;
+    text += fmt::format("{:{}}", Comparison::kNames[figure], width);
     if (const std::optional<Difference>& own = comparison.figures[figure]) {
       text += fmt::format("{:9.4f}{:9.4f}{:+12.4f}   {:+.4f} to {:+.4f}   {}\n", own->first, own->second,
                           own->second - own->first, own->low, own->high, judge(comparison, figure));
@@ -66,8 +69,26 @@ std::string describe_comparison(const nlohmann::ordered_json& json, const Compar
                             json["decided_by"].get<std::string>());
 }
 
+/// A figure that is clearly worse overturns the verdict if the comparison is `strict`, and otherwise gets a warning.
+void heed_worse_figures(const Comparison& comparison, bool strict, nlohmann::ordered_json& json) {
+  for (std::size_t figure = 0; figure < comparison.figures.size() && json["verdict"] != "worse"; ++figure) {
+    if (judge(comparison, figure) != "worse") continue;
+    if (strict) {
+      json["verdict"] = "worse";
+      json["decided_by"] = Comparison::kNames[figure];
+    } else {
+      log_warning(
+          "the second model is clearly worse by {}: {:.4f} against {:.4f}.\n  With --strict that gives status 3.",
+          Comparison::kNames[figure], comparison.figures[figure]->second, comparison.figures[figure]->first);
+    }
+  }
+}
+
 void check_options(const CompareOptions& options) {
-  const std::vector<std::string> names(Comparison::kNames.begin(), Comparison::kNames.end());
+  const std::vector<std::string> names(Comparison::kNames.begin(),
+                                       Comparison::kNames.begin() + Comparison::kCalibrationGap);
+  if (options.strict && !options.metric.empty())
+    throw InputError("--strict lets every figure decide, and --metric only one.\n  Keep one of the two flags.");
   if (!options.metric.empty() && std::find(names.begin(), names.end(), options.metric) == names.end())
     throw InputError(
         fmt::format("--metric: unknown figure {}.{}", quote(options.metric), suggest(options.metric, names)));
@@ -94,7 +115,8 @@ Verdict compare_models(const CompareOptions& options, Device& device) {
 
   nlohmann::ordered_json json{
       {"rows", first.logits.size()}, {"groups", comparison.groups}, {"verdict", "unclear"}, {"decided_by", nullptr}};
-  for (std::size_t figure = 0; figure < comparison.figures.size(); ++figure) {
+  for (std::size_t figure = 0; figure < (options.strict ? comparison.figures.size() : Comparison::kCalibrationGap);
+       ++figure) {
     const char* name = Comparison::kNames[figure];
     const std::optional<Difference>& own = comparison.figures[figure];
     if (!own && options.metric == name)
@@ -114,6 +136,7 @@ Verdict compare_models(const CompareOptions& options, Device& device) {
     json["verdict"] = judge(comparison, figure);
     json["decided_by"] = name;
   }
+  heed_worse_figures(comparison, options.strict, json);
   return {options.json ? json.dump() + "\n" : describe_comparison(json, comparison, first.group),
           json["verdict"] == "worse"};
 }

@@ -9,8 +9,10 @@ struct CompareOptions {
   std::array<std::string, 2> models;
   std::string input;
   ReadOptions read;
-  std::string group;   // empty: the first model's
-  std::string metric;  // that alone decides; empty for the first that differs clearly
+  TableFlags input_flags;
+  std::string group;    // empty: the first model's
+  std::string metric;   // that alone decides; empty for the first that differs clearly
+  bool strict = false;  // The second model is worse if any figure is, calibration included.
   bool json = false;
 };
 
