@@ -4,6 +4,7 @@
 
 #include "support/ranks.h"
 #include "train/progress.h"
+#include "train/run_files.h"
 
 namespace din::test {
 namespace {
@@ -86,7 +87,7 @@ TEST_F(Resuming, AHundredKillsAtRandomMomentsChangeNoByte) {
                            .status;
     kills += status == 137 ? 1 : 0;
     seconds *= status == 137 ? 1.01 : 0.95;  // follows the machine's speed
-    within_a_checkpoint += run("ls run/checkpoints/.step-*").status == 0 ? 1 : 0;
+    within_a_checkpoint += run("ls run/checkpoints/.din-draft-*").status == 0 ? 1 : 0;
 
     succeed(line() + "--resume=auto");
 

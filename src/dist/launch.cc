@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "core/log.h"
@@ -24,15 +25,26 @@ struct Seat {
   int ranks = 1;
 };
 
-/// What mpirun or srun has said. A batch script's own process has no SLURM_STEP_NUM_TASKS.
+std::optional<Seat> seat_from(const char* rank_variable, const char* ranks_variable) {
+  const char* rank = std::getenv(rank_variable);
+  const char* ranks = std::getenv(ranks_variable);
+  if (rank == nullptr || ranks == nullptr) return std::nullopt;
+  return Seat{std::atoi(rank), std::atoi(ranks)};
+}
+
+/// Returns what mpirun or srun has said. A batch script's own process has no SLURM_STEP_NUM_TASKS. The shell of
+/// `srun --pty` has it, but no other task will run what is typed there; and without PMIx, tasks cannot find each other.
 Seat seat_from_launcher() {
-  for (const auto& [rank, ranks] :
-       {std::pair("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), std::pair("PMI_RANK", "PMI_SIZE"),
-        std::pair("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")}) {
-    const char* own = std::getenv(rank);
-    const char* all = std::getenv(ranks);
-    if (own != nullptr && all != nullptr) return {std::atoi(own), std::atoi(all)};
-  }
+  if (const std::optional<Seat> seat = seat_from("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return *seat;
+  const bool is_shell = std::getenv("SLURM_PTY_PORT") != nullptr;
+  if (const std::optional<Seat> seat = seat_from("PMI_RANK", "PMI_SIZE"); seat && !is_shell) return *seat;
+  const Seat task = seat_from("SLURM_PROCID", "SLURM_STEP_NUM_TASKS").value_or(Seat{});
+  if (task.ranks <= 1 || (!is_shell && std::getenv("PMIX_RANK") != nullptr)) return task;
+  const char* way_out = "For several ranks, start din with srun --mpi=pmix or with mpirun.";
+  if (task.rank > 0)
+    throw InputError(
+        fmt::format("Slurm has started {} tasks without PMIx, so they cannot join.\n  {}", task.ranks, way_out));
+  log_warning("this Slurm step has {} tasks, but din runs in it as a single process.\n  {}", task.ranks, way_out);
   return {};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <csignal>
 
@@ -7,7 +8,8 @@
 
 namespace din {
 
-/// While one exists, SIGTERM and SIGINT are noted and end nothing. An Interruption takes their place.
+/// While one exists, SIGTERM, SIGINT and SIGUSR1 are noted and end nothing. An Interruption takes their place.
+/// mpirun passes SIGUSR1 on at once, and does not kill its ranks after it as it does after the other two.
 class StopSignals {
  public:
   StopSignals() {
@@ -19,13 +21,11 @@ class StopSignals {
     struct sigaction note {};
     note.sa_handler = [](int signal) { latest() = signal; };
     note.sa_flags = SA_RESTART;
-    sigaction(SIGTERM, &note, &on_term_);
-    sigaction(SIGINT, &note, &on_interrupt_);
+    for (std::size_t at = 0; at < kSignals.size(); ++at) sigaction(kSignals[at], &note, &earlier_[at]);
   }
   ~StopSignals() {
     if (host_ != nullptr) return;
-    sigaction(SIGTERM, &on_term_, nullptr);
-    sigaction(SIGINT, &on_interrupt_, nullptr);
+    for (std::size_t at = 0; at < kSignals.size(); ++at) sigaction(kSignals[at], &earlier_[at], nullptr);
     latest() = 0;
   }
   StopSignals(const StopSignals&) = delete;
@@ -38,14 +38,15 @@ class StopSignals {
   }
 
  private:
+  static constexpr std::array kSignals{SIGTERM, SIGINT, SIGUSR1};
+
   static std::atomic<int>& latest() {
     static constinit std::atomic<int> signal = 0;
     return signal;
   }
 
   Interruption* host_ = Interruption::current();
-  struct sigaction on_term_ {};
-  struct sigaction on_interrupt_ {};
+  std::array<struct sigaction, kSignals.size()> earlier_{};
 };
 
 }  // namespace din

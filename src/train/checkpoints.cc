@@ -1,13 +1,13 @@
 #include "train/checkpoints.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <deque>
 #include <nlohmann/json.hpp>
 
 #include "core/log.h"
+#include "io/json_depth.h"
 #include "train/identity.h"
+#include "train/run_files.h"
 
 namespace din {
 namespace {
@@ -25,16 +25,34 @@ std::vector<TensorSource> tensors_under(std::string_view prefix, const Safetenso
   return found;
 }
 
+/// It is read again, so that it has the keys that later releases add.
+Config config_in(const SafetensorsFile& file) {
+  return load_config({.file = file.path().string(), .text = file.metadata("din.config"), .is_stored = true});
+}
+
+/// Returns the keys by which `now` ends the run sooner than `before`.
+std::vector<std::string> lowered_limits(const TrainSpec& now, const TrainSpec& before) {
+  const auto is_lower = [](std::optional<Index> ours, std::optional<Index> theirs) {
+    return ours && (!theirs || ours < theirs);
+  };
+  std::vector<std::string> keys;
+  if (now.epochs < before.epochs) keys.emplace_back("/train/epochs");
+  if (is_lower(now.steps, before.steps)) keys.emplace_back("/train/steps");
+  if (is_lower(now.patience, before.patience)) keys.emplace_back("/train/patience");
+  return keys;
+}
+
 }  // namespace
 
-std::vector<Path> list_checkpoints(const Path& run) {
-  std::vector<Path> found;
-  std::error_code absent;
-  for (const Path& path : std::filesystem::directory_iterator(run / "checkpoints", absent)) {
-    if (fnmatch("step-[0-9]*[0-9].safetensors", path.filename().c_str(), 0) == 0) found.push_back(path);
+IdRule id_rule_of_checkpoints(const Path& run) {
+  for (const Path& path : list_checkpoints(run)) {
+    try {
+      return config_in(SafetensorsFile(path, 0)).data.read.ids;
+    } catch (const InputError&) {
+      continue;  // Loading will say what is wrong with it.
+    }
   }
-  std::sort(found.begin(), found.end());
-  return found;
+  return IdRule::kByValue;
 }
 
 std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {
@@ -64,9 +82,10 @@ Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
     file->require_version(kCheckpointVersionKey, kCheckpointVersion, "checkpoint");
     const char* way_out =
         "--resume goes on with the same run. Change it back, or start another run in another --output.";
-    // Read again, so that it has the defaults of the keys that later releases add.
-    const Config stored = load_config({.file = name, .text = file->metadata("din.config")});
-    require_same_training(job_.config, stored.resolved, "in " + name, way_out);
+    const Config stored = config_in(*file);
+    require_same_training(job_.config, stored.resolved, "in " + name, way_out,
+                          lowered_limits(job_.config.train, stored.train));
+    for (const char* key : {"din.input", "din.losses", "din.report"}) shallow_json(file->metadata(key), name);
     require_same_input(input_, file->metadata("din.input"), "in " + name, way_out);
     log_info("resuming from {}", name);
   });

@@ -22,8 +22,8 @@ struct Standing {
   Losses losses;
 };
 
-/// Oldest first.
-std::vector<Path> list_checkpoints(const Path& run);
+/// Returns the rule by which the run's checkpoints have read ids.
+IdRule id_rule_of_checkpoints(const Path& run);
 
 /// Rank 0 alone touches the files.
 class Checkpoints {

@@ -38,6 +38,9 @@ void Trainer::resume() {
   report_ = standing.report;
   losses_ = standing.losses;
   for (const Report::Validation& validation : report_.validations) note_validation(validation.valid);
+  if (report_.steps < job_.total_steps() && spec_.patience && validations_without_gain_ >= *spec_.patience)
+    report_.stopped_early = true;  // The patience has been lowered.
+  last_checkpoint_ = report_.steps;
 }
 
 Report Trainer::run(bool resumes) {
@@ -55,8 +58,8 @@ Report Trainer::run(bool resumes) {
   if (!job_.splits.parts[kValid]) {
     note_best(std::ssize(report_.epochs));
     save(true, false);
-  } else if (report_.steps == 0) {
-    validate(0);
+  } else if (report_.validations.empty()) {
+    validate(std::ssize(report_.epochs));
     save(true, false);
   }
   test_and_diagnose();
@@ -131,11 +134,23 @@ void Trainer::run_epoch(Index number) {
     }
     if (job_.splits.parts[kValid] && report_.steps == next_validation) epoch.valid = validate(number);
     save(report_.best_step == report_.steps,
-         checkpoints_ != nullptr && (report_.steps == next_checkpoint || signal_ != 0));
+         checkpoints_ != nullptr && ((report_.steps == next_checkpoint && is_worth_a_checkpoint()) || signal_ != 0));
     if (signal_ == 0) continue;
+    if (report_.best_step == 0) save(true, false);  // No validation has chosen a model, so the latest is the best.
     log_info("stopped by a signal at step {}, after a checkpoint. Go on with --resume.", report_.steps);
     throw Exit{128 + static_cast<int>(signal_)};
   }
+}
+
+// A checkpoint holds the figures of all epochs so far. Were one written after each of thousands of tiny epochs, their
+// cost would grow with the square of the epochs.
+bool Trainer::is_worth_a_checkpoint() const {
+  constexpr Index kFewEpochs = 100;
+  constexpr Index kRowsForEachEpochHeld = 10;
+  const Index epochs = std::ssize(report_.epochs);
+  const bool is_asked_for = spec_.checkpoint_steps && report_.steps % *spec_.checkpoint_steps == 0;
+  return is_asked_for || epochs <= kFewEpochs || report_.steps == job_.total_steps() ||
+         job_.rows_in(report_.steps) - job_.rows_in(last_checkpoint_) >= kRowsForEachEpochHeld * epochs;
 }
 
 void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
@@ -237,17 +252,19 @@ void Trainer::note_best(Index epoch) {
 
 void Trainer::save(bool as_best, bool as_checkpoint) {
   if (!as_best && !as_checkpoint) return;
+  if (as_checkpoint) last_checkpoint_ = report_.steps;
   // This may run beside the next steps, so it reads nothing that they change.
-  const Saver::Write write = [this, as_best, as_checkpoint,
-                              standing = Standing{report_, losses_}](const Weights& saved) {
-    if (as_best) {
-      for (const TensorSource& tensor : saved.model_tensors()) {
-        if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
-      }
-      keeper_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
-    }
-    if (as_checkpoint) checkpoints_->save(standing, saved, keeper_);
-  };
+  const Saver::Write write =
+      [this, as_best, as_checkpoint,
+       standing = Standing{as_checkpoint ? report_ : Report{.steps = report_.steps}, losses_}](const Weights& saved) {
+        if (as_best) {
+          for (const TensorSource& tensor : saved.model_tensors()) {
+            if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
+          }
+          keeper_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
+        }
+        if (as_checkpoint) checkpoints_->save(standing, saved, keeper_);
+      };
   if (report_.steps < job_.total_steps() && !report_.stopped_early && signal_ == 0) {
     saver_.save_beside_training(write);
   } else {

@@ -27,6 +27,8 @@ class Trainer {
   void run_epochs();
   /// What is left of it.
   void run_epoch(Index epoch);
+  /// Returns whether the checkpoint that falls due at this step is to be written.
+  bool is_worth_a_checkpoint() const;
   /// Queues steps up to `last`, or until a rank has had a signal, and waits for them.
   void run_steps(const std::vector<std::uint32_t>& order, Index last);
   void check_losses();
@@ -60,6 +62,7 @@ class Trainer {
   std::vector<float> logits_;
   Losses losses_;  // of the epoch, at the last look
   Index signal_ = 0;
+  Index last_checkpoint_ = 0;  // its step
 
   std::optional<double> best_merit_;
   Index validations_without_gain_ = 0;
