@@ -16,6 +16,9 @@ namespace din {
 /// Decay is lazy. The stamp is the step at which the row was last written, and whoever reads the weights applies the
 /// decay of the steps since.
 struct TableRows {
+  /// The stamp of a row that holds a start vector which no training row names. It does not decay.
+  static constexpr std::uint32_t kNeverNamed = 0x7F000000;
+
   float* data = nullptr;
   Index rows = 0;
   std::uint32_t first_key = 0;
@@ -48,9 +51,10 @@ struct TableRows {
     if (!is_stamped()) return {};
     std::uint32_t stamp = 0;
     memcpy(&stamp, row + width, sizeof stamp);
+    const double kept = stamp == kNeverNamed ? 1 : kept_a_step;
     double total[3] = {1, 1, 0};
-    double power[3] = {kept_a_step, remembered_a_step, (1 - remembered_a_step) * kept_a_step};
-    for (std::uint32_t age = static_cast<std::uint32_t>(step) - stamp; age > 0; age /= 2) {
+    double power[3] = {kept, remembered_a_step, (1 - remembered_a_step) * kept};
+    for (std::uint32_t age = static_cast<std::uint32_t>(step) - (stamp == kNeverNamed ? 0 : stamp); age > 0; age /= 2) {
       const bool counts = age % 2 == 1;
       total[2] = counts ? power[2] * total[0] + power[1] * total[2] : total[2];
       power[2] *= power[0] + power[1];

@@ -78,18 +78,29 @@ void start_table(const Job& job, std::size_t table, TableMemory& memory) {
   const Vectors& vectors = job.tables.pretrained[table];
   const Inheritance inheritance(job, table, memory.rows_of(table).state_floats);
   const Random random(job.config.train.seed, "tables." + index.spec.name);
+  std::vector<bool> is_named(vectors.ids.size() > 0 ? index.rows() : 0);
+  for (Index code = 1; !is_named.empty() && code <= job.splits.training_ids[table]; ++code)
+    is_named[job.tables.maps[table][code]] = true;
   memory.write(table, [&](const TableRows& piece) {
     inheritance.copy_into(piece);
     job.device.pool->run_ranges(piece.rows, 1024, [&](Index begin, Index end, int) {
       for (Index row = piece.first_key + begin; row < piece.first_key + end; ++row) {
         float* values = piece.of_key(row);
         if (piece.penalised) values[piece.penalty_column()] = job.tables.penalties[table][row];
-        if (row < inheritance.rows()) continue;
-        if (const Index vector = row > 0 && vectors.ids.size() > 0 ? vectors.ids.find(index.vocabulary.id(row)) : 0) {
-          std::copy_n(&vectors.values[(vector - 1) * piece.width], piece.width, values);
-        } else {
+        const Index vector = row > 0 && vectors.ids.size() > 0 ? vectors.ids.find(index.vocabulary.id(row)) : 0;
+        const float* given = vector > 0 ? &vectors.values[(vector - 1) * piece.width] : nullptr;
+        if (row >= inheritance.rows() && given != nullptr) {
+          std::copy_n(given, piece.width, values);
+        } else if (row >= inheritance.rows()) {
           draw_row(index.spec, static_cast<float>(start_deviation(index, row)), random.stream(row), values);
         }
+        // An earlier run has saved a vector that it never named with the rounding of its average.
+        const auto is_unchanged = [](float start, float now) {
+          return std::abs(now - start) <= 1e-4F * std::abs(start);
+        };
+        if (given != nullptr && piece.decays() && !is_named[row] &&
+            std::equal(given, given + piece.width, values, is_unchanged))
+          piece.stamp(values, TableRows::kNeverNamed);
       }
     });
   });
