@@ -5,7 +5,9 @@
 #include <pybind11/stl.h>
 
 #include "core/interruption.h"
+#include "formats/expressions.h"
 #include "formats/readers.h"
+#include "prepare/columns.h"
 #include "serve/flat_inputs.h"
 #include "serve/forest_rows.h"
 #include "serve/service.h"
@@ -68,14 +70,17 @@ bool open_with_pyarrow(int descriptor, const char* wanted, ArrowArrayStream* str
 py::tuple rank(const Service& service, const py::capsule& rows, const py::capsule& candidates, Index top,
                bool excludes_seen) {
   const std::array open{rows_in(rows), rows_in(candidates)};
-  const Service::Ranking ranking = without_gil([&] { return service.rank(open[0], open[1], {top, excludes_seen}); });
+  std::vector<std::string> warnings;
+  const Service::Ranking ranking = without_gil([&] {
+    return service.rank(open[0], open[1], {top, excludes_seen}, &warnings);
+  });
   std::vector<std::int64_t> counts;
   std::vector<float> scores;
   for (const Ranker::Choices& choices : ranking.choices) {
     counts.push_back(std::ssize(choices));
     for (const Ranker::Choice& choice : choices) scores.push_back(choice.score);
   }
-  return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores));
+  return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores), warnings);
 }
 
 py::dict flatten(const Service& service, const py::capsule& rows) {
@@ -108,6 +113,14 @@ std::vector<std::string> column_names(const Service& service) {
   return names;
 }
 
+/// Returns the other columns that it may read: those that its own are derived from, and din_prepare's seen items.
+std::vector<std::string> source_columns(const Service& service) {
+  const std::shared_ptr<const LoadedModel> model = service.model();
+  std::vector<std::string> names = columns_in_expressions(options_for_model({}, {}, model->config));
+  for (const InputColumn& column : model->config.schema.singles()) names.push_back(seen_key_for(column.name));
+  return names;
+}
+
 /// Tells `on_folder` where the run goes. Returns early, after a checkpoint, once `stops` says so.
 void train(const std::string& file, const std::string& text, const std::string& data_dir,
            const std::vector<std::string>& sets, const std::string& output, const std::string& resume, bool force,
@@ -134,7 +147,13 @@ PYBIND11_MODULE(_engine, module) {
   read_parquet_with(open_with_pyarrow);
   module.attr("version") = DIN_VERSION;
   module.def("train", train);
-  module.def("hashed_rows", hashed_rows);
+  module.def("write_file", [](const std::string& path, const std::string& text) {
+    require_replaceable(path);
+    write_file(path, text);
+  });
+  module.def("hashed_rows", [](std::string_view id, Index table_rows, Index parts, bool as_written) {
+    return hashed_rows(id, table_rows, parts, as_written ? IdRule::kAsWritten : IdRule::kByValue);
+  });
   module.def("forest_text",
              [](const std::string& text, const std::string& name) { return forest_text(parse_forest(text, name)); });
   py::class_<ForestRows>(module, "ForestRows")
@@ -151,10 +170,13 @@ PYBIND11_MODULE(_engine, module) {
       .def("reload", &Service::reload, py::call_guard<py::gil_scoped_release>())
       .def("device", &Service::device_name)
       .def("columns", column_names)
+      .def("source_columns", source_columns)
       .def("score",
            [](const Service& service, const py::capsule& rows) {
              const Service::OpenRows open = rows_in(rows);
-             return bytes_of(without_gil([&] { return service.score(open); }));
+             std::vector<std::string> warnings;
+             const py::bytearray scores = bytes_of(without_gil([&] { return service.score(open, &warnings); }));
+             return py::make_tuple(scores, warnings);
            })
       .def("rank", rank)
       .def("flatten", flatten);

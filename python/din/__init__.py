@@ -3,7 +3,19 @@
 from din import forest
 from din._engine import InputError, RunError
 from din._engine import version as __version__
-from din._model import Model, Ranking, hash_rows, load
+from din._model import DataWarning, Model, Ranking, hash_rows, load
 from din._training import Run, train
 
-__all__ = ["InputError", "Model", "Ranking", "Run", "RunError", "__version__", "forest", "hash_rows", "load", "train"]
+__all__ = [
+    "DataWarning",
+    "InputError",
+    "Model",
+    "Ranking",
+    "Run",
+    "RunError",
+    "__version__",
+    "forest",
+    "hash_rows",
+    "load",
+    "train",
+]

@@ -31,6 +31,8 @@ def largest_rounding_to(limit: float) -> float:
 
 
 def category_name(value: Any) -> str:
+    if value == "":
+        raise unsupported("a category whose name is empty, which din reads as missing,", "Rename it.")
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
@@ -92,6 +94,8 @@ def from_sklearn(model: Any) -> Json:
         tree.DecisionTreeRegressor,
     )
     if isinstance(model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor):
+        if model.loss in ("poisson", "gamma"):
+            raise unsupported(f"the loss {model.loss}, whose trees add up to a logarithm,", "Train on another loss.")
         base, trees = model._baseline_prediction.item(), histogram_trees(model, columns)
     elif isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
         if model.init not in (None, "zero"):

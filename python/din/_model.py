@@ -1,15 +1,26 @@
 """A saved model: scores, rankings, and the inputs of its ONNX graph."""
 
 import os
+import warnings
 from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from din import _engine
+from din._exit import engine_call
 from din._lists import Pairs
 from din._tables import Data, stream_of, to_table
+
+
+class DataWarning(UserWarning):
+    """The rows were scored, but they are probably not what the model expects."""
+
+
+def warn_of(suspicions: list[str]) -> None:
+    for suspicion in suspicions:
+        warnings.warn(suspicion, DataWarning, stacklevel=3)
 
 
 class Ranking(TypedDict):
@@ -42,18 +53,25 @@ class Model:
 
     def reload(self) -> None:
         """Loads the same path again. Calls under way end on the old model, which stays in use if this raises."""
-        self._service.reload()
+        with engine_call():
+            self._service.reload()
 
     def score(self, data: Data, *, pairs: Pairs = None) -> NDArray[np.float32]:
         """Each row's click probability."""
-        return np.frombuffer(self._service.score(self._stream(data, pairs)), np.float32)
+        with engine_call():
+            scores, suspicions = self._service.score(self._stream(data, pairs))
+        warn_of(suspicions)
+        return np.frombuffer(scores, np.float32)
 
     def rank(
         self, data: Data, candidates: Data, top: int, *, exclude_seen: bool = False, pairs: Pairs = None
     ) -> Ranking:
         """The `top` best candidates for each row. They have the item's columns, and any other that `data` lacks."""
-        streams = self._stream(data, pairs), self._stream(candidates, pairs)
-        counted, items, scores = self._service.rank(*streams, top, exclude_seen)
+        with engine_call():
+            counted, items, scores, suspicions = self._service.rank(
+                self._stream(data, pairs), self._stream(candidates, pairs), top, exclude_seen
+            )
+        warn_of(suspicions)
         counts = np.frombuffer(counted, np.int64)
         return {
             "row": np.repeat(np.arange(1, len(counts) + 1), counts),
@@ -64,22 +82,32 @@ class Model:
 
     def onnx_inputs(self, data: Data, *, pairs: Pairs = None) -> dict[str, NDArray[Any]]:
         """These rows as the feed of the graph that `din_export` writes for this model."""
+        with engine_call():
+            arrays = self._service.flatten(self._stream(data, pairs))
         feed = {}
-        for name, (values, kind, parts) in self._service.flatten(self._stream(data, pairs)).items():
+        for name, (values, kind, parts) in arrays.items():
             array = np.array(values, object) if kind == "object" else np.frombuffer(values, kind)
             feed[name] = array.reshape(-1, parts) if parts else array
         return feed
 
     def _stream(self, data: Data, pairs: Pairs) -> object:
-        return stream_of(to_table(data, pairs, self.columns))
+        return stream_of(to_table(data, pairs, self.columns + self._service.source_columns()))
 
 
 def load(path: str | os.PathLike[str], *, device: str = "auto", threads: int = 0, verify: bool = True) -> Model:
     """Opens a model/ folder, or its run's. `threads=0` is all cores. `verify` reads a large model through."""
-    return Model(_engine.Service(os.fspath(path), device, threads, verify))
+    with engine_call():
+        return Model(_engine.Service(os.fspath(path), device, threads, verify))
 
 
-def hash_rows(ids: Iterable[object], rows: int, parts: int = 1) -> NDArray[np.int64]:
-    """The indices [ids, parts] that an exported graph takes for a hashed table of so many rows."""
+def hash_rows(
+    ids: Iterable[object], rows: int, parts: int = 1, *, rule: Literal["by_value", "as_written"] = "by_value"
+) -> NDArray[np.int64]:
+    """The indices [ids, parts] that an exported graph takes for a hashed table of so many rows.
+
+    `rule` is the model's `data.ids`.
+    """
     texts = ("" if one is None or one != one else str(one) for one in ids)
-    return np.array([_engine.hashed_rows(text, rows, parts) for text in texts], np.int64).reshape(-1, parts)
+    return np.array([_engine.hashed_rows(text, rows, parts, rule == "as_written") for text in texts], np.int64).reshape(
+        -1, parts
+    )

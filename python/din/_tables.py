@@ -1,5 +1,6 @@
 """From the caller's data to Arrow, which the engine reads."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -83,7 +84,8 @@ def to_table(data: Data, pairs: Pairs, read: list[str] | None = None) -> pa.Tabl
     keys = {name.strip().lower() for name in read or []}
 
     def is_read(name: str) -> bool:
-        return read is None or name.strip().lower() in keys
+        key = name.strip().lower()
+        return read is None or key in keys or key.rpartition(":")[0] in keys
 
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         named = [
@@ -92,7 +94,8 @@ def to_table(data: Data, pairs: Pairs, read: list[str] | None = None) -> pa.Tabl
     elif isinstance(data, Mapping):
         named = list(from_columns({str(key): column for key, column in data.items()}, pairs, is_read).items())
     elif hasattr(data, "__arrow_c_stream__"):
-        return pa.table(data)
+        # Polars streams its text as views, which pyarrow 15 lacks. Its to_arrow() gives the older types.
+        return pa.table(data.to_arrow() if hasattr(data, "to_arrow") else data)
     else:
         raise InputError(f"expected a pandas or Arrow table, or a dict of columns, and found a {type(data).__name__}.")
     lengths = {name: len(column) for name, column in named if column is not None}
@@ -102,6 +105,38 @@ def to_table(data: Data, pairs: Pairs, read: list[str] | None = None) -> pa.Tabl
     return pa.table([nothing if column is None else column for _, column in named], [name for name, _ in named])
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Returns a type for the same values that has neither dictionaries nor views."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(plain_type(kind.value_type))
+    return pa.large_string() if str(kind) == "string_view" else kind
+
+
+def plain_array(array: Any) -> Any:
+    if pa.types.is_dictionary(array.type):
+        return plain_array(array.dictionary).take(array.indices)
+    if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        return pa.array(array.to_pylist(), plain_type(array.type))
+    return array.cast(plain_type(array.type))
+
+
+def storable(column: pa.ChunkedArray) -> Any:
+    """Returns the column in a form that Parquet can hold.
+
+    If there is none, it returns structs: the engine refuses those by name, but only if the model reads the column.
+    """
+    for convert in (lambda: column, lambda: pa.chunked_array(map(plain_array, column.chunks), plain_type(column.type))):
+        try:
+            converted = convert()
+            pq.write_table(pa.table([converted.slice(0, 1)], ["column"]), pa.BufferOutputStream())
+            return converted
+        except pa.ArrowException:
+            continue
+    return pa.nulls(len(column), pa.struct([("unreadable", pa.bool_())]))
+
+
 def stream_of(table: pa.Table) -> object:
     table.validate(full=True)  # the engine trusts offsets and text
     return table.to_reader(BLOCK_ROWS).__arrow_c_stream__()
@@ -109,7 +144,23 @@ def stream_of(table: pa.Table) -> object:
 
 def parquet_stream(descriptor: int, is_wanted: Callable[[int], bool]) -> object:
     """The engine's Parquet reader within Python. It takes over the descriptor."""
-    file = pq.ParquetFile(pa.OSFile(descriptor), buffer_size=1 << 20, page_checksum_verification=True)
+    try:
+        source = pa.OSFile(f"/proc/self/fd/{descriptor}")  # Only recent releases of pyarrow take a descriptor.
+    finally:
+        os.close(descriptor)
+    metadata = pq.read_metadata(source)
+    first_group = metadata.row_group(0) if metadata.num_row_groups else None
+    leaves = [first_group.column(leaf) for leaf in range(first_group.num_columns)] if first_group else []
+    # Text that the file holds once stays that way in memory, however long it is and however many rows have it.
+    shared = [leaf.path_in_schema for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.has_dictionary_page]
+    file = pq.ParquetFile(
+        source,
+        metadata=metadata,
+        read_dictionary=shared,
+        buffer_size=1 << 20,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # Nanoseconds would wrap round after 2262.
+    )
     schema = pa.schema([field for place, field in enumerate(file.schema_arrow) if is_wanted(place)])
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -43,6 +43,9 @@ def as_json(model: Any) -> str:
         return model
     libraries = {kind.__module__.split(".")[0] for kind in type(model).__mro__}
     if "xgboost" in libraries:
+        missing = getattr(model, "missing", None)
+        if missing is not None and missing == missing:
+            raise unsupported(f"XGBoost's missing={missing}", "Train with NaN for the missing values.")
         return str((model.get_booster() if "sklearn" in libraries else model).save_raw("json").decode())
     if "lightgbm" in libraries:
         return json.dumps(getattr(model, "booster_", model).dump_model(), default=lambda number: number.item())
@@ -51,18 +54,23 @@ def as_json(model: Any) -> str:
     raise unsupported(f"a {type(model).__name__}", "Give a model of XGBoost, LightGBM, scikit-learn or ydf.")
 
 
-def convert(source: Any, output: str | os.PathLike[str]) -> None:
+def convert(source: Any, output: str | os.PathLike[str], *, zero_is_missing: bool = False) -> None:
     """`source` is a model of XGBoost, LightGBM, scikit-learn or ydf, or the path of one, or of a TF-DF SavedModel.
 
+    XGBoost takes the zeros of a sparse matrix as missing, and its model does not record that: say `zero_is_missing`.
     scikit-learn's files are pickles, which run code when they are opened: convert only your own.
     """
     is_path = isinstance(source, str | os.PathLike)
     if is_path and Path(output).exists() and Path(output).samefile(source):
         raise _engine.InputError(f"{output}: the output would replace the model.\n  Give it another name.")
     name = str(source) if is_path else type(source).__name__
-    Path(output).write_text(
-        _engine.forest_text(as_json(open_model(Path(source)) if is_path else source), name), "utf-8"
-    )
+    text = _engine.forest_text(as_json(open_model(Path(source)) if is_path else source), name)
+    if zero_is_missing:
+        forest = json.loads(text)
+        for split in (node for tree in forest.get("trees", []) for node in tree if isinstance(node, list)):
+            split[-1] = split[-1] or not isinstance(split[1], list)
+        text = _engine.forest_text(json.dumps(forest), name)
+    _engine.write_file(os.fspath(output), text)
 
 
 def margins(file: str | os.PathLike[str], data: Data, columns: Sequence[str] = ()) -> NDArray[np.float32]:
@@ -75,12 +83,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("din-forest", description='Converts a tree model for din\'s key "forest".')
     parser.add_argument("source", help="LightGBM's text file, a .joblib of scikit-learn's, or a folder of ydf or TF-DF")
     parser.add_argument("output", help="such as forest.json")
+    parser.add_argument("--zero-is-missing", action="store_true", help="for XGBoost trained on a sparse matrix")
     args = parser.parse_args()
     try:
-        convert(args.source, args.output)
+        convert(args.source, args.output, zero_is_missing=args.zero_is_missing)
     except ImportError as error:
         parser.exit(2, f"error: {args.source} needs the package {error.name}.\n  Install it with pip.\n")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, _engine.RunError) as error:
         parser.exit(2, f"error: {error}\n")
 
 

@@ -1,6 +1,7 @@
 #include "core/thread_pool.h"
 
 #include <sched.h>
+#include <unistd.h>
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
@@ -86,6 +87,7 @@ int available_cores() {
 }
 
 ThreadPool::ThreadPool(int workers) : shares_(workers) {
+  process_ = getpid();
   try {
     for (int worker = 1; worker < workers; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
   } catch (...) {
@@ -97,6 +99,11 @@ ThreadPool::ThreadPool(int workers) : shares_(workers) {
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
+  if (getpid() != process_) {
+    // After a fork the threads are the parent's. They can be neither joined nor detached, so their handles are let go.
+    for (std::thread& thread : threads_) std::construct_at(&thread);
+    return;
+  }
   stopping_ = true;
   ++jobs_started_;
   jobs_started_.notify_all();

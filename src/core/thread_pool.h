@@ -57,6 +57,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> threads_;
+  int process_ = 0;  // that started them
   alignas(64) std::atomic<std::uint32_t> jobs_started_{0};
   std::atomic<bool> stopping_{false};
   const void* closure_ = nullptr;

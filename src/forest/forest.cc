@@ -2,6 +2,7 @@
 #include "core/errors.h"
 #include "core/log.h"
 #include "forest/libraries.h"
+#include "io/json_depth.h"
 
 namespace din {
 namespace {
@@ -11,14 +12,22 @@ constexpr const char* kWhichFiles =
     "Give the file of XGBoost's save_model(\"NAME.json\") or the JSON of LightGBM's dump_model(). Convert any other "
     "with din-forest.";
 
-/// XGBoost before 2.1 writes NaN for the threshold of a categorical split, which JSON does not allow.
-std::string with_nulls(std::string_view text) {
+/// LightGBM nests a tree's nodes.
+constexpr int kDeepestForest = 4096;
+
+/// XGBoost writes thresholds that JSON does not allow: infinities and, before 2.1, NaN for a categorical split.
+std::string as_strict_json(std::string_view text) {
   std::string result;
   bool is_quoted = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (!is_quoted && text.substr(at).starts_with("NaN")) {
       result += "null";
       at += 2;
+      continue;
+    }
+    if (!is_quoted && text.substr(at).starts_with("Infinity")) {
+      result += "1e39";  // That is infinite in float32.
+      at += 7;
       continue;
     }
     result += text[at];
@@ -54,7 +63,7 @@ Forest read_own(const nlohmann::json& json) {
 }
 
 Forest read_any(std::string_view text) {
-  const nlohmann::json json = nlohmann::json::parse(with_nulls(text));
+  const nlohmann::json json = nlohmann::json::parse(as_strict_json(text));
   if (json.contains("din_forest")) return read_own(json);
   if (json.contains("learner")) return read_xgboost(json["learner"]);
   if (json.contains("tree_info")) return read_lightgbm(json);
@@ -77,12 +86,16 @@ void set_categories(const nlohmann::json& names, Forest::Column& column) {
   for (std::size_t code = 0; code < names.size(); ++code) {
     std::string name = names.at(code).is_string() ? names[code].get<std::string>() : names[code].dump();
     if (names[code].is_number() && name.ends_with(".0")) name.resize(name.size() - 2);
+    if (name.empty())
+      refuse_unsupported(
+          fmt::format("a category of {} whose name is empty, which din reads as missing,", quote(column.name)),
+          "Rename it.");
     column.categories[name] = static_cast<Index>(code);
   }
 }
 
 Forest parse_forest(std::string_view text, const std::string& file) try {
-  Forest forest = read_any(text);
+  Forest forest = read_any(shallow_json(text, "the forest", kDeepestForest));
   pack_forest(forest);
   return forest;
 } catch (const InputError& error) {

@@ -62,6 +62,17 @@ void read_frame_categories(const nlohmann::json& model, Forest& forest) {
     possible.push_back(&column);
     if (!is_constant) known.push_back(&column);
   }
+  // LightGBM lists an ordered category too, but trains on its codes as on numbers, so it could be any such column.
+  const auto may_hold_codes = [&](const nlohmann::json& info) {
+    const double most = info.at("max_value");
+    const auto has_that_code = [&](const nlohmann::json& names) { return most < static_cast<double>(names.size()); };
+    return info.at("values").empty() && info.at("min_value") >= 0 && most == std::floor(most) &&
+           std::any_of(lists.begin(), lists.end(), has_that_code);
+  };
+  if (known.size() < lists.size() && std::any_of(infos.begin(), infos.end(), may_hold_codes))
+    refuse_unsupported(
+        "a model with an ordered category, or with a constant one beside a column that could be ordered,",
+        "Give ordered categories as their codes or with ordered=False, and train without constant columns.");
   const std::vector<Forest::Column*>& columns = possible.size() == lists.size() ? possible : known;
   if (columns.size() != lists.size())
     refuse_unsupported("a model whose pandas_categorical does not fit its categorical columns",

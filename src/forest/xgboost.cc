@@ -77,6 +77,18 @@ void read_names(const nlohmann::json& encoding, Forest::Column& column) {
   set_categories(names, column);
 }
 
+void warn_of_unnamed_categories(const nlohmann::json& types, const Forest& forest) {
+  for (std::size_t at = 0; at < types.size(); ++at) {
+    const Forest::Column& column = forest.columns.at(at);
+    if (types[at] != "c" || !column.categories.empty()) continue;
+    log_warning(
+        "the forest has no names for the categories of {}, so the rows must hold their codes: 0, 1, 2 and so on.\n  "
+        "For a data frame's column those are its cat.codes, not its values. XGBoost saves the names from version 3.1 "
+        "on.",
+        column.name.empty() ? fmt::format("column {}", at) : quote(column.name));
+  }
+}
+
 }  // namespace
 
 Forest read_xgboost(const nlohmann::json& learner) {
@@ -95,11 +107,11 @@ Forest read_xgboost(const nlohmann::json& learner) {
   for (std::size_t at = 0; at < names.size(); ++at) forest.columns.at(at).name = names[at];
   const nlohmann::json encodings = model.value("/cats/enc"_json_pointer, nlohmann::json::array());
   for (std::size_t at = 0; at < encodings.size(); ++at) read_names(encodings[at], forest.columns.at(at));
-  for (const nlohmann::json& tree : model.at("trees")) {
-    const bool is_weighted = booster.contains("weight_drop");
-    forest.trees.push_back(
-        read_xgboost_tree(tree, is_weighted ? booster["weight_drop"].at(forest.trees.size()).get<float>() : 1));
-  }
+  warn_of_unnamed_categories(learner.value("feature_types", nlohmann::json::array()), forest);
+  const nlohmann::json& dropped = booster.contains("weight_drop") ? booster : model;  // It has moved in version 3.4.
+  const nlohmann::json weights = dropped.value("weight_drop", nlohmann::json::array());
+  for (const nlohmann::json& tree : model.at("trees"))
+    forest.trees.push_back(read_xgboost_tree(tree, weights.empty() ? 1 : weights.at(forest.trees.size()).get<float>()));
   return forest;
 }
 

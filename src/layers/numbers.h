@@ -16,7 +16,11 @@ struct NumberSpec {
   Index buckets = 16;
 };
 
-DIN_HOST_DEVICE inline float signed_log(float x) { return copysignf(log1pf(fabsf(x)), x); }
+/// It works in float64, so that every back end and the ONNX graph round alike. Among numbers that are close, such as
+/// one day's times, the last bit of a logarithm is a good share of their deviation.
+DIN_HOST_DEVICE inline float signed_log(float x) {
+  return copysignf(static_cast<float>(log1p(fabs(static_cast<double>(x)))), x);
+}
 
 /// Turns raw numbers `x` [R, 1], where NaN is a missing one, into inputs. The last column is 1 where it is missing,
 /// and the others are then 0.

@@ -162,8 +162,10 @@ class Exporter : OnnxGraph {
       const Name passed = op("ReduceSum", {floats(op("GreaterOrEqual", {x, saved(scope + "edges")})), integers({1})});
       x = floats(op("Equal", {passed, op("Range", {number(0), number(static_cast<float>(spec.buckets)), number(1)})}));
     } else {
-      if (spec.transform == NumberTransform::kLog)
-        x = op("Mul", {op("Sign", {x}), op("Log", {op("Add", {op("Abs", {x}), number(1)})})});
+      if (spec.transform == NumberTransform::kLog) {
+        const Name size = op("Cast", {op("Abs", {x})}, {{"to", onnx::TensorProto::DOUBLE}});
+        x = op("Mul", {op("Sign", {x}), floats(op("Log", {op("Add", {size, doubles({1})})}))});
+      }
       const Name deviation = saved(scope + "deviation");
       x = op("Clip", {op("Div", {op("Sub", {x, saved(scope + "mean")}), deviation}), number(-NumberSpec::kFarthest),
                       number(NumberSpec::kFarthest)});
@@ -348,11 +350,8 @@ std::string export_onnx(const ExportOptions& options) {
   const std::unique_ptr<LoadedModel> model = load_model(options.model, host.backends());
   const bool external = options.external_data || model->file.file().size() >= std::size_t{1} << 30;
   if (options.output == "-") throw InputError("--output must name a file, such as model.onnx.");
-  for (const Path& own : list_parts(model->folder)) {
-    if (std::error_code absent; own.extension() != ".onnx" && std::filesystem::equivalent(own, options.output, absent))
-      throw InputError(
-          fmt::format("{}: the output would replace a part of the model.\n  Give it another name.", options.output));
-  }
+  require_replaceable(options.output);
+  if (external) require_replaceable(options.output + ".data");
   std::string inputs = Exporter(*model, options.output, external).run();
   if (external) log_info("the weights are in {}.data, which must stay beside it", options.output);
   return inputs;
