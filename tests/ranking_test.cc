@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "batch/plan.h"
 #include "metrics/metrics.h"
-#include "models/selection.h"
 #include "score/score_file.h"
 #include "support/backends.h"
 #include "support/ranks.h"
@@ -34,9 +34,9 @@ bool shares_histories(const Job& job) {
   std::vector<std::uint32_t> rows(job.splits.train().rows());
   std::iota(rows.begin(), rows.end(), 0U);
   const BatchRows source{job.splits.train(), job.tables.maps, rows};
-  Selection selection(job.network);
-  selection.select(source, *job.device.pool);
-  return !selection.groups().empty();
+  BatchPlan plan(job.network);
+  plan.make(source, *job.device.pool);
+  return !plan.groups().empty();
 }
 
 using SharedHistories = CaseOnBackend<ModelCase>;

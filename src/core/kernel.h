@@ -32,9 +32,9 @@ constexpr std::size_t footprint(std::size_t bytes) {
 inline constexpr std::uintptr_t kUnplaced = 0x10000;
 
 /// Cuts a kernel's scratch memory into arrays. The same code sizes the memory and, later, places the arrays.
-class Carver {
+class ScratchAllocator {
  public:
-  Carver(std::uintptr_t base, int workers) : base_(base), workers_(workers) {}
+  ScratchAllocator(std::uintptr_t base, int workers) : base_(base), workers_(workers) {}
 
   template <class T>
   T* take(Index count) {
@@ -67,8 +67,8 @@ inline Launch in_order(std::vector<Launch> launches) {
   };
 }
 
-/// Freezes arguments of the type that it is filed under, and takes the call's scratch memory from the carver.
-using Kernel = std::function<Launch(const void* args, Carver& scratch)>;
+/// Freezes arguments of the type that it is filed under, and takes the call's scratch memory from the allocator.
+using Kernel = std::function<Launch(const void* args, ScratchAllocator& scratch)>;
 using KernelTable = std::unordered_map<std::type_index, Kernel>;
 
 /// That of its arguments' type, without the namespace or the template's arguments.
@@ -88,17 +88,17 @@ class KernelSet {
 
   template <class Args>
   void add(void (*run)(const Args&, Context&)) {
-    table_[typeid(Args)] = [run, context = context_](const void* args, Carver&) -> Launch {
+    table_[typeid(Args)] = [run, context = context_](const void* args, ScratchAllocator&) -> Launch {
       return [run, context, frozen = *static_cast<const Args*>(args)] { run(frozen, *context); };
     };
   }
 
-  /// For a kernel with scratch memory, which `Scratch(args, carver)` lays out. It lasts for one call.
+  /// For a kernel with scratch memory, which `Scratch(args, allocator)` lays out. It lasts for one call.
   template <class Args, class Scratch>
   void add(void (*run)(const Args&, const Scratch&, Context&)) {
-    table_[typeid(Args)] = [run, context = context_](const void* args, Carver& carver) -> Launch {
+    table_[typeid(Args)] = [run, context = context_](const void* args, ScratchAllocator& allocator) -> Launch {
       const Args& frozen = *static_cast<const Args*>(args);
-      return [run, context, frozen, scratch = Scratch(frozen, carver)] { run(frozen, scratch, *context); };
+      return [run, context, frozen, scratch = Scratch(frozen, allocator)] { run(frozen, scratch, *context); };
     };
   }
 

@@ -27,9 +27,9 @@ void Recorder::launch(std::type_index type, const void* args) {
     throw std::logic_error(fmt::format("the {} back end has no kernel for {}", backend_.name(), kernel_name(type)));
   }
   const Kernel& kernel = found->second;
-  Carver sizing(kUnplaced, backend_.workers());
+  ScratchAllocator sizing(kUnplaced, backend_.workers());
   kernel(args, sizing);
-  Carver scratch(sizing.used() > 0 ? address_of(reserve(sizing.used())) : kUnplaced, backend_.workers());
+  ScratchAllocator scratch(sizing.used() > 0 ? address_of(reserve(sizing.used())) : kUnplaced, backend_.workers());
   if (!planning()) launches_.push_back(backend_.observe(type, args, kernel(args, scratch)));
 }
 

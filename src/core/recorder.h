@@ -83,11 +83,11 @@ class Recorder {
 template <class Args>
 void run_on_host(const Backend& host, const Args& args, std::vector<std::byte>& scratch) {
   const Kernel& kernel = host.kernels().at(typeid(Args));
-  Carver sizing(kUnplaced, host.workers());
+  ScratchAllocator sizing(kUnplaced, host.workers());
   kernel(&args, sizing);
   scratch.resize(std::max(scratch.size(), sizing.used()));
-  Carver carver(reinterpret_cast<std::uintptr_t>(scratch.data()), host.workers());
-  kernel(&args, carver)();
+  ScratchAllocator allocator(reinterpret_cast<std::uintptr_t>(scratch.data()), host.workers());
+  kernel(&args, allocator)();
 }
 
 using Script = std::function<void(Recorder&)>;

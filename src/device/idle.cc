@@ -43,7 +43,7 @@ class IdleDrain : public Drain {
 class IdleBackend : public Backend {
  public:
   explicit IdleBackend(const Backend& host) {
-    const Kernel nothing = [](const void*, Carver&) -> Launch { return [] {}; };
+    const Kernel nothing = [](const void*, ScratchAllocator&) -> Launch { return [] {}; };
     for (const auto& [type, kernel] : host.kernels()) kernels_[type] = nothing;
     kernels_[typeid(DrawNegativeKeys)] = nothing;
     kernels_[typeid(RefreshRows)] = nothing;

@@ -7,7 +7,7 @@
 #include "config/config.h"
 #include "io/drafts.h"
 #include "io/mapping.h"
-#include "models/weights.h"
+#include "network/weights.h"
 
 namespace din {
 

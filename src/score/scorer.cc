@@ -59,7 +59,7 @@ void Scorer::note_attention(Index history, const BatchRows& batch, std::vector<f
   const Dataset::List& list = batch.data.lists[history];
   std::vector<Index> events;
   for (Index row = 0; row < std::ssize(batch.rows); ++row) {
-    const auto kept = runner_.selection().kept_positions(history, row);
+    const auto kept = runner_.plan().events(history).positions(row);
     for (Index at = 0; at < (kept ? std::ssize(*kept) : list.length(batch.rows[row])); ++at)
       events.push_back(list.offsets[batch.rows[row]] + (kept ? (*kept)[at] : at));
   }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/batch_runner.h"
+#include "batch/batch_runner.h"
 
 namespace din {
 

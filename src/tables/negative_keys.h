@@ -1,4 +1,4 @@
-// The kernel that draws DIEN's negatives on a GPU. A CPU has none: there, Selection draws them as it packs the batch.
+// The kernel that draws DIEN's negatives on a GPU. A CPU has none: there, BatchPlan draws them as it packs the batch.
 #pragma once
 
 #include <cstdint>

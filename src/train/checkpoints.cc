@@ -73,7 +73,7 @@ std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {
       (run_ / "checkpoints").string()));
 }
 
-Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
+Standing Checkpoints::load(Weights& weights, BestModelSaver& best_model) {
   Team& team = *job_.device.team;
   std::unique_ptr<SafetensorsFile> file;
   team.lead([&] {
@@ -97,14 +97,14 @@ Standing Checkpoints::load(Weights& weights, Keeper& keeper) {
   weights.load_exact(broadcast_tensors(file.get(), team));
   weights.lead([&] {
     if (report.best_step == report.steps)
-      return keeper.keep(weights.model_tensors(), weights.state_tensors(), report.steps);
+      return best_model.keep(weights.model_tensors(), weights.state_tensors(), report.steps);
     if (report.best_step > 0)
-      keeper.keep(tensors_under(kBestModel, *file), tensors_under(kBestState, *file), report.best_step);
+      best_model.keep(tensors_under(kBestModel, *file), tensors_under(kBestState, *file), report.best_step);
   });
   return standing;
 }
 
-void Checkpoints::save(const Standing& standing, const Weights& weights, const Keeper& keeper) {
+void Checkpoints::save(const Standing& standing, const Weights& weights, const BestModelSaver& best_model) {
   const auto& [report, losses] = standing;
   std::vector<TensorSource> tensors = weights.exact_tensors();
   std::deque<SafetensorsFile> best;
@@ -112,9 +112,9 @@ void Checkpoints::save(const Standing& standing, const Weights& weights, const K
     for (const auto& [name, tensor] : best.emplace_back(path).tensors())
       tensors.push_back({std::string(prefix) + name, tensor.shape, tensor.read});
   };
-  if (keeper.holds_a_model() && report.best_step != report.steps) {
-    add_best(kBestModel, keeper.model_path());
-    add_best(kBestState, keeper.state_path());
+  if (best_model.holds_a_model() && report.best_step != report.steps) {
+    add_best(kBestModel, best_model.model_path());
+    add_best(kBestState, best_model.state_path());
   }
   const Path path = run_ / fmt::format("checkpoints/step-{:012}.safetensors", report.steps);
   write_safetensors(path, tensors,

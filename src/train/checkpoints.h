@@ -10,7 +10,7 @@
 
 #include <optional>
 
-#include "train/keeper.h"
+#include "train/best_model_saver.h"
 #include "train/report.h"
 #include "train/stepper.h"
 
@@ -34,9 +34,9 @@ class Checkpoints {
 
   /// All ranks call it. It reads the newest that is sound, with a warning for each that is not. Throws InputError if
   /// none is, or if it belongs to another config or other data.
-  Standing load(Weights& weights, Keeper& keeper);
+  Standing load(Weights& weights, BestModelSaver& best_model);
   /// Only rank 0 calls it, through a Saver. The oldest are removed once the new one is whole.
-  void save(const Standing& standing, const Weights& weights, const Keeper& keeper);
+  void save(const Standing& standing, const Weights& weights, const BestModelSaver& best_model);
 
  private:
   std::unique_ptr<SafetensorsFile> open_newest();

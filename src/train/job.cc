@@ -3,6 +3,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "batch/shared_histories.h"
 #include "core/log.h"
 #include "core/random.h"
 #include "data/checks.h"

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "batch/layout.h"
 #include "config/config.h"
 #include "device/device.h"
-#include "models/batch.h"
 #include "train/job_tables.h"
 
 namespace din {

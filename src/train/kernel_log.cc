@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "batch/device_negatives.h"
 #include "core/log.h"
-#include "models/device_negatives.h"
 
 namespace din {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/precision.h"
-#include "models/weights.h"
+#include "network/weights.h"
 
 namespace din {
 

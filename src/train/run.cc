@@ -35,31 +35,31 @@ void load_job(const Config& config, Device& device, std::optional<Job>& job) {
   log_info("read {} training rows in {:.1f} s", job->splits.train().rows(), reading.seconds());
 }
 
-/// Only rank 0 has a `folder`, and only its keeper holds a model.
+/// Only rank 0 has a `folder`, and only it holds the best model.
 Report train_into(const std::optional<RunFolder>& folder, const Job& job, const std::string& input, bool resumes) {
   Team& team = *job.device.team;
   const Path path = folder ? folder->path() : Path();
-  Keeper keeper(path, job);
+  BestModelSaver best_model(path, job);
   Checkpoints checkpoints(path, job, input);
   std::optional<Trainer> trainer;
-  team.together([&] { trainer.emplace(job, keeper, &checkpoints, team.leads() ? path / kJournalFile : Path()); });
+  team.together([&] { trainer.emplace(job, best_model, &checkpoints, team.leads() ? path / kJournalFile : Path()); });
   Report report;
   try {
     report = trainer->run(resumes);
   } catch (const RunError& error) {
-    if (!keeper.holds_a_model()) throw;
-    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(), keeper.step(),
-                               folder->leave_best_so_far(keeper).string()));
+    if (!best_model.holds_a_model()) throw;
+    throw RunError(fmt::format("{}\n  The best model before that, of step {}, is in {}.", error.what(),
+                               best_model.step(), folder->leave_best_so_far(best_model).string()));
   } catch (const Exit&) {
     team.lead([&] {
-      if (!keeper.holds_a_model()) return;
-      log_info("the best model so far, of step {}, is in {}", keeper.step(),
-               folder->leave_best_so_far(keeper).string());
+      if (!best_model.holds_a_model()) return;
+      log_info("the best model so far, of step {}, is in {}", best_model.step(),
+               folder->leave_best_so_far(best_model).string());
     });
     throw;
   }
   report.input = input;
-  team.lead([&] { folder->finish(keeper, report); });
+  team.lead([&] { folder->finish(best_model, report); });
   return report;
 }
 

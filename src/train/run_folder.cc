@@ -153,22 +153,22 @@ void RunFolder::begin() {
   fs::remove(path_ / kJournalFile);
 }
 
-void RunFolder::finish(Keeper& keeper, const Report& report) const {
+void RunFolder::finish(BestModelSaver& best_model, const Report& report) const {
   const Path journal = path_ / kJournalFile;
-  Publication& publication = keeper.publication();
+  Publication& publication = best_model.publication();
   write_file(publication.add(kReportFile),
              report_page(config_, report, fs::is_regular_file(journal) ? read_file(journal) : ""));
   write_file(publication.add(kMetricsFile), to_json(report));
   publication.remove_on_commit(kUnfinishedMark);
-  keeper.commit();
+  best_model.commit();
   remove_best_so_far(path_);
 }
 
-Path RunFolder::leave_best_so_far(Keeper& keeper) const {
+Path RunFolder::leave_best_so_far(BestModelSaver& best_model) const {
   const bool has_earlier_model =
       fs::exists(path_ / "model") && (start_ == kAfresh || fs::exists(path_ / kMetricsFile) || is_warm_start());
   const Path subfolder = has_earlier_model ? kBestSoFarFolder : "";
-  keeper.commit(subfolder);
+  best_model.commit(subfolder);
   return path_ / subfolder / "model";
 }
 

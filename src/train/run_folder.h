@@ -6,7 +6,7 @@
 
 #include "config/config.h"
 #include "io/drafts.h"
-#include "train/keeper.h"
+#include "train/best_model_saver.h"
 #include "train/report.h"
 
 namespace din {
@@ -30,10 +30,10 @@ class RunFolder {
   /// and its model stays until the new one replaces it.
   void begin();
   const Path& path() const { return path_; }
-  /// Puts the keeper's model in place, together with the metrics and the report.
-  void finish(Keeper& keeper, const Report& report) const;
+  /// Puts the best model in place, together with the metrics and the report.
+  void finish(BestModelSaver& best_model, const Report& report) const;
   /// Puts the model of a run that ends before its time where it harms no earlier run's, and returns that folder.
-  Path leave_best_so_far(Keeper& keeper) const;
+  Path leave_best_so_far(BestModelSaver& best_model) const;
   /// Of a finished run: throws InputError if it was trained on other rows than those that `describe` stands for.
   void require_same_rows(const std::function<std::string()>& describe) const;
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "dist/team.h"
-#include "models/weights.h"
+#include "network/weights.h"
 #include "train/job.h"
 
 namespace din {

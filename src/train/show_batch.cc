@@ -12,11 +12,8 @@ namespace {
 class BatchText {
  public:
   BatchText(const Job& job, const BatchRows& source)
-      : job_(job),
-        selection_(select(job, source)),
-        layout_(job.network, Mode::kTraining, selection_.extents()),
-        bytes_(layout_.bytes) {
-    pack_batch(job.network, layout_, selection_, bytes_.data(), *job.device.pool);
+      : job_(job), plan_(job.network), layout_(make_plan(source)), bytes_(layout_.bytes) {
+    pack_batch(job.network, layout_, plan_, bytes_.data(), *job.device.pool);
   }
 
   std::string text() const {
@@ -31,7 +28,7 @@ class BatchText {
                            : floats(layout_.numbers[index], number.value.axis)));
     }
     const std::string groups =
-        selection_.groups().empty() ? "" : fmt::format("\n  \"groups\": [{}],", fmt::join(selection_.groups(), ", "));
+        plan_.groups().empty() ? "" : fmt::format("\n  \"groups\": [{}],", fmt::join(plan_.groups(), ", "));
     return fmt::format(
         "{{\n  \"rows\": {},\n  \"labels\": {},\n  \"weights\": {},{}\n  \"inputs\": [\n    {}\n  ]\n}}\n",
         layout_.extents.rows, floats(layout_.labels, Axis::rows()),
@@ -39,10 +36,9 @@ class BatchText {
   }
 
  private:
-  static Selection select(const Job& job, const BatchRows& source) {
-    Selection selection(job.network);
-    selection.select(source, *job.device.pool);
-    return selection;
+  BatchLayout make_plan(const BatchRows& source) {
+    plan_.make(source, *job_.device.pool);
+    return {job_.network, Mode::kTraining, plan_.extents()};
   }
 
   template <class T>
@@ -55,7 +51,7 @@ class BatchText {
   }
   Index live(Axis axis) const {
     if (axis.kind != Axis::kRows) return offsets(axis).back();
-    return axis.shared && !selection_.groups().empty() ? selection_.groups().back() + 1 : layout_.extents.rows;
+    return axis.shared && !plan_.groups().empty() ? plan_.groups().back() + 1 : layout_.extents.rows;
   }
 
   std::string floats(std::size_t place, Axis axis) const { return numbers<float>(place, live(axis)); }
@@ -108,7 +104,7 @@ class BatchText {
   }
 
   const Job& job_;
-  Selection selection_;
+  BatchPlan plan_;
   BatchLayout layout_;
   std::vector<std::byte> bytes_;
 };

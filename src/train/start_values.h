@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/weights.h"
+#include "network/weights.h"
 #include "train/job.h"
 
 namespace din {

@@ -61,7 +61,7 @@ double Stepper::bytes_sent_a_step() {
                            2 * (ranks - 1) / ranks * static_cast<double>(gradients_.bytes());
 }
 
-Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const RowTraffic::Pile& pile,
+Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const ShardExchange::Pile& pile,
                                                  const RowAccess& access) {
   const Index keys = pile.gradients.rows;
   const Index capacity = std::min(keys, pile.key_space);
@@ -163,7 +163,7 @@ void Stepper::record_merge_and_update(Recorder& recorder, bool only_sizes) {
   for (const auto& [index, traffic] : runner_.traffic()) {
     const TableMemory::Store& store = weights_.tables().stores()[index];
     if (weights_.network().tables().banks[store.bank].training.frozen) continue;
-    const RowTraffic::Pile pile = traffic.pile(only_sizes);
+    const ShardExchange::Pile pile = traffic.pile(only_sizes);
     of_stores[index] = pile.gradients.rows > 0 ? sum_row_gradients(recorder, pile, {store.rows}) : RowGradients{};
   }
   if (link != nullptr) recorder.call([link] { link->finish_sum(); });

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "batch/batch_runner.h"
 #include "layers/loss.h"
-#include "models/batch_runner.h"
 #include "train/job.h"
 
 namespace din {
@@ -60,7 +60,7 @@ class Stepper {
   using GradientsByStore = std::map<std::size_t, RowGradients>;
 
   void record(Recorder& recorder, const PlacedBatch& batch);
-  static RowGradients sum_row_gradients(Recorder& recorder, const RowTraffic::Pile& pile, const RowAccess& access);
+  static RowGradients sum_row_gradients(Recorder& recorder, const ShardExchange::Pile& pile, const RowAccess& access);
   const float* clip(Recorder& recorder, const std::vector<Input>& gradients, Index unsharded) const;
   void record_update(Recorder& recorder, const GradientsByStore& of_stores, const Buffer& dense,
                      const BatchHeader* header) const;

@@ -19,10 +19,10 @@ constexpr double kSecondsBetweenLooks = 0.2;
 
 }  // namespace
 
-Trainer::Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints, Path journal)
+Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkpoints, Path journal)
     : job_(job),
       team_(*job.device.team),
-      keeper_(keeper),
+      best_model_(best_model),
       checkpoints_(checkpoints),
       journal_(std::move(journal)),
       spec_(job.config.train),
@@ -34,7 +34,7 @@ Trainer::Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints, Path 
       progress_(job.total_steps()) {}
 
 void Trainer::resume() {
-  const Standing standing = checkpoints_->load(weights_, keeper_);
+  const Standing standing = checkpoints_->load(weights_, best_model_);
   report_ = standing.report;
   losses_ = standing.losses;
   for (const Report::Validation& validation : report_.validations) note_validation(validation.valid);
@@ -93,7 +93,7 @@ void Trainer::run_epochs() {
 void Trainer::test_and_diagnose() {
   const Split split = job_.splits.parts[kTest] ? kTest : kValid;
   if (!job_.splits.parts[split]) return;
-  if (report_.best_step != report_.steps) keeper_.restore(weights_);
+  if (report_.best_step != report_.steps) best_model_.restore(weights_);
   const Metrics metrics = evaluate(*job_.splits.rows(split));
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
   team_.lead([&] { report_.diagnosis = diagnose(job_.config.schema, job_.splits, split, logits_); });
@@ -261,9 +261,9 @@ void Trainer::save(bool as_best, bool as_checkpoint) {
           for (const TensorSource& tensor : saved.model_tensors()) {
             if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
           }
-          keeper_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
+          best_model_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
         }
-        if (as_checkpoint) checkpoints_->save(standing, saved, keeper_);
+        if (as_checkpoint) checkpoints_->save(standing, saved, best_model_);
       };
   if (report_.steps < job_.total_steps() && !report_.stopped_early && signal_ == 0) {
     saver_.save_beside_training(write);

@@ -14,8 +14,8 @@ namespace din {
 /// checkpoints.
 class Trainer {
  public:
-  /// `keeper` gets the weights of each best validation or, in a run without validation rows, the last.
-  Trainer(const Job& job, Keeper& keeper, Checkpoints* checkpoints = nullptr, Path journal = {});
+  /// `best_model` gets the weights of each best validation or, in a run without validation rows, the last.
+  Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkpoints = nullptr, Path journal = {});
 
   /// Throws RunError if the loss or the weights stop being finite, and Exit after the checkpoint that a signal asks
   /// for. Whether it returns or throws, no file is still being written.
@@ -48,7 +48,7 @@ class Trainer {
 
   const Job& job_;
   Team& team_;
-  Keeper& keeper_;
+  BestModelSaver& best_model_;
   Checkpoints* checkpoints_;
   Path journal_;
   const TrainSpec& spec_;

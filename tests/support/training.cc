@@ -125,9 +125,9 @@ Config TinyProject::config(const Settings& settings) const {
 TinyProject::Trained TinyProject::train(Device& device, const Settings& settings, const std::string& run) const {
   const Config loaded = config(settings);
   const Job job(loaded, device);
-  Keeper keeper(folder_ / run, job);
-  const Report report = Trainer(job, keeper).run();
-  keeper.commit();
+  BestModelSaver best_model(folder_ / run, job);
+  const Report report = Trainer(job, best_model).run();
+  best_model.commit();
   return {read_tensors(folder_.path() / run / "model" / kWeightsFile), report};
 }
 

@@ -19,11 +19,11 @@ template <int kTerms>
 class ColumnSums {
  public:
   template <class Args>
-  ColumnSums(const Args& args, Carver& carver)
+  ColumnSums(const Args& args, ScratchAllocator& allocator)
       : rows_(args.x.rows),
         width_(args.x.width),
-        tiles_(carver.take<float>(ceil_div(rows_, kRowsPerTask) * kTerms * width_)),
-        totals_(carver.take<double>(kTerms * width_)) {}
+        tiles_(allocator.take<float>(ceil_div(rows_, kRowsPerTask) * kTerms * width_)),
+        totals_(allocator.take<double>(kTerms * width_)) {}
 
   /// `add(row, at, sums)` adds one row's terms to an array of kTerms vectors. Returns [kTerms, W].
   template <class Add>

@@ -63,8 +63,8 @@ void transpose(Strided<const float> source, Index rows, Index columns, Strided<f
 class TransposedWeight {
  public:
   TransposedWeight() = default;
-  TransposedWeight(Input weight, Carver& carver)
-      : stride_(round_up(weight.rows, kLanes)), data_(carver.take<float>(weight.width * stride_)) {}
+  TransposedWeight(Input weight, ScratchAllocator& allocator)
+      : stride_(round_up(weight.rows, kLanes)), data_(allocator.take<float>(weight.width * stride_)) {}
 
   /// The inputs from `begin` up to `end`.
   void fill(Input weight, Index begin, Index end) const {

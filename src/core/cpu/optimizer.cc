@@ -34,8 +34,8 @@ void blend(const Blend& args, ThreadPool& pool) {
 struct NormScratch {
   float* parts;
 
-  NormScratch(const SquaredNorm& args, Carver& carver)
-      : parts(carver.take<float>(ceil_div(args.values.size(), kFloatsPerTask))) {}
+  NormScratch(const SquaredNorm& args, ScratchAllocator& allocator)
+      : parts(allocator.take<float>(ceil_div(args.values.size(), kFloatsPerTask))) {}
 };
 
 void squared_norm(const SquaredNorm& args, const NormScratch& scratch, ThreadPool& pool) {

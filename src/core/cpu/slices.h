@@ -36,8 +36,8 @@ struct Slices {
 /// Scratch for the slices' partial gradients.
 class Partials {
  public:
-  Partials(Index slices, Index gradient_size, Carver& carver)
-      : stride_(round_up(gradient_size, 16)), data_(carver.take<float>(slices * stride_)) {}
+  Partials(Index slices, Index gradient_size, ScratchAllocator& allocator)
+      : stride_(round_up(gradient_size, 16)), data_(allocator.take<float>(slices * stride_)) {}
 
   float* of(Index slice) const { return data_ + slice * stride_; }
 

@@ -56,12 +56,12 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <int kTerms>
 class ColumnSums {
  public:
-  ColumnSums(const Input& shape, Carver& carver)
+  ColumnSums(const Input& shape, ScratchAllocator& allocator)
       : slices_{shape.rows, shape.width, ceil_div(shape.rows, ColumnSlices::kRows), nullptr} {
-    slices_.partials = carver.take<double>(slices_.count * kTerms * shape.width);
+    slices_.partials = allocator.take<double>(slices_.count * kTerms * shape.width);
   }
   template <class Args>
-  ColumnSums(const Args& args, Carver& carver) : ColumnSums(args.x, carver) {}
+  ColumnSums(const Args& args, ScratchAllocator& allocator) : ColumnSums(args.x, allocator) {}
 
   /// `add(row, at, sums)` adds one cell's terms to kTerms floats; `finish(column, totals)` gets kTerms doubles.
   template <class Add, class Finish>

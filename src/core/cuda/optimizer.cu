@@ -19,8 +19,8 @@ struct NormScratch {
   Index blocks;
   double* parts;
 
-  NormScratch(const SquaredNorm& args, Carver& carver)
-      : blocks(blocks_for(args.values.size() / 16)), parts(carver.take<double>(blocks)) {}
+  NormScratch(const SquaredNorm& args, ScratchAllocator& allocator)
+      : blocks(blocks_for(args.values.size() / 16)), parts(allocator.take<double>(blocks)) {}
 };
 
 void squared_norm(const SquaredNorm& args, const NormScratch& scratch, Stream& stream) {

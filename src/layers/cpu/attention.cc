@@ -70,11 +70,11 @@ struct ForwardScratch {
   Output hidden;
   Output key_terms;  // [distinct keys, H], if they are repeated
 
-  ForwardScratch(const AttentionInputs& args, Carver& carver)
-      : mlp(args.mlp, carver),
-        x(carver.take_per_worker(kTile * args.mlp.inputs(0))),
-        hidden(carver.take_per_worker(kTile * args.mlp.hidden_units())),
-        key_terms{carver.take<float>(args.keys.distinct.rows * args.row_terms.width), args.keys.distinct.rows,
+  ForwardScratch(const AttentionInputs& args, ScratchAllocator& allocator)
+      : mlp(args.mlp, allocator),
+        x(allocator.take_per_worker(kTile * args.mlp.inputs(0))),
+        hidden(allocator.take_per_worker(kTile * args.mlp.hidden_units())),
+        key_terms{allocator.take<float>(args.keys.distinct.rows * args.row_terms.width), args.keys.distinct.rows,
                   args.row_terms.width} {}
 
   /// Where a tile's units lie: with the saved ones, or else in the worker's own memory.
@@ -132,12 +132,12 @@ struct BackwardScratch {
   Output deltas;
   float* row_parts;
 
-  BackwardScratch(const AttentionBackward& args, Carver& carver)
-      : forward(args, carver),
-        mlp(args.mlp, args.keys.rows, carver),
-        deltas(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
-        row_parts(carver.take<float>((args.lists.count + Slices::most(args.keys.rows, args.mlp.gradient_size())) *
-                                     args.row_part_width())) {}
+  BackwardScratch(const AttentionBackward& args, ScratchAllocator& allocator)
+      : forward(args, allocator),
+        mlp(args.mlp, args.keys.rows, allocator),
+        deltas(allocator.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
+        row_parts(allocator.take<float>((args.lists.count + Slices::most(args.keys.rows, args.mlp.gradient_size())) *
+                                        args.row_part_width())) {}
 };
 
 /// Hands a tile's input gradient `dx` and first-layer gradient `delta` on to the keys and to the rows' parts.

@@ -22,13 +22,13 @@ struct Scratch {
   Output units;
   Output deltas;
 
-  Scratch(const AuxiliaryLoss& args, Carver& carver)
-      : forward(args.mlp, carver),
-        backward(args.mlp, args.states.rows, carver),
-        states(carver.take_per_worker(kPairs * args.states.width)),
-        items(carver.take_per_worker(kTile * args.events.width)),
-        units(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
-        deltas(carver.take_per_worker(kTile * (args.mlp.hidden_units() + 1))) {}
+  Scratch(const AuxiliaryLoss& args, ScratchAllocator& allocator)
+      : forward(args.mlp, allocator),
+        backward(args.mlp, args.states.rows, allocator),
+        states(allocator.take_per_worker(kPairs * args.states.width)),
+        items(allocator.take_per_worker(kTile * args.events.width)),
+        units(allocator.take_per_worker(kTile * (args.mlp.hidden_units() + 1))),
+        deltas(allocator.take_per_worker(kTile * (args.mlp.hidden_units() + 1))) {}
 };
 
 struct Tile {

@@ -15,7 +15,7 @@ Index rows_per_product(Index rows) { return rows < 512 ? kRowsPerTask : 4 * kGem
 struct ForwardScratch {
   TransposedWeight weight;
 
-  ForwardScratch(const DenseForward& args, Carver& carver) : weight(args.weight, carver) {}
+  ForwardScratch(const DenseForward& args, ScratchAllocator& allocator) : weight(args.weight, allocator) {}
 };
 
 void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool& pool) {

@@ -33,7 +33,8 @@ void gradient_sums(const DiceSums& args, const ColumnSums<3>& scratch, ThreadPoo
 struct BackwardScratch {
   float* shares;  // [2, W]
 
-  BackwardScratch(const DiceBackward& args, Carver& carver) : shares(carver.take<float>(2 * args.x.width)) {}
+  BackwardScratch(const DiceBackward& args, ScratchAllocator& allocator)
+      : shares(allocator.take<float>(2 * args.x.width)) {}
 };
 
 void backward(const DiceBackward& args, const BackwardScratch& scratch, ThreadPool& pool) {

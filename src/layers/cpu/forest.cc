@@ -17,8 +17,8 @@ constexpr Index kAbreast = 16;    // rows that step together, so that their load
 struct WalkScratch {
   Output slots;  // for each thread, doubles [kBlockRows / kAbreast, slots, kAbreast]
 
-  WalkScratch(const WalkForest& args, Carver& carver)
-      : slots(carver.take_per_worker(2 * kBlockRows * args.slot_count)) {}
+  WalkScratch(const WalkForest& args, ScratchAllocator& allocator)
+      : slots(allocator.take_per_worker(2 * kBlockRows * args.slot_count)) {}
 };
 
 template <bool kHasSets>

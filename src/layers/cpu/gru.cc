@@ -37,16 +37,16 @@ struct GateScratch {
   Output own_gates;
   float* distinct_inputs;  // [distinct rows of x, 3H], if they are repeated
 
-  GateScratch(const GruInputs& args, Carver& carver)
-      : order(carver.take<std::uint64_t>(args.lists.count)),
-        input_weight(args.input_weight, carver),
-        state_weight(args.state_weight, carver),
-        x(carver.take_per_worker(kMostTileRows * args.x.width)),
-        from_input(carver.take_per_worker(kMostTileRows * 3 * args.hidden())),
-        states(carver.take_per_worker(kMostTileRows * args.hidden())),
-        reset_states(carver.take_per_worker(kMostTileRows * args.hidden())),
-        own_gates(carver.take_per_worker(kMostTileRows * 4 * args.hidden())),
-        distinct_inputs(carver.take<float>(args.x.distinct.rows * 3 * args.hidden())) {}
+  GateScratch(const GruInputs& args, ScratchAllocator& allocator)
+      : order(allocator.take<std::uint64_t>(args.lists.count)),
+        input_weight(args.input_weight, allocator),
+        state_weight(args.state_weight, allocator),
+        x(allocator.take_per_worker(kMostTileRows * args.x.width)),
+        from_input(allocator.take_per_worker(kMostTileRows * 3 * args.hidden())),
+        states(allocator.take_per_worker(kMostTileRows * args.hidden())),
+        reset_states(allocator.take_per_worker(kMostTileRows * args.hidden())),
+        own_gates(allocator.take_per_worker(kMostTileRows * 4 * args.hidden())),
+        distinct_inputs(allocator.take<float>(args.x.distinct.rows * 3 * args.hidden())) {}
 
   void transpose_weights(const GruInputs& args, ThreadPool& pool) const {
     pool.run(2, [&](Index layer, int) {
@@ -183,13 +183,13 @@ struct BackwardScratch : GateScratch {
   Output carried;  // [bundle, H]: the gradient that each row's state has from later steps
   Output dreset_states;
 
-  BackwardScratch(const GruBackward& args, Carver& carver)
-      : GateScratch(args, carver),
-        partials(slice_count(args, args.x.rows), gradient_size(args), carver),
-        dfrom_input(carver.take_per_worker(kMostTileRows * 3 * args.hidden())),
-        dfrom_state(carver.take_per_worker(kMostTileRows * 3 * args.hidden())),
-        carried(carver.take_per_worker(kBundleRows * args.hidden())),
-        dreset_states(carver.take_per_worker(kBundleRows * args.hidden())) {}
+  BackwardScratch(const GruBackward& args, ScratchAllocator& allocator)
+      : GateScratch(args, allocator),
+        partials(slice_count(args, args.x.rows), gradient_size(args), allocator),
+        dfrom_input(allocator.take_per_worker(kMostTileRows * 3 * args.hidden())),
+        dfrom_state(allocator.take_per_worker(kMostTileRows * 3 * args.hidden())),
+        carried(allocator.take_per_worker(kBundleRows * args.hidden())),
+        dreset_states(allocator.take_per_worker(kBundleRows * args.hidden())) {}
 };
 
 /// The rows of one step, within a tile's arrays.

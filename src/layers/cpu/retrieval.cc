@@ -59,7 +59,8 @@ void measure(const FindNearest& args, const Query& query, std::int32_t* distance
 struct NearestScratch {
   Output distances;
 
-  NearestScratch(const FindNearest& args, Carver& carver) : distances(carver.take_per_worker(args.longest)) {}
+  NearestScratch(const FindNearest& args, ScratchAllocator& allocator)
+      : distances(allocator.take_per_worker(args.longest)) {}
 };
 
 void find_nearest(const FindNearest& args, const NearestScratch& scratch, ThreadPool& pool) {

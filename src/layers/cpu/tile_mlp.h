@@ -35,8 +35,8 @@ struct TileUnits {
 /// Scratch for the forward direction: the weights as [in, out].
 class TileMlpForward {
  public:
-  TileMlpForward(const TileMlp& mlp, Carver& carver) {
-    for (int layer = 0; layer < mlp.count; ++layer) transposed_[layer] = {mlp.weights[layer], carver};
+  TileMlpForward(const TileMlp& mlp, ScratchAllocator& allocator) {
+    for (int layer = 0; layer < mlp.count; ++layer) transposed_[layer] = {mlp.weights[layer], allocator};
   }
 
   void prepare(const TileMlp& mlp, ThreadPool& pool) const {
@@ -71,8 +71,8 @@ class TileMlpForward {
 /// Scratch for the backward direction: each slice's partial gradients.
 class TileMlpBackward {
  public:
-  TileMlpBackward(const TileMlp& mlp, Index positions, Carver& carver)
-      : partials_(Slices::most(positions, mlp.gradient_size()), mlp.gradient_size(), carver) {}
+  TileMlpBackward(const TileMlp& mlp, Index positions, ScratchAllocator& allocator)
+      : partials_(Slices::most(positions, mlp.gradient_size()), mlp.gradient_size(), allocator) {}
 
   float* partial(Index slice) const { return partials_.of(slice); }
 

@@ -101,9 +101,10 @@ struct ForwardScratch {
   Output key_terms{};     // [distinct keys, H]
   Output for_products{};  // [H, E]: the rest of the first weight
 
-  ForwardScratch(const AttentionForward& args, Carver& carver) : memory(args.mlp, 1, args.keys.rows, 0, carver) {
+  ForwardScratch(const AttentionForward& args, ScratchAllocator& allocator)
+      : memory(args.mlp, 1, args.keys.rows, 0, allocator) {
     if (args.keys.sources == nullptr) return;
-    const auto take = [&](Index rows, Index width) { return Output{carver.take<float>(rows * width), rows, width}; };
+    const auto take = [&](Index rows, Index width) { return Output{allocator.take<float>(rows * width), rows, width}; };
     key_terms = take(args.keys.distinct.rows, args.row_terms.width);
     for_products = take(args.row_terms.width, args.keys.width);
   }
@@ -131,12 +132,12 @@ struct BackwardScratch {
   Index run_size;    // the positions that one of a row's parts sums at most
   float* row_parts;  // [B + runs, H + E]
 
-  BackwardScratch(const AttentionBackward& args, Carver& carver)
-      : memory(args.mlp, 1, args.keys.rows, args.mlp.gradient_size(), carver),
+  BackwardScratch(const AttentionBackward& args, ScratchAllocator& allocator)
+      : memory(args.mlp, 1, args.keys.rows, args.mlp.gradient_size(), allocator),
         partials(runs_on_tensor_cores(args) ? tensor_core_blocks(args.keys.rows) : memory.blocks,
-                 args.mlp.gradient_size(), carver),
+                 args.mlp.gradient_size(), allocator),
         run_size(runs_on_tensor_cores(args) ? kWarpRows : kTile),
-        row_parts(carver.take<float>((args.lists.count + args.keys.rows / run_size) * args.row_part_width())) {}
+        row_parts(allocator.take<float>((args.lists.count + args.keys.rows / run_size) * args.row_part_width())) {}
 };
 
 /// Writes the keys' gradient, and leaves each position's share of the query's in the place of the products'.

@@ -16,12 +16,12 @@ struct Scratch {
   float* losses;  // [blocks, warps]
   float* divisor;
 
-  Scratch(const AuxiliaryLoss& args, Carver& carver)
-      : memory(args.mlp, 1, 2 * args.states.rows, args.mlp.gradient_size(), carver),
+  Scratch(const AuxiliaryLoss& args, ScratchAllocator& allocator)
+      : memory(args.mlp, 1, 2 * args.states.rows, args.mlp.gradient_size(), allocator),
         partials(runs_on_tensor_cores(args) ? tensor_core_blocks(2 * args.states.rows) : memory.blocks,
-                 args.mlp.gradient_size(), carver),
-        losses(carver.take<float>(partials.blocks() * kBlockWarps)),
-        divisor(carver.take<float>(1)) {}
+                 args.mlp.gradient_size(), allocator),
+        losses(allocator.take<float>(partials.blocks() * kBlockWarps)),
+        divisor(allocator.take<float>(1)) {}
 };
 
 /// Calls `visit(pair, feature, at)` for each input of each pair; `at` is the column within the state or the event.

@@ -15,7 +15,7 @@ void forward(const DenseForward& args, Stream& stream) {
 }
 
 struct BiasScratch : ColumnSums<1> {
-  BiasScratch(const DenseBackward& args, Carver& carver) : ColumnSums(args.dy, carver) {}
+  BiasScratch(const DenseBackward& args, ScratchAllocator& allocator) : ColumnSums(args.dy, allocator) {}
 };
 
 void backward(const DenseBackward& args, const BiasScratch& scratch, Stream& stream) {

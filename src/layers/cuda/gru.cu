@@ -16,13 +16,13 @@ struct ForwardScratch {
   GruStreams streams{};
   Output distinct_inputs{};  // [distinct rows of x, 3H], if they are repeated
 
-  ForwardScratch(const GruInputs& args, Carver& carver) : gates(args.gates) {
+  ForwardScratch(const GruInputs& args, ScratchAllocator& allocator) : gates(args.gates) {
     if (args.on_cudnn || runs_on_tensor_cores(args)) return;
     if (gates.data == nullptr)
-      gates = {carver.take<float>(4 * args.states.size()), args.states.rows, 4 * args.hidden()};
-    if (!fits_on_chip(args)) streams = GruStreams(args, carver);
+      gates = {allocator.take<float>(4 * args.states.size()), args.states.rows, 4 * args.hidden()};
+    if (!fits_on_chip(args)) streams = GruStreams(args, allocator);
     if (const Index rows = args.x.distinct.rows; rows > 0)
-      distinct_inputs = {carver.take<float>(rows * 3 * args.hidden()), rows, 3 * args.hidden()};
+      distinct_inputs = {allocator.take<float>(rows * 3 * args.hidden()), rows, 3 * args.hidden()};
   }
 };
 
@@ -61,10 +61,10 @@ struct GeneralScratch : ForwardScratch {
   Output per_unit;  // [N, H]: first the attention's terms, then each position's previous state
   ColumnSums<1> bias_sums;
 
-  GeneralScratch(const GruBackward& args, Carver& carver)
-      : ForwardScratch(args, carver),
-        per_unit{carver.take<float>(args.states.size()), args.states.rows, args.hidden()},
-        bias_sums(Input{nullptr, args.states.rows, 4 * args.hidden()}, carver) {}
+  GeneralScratch(const GruBackward& args, ScratchAllocator& allocator)
+      : ForwardScratch(args, allocator),
+        per_unit{allocator.take<float>(args.states.size()), args.states.rows, args.hidden()},
+        bias_sums(Input{nullptr, args.states.rows, 4 * args.hidden()}, allocator) {}
 };
 
 void attention_gradient(const GruBackward& args, const Output& terms, const Stream& stream) {
@@ -122,11 +122,11 @@ struct BackwardScratch {
   std::optional<TensorCoreGruScratch> of_tensor_cores;
   std::optional<GeneralScratch> general;
 
-  BackwardScratch(const GruBackward& args, Carver& carver) {
+  BackwardScratch(const GruBackward& args, ScratchAllocator& allocator) {
     if (runs_on_tensor_cores(args)) {
-      of_tensor_cores.emplace(args, carver);
+      of_tensor_cores.emplace(args, allocator);
     } else if (!args.on_cudnn) {
-      general.emplace(args, carver);
+      general.emplace(args, allocator);
     }
   }
 };

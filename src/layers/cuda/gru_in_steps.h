@@ -17,13 +17,14 @@ struct GruStreams {
   std::int32_t* begins;  // [streams + 1]
 
   GruStreams() = default;
-  GruStreams(const GruInputs& args, Carver& carver) : span(ceil_div(args.longest, 2)), steps(span + args.longest - 1) {
+  GruStreams(const GruInputs& args, ScratchAllocator& allocator)
+      : span(ceil_div(args.longest, 2)), steps(span + args.longest - 1) {
     const Index count = ceil_div(args.x.rows, span);
-    const auto take = [&](Index width) { return Output{carver.take<float>(count * width), count, width}; };
+    const auto take = [&](Index width) { return Output{allocator.take<float>(count * width), count, width}; };
     states = take(args.hidden());
     reset_states = take(args.hidden());
     products = take(3 * args.hidden());
-    begins = carver.take<std::int32_t>(count + 1);
+    begins = allocator.take<std::int32_t>(count + 1);
   }
 
   /// Finds the unit of a stream's `step`, counted from its start or its end. False if the stream is shorter.

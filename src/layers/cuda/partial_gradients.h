@@ -12,8 +12,8 @@ inline constexpr Index kMultiprocessors = 132;
 /// Scratch memory in which each block of a kernel leaves its share of some weights' gradients, laid end to end.
 class PartialGradients {
  public:
-  PartialGradients(Index blocks, Index size, Carver& carver)
-      : partials_{carver.take<float>(blocks * size), blocks, size}, sums_(Input{nullptr, blocks, size}, carver) {}
+  PartialGradients(Index blocks, Index size, ScratchAllocator& allocator)
+      : partials_{allocator.take<float>(blocks * size), blocks, size}, sums_(Input{nullptr, blocks, size}, allocator) {}
 
   Index blocks() const { return partials_.rows; }
   /// Every block must write all of its row, even if it had no tile.

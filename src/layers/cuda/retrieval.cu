@@ -46,7 +46,8 @@ DIN_MATH std::int32_t distance_between(const FindNearest& args, Index slot, Inde
 struct NearestScratch {
   std::int32_t* distances;
 
-  NearestScratch(const FindNearest& args, Carver& carver) : distances(carver.take<std::int32_t>(args.positions)) {}
+  NearestScratch(const FindNearest& args, ScratchAllocator& allocator)
+      : distances(allocator.take<std::int32_t>(args.positions)) {}
 };
 
 // One warp a query. Lane l has the events whose age is l modulo 32, and reads only the distances that it wrote.

@@ -37,9 +37,9 @@ struct TensorCoreGruScratch {
   uint4* deltas;
   PartialGradients partials;  // of the input weight, its bias, the state weight and its bias
 
-  TensorCoreGruScratch(const GruInputs& args, Carver& carver)
-      : deltas(carver.take<uint4>(args.x.rows * panels_of(static_cast<int>(args.hidden())) * 4)),
-        partials(tensor_core_blocks(args.x.rows), 3 * args.hidden() * (args.x.width + args.hidden() + 2), carver) {}
+  TensorCoreGruScratch(const GruInputs& args, ScratchAllocator& allocator)
+      : deltas(allocator.take<uint4>(args.x.rows * panels_of(static_cast<int>(args.hidden())) * 4)),
+        partials(tensor_core_blocks(args.x.rows), 3 * args.hidden() * (args.x.width + args.hidden() + 2), allocator) {}
 };
 
 void gru_backward_on_tensor_cores(const GruBackward& args, const TensorCoreGruScratch& scratch, const Stream& stream);

@@ -29,13 +29,13 @@ struct TileMemory {
   float* global = nullptr;
 
   /// `extra_rows` follow the units. `other_floats` is what the kernel needs elsewhere for each block.
-  TileMemory(const TileMlp& mlp, Index extra_rows, Index positions, Index other_floats, Carver& carver)
+  TileMemory(const TileMlp& mlp, Index extra_rows, Index positions, Index other_floats, ScratchAllocator& allocator)
       : floats((mlp.inputs(0) + mlp.units_before(mlp.count) + extra_rows) * kPitch) {
     constexpr Index kMostBlocks = kResidentTiles * kMultiprocessors;
     constexpr Index kMostFloats = Index{1} << 26;
     blocks =
         std::clamp<Index>(std::min(ceil_div(positions, kTile), kMostFloats / (floats + other_floats)), 1, kMostBlocks);
-    if (float_bytes(floats) > kMostSharedBytes) global = carver.take<float>(blocks * floats);
+    if (float_bytes(floats) > kMostSharedBytes) global = allocator.take<float>(blocks * floats);
   }
 
   std::size_t shared_bytes() const { return global != nullptr ? 0 : float_bytes(floats); }

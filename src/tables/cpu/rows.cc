@@ -69,10 +69,10 @@ struct SortScratch {
   std::uint64_t* entries[2];
   std::int32_t* counts;  // [parts, digits]
 
-  SortScratch(const GroupKeys& args, Carver& carver)
-      : parts(std::clamp<Index>(args.key_count / kLeastKeysPerPart, 1, carver.workers())),
-        entries{carver.take<std::uint64_t>(args.key_count), carver.take<std::uint64_t>(args.key_count)},
-        counts(carver.take<std::int32_t>(parts << kMostDigitBits)) {}
+  SortScratch(const GroupKeys& args, ScratchAllocator& allocator)
+      : parts(std::clamp<Index>(args.key_count / kLeastKeysPerPart, 1, allocator.workers())),
+        entries{allocator.take<std::uint64_t>(args.key_count), allocator.take<std::uint64_t>(args.key_count)},
+        counts(allocator.take<std::int32_t>(parts << kMostDigitBits)) {}
 };
 
 template <class Source>
@@ -136,8 +136,8 @@ void group(const GroupKeys& args, const SortScratch& scratch, ThreadPool& pool) 
 struct SumScratch {
   float* carried;  // [chunks, W]: what a chunk adds to a row that began before it
 
-  SumScratch(const SumRowGradients& args, Carver& carver)
-      : carried(carver.take<float>(ceil_div(args.gradients.rows, kKeysPerTask) * args.gradients.width)) {}
+  SumScratch(const SumRowGradients& args, ScratchAllocator& allocator)
+      : carried(allocator.take<float>(ceil_div(args.gradients.rows, kKeysPerTask) * args.gradients.width)) {}
 };
 
 void sum_gradients(const SumRowGradients& args, const SumScratch& scratch, ThreadPool& pool) {

@@ -77,12 +77,12 @@ struct SortScratch {
   std::size_t bytes;
   std::byte* memory;
 
-  SortScratch(const GroupKeys& args, Carver& carver)
-      : indices(carver.take<std::int32_t>(args.key_count)),
-        sorted(carver.take<std::uint32_t>(args.key_count)),
-        groups_so_far(carver.take<std::int32_t>(args.key_count)),
+  SortScratch(const GroupKeys& args, ScratchAllocator& allocator)
+      : indices(allocator.take<std::int32_t>(args.key_count)),
+        sorted(allocator.take<std::uint32_t>(args.key_count)),
+        groups_so_far(allocator.take<std::int32_t>(args.key_count)),
         bytes(std::max(sort(args, nullptr, 0, nullptr), count_groups(args, nullptr, 0, nullptr))),
-        memory(carver.take<std::byte>(static_cast<Index>(bytes))) {}
+        memory(allocator.take<std::byte>(static_cast<Index>(bytes))) {}
 
   std::size_t sort(const GroupKeys& args, void* temporary, std::size_t size, cudaStream_t stream) const {
     check(cub::DeviceRadixSort::SortPairs(temporary, size, args.keys, sorted, indices, args.groups.order,
@@ -128,10 +128,10 @@ struct SumScratch {
 
   static constexpr std::int32_t kNoRow = -1;
 
-  SumScratch(const SumRowGradients& args, Carver& carver)
+  SumScratch(const SumRowGradients& args, ScratchAllocator& allocator)
       : carried{nullptr, ceil_div(args.gradients.rows, kChunk), args.gradients.width},
-        first_rows(carver.take<std::int32_t>(carried.rows)) {
-    carried.data = carver.take<float>(carried.size());
+        first_rows(allocator.take<std::int32_t>(carried.rows)) {
+    carried.data = allocator.take<float>(carried.size());
   }
 };
 

@@ -1,4 +1,4 @@
-#include "models/weights.h"
+#include "network/weights.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/batch_runner.h"
+#include "batch/batch_runner.h"
 
 namespace din {
 
@@ -14,11 +14,11 @@ class Retriever {
   Retriever(const Weights& weights, Backends backends, Index history, ThreadPool& pool);
 
   /// Gives `top` positions for each row of the batch that has more events. All ranks call it together.
-  void find(const Selection& selection, const BatchHeader& header, std::vector<std::int32_t>& positions);
+  void find(const BatchPlan& plan, const BatchHeader& header, std::vector<std::int32_t>& positions);
 
  private:
   /// False if the slots did not fit, and have been forgotten.
-  bool assign_slots(const Selection& selection);
+  bool assign_slots(const BatchPlan& plan);
   std::int32_t slot_of(const BatchRows& source, const std::uint32_t* words);
   void encode_new_slots(const BatchRows& source, BatchHeader header);
   void record(Recorder& recorder, const PlacedBatch& batch) const;

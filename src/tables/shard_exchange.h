@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tables/exchange.h"
+#include "tables/host_row_cache.h"
 #include "tables/memory.h"
 
 namespace din {
@@ -11,10 +11,10 @@ namespace din {
 /// rank, which are the sizes of the transfers. The rows' gradients go onto a pile on each rank that stores them, by
 /// part and then by rank, and the step's update merges the pile in that order. Of a sharded bank, a part first fetches
 /// its distinct rows from their owners.
-class RowTraffic {
+class ShardExchange {
  public:
   /// `parts` is how many micro-batches a step has, or 0 if no gradients flow.
-  RowTraffic(const TableMemory::Store& store, Index bank_rows, Index parts, Backends backends);
+  ShardExchange(const TableMemory::Store& store, Index bank_rows, Index parts, Backends backends);
 
   /// Makes room for batches of so many keys. True if addresses have changed.
   bool reserve(Index keys);

@@ -6,7 +6,7 @@
 #include "core/pass.h"
 #include "core/schedule.h"
 #include "io/safetensors.h"
-#include "models/network.h"
+#include "network/network.h"
 #include "tables/memory.h"
 
 namespace din {

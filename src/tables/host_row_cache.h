@@ -22,10 +22,10 @@ struct RowAccess {
 /// On the device they are a small table of their own, on which the usual kernels run, so placement changes no bit.
 /// The host copies out the rows of step t + 1 while step t computes, and has then taken back those of step t - 1.
 /// A row that both t and t + 1 name would be stale; the device takes it from the results of step t instead.
-class RowExchange {
+class HostRowCache {
  public:
   /// `store` lies in a bank of `bank_rows`. Unless it `writes_back`, only what a gather reads is sent.
-  RowExchange(const TableRows& store, Index bank_rows, bool writes_back, Backends backends, ThreadPool& pool);
+  HostRowCache(const TableRows& store, Index bank_rows, bool writes_back, Backends backends, ThreadPool& pool);
 
   /// Makes room for batches of so many keys. True if addresses have changed.
   bool reserve(Index keys);

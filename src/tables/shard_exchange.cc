@@ -1,4 +1,4 @@
-#include "tables/traffic.h"
+#include "tables/shard_exchange.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,16 +7,16 @@
 
 namespace din {
 
-RowTraffic::SortedKeys::SortedKeys(const std::byte* base, Index keys, const std::optional<Shards>& shards) {
-  Carver carver(reinterpret_cast<std::uintptr_t>(base), 1);
-  groups = {carver.take<std::int32_t>(1), carver.take<std::uint32_t>(keys + 1), carver.take<std::int32_t>(keys + 1),
-            carver.take<std::int32_t>(keys + 1)};
-  counts = shards ? carver.take<std::int32_t>(shards->ranks) : groups.count;
-  if (shards) places = carver.take<std::uint32_t>(keys);
-  bytes = carver.used();
+ShardExchange::SortedKeys::SortedKeys(const std::byte* base, Index keys, const std::optional<Shards>& shards) {
+  ScratchAllocator allocator(reinterpret_cast<std::uintptr_t>(base), 1);
+  groups = {allocator.take<std::int32_t>(1), allocator.take<std::uint32_t>(keys + 1),
+            allocator.take<std::int32_t>(keys + 1), allocator.take<std::int32_t>(keys + 1)};
+  counts = shards ? allocator.take<std::int32_t>(shards->ranks) : groups.count;
+  if (shards) places = allocator.take<std::uint32_t>(keys);
+  bytes = allocator.used();
 }
 
-RowTraffic::RowTraffic(const TableMemory::Store& store, Index bank_rows, Index parts, Backends backends)
+ShardExchange::ShardExchange(const TableMemory::Store& store, Index bank_rows, Index parts, Backends backends)
     : store_(store),
       bank_rows_(bank_rows),
       key_space_(store.shards ? store.shards->key_space() : bank_rows),
@@ -27,7 +27,7 @@ RowTraffic::RowTraffic(const TableMemory::Store& store, Index bank_rows, Index p
       outgoing_(backends.team.size()),
       incoming_(backends.team.size()) {}
 
-bool RowTraffic::reserve(Index keys) {
+bool ShardExchange::reserve(Index keys) {
   if (sorted_.bytes() > 0 && keys <= capacity_) return false;
   const Index rows = std::min(keys, bank_rows_);
   sorted_ = {};
@@ -39,7 +39,7 @@ bool RowTraffic::reserve(Index keys) {
   return true;
 }
 
-void RowTraffic::reserve_pile(Index rows) {
+void ShardExchange::reserve_pile(Index rows) {
   if (float_bytes(rows) <= pile_keys_.bytes()) return;
   for (const auto& [buffer, words] : {std::pair(&pile_keys_, Index{1}), std::pair(&pile_, store_.rows.width)}) {
     Buffer larger(backends_.compute, float_bytes((rows + rows / 8) * words));
@@ -48,18 +48,18 @@ void RowTraffic::reserve_pile(Index rows) {
   }
 }
 
-RowAccess RowTraffic::access(const std::uint32_t* batch_keys, Index keys) const {
+RowAccess ShardExchange::access(const std::uint32_t* batch_keys, Index keys) const {
   if (!store_.shards) return {store_.rows, batch_keys, nullptr};
   return {{distinct_.as<float>(), std::min(keys, bank_rows_), 0, store_.rows.width}, sorted(keys).places, nullptr};
 }
 
-SumRowGradients RowTraffic::summing(const Input& gradients) const {
+SumRowGradients ShardExchange::summing(const Input& gradients) const {
   const KeyGroups groups = sorted(gradients.rows).groups;
   return {
       groups, gradients, {distinct_.as<float>(), std::min(gradients.rows, bank_rows_), gradients.width, groups.count}};
 }
 
-void RowTraffic::record_sort(Recorder& recorder, const std::uint32_t* batch_keys, Index keys) const {
+void ShardExchange::record_sort(Recorder& recorder, const std::uint32_t* batch_keys, Index keys) const {
   const SortedKeys result = sorted(keys);
   const auto key_space = static_cast<std::uint32_t>(key_space_);
   if (store_.shards) {
@@ -73,19 +73,19 @@ void RowTraffic::record_sort(Recorder& recorder, const std::uint32_t* batch_keys
   recorder.end_stage();
 }
 
-void RowTraffic::request_counts(Index keys) {
+void ShardExchange::request_counts(Index keys) {
   const SortedKeys result = sorted(keys);
   distinct_keys_ = result.groups.rows;
   counts_ = result.counts;
   if (drain_) drain_->fetch(counts_, count_bytes());
 }
 
-void RowTraffic::await_counts() {
+void ShardExchange::await_counts() {
   const std::int32_t* counts = drain_ ? reinterpret_cast<const std::int32_t*>(drain_->next()) : counts_;
   for (std::size_t rank = 0; rank < outgoing_.size(); ++rank) outgoing_[rank] = counts[store_.shards ? rank : 0];
 }
 
-void RowTraffic::add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers) {
+void ShardExchange::add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers) {
   auto* here = static_cast<float*>(own);
   float* there = piles.as<float>() + piled_ * words;
   for (int peer = 0; peer < backends_.team.size(); ++peer) {
@@ -97,7 +97,7 @@ void RowTraffic::add_transfers(void* own, const Buffer& piles, Index words, bool
   }
 }
 
-void RowTraffic::fetch(const Index* step, const float* average_scale) {
+void ShardExchange::fetch(const Index* step, const float* average_scale) {
   const Index wanted = std::accumulate(incoming_.begin(), incoming_.end(), Index{0});
   reserve_pile(piled_ + wanted);
   if (!store_.shards) return;
@@ -117,14 +117,14 @@ void RowTraffic::fetch(const Index* step, const float* average_scale) {
   backends_.link->exchange(replies);
 }
 
-void RowTraffic::deliver(Transfers& transfers) {
+void ShardExchange::deliver(Transfers& transfers) {
   if (parts_ == 0) return;
   if (!store_.shards) add_transfers(distinct_keys_, pile_keys_, 1, false, transfers);
   add_transfers(distinct_.as<void>(), pile_, store_.rows.width, false, transfers);
   piled_ = std::accumulate(incoming_.begin(), incoming_.end(), piled_);
 }
 
-RowTraffic::Pile RowTraffic::pile(bool most) const {
+ShardExchange::Pile ShardExchange::pile(bool most) const {
   const Index rows = most ? static_cast<Index>(pile_keys_.bytes() / sizeof(std::uint32_t)) : piled_;
   return {pile_keys_.as<std::uint32_t>(), {pile_.as<float>(), rows, store_.rows.width}, key_space_};
 }

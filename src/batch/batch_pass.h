@@ -2,10 +2,10 @@
 
 #include <vector>
 
+#include "batch/layout.h"
 #include "core/pass.h"
-#include "models/batch.h"
-#include "models/weights.h"
-#include "tables/exchange.h"
+#include "network/weights.h"
+#include "tables/host_row_cache.h"
 
 namespace din {
 

@@ -1,9 +1,9 @@
-#include "models/batch_runner.h"
+#include "batch/batch_runner.h"
 
 #include <cstring>
 
+#include "batch/retriever.h"
 #include "dist/team.h"
-#include "models/retriever.h"
 
 namespace din {
 
@@ -109,14 +109,14 @@ void BatchRunner::start_traffic() {
 
 void BatchRunner::run(const BatchRows& source, const BatchHeader& header) {
   std::optional<Range> range(std::in_place, backend_, "batch");
-  selection_.select(source, pool_, [&](Index history, std::vector<std::int32_t>& positions) {
+  plan_.make(source, pool_, [&](Index history, std::vector<std::int32_t>& positions) {
     settle();
-    retrievers_.at(history)->find(selection_, header, positions);
+    retrievers_.at(history)->find(plan_, header, positions);
   });
-  const Step& step = step_for(selection_.extents());
+  const Step& step = step_for(plan_.extents());
   std::byte* batch = feed_->next();
   std::memcpy(batch, &header, sizeof header);
-  pack_batch(network_, step.layout, selection_, batch, pool_);
+  pack_batch(network_, step.layout, plan_, batch, pool_);
   for (auto& [store, exchange] : exchanges_) {
     const BatchLayout::Keys& keys = step.layout.banks[stores_[store].bank];
     exchange.send(reinterpret_cast<const std::uint32_t*>(batch + keys.place), keys.count);

@@ -1,4 +1,4 @@
-#include "models/network.h"
+#include "network/network.h"
 
 #include "core/chance.h"
 #include "layers/combine.h"

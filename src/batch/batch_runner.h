@@ -4,9 +4,9 @@
 #include <map>
 #include <memory>
 
-#include "models/batch_pass.h"
-#include "models/device_negatives.h"
-#include "tables/traffic.h"
+#include "batch/batch_pass.h"
+#include "batch/device_negatives.h"
+#include "tables/shard_exchange.h"
 
 namespace din {
 
@@ -40,10 +40,10 @@ class BatchRunner {
   void forget_steps() { steps_.clear(); }
 
   /// By store, for those that are sharded or have a pile.
-  std::map<std::size_t, RowTraffic>& traffic() { return traffic_; }
+  std::map<std::size_t, ShardExchange>& traffic() { return traffic_; }
   /// The latest batch's, on the back end.
   const BatchHeader* header() const { return reinterpret_cast<const BatchHeader*>(feed_->address()); }
-  const Selection& selection() const { return selection_; }
+  const BatchPlan& plan() const { return plan_; }
   std::size_t arena_bytes() const { return arena_.bytes(); }
 
  private:
@@ -76,12 +76,12 @@ class BatchRunner {
   ThreadPool& pool_;
   StepScript script_;
   const DeviceNegatives* negatives_;
-  Selection selection_{network_, drawn_by()};
+  BatchPlan plan_{network_, drawn_by()};
   Buffer arena_;
   std::unique_ptr<Feed> feed_;
   std::size_t feed_bytes_ = 0;
-  std::map<std::size_t, RowExchange> exchanges_;  // by store, for those apart from the device
-  std::map<std::size_t, RowTraffic> traffic_;
+  std::map<std::size_t, HostRowCache> exchanges_;  // by store, for those apart from the device
+  std::map<std::size_t, ShardExchange> traffic_;
   std::map<Extents, Step> steps_;
   std::map<Index, std::unique_ptr<Retriever>> retrievers_;  // by history
 };

@@ -1,4 +1,4 @@
-#include "models/batch_pass.h"
+#include "batch/batch_pass.h"
 
 #include "tables/rows.h"
 

@@ -1,4 +1,4 @@
-#include "models/batch.h"
+#include "batch/layout.h"
 
 #include <algorithm>
 #include <limits>
@@ -26,8 +26,8 @@ std::vector<Axis> owners_of_lists(const Network& network) {
   return owners;
 }
 
-void write_shares(const Network& network, const Selection& selection, LossShare* shares) {
-  const BatchRows& source = selection.source();
+void write_shares(const Network& network, const BatchPlan& plan, LossShare* shares) {
+  const BatchRows& source = plan.source();
   const bool is_part = !source.whole.empty();
   const auto rows = static_cast<double>((is_part ? source.whole : source.rows).size());
   const auto add = [&](double share, float weight) {
@@ -37,7 +37,8 @@ void write_shares(const Network& network, const Selection& selection, LossShare*
     const auto pairs_in = [&](RowIndices some) {
       double pairs = 0;
       for (const Index row : some)
-        pairs += static_cast<double>(std::max<Index>(selection.kept_length(static_cast<Index>(history), row) - 1, 0));
+        pairs += static_cast<double>(
+            std::max<Index>(plan.events(static_cast<Index>(history)).length_in_training(row) - 1, 0));
       return pairs;
     };
     add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, network.auxiliary_weight());
@@ -45,11 +46,11 @@ void write_shares(const Network& network, const Selection& selection, LossShare*
   add(static_cast<double>(source.rows.size()) / rows, 1);
 }
 
-void write_sharing(const BatchLayout& layout, const Selection& selection, std::byte* batch) {
-  const std::vector<std::int32_t>& groups = selection.groups();
+void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* batch) {
+  const std::vector<std::int32_t>& groups = plan.groups();
   std::copy(groups.begin(), groups.end(), at<std::int32_t>(batch, layout.groups));
   for (Index history = 0; history < std::ssize(layout.spread); ++history) {
-    const std::vector<std::int32_t>& stored = selection.offsets(history);
+    const std::vector<std::int32_t>& stored = plan.offsets(history);
     auto* offset = at<std::int32_t>(batch, layout.spread[history].offsets);
     auto* sources = at<std::int32_t>(batch, layout.spread[history].sources);
     *offset = 0;
@@ -62,12 +63,12 @@ void write_sharing(const BatchLayout& layout, const Selection& selection, std::b
 }
 
 /// Writes what the device needs to draw the negatives of the rows from `begin` up to `end`.
-void write_draws(const BatchLayout& layout, const Selection& selection, Index begin, Index end, std::byte* batch) {
-  const BatchRows& source = selection.source();
+void write_draws(const BatchLayout& layout, const BatchPlan& plan, Index begin, Index end, std::byte* batch) {
+  const BatchRows& source = plan.source();
   for (const auto& [history, places] : layout.negatives) {
     const Origin items{Axis::positions(history, Axis::groups()), source.draws->negatives[history]->item_field()};
     for (Index row = begin; row < end; ++row) {
-      const Selection::Words codes = selection.words(items, row);
+      const BatchPlan::Words codes = plan.words(items, row);
       at<RowDraws>(batch, places.draws)[row] = {
           static_cast<std::uint64_t>(NegativeSampler::stream_of(source.epoch, source.rows[row])),
           static_cast<std::int32_t>(codes.first), static_cast<std::int32_t>(codes.count)};
@@ -80,21 +81,21 @@ void write_draws(const BatchLayout& layout, const Selection& selection, Index be
 /// Turns the codes that a look-up reads into keys.
 struct KeyWriter {
   const Lookup& lookup;
-  const Selection& selection;
+  const BatchPlan& plan;
   const std::uint32_t* seeds;  // by row of the batch; null without dropout
   std::uint32_t* keys;
 
   void write_row(Index row) const {
-    const Selection::Words words = selection.words(lookup.origin, row);
+    const BatchPlan::Words words = plan.words(lookup.origin, row);
     if (!lookup.is_bag()) return write(row, words);
-    const Dataset::List& bags = selection.source().data.bags[lookup.columns[0].table];
-    const std::int32_t* offsets = selection.offsets(lookup.value.axis.number).data() + words.first;
+    const Dataset::List& bags = plan.source().data.bags[lookup.columns[0].table];
+    const std::int32_t* offsets = plan.offsets(lookup.value.axis.number).data() + words.first;
     for (Index owner = 0; owner < words.count; ++owner)
       write(row,
             {bags.words(words.data[owner * words.stride]), 1, offsets[owner + 1] - offsets[owner], offsets[owner]});
   }
 
-  void write(Index row, const Selection::Words& words) const {
+  void write(Index row, const BatchPlan::Words& words) const {
     if (words.count == 0) return;
     const std::uint32_t* codes = words.data;
     std::uint32_t* target = keys + words.first * lookup.keys;
@@ -103,7 +104,7 @@ struct KeyWriter {
       const std::uint32_t threshold = seeds != nullptr ? column.drop_threshold : 0;
       const std::uint32_t seed = threshold > 0 ? draw_bits(seeds[row], ~column.table) : 0;
       for (Index part = 0; part < column.parts; ++part, ++target) {
-        const std::uint32_t* rows = selection.source().maps[column.table].data() + part;
+        const std::uint32_t* rows = plan.source().maps[column.table].data() + part;
         for (Index item = 0; item < words.count; ++item) {
           std::uint32_t code = codes[item * words.stride];
           if (threshold > 0 && draw_bits(seed, code) < threshold) code = 0;
@@ -165,20 +166,20 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   }
 }
 
-void pack_batch(const Network& network, const BatchLayout& layout, const Selection& selection, std::byte* batch,
+void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
                 ThreadPool& pool) {
-  const BatchRows& source = selection.source();
+  const BatchRows& source = plan.source();
   const Dataset& data = source.data;
   const RowIndices rows = source.rows;
   const std::vector<Axis> owners = owners_of_lists(network);
   for (Index list = 0; list < network.list_count(); ++list) {
-    const std::vector<std::int32_t>& offsets = selection.offsets(list);
+    const std::vector<std::int32_t>& offsets = plan.offsets(list);
     auto* target = at<std::int32_t>(batch, layout.offsets[list]);
     std::fill(std::copy(offsets.begin(), offsets.end(), target), target + layout.extents.along(owners[list]) + 1,
               offsets.back());
   }
-  write_sharing(layout, selection, batch);
-  write_shares(network, selection, at<LossShare>(batch, layout.shares));
+  write_sharing(layout, plan, batch);
+  write_shares(network, plan, at<LossShare>(batch, layout.shares));
   const TrainingDraws* draws = source.draws;
   const Random dropout(draws != nullptr ? draws->seed : 0, "dropout");
   auto* seeds = network.has_dropout() && draws != nullptr ? at<std::uint32_t>(batch, layout.seeds) : nullptr;
@@ -192,10 +193,10 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Selecti
       if (weights != nullptr) weights[row] = static_cast<float>(data.weights[rows[row]] / draws->mean_weight);
       if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
     }
-    write_draws(layout, selection, begin, end, batch);
+    write_draws(layout, plan, begin, end, batch);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
       for (Index row = begin; row < end; ++row) {
-        const Selection::Words words = selection.words(network.numbers()[index].origin, row);
+        const BatchPlan::Words words = plan.words(network.numbers()[index].origin, row);
         const Index width = network.numbers()[index].value.width;
         for (Index item = 0; item < words.count; ++item)
           std::copy_n(words.data + item * words.stride, width,
@@ -205,11 +206,11 @@ void pack_batch(const Network& network, const BatchLayout& layout, const Selecti
     for (std::size_t index = 0; index < network.lookups().size(); ++index) {
       const Lookup& lookup = network.lookups()[index];
       if (!layout.packs(lookup)) continue;
-      const KeyWriter writer{lookup, selection, seeds,
+      const KeyWriter writer{lookup, plan, seeds,
                              at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
       for (Index row = begin; row < end; ++row) writer.write_row(row);
       if (end < std::ssize(rows) || lookup.value.axis == Axis::rows()) continue;
-      std::fill(writer.keys + selection.offsets(lookup.value.axis.number).back() * lookup.keys,
+      std::fill(writer.keys + plan.offsets(lookup.value.axis.number).back() * lookup.keys,
                 writer.keys + layout.extents.along(lookup.value.axis) * lookup.keys,
                 static_cast<std::uint32_t>(network.tables().banks[lookup.bank].rows));
     }

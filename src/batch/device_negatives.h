@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "batch/layout.h"
 #include "core/recorder.h"
-#include "models/batch.h"
-#include "models/weights.h"
+#include "network/weights.h"
 #include "tables/negative_keys.h"
 
 namespace din {

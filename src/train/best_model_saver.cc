@@ -1,10 +1,10 @@
-#include "train/keeper.h"
+#include "train/best_model_saver.h"
 
 #include "train/run_files.h"
 
 namespace din {
 
-void Keeper::keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step) {
+void BestModelSaver::keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step) {
   if (!publication_) {
     make_folder(folder_);
     publication_.emplace(folder_);
@@ -18,13 +18,13 @@ void Keeper::keep(const std::vector<TensorSource>& model, const std::vector<Tens
   step_ = step;
 }
 
-void Keeper::restore(Weights& weights) const {
+void BestModelSaver::restore(Weights& weights) const {
   std::optional<SafetensorsFile> file;
   job_.device.team->lead([&] { file.emplace(model_path()); });
   weights.load_model(broadcast_tensors(file ? &*file : nullptr, *job_.device.team));
 }
 
-void Keeper::commit(const Path& subfolder) {
+void BestModelSaver::commit(const Path& subfolder) {
   namespace fs = std::filesystem;
   const Path drafts = publication_->add("model").parent_path();
   for (const Path& path : foreign_model_files(folder_ / subfolder)) {

@@ -10,9 +10,9 @@ namespace din {
 
 /// Holds the best model of a run so far, with its state, as drafts in the run's folder, so that it takes no memory.
 /// Only rank 0's holds anything.
-class Keeper {
+class BestModelSaver {
  public:
-  Keeper(Path folder, const Job& job) : folder_(std::move(folder)), job_(job) {}
+  BestModelSaver(Path folder, const Job& job) : folder_(std::move(folder)), job_(job) {}
 
   /// `step` is of this run.
   void keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step);
@@ -23,7 +23,7 @@ class Keeper {
   Path state_path() const { return state_->path(); }
   /// For scoring alone: the optimizer's state stays behind. All ranks call it.
   void restore(Weights& weights) const;
-  /// Files that are added to it appear with the model. Call it only while the keeper holds one.
+  /// Files that are added to it appear with the model. Call it only while this saver holds one.
   Publication& publication() { return *publication_; }
   /// Puts model/ and state/ in place, in the run's folder or in `subfolder` of it. Files that others have put into the
   /// old ones meanwhile are kept.

@@ -1,4 +1,4 @@
-#include "models/retriever.h"
+#include "batch/retriever.h"
 
 #include "core/raw_bytes.h"
 #include "dist/team.h"
@@ -46,9 +46,9 @@ std::int32_t Retriever::slot_of(const BatchRows& source, const std::uint32_t* wo
   return static_cast<std::int32_t>(number - 1);
 }
 
-bool Retriever::assign_slots(const Selection& selection) {
+bool Retriever::assign_slots(const BatchPlan& plan) {
   constexpr Index kMostWords = Index{1} << 26;  // that are kept for later batches
-  const BatchRows& source = selection.source();
+  const BatchRows& source = plan.source();
   const Dataset::List& list = source.data.lists[history_];
   if (std::exchange(edition_, weights_.edition()) != weights_.edition() ||
       known_.size() * (codes().width + 12) > kMostWords)
@@ -64,7 +64,7 @@ bool Retriever::assign_slots(const Selection& selection) {
     const bool repeats = row > 0 && source.rows[row] == source.rows[row - 1];  // as in ranking
     for (Index event = 0; !repeats && event < length; ++event)
       slots_.push_back(slot_of(source, list.words(source.rows[row]) + event * list.fields));
-    queries_.push_back({slot_of(source, selection.singles_of(row) + search_.first_target),
+    queries_.push_back({slot_of(source, plan.singles_of(row) + search_.first_target),
                         static_cast<std::int32_t>(std::ssize(slots_) - length), static_cast<std::int32_t>(length),
                         static_cast<std::int32_t>(positions)});
     require_few_ids(positions += length);
@@ -91,10 +91,10 @@ void Retriever::encode_new_slots(const BatchRows& source, BatchHeader header) {
   runner_.run({events, source.maps, only_row}, header);
 }
 
-void Retriever::find(const Selection& selection, const BatchHeader& header, std::vector<std::int32_t>& positions) {
-  if (!assign_slots(selection)) assign_slots(selection);
+void Retriever::find(const BatchPlan& plan, const BatchHeader& header, std::vector<std::int32_t>& positions) {
+  if (!assign_slots(plan)) assign_slots(plan);
   const Index edition = std::exchange(edition_, -1);  // if this is interrupted, the new slots have no codes
-  encode_new_slots(selection.source(), header);
+  encode_new_slots(plan.source(), header);
   edition_ = edition;
   positions.resize(queries_.size() * search_.spec.top);
   if (queries_.empty()) return;

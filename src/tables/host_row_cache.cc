@@ -1,4 +1,4 @@
-#include "tables/exchange.h"
+#include "tables/host_row_cache.h"
 
 #include <algorithm>
 #include <cstring>
@@ -22,17 +22,18 @@ void for_store_rows(const TableRows& store, const std::vector<std::uint32_t>& ke
 
 }  // namespace
 
-RowExchange::Parcel::Parcel(const std::byte* base, Index key_count, Index row_capacity, Index stride) {
-  Carver carver(reinterpret_cast<std::uintptr_t>(base), 1);
-  count = carver.take<std::int32_t>(1);
-  keys = carver.take<std::uint32_t>(key_count);
-  distinct_keys = carver.take<std::uint32_t>(key_count);
-  earlier = carver.take<std::int32_t>(row_capacity);
-  rows = carver.take<float>(row_capacity * stride);
-  bytes = carver.used();
+HostRowCache::Parcel::Parcel(const std::byte* base, Index key_count, Index row_capacity, Index stride) {
+  ScratchAllocator allocator(reinterpret_cast<std::uintptr_t>(base), 1);
+  count = allocator.take<std::int32_t>(1);
+  keys = allocator.take<std::uint32_t>(key_count);
+  distinct_keys = allocator.take<std::uint32_t>(key_count);
+  earlier = allocator.take<std::int32_t>(row_capacity);
+  rows = allocator.take<float>(row_capacity * stride);
+  bytes = allocator.used();
 }
 
-RowExchange::RowExchange(const TableRows& store, Index bank_rows, bool writes_back, Backends backends, ThreadPool& pool)
+HostRowCache::HostRowCache(const TableRows& store, Index bank_rows, bool writes_back, Backends backends,
+                           ThreadPool& pool)
     : store_(store), sent_(store), bank_rows_(bank_rows), writes_back_(writes_back), backends_(backends), pool_(pool) {
   sent_.first_key = 0;
   if (writes_back) return;
@@ -40,11 +41,11 @@ RowExchange::RowExchange(const TableRows& store, Index bank_rows, bool writes_ba
   sent_.state_floats = 0;
 }
 
-RowExchange::Parcel RowExchange::parcel_at(const std::byte* base, Index keys) const {
+HostRowCache::Parcel HostRowCache::parcel_at(const std::byte* base, Index keys) const {
   return {base, keys, std::min(keys, store_.rows), sent_.stride()};
 }
 
-bool RowExchange::reserve(Index keys) {
+bool HostRowCache::reserve(Index keys) {
   if (feed_ && keys <= capacity_) return false;
   settle();
   drain_.reset();
@@ -55,7 +56,7 @@ bool RowExchange::reserve(Index keys) {
   return true;
 }
 
-RowAccess RowExchange::record(Recorder& recorder, Index keys) const {
+RowAccess HostRowCache::record(Recorder& recorder, Index keys) const {
   const Parcel parcel = parcel_at(feed_->address(), keys);
   TableRows table = sent_;
   table.data = parcel.rows;
@@ -69,7 +70,7 @@ RowAccess RowExchange::record(Recorder& recorder, Index keys) const {
   return {table, parcel.keys, parcel.distinct_keys};
 }
 
-KeyGroups RowExchange::group(const std::uint32_t* keys, Index count) {
+KeyGroups HostRowCache::group(const std::uint32_t* keys, Index count) {
   groups_.resize(3 * (count + 1) + 1);
   std::int32_t* words = groups_.data();
   const KeyGroups groups{&groups_.back(), reinterpret_cast<std::uint32_t*>(words), words + count + 1,
@@ -78,7 +79,7 @@ KeyGroups RowExchange::group(const std::uint32_t* keys, Index count) {
   return groups;
 }
 
-void RowExchange::find_earlier(const std::vector<std::uint32_t>& rows, std::int32_t* earlier) const {
+void HostRowCache::find_earlier(const std::vector<std::uint32_t>& rows, std::int32_t* earlier) const {
   std::fill_n(earlier, rows.size(), RefreshRows::kFresh);
   if (away_.empty()) return;
   const std::vector<std::uint32_t>& before = away_.back();
@@ -89,7 +90,7 @@ void RowExchange::find_earlier(const std::vector<std::uint32_t>& rows, std::int3
   }
 }
 
-void RowExchange::send(const std::uint32_t* keys, Index count) {
+void HostRowCache::send(const std::uint32_t* keys, Index count) {
   const KeyGroups groups = group(keys, count);
   std::byte* base = feed_->next();
   const Parcel parcel = parcel_at(base, count);
@@ -115,11 +116,11 @@ void RowExchange::send(const std::uint32_t* keys, Index count) {
   if (writes_back_) away_.push_back(std::move(rows));
 }
 
-void RowExchange::fetch() {
+void HostRowCache::fetch() {
   if (writes_back_) drain_->fetch(latest_rows_, float_bytes(std::ssize(away_.back()) * sent_.stride()));
 }
 
-void RowExchange::take_back_oldest() {
+void HostRowCache::take_back_oldest() {
   const auto* results = reinterpret_cast<const float*>(drain_->next());
   const Index stride = sent_.stride();
   for_store_rows(store_, away_.front(), pool_,
@@ -127,7 +128,7 @@ void RowExchange::take_back_oldest() {
   away_.pop_front();
 }
 
-void RowExchange::settle() {
+void HostRowCache::settle() {
   while (!away_.empty()) take_back_oldest();
 }
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
+#include "batch/plan.h"
 #include "core/pass.h"
 #include "core/schedule.h"
-#include "models/selection.h"
 
 namespace din {
 
@@ -69,7 +69,7 @@ struct BatchLayout {
 };
 
 /// Writes all of a batch but its header.
-void pack_batch(const Network& network, const BatchLayout& layout, const Selection& selection, std::byte* batch,
+void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
                 ThreadPool& pool);
 
 }  // namespace din

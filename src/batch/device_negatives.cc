@@ -1,4 +1,4 @@
-#include "models/device_negatives.h"
+#include "batch/device_negatives.h"
 
 #include <algorithm>
 

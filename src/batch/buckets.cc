@@ -1,0 +1,80 @@
+#include "batch/buckets.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "core/errors.h"
+#include "core/log.h"
+
+namespace din {
+namespace {
+
+/// Rounds up to a multiple of `unit`, and to one of `steps` values between two powers of two.
+Index bucket(Index count, Index unit, Index steps) {
+  const auto octave = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(count)));
+  return round_up(std::max<Index>(count, 1), std::max(unit, octave / steps));
+}
+
+void add_history(const Network& network, Index positions, Index longest, Extents& extents) {
+  extents.positions.push_back(bucket(positions, Extents::kPositionUnit, 8));
+  if (network.graph().asks_for_longest_lists()) extents.longest.push_back(bucket(longest, 2, 2));
+}
+
+void add_bags(Index ids, Extents& extents) { extents.positions.push_back(bucket(ids, Extents::kPositionUnit, 4)); }
+
+}  // namespace
+
+void require_few_ids(Index total) {
+  if (total < std::numeric_limits<std::int32_t>::max()) return;
+  throw InputError(fmt::format("a batch's lists hold {} ids, and the limit is 2^31.\n  Lower the batch size.", total));
+}
+
+Extents bucket_of(const Network& network, const BatchRows& batch,
+                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups) {
+  Extents extents{std::ssize(batch.rows), {}, {}, batch.team_rows, batch.stands_in};
+  for (const std::vector<std::int32_t>& offsets : all_offsets) {
+    if (extents.positions.size() >= batch.data.lists.size()) {
+      add_bags(offsets.back(), extents);
+      continue;
+    }
+    Index longest = 0;
+    for (std::size_t group = 1; group < offsets.size(); ++group)
+      longest = std::max<Index>(longest, offsets[group] - offsets[group - 1]);
+    add_history(network, offsets.back(), longest, extents);
+    Index spread = 0;
+    for (const std::int32_t group : groups) spread += offsets[group + 1] - offsets[group];
+    if (!groups.empty()) extents.spread_positions.push_back(bucket(spread, Extents::kPositionUnit, 8));
+  }
+  if (!groups.empty()) extents.groups = bucket(groups.back() + 1, 1, 2);
+  return extents;
+}
+
+Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size) {
+  Extents extents{std::min(batch_size, std::ssize(order)), {}, {}};
+  for (const Dataset::List& list : data.lists) {
+    const Network::Search* search = network.search(&list - data.lists.data());
+    Index most = 0;
+    Index longest = 0;
+    for (Index first = 0; first < std::ssize(order); first += batch_size) {
+      Index positions = 0;
+      for (const std::uint32_t row : batch_of(order, first, batch_size)) {
+        const Index length = search != nullptr ? std::min(list.length(row), search->spec.top) : list.length(row);
+        positions += length;
+        longest = std::max(longest, length);
+      }
+      most = std::max(most, positions);
+      data.note_read(batch_size);
+    }
+    add_history(network, most, longest, extents);
+  }
+  for (const Lookup& lookup : network.lookups()) {
+    if (!lookup.is_bag()) continue;
+    const Dataset::List& bags = data.bags[lookup.columns[0].table];
+    const double usual = static_cast<double>(bags.ids.size()) / static_cast<double>(bags.offsets.size());
+    add_bags(static_cast<Index>(1.1 * usual * static_cast<double>(extents.along(lookup.origin.axis))), extents);
+  }
+  return extents;
+}
+
+}  // namespace din

@@ -1,0 +1,20 @@
+// A step is recorded once for a bucket of batches whose lists are about equally long. These functions give the buckets.
+#pragma once
+
+#include "batch/rows.h"
+#include "network/network.h"
+
+namespace din {
+
+/// Throws InputError if a batch has 2^31 of something, since its offsets have 32 bits.
+void require_few_ids(Index total);
+
+/// Returns the bucket of a batch, which depends on that batch alone. Capacities go up in steps of an eighth, and for
+/// bags of a quarter. `all_offsets` are by list, and `groups` gives each row's group or is empty.
+Extents bucket_of(const Network& network, const BatchRows& batch,
+                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups);
+
+/// Returns extents that hold the histories of each batch of `order`, and bags of somewhat more than their usual size.
+Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size);
+
+}  // namespace din

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+
+#include "batch/singles.h"
+#include "network/network.h"
+
+namespace din {
+
+/// The events of one history that the model sees, for the rows of one batch: all of them, or those that its
+/// retrieval keeps.
+class KeptEvents {
+ public:
+  /// Does what Retriever::find() does.
+  using Find = std::function<void(Index history, std::vector<std::int32_t>& positions)>;
+
+  KeptEvents(const Network& network, Index history)
+      : network_(network), history_(history), search_(network.search(history)) {}
+
+  /// Both arguments must last as long as this is used. Without `find`, a history that is searched by its embeddings
+  /// keeps all its events.
+  void choose(const BatchRows& source, const BatchSingles& singles, const Find& find);
+
+  /// Returns the words of a row's events, [events, fields].
+  std::span<const std::uint32_t> words(Index row) const;
+  Index length(Index row) const { return std::ssize(words(row)) / list().fields; }
+  /// Returns where a row's events stand in its whole history, or nothing if the history is not searched.
+  std::optional<std::span<const std::int32_t>> positions(Index row) const;
+  /// Returns how many events training keeps for any row of the data, also for one of another rank.
+  Index length_in_training(Index data_row) const;
+
+ private:
+  const Dataset::List& list() const { return source_->data.lists[history_]; }
+  /// Appends the positions of the newest events that have the category of the target among `singles`.
+  void match_category(Index data_row, const std::uint32_t* singles, std::vector<std::int32_t>& positions) const;
+
+  const Network& network_;
+  Index history_;
+  const Network::Search* search_;
+  const BatchRows* source_ = nullptr;
+  const BatchSingles* singles_ = nullptr;
+  std::vector<Index> offsets_;  // [B + 1], or empty if the history is not searched
+  std::vector<std::int32_t> positions_;
+  std::vector<std::uint32_t> words_;
+  std::vector<std::int32_t> found_;
+};
+
+}  // namespace din

@@ -1,0 +1,101 @@
+#include "batch/plan.h"
+
+#include "batch/shared_histories.h"
+
+namespace din {
+namespace {
+
+/// Turns a 0 and then each list's length into offsets.
+void add_up(std::vector<std::int32_t>& offsets) {
+  Index total = 0;
+  for (std::int32_t& offset : offsets) offset = static_cast<std::int32_t>(total += offset);
+  require_few_ids(total);
+}
+
+}  // namespace
+
+void BatchPlan::make(const BatchRows& source, ThreadPool& pool, const KeptEvents::Find& find) {
+  source_ = &source;
+  source.data.note_read(std::ssize(source.rows));
+  singles_.draw(source, pool);
+  while (histories_.size() < source.data.lists.size()) histories_.emplace_back(network_, std::ssize(histories_));
+  for (KeptEvents& history : histories_) history.choose(source, singles_, find);
+  groups_.clear();
+  if (source.draws == nullptr || source.draws->groups_rows) find_groups(network_, source, histories_, groups_);
+  const bool draws_negatives = lay_out_histories();
+  const std::vector<const Lookup*> bags = make_room_for_bags();
+  if (!draws_negatives && bags.empty()) return;
+
+  pool.run_ranges(std::ssize(source.rows), 64, [&](Index begin, Index end, int) {
+    for (Index row = begin; row < end; ++row) {
+      if (draws_negatives) draw_negatives(row);
+      for (const Lookup* lookup : bags) note_bag_lengths(*lookup, row);
+    }
+  });
+  for (const Lookup* lookup : bags) add_up(offsets_[lookup->value.axis.number]);
+}
+
+bool BatchPlan::lay_out_histories() {
+  const TrainingDraws* draws = source_->draws;
+  bool draws_negatives = false;
+  negatives_.resize(histories_.size());
+  for (std::size_t history = 0; history < histories_.size(); ++history) {
+    std::vector<std::int32_t>& offsets = offsets_[history];
+    offsets.resize(1);
+    for (Index row = 0; row < std::ssize(source_->rows); ++row) {
+      if (!follows(row)) offsets.push_back(static_cast<std::int32_t>(histories_[history].length(row)));
+    }
+    add_up(offsets);
+    if (draws == nullptr || !draws->negatives[history] || drawn_by_ == DrawnBy::kDevice) continue;
+    negatives_[history].resize(offsets.back() * draws->negatives[history]->fields());
+    draws_negatives = true;
+  }
+  return draws_negatives;
+}
+
+std::vector<const Lookup*> BatchPlan::make_room_for_bags() {
+  std::vector<const Lookup*> bags;
+  for (const Lookup& lookup : network_.lookups()) {
+    if (!lookup.is_bag()) continue;
+    const Axis owners = lookup.origin.axis;
+    const Index count = owners == Axis::rows() ? std::ssize(source_->rows) : offsets_[owners.number].back();
+    offsets_[lookup.value.axis.number].assign(count + 1, 0);
+    if (holds(lookup.origin)) bags.push_back(&lookup);
+  }
+  return bags;
+}
+
+void BatchPlan::note_bag_lengths(const Lookup& lookup, Index row) {
+  const Dataset::List& bags = source_->data.bags[lookup.columns[0].table];
+  const Words run = words(lookup.origin, row);
+  std::int32_t* lengths = offsets_[lookup.value.axis.number].data() + run.first + 1;
+  for (Index at = 0; at < run.count; ++at)
+    lengths[at] = static_cast<std::int32_t>(bags.length(run.data[at * run.stride]));
+}
+
+void BatchPlan::draw_negatives(Index row) {
+  const Dataset& data = source_->data;
+  for (Index history = 0; history < std::ssize(data.lists); ++history) {
+    const std::optional<NegativeSampler>& sampler = source_->draws->negatives[history];
+    if (!sampler) continue;
+    const Words events = words({Axis::positions(history, Axis::groups())}, row);
+    sampler->draw(NegativeSampler::stream_of(source_->epoch, source_->rows[row]), events.data, events.stride,
+                  events.count, negatives_[history].data() + events.first * sampler->fields());
+  }
+}
+
+BatchPlan::Words BatchPlan::words(const Origin& origin, Index row) const {
+  const Dataset& data = source_->data;
+  if (origin.axis == Axis::rows()) return {singles_of(row) + origin.first_column, 0, 1, row};
+  const Index history = origin.axis.number;
+  const Index group = groups_.empty() ? row : groups_[row];
+  const Index first = offsets_[history][group];
+  const Index count = follows(row) ? 0 : offsets_[history][group + 1] - first;
+  if (count == 0) return {nullptr, 0, 0, first};
+  if (!origin.is_sampled())
+    return {histories_[history].words(row).data() + origin.first_column, data.lists[history].fields, count, first};
+  const Index fields = source_->draws->negatives[history]->fields();
+  return {&negatives_[history][first * fields + origin.first_column], fields, count, first};
+}
+
+}  // namespace din

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "batch/buckets.h"
+#include "batch/kept_events.h"
+
+namespace din {
+
+/// What one batch will hold, worked out on the host before it is packed: its draws, its groups, and the offsets of its
+/// lists. Its memory serves one batch after another.
+class BatchPlan {
+ public:
+  /// The words of `count` rows or events, `stride` apart. The first is the batch's row or position `first`.
+  struct Words {
+    const std::uint32_t* data;
+    Index stride;
+    Index count;
+    Index first;
+  };
+
+  /// Negatives that the device draws have no words() here.
+  explicit BatchPlan(const Network& network, DrawnBy negatives = DrawnBy::kHost)
+      : network_(network), drawn_by_(negatives), offsets_(network.list_count()) {}
+  BatchPlan(const BatchPlan&) = delete;  // Its histories point to its singles.
+  BatchPlan& operator=(const BatchPlan&) = delete;
+
+  /// `source` must last as long as the plan is used. `find` may call singles_of(). Throws InputError if a list has 2^31
+  /// entries or more.
+  void make(const BatchRows& source, ThreadPool& pool, const KeptEvents::Find& find = {});
+
+  const BatchRows& source() const { return *source_; }
+  bool holds(const Origin& origin) const { return source_->draws != nullptr || origin.source == Origin::kAlways; }
+  /// Returns each row's group, or nothing. Scoring forms groups if that saves enough, and training if it is asked to.
+  const std::vector<std::int32_t>& groups() const { return groups_; }
+  /// Returns whether the row is in the group of the row before it, so that the batch holds no events for it.
+  bool follows(Index row) const { return !groups_.empty() && row > 0 && groups_[row] == groups_[row - 1]; }
+  const std::uint32_t* singles_of(Index row) const { return singles_.of_row(row); }
+  const KeptEvents& events(Index history) const { return histories_[history]; }
+  /// Returns what one row of the batch has. Of a group, the first row alone has events.
+  Words words(const Origin& origin, Index row) const;
+  /// A list has one more offset than it has owners, which are the groups, the rows, or a history's positions.
+  const std::vector<std::int32_t>& offsets(Index list) const { return offsets_[list]; }
+  Extents extents() const { return bucket_of(network_, *source_, offsets_, groups_); }
+
+ private:
+  /// Sets the histories' offsets, and returns whether the host has negatives to draw.
+  bool lay_out_histories();
+  /// Returns the look-ups of bags that the batch holds, with room for their offsets.
+  std::vector<const Lookup*> make_room_for_bags();
+  void draw_negatives(Index row);
+  void note_bag_lengths(const Lookup& lookup, Index row);
+
+  const Network& network_;
+  DrawnBy drawn_by_;
+  const BatchRows* source_ = nullptr;
+  BatchSingles singles_;
+  std::vector<KeptEvents> histories_;
+  std::vector<std::int32_t> groups_;
+  std::vector<std::vector<std::int32_t>> offsets_;     // by list
+  std::vector<std::vector<std::uint32_t>> negatives_;  // [N, fields] for each history that samples them
+};
+
+}  // namespace din

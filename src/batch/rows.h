@@ -1,0 +1,68 @@
+// Which rows make up a batch, and what training adds to them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/link.h"
+#include "data/negatives.h"
+#include "tables/index.h"
+
+namespace din {
+
+using RowIndices = std::span<const std::uint32_t>;
+
+/// Returns the rows of `order` from `first` on: `size` of them, or as many as are left.
+inline RowIndices batch_of(RowIndices order, Index first, Index size) {
+  return order.subspan(first, std::min(size, std::ssize(order) - first));
+}
+
+/// The random draws and the scaling that training adds to the rows as they were read.
+struct TrainingDraws {
+  std::vector<std::optional<NegativeSampler>> negatives;  // by history
+  std::optional<FreshTargets> targets;
+  std::uint64_t seed = 0;
+  double mean_weight = 1;    // Each row's weight is divided by this.
+  bool groups_rows = false;  // Neighbours with the same histories also share their negatives.
+};
+
+/// Says who draws DIEN's sampled negatives; see DeviceNegatives.
+enum class DrawnBy { kHost, kDevice };
+
+/// The rows of one batch, as indices into a Dataset.
+struct BatchRows {
+  const Dataset& data;
+  const RowMaps& maps;
+  RowIndices rows;
+  const TrainingDraws* draws = nullptr;  // It is null in scoring.
+  Index epoch = 0;
+  std::span<const std::uint32_t> singles;  // If not empty, these [rows, singles] stand for the rows' own.
+
+  // These three are set if `rows` are one rank's or one micro-batch's share of a step. Extents explains the last two.
+  RowIndices whole;
+  Index team_rows = 0;
+  bool stands_in = false;
+
+  Index single_count() const { return singles.empty() ? data.single_count : std::ssize(singles) / std::ssize(rows); }
+
+  /// Returns the batch of `some` rows, which are a subspan of `rows`.
+  BatchRows part(RowIndices some) const {
+    BatchRows own = *this;
+    own.rows = some;
+    if (!singles.empty())
+      own.singles = singles.subspan((some.data() - rows.data()) * single_count(), some.size() * single_count());
+    return own;
+  }
+
+  /// Returns one rank's share. A rank that gets no row runs the first all the same, to take part in the collectives.
+  BatchRows for_rank(int rank, int ranks) const {
+    const RowIndices own_rows = share_of(rows, rank, ranks);
+    BatchRows own = part(own_rows.empty() ? rows.first(1) : own_rows);
+    own.stands_in = own_rows.empty();
+    return own;
+  }
+};
+
+}  // namespace din

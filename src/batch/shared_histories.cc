@@ -1,0 +1,64 @@
+#include "batch/shared_histories.h"
+
+#include <algorithm>
+
+#include "batch/buckets.h"
+
+namespace din {
+namespace {
+
+/// Returns whether a row has the histories of the row before. `events_of(history, row)` gives their words.
+template <class EventsOf>
+bool same_histories(const Network& network, const Dataset& data, Index row, const EventsOf& events_of) {
+  for (Index history = 0; history < std::ssize(data.lists); ++history) {
+    const std::span ours = events_of(history, row);
+    const std::span theirs = events_of(history, row - 1);
+    if (ours.size() != theirs.size()) return false;
+    for (Index at = 0; ours.data() != theirs.data() && at < std::ssize(ours); ++at) {
+      if (ours[at] == theirs[at]) continue;
+      // Equal bags have different numbers.
+      const Lookup* bag = network.bag_of(history, at % data.lists[history].fields);
+      if (bag == nullptr) return false;
+      const Dataset::List& bags = data.bags[bag->columns[0].table];
+      if (!std::equal(bags.words(ours[at]), bags.words(ours[at] + 1), bags.words(theirs[at]),
+                      bags.words(theirs[at] + 1)))
+        return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void find_groups(const Network& network, const BatchRows& batch, const std::vector<KeptEvents>& histories,
+                 std::vector<std::int32_t>& groups) {
+  const auto events_of = [&](Index history, Index row) { return histories[history].words(row); };
+  groups.assign(batch.rows.size(), 0);
+  Index events = 0;
+  Index repeated = 0;
+  for (Index row = 0; row < std::ssize(batch.rows); ++row) {
+    const bool repeats = row > 0 && same_histories(network, batch.data, row, events_of);
+    if (row > 0) groups[row] = groups[row - 1] + (repeats ? 0 : 1);
+    for (const KeptEvents& history : histories) {
+      events += history.length(row);
+      if (repeats) repeated += history.length(row);
+    }
+  }
+  require_few_ids(events);
+  // With few repeats, storing the shared terms would cost more than it saves.
+  if (batch.draws == nullptr ? 3 * repeated <= events : repeated == 0) groups.clear();
+}
+
+std::vector<std::uint32_t> find_group_starts(const Network& network, const Dataset& data) {
+  const auto events_of = [&](Index history, Index row) {
+    return std::span(data.lists[history].words(row), data.lists[history].words(row + 1));
+  };
+  std::vector<std::uint32_t> starts;
+  data.for_rows([&](Index row) {
+    if (row == 0 || !same_histories(network, data, row, events_of)) starts.push_back(row);
+  });
+  starts.push_back(data.rows());
+  return starts;
+}
+
+}  // namespace din
