@@ -32,6 +32,12 @@ file(READ ${page} DIN_PAGE)
 file(READ ${DIN_CHART_JS} DIN_CHART)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/page.cc.in ${PROJECT_BINARY_DIR}/generated/page.cc @ONLY)
 
+# Each file of src/models/blocks/ is a block of the models, and the key under `model` that has its name.
+file(GLOB block_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/models/blocks/*.cc)
+list(TRANSFORM block_sources REPLACE "^.*/([a-z_]+)\\.cc$" "DIN_BLOCK(\\1)\n" OUTPUT_VARIABLE block_lines)
+string(JOIN "" block_lines ${block_lines})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/include/block_list.h CONTENT "${block_lines}")
+
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|library|mpi|onnx|parquet)/[^/]+$")
 if(DIN_SANITIZE_THREADS)  # this build has only the library, which does not train
@@ -42,7 +48,8 @@ add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/
 set_target_properties(din_engine PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(din_engine PRIVATE -fno-semantic-interposition)
 target_include_directories(din_engine PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
+  ${PROJECT_BINARY_DIR}/generated/include)
 target_link_libraries(din_engine
   PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy nlohmann_json::nlohmann_json
   PRIVATE spdlog::spdlog simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd absl::time SQLite::SQLite3 ${CSV_LIBRARY}
@@ -70,10 +77,10 @@ target_compile_definitions(din_engine PUBLIC "HWY_DISABLED_TARGETS=(${unused_tar
 # Under a sanitizer, each unit's copy of the JSON library costs more still, so there are only two.
 set_target_properties(din_engine PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS engine_sources)
-  if(source MATCHES "/src/([a-z]+)/[^/]+$")
+  if(source MATCHES "/src/([a-z]+)/(blocks/)?[^/]+$")
     set(unit ${CMAKE_MATCH_1})
     if(DIN_SANITIZE OR DIN_SANITIZE_THREADS)
-      if(unit MATCHES "^(config|core|data|forest|formats|io|metrics)$")
+      if(unit MATCHES "^(config|core|data|forest|formats|io|keys|metrics)$")
         set(unit lower)
       else()
         set(unit upper)

@@ -67,20 +67,32 @@ bool open_with_pyarrow(int descriptor, const char* wanted, ArrowArrayStream* str
   }
 }
 
+py::tuple score(const Service& service, const py::capsule& rows, const BlendOverrides& blend) {
+  const Service::OpenRows open = rows_in(rows);
+  std::vector<std::string> warnings;
+  const Service::Scores scores = without_gil([&] { return service.score(open, blend, &warnings); });
+  return py::make_tuple(bytes_of(scores.blended), scores.tasks, bytes_of(scores.of_tasks), warnings);
+}
+
 py::tuple rank(const Service& service, const py::capsule& rows, const py::capsule& candidates, Index top,
-               bool excludes_seen) {
+               bool excludes_seen, const BlendOverrides& blend) {
   const std::array open{rows_in(rows), rows_in(candidates)};
   std::vector<std::string> warnings;
   const Service::Ranking ranking = without_gil([&] {
-    return service.rank(open[0], open[1], {top, excludes_seen}, &warnings);
+    return service.rank(open[0], open[1], {top, excludes_seen, {}, blend}, &warnings);
   });
   std::vector<std::int64_t> counts;
   std::vector<float> scores;
+  std::vector<float> task_scores;
   for (const Ranker::Choices& choices : ranking.choices) {
     counts.push_back(std::ssize(choices));
-    for (const Ranker::Choice& choice : choices) scores.push_back(choice.score);
+    for (const Ranker::Choice& choice : choices) {
+      scores.push_back(choice.score);
+      task_scores.insert(task_scores.end(), choice.task_scores.begin(), choice.task_scores.end());
+    }
   }
-  return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores), warnings);
+  return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores), ranking.tasks, bytes_of(task_scores),
+                        warnings);
 }
 
 py::dict flatten(const Service& service, const py::capsule& rows) {
@@ -171,13 +183,8 @@ PYBIND11_MODULE(_engine, module) {
       .def("device", &Service::device_name)
       .def("columns", column_names)
       .def("source_columns", source_columns)
-      .def("score",
-           [](const Service& service, const py::capsule& rows) {
-             const Service::OpenRows open = rows_in(rows);
-             std::vector<std::string> warnings;
-             const py::bytearray scores = bytes_of(without_gil([&] { return service.score(open, &warnings); }));
-             return py::make_tuple(scores, warnings);
-           })
+      .def("tasks", [](const Service& service) { return names_of(service.model()->config.schema.tasks); })
+      .def("score", score)
       .def("rank", rank)
       .def("flatten", flatten);
 }

@@ -83,11 +83,11 @@ TEST_F(SeeingARun, ThePageHoldsCurvesAndSlicesOfAllHeldOutRows) {
   EXPECT_EQ(data.at("metrics"), metrics("run"));
   EXPECT_EQ(data.at("losses").back().at(0), 15);
   double area = 0;
-  const auto roc = diagnosis.at("roc").get<std::vector<std::array<double, 2>>>();
+  const auto roc = diagnosis.at("curves").at(0).at("roc").get<std::vector<std::array<double, 2>>>();
   for (std::size_t at = 1; at < roc.size(); ++at)
     area += (roc[at][0] - roc[at - 1][0]) * (roc[at][1] + roc[at - 1][1]) / 2;
   EXPECT_NEAR(area, metrics("run").at("valid").at("auc").get<double>(), 0.005);
-  EXPECT_EQ(diagnosis.at("calibration").size(), 20U);
+  EXPECT_EQ(diagnosis.at("curves").at(0).at("calibration").size(), 20U);
   for (const nlohmann::json& slices : {diagnosis.at("by_frequency"), diagnosis.at("by_length").at(0).at("slices")}) {
     int rows = 0;
     for (const nlohmann::json& slice : slices) rows += slice.at("rows").get<int>();

@@ -65,7 +65,7 @@ TEST_P(NegativesOnTheDevice, AreTheHostsBitForBit) {
   project.folder().write("train.tsv", rows);
   const Settings common{"histories.0.max_length=100", "train.batch_size=23", "train.epochs=2"};
   const Job job(project.config(tiny_dien(false) + common + given().settings), device_);
-  const Weights weights(job.network, device_.backends(), job.on_host, job.config.optimizer);
+  const Weights weights = Weights::for_training(job.network, device_.backends(), job.on_host, 0);
   ASSERT_TRUE(DeviceNegatives::suits(weights));
   const DeviceNegatives negatives(weights, job.draws, job.tables.maps);
   const std::vector<std::uint32_t> order = job.epoch_order(1);

@@ -137,10 +137,10 @@ TEST_F(Dien, ActivationsGrowLinearlyAndRecomputingAtLeastHalvesThem) {
     const Config config =
         project_.config({R"(model={"type": ")" + type + R"("})", "tables.item.dim=18", "tables.category.dim=18"});
     Job job(config, cpu_);
-    Weights weights(job.network, cpu_.backends(), job.on_host, config.optimizer);
+    TrainingState state(job.network, cpu_.backends(), job.on_host, config.optimizer);
     const auto bytes = [&](Index length, bool recomputes) {
       job.config.train.recompute = recomputes;
-      Stepper stepper(job, weights, *cpu_.pool);
+      Stepper stepper(job.config, job.draws, job.tables.maps, state, *cpu_.pool);
       stepper.reserve({128, {128 * length}});
       return static_cast<double>(stepper.arena_bytes());
     };

@@ -34,7 +34,7 @@ TEST_P(EveryModel, ScoresMatchTheTwinWhateverTheBatchAndTheNeighbours) {
 
   const std::vector<float> together = score_saved(job, project.folder() / "run");
 
-  expect_twins_logits(job, tensors, together);
+  expect_twins_predictions(job, tensors, together);
   for (const Index batch_size : {1, 7}) {
     const std::vector<float> apart = score_saved(job, project.folder() / "run", batch_size);
     if (backend().name() == "cpu") {
@@ -95,6 +95,7 @@ TEST_P(CudaTraining, ChangesEveryTensorAsTheCpuDoes) {
   const std::string shift = "attention.layers.2.bias";  // softmax ignores it, so its gradient is rounding noise
   for (std::size_t at = 0; at < start.size(); ++at) {
     if (config.model.attention.softmax && start[at].name.ends_with(shift)) continue;
+    if (is_shift_of_softmax_task(config, start[at].name)) continue;
     const std::vector<float>& wanted = want.weights[at].values;
     const double rounding = 5e-7 * distance(wanted, std::vector<float>(wanted.size())) + 3e-8;
     const double allowed = start[at].name.starts_with("tables.") ? 2.5e-4 : tolerance;
@@ -171,7 +172,7 @@ TEST_F(EmulatedSteps, EachIsOneGraphLaunchWithNoAllocationAndNoSynchronisation) 
   EXPECT_EQ(emulator_controls().graph_launches, before.graph_launches + 10);
   EXPECT_EQ(emulator_controls().allocations, before.allocations);
   EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations);
-  EXPECT_EQ(run.stepper.losses().click.rows, 11 * 24);
+  EXPECT_EQ(run.stepper.losses().rows, 11 * 24);
 }
 
 // It prints the figures of docs/performance.md.
@@ -186,7 +187,7 @@ TEST_F(EmulatedSteps, NothingButTheBatchCrossesTheBus) {
                  device_);
     const auto counts_after_a_step = [&] {
       run.step();
-      EXPECT_GT(run.stepper.losses().click.rows, 0);  // it waits for the step
+      EXPECT_GT(run.stepper.losses().rows, 0);  // it waits for the step
       return emulator_controls();
     };
     const emulator::Controls before = counts_after_a_step();

@@ -59,7 +59,7 @@ TEST_P(SharedHistories, ScoreAsUnrelatedRowsDo) {
 
   for (const Index batch_size : {1000, 9}) {
     const std::vector<float> shared = score_saved(job, project.folder() / "run", batch_size);
-    expect_twins_logits(Job(trained, cpu), tensors, shared);
+    expect_twins_predictions(Job(trained, cpu), tensors, shared);
     if (backend().name() == "cpu") {
       EXPECT_EQ(shared, apart);
     }

@@ -258,7 +258,7 @@ TEST_P(Rows, DropoutZeroesItsShareAndItsGradientPassesTheSameMask) {
   Graph graph;
   const Value x = graph.value(Axis::rows(), kColumns);
   const Value of_rows = graph.value(Axis::rows(), 1);
-  const Value y = dropout(x, of_rows, 0.2, 1);
+  const Value y = dropout(x, of_rows, 0.2);
   const auto run = [&](Mode mode) {
     run_script(backend(), [&](Recorder& recorder) {
       Pass pass(graph, recorder, mode, {kCount}, {}, {});

@@ -22,9 +22,9 @@ const Settings kSavesOften =
                                 "train.checkpoint_steps=1",   "optimizer.average=0.9", "train.keep_checkpoints=9",
                                 "tables.item.placement=host", "tables.user.decay=0.01"};
 
-std::vector<float> all_values(const Weights& weights) {
+std::vector<float> all_values(const TrainingState& state) {
   std::vector<float> values;
-  for (const auto& tensors : {weights.exact_tensors(), weights.model_tensors(), weights.state_tensors()}) {
+  for (const auto& tensors : {state.exact_tensors(), state.weights.model_tensors(), state.optimizer_tensors()}) {
     for (const TensorSource& tensor : tensors)
       tensor.for_pieces([&](std::span<const float> piece) { values.insert(values.end(), piece.begin(), piece.end()); });
   }
@@ -43,12 +43,12 @@ TEST_P(Saving, StepsGoOnDuringAWriteThatSeesNoneOfThem) {
     run.stepper.settle();
   };
   step();
-  const std::vector<float> at_the_save = all_values(run.weights);
+  const std::vector<float> at_the_save = all_values(run.state);
   std::promise<void> has_stepped;
   std::vector<float> written;
-  Saver saver(run.job, run.weights);
+  Saver saver(run.state, run.job.config.optimizer, run.job.copy_for_saving);
 
-  saver.save_beside_training([&](const Weights& saved) {
+  saver.save_beside_training([&](const TrainingState& saved) {
     ASSERT_EQ(has_stepped.get_future().wait_for(std::chrono::minutes(1)), std::future_status::ready);
     written = all_values(saved);
   });
@@ -58,7 +58,7 @@ TEST_P(Saving, StepsGoOnDuringAWriteThatSeesNoneOfThem) {
   saver.finish();
 
   EXPECT_TRUE(written == at_the_save);
-  EXPECT_FALSE(written == all_values(run.weights));
+  EXPECT_FALSE(written == all_values(run.state));
 }
 
 DIN_RUN_ON(Saving, main_backends());
@@ -70,8 +70,8 @@ class SavingOnCpu : public TrainingCommand {
 
 TEST_F(SavingOnCpu, AFailedWriteIsThrownByEveryNextCallAndNothingIsWrittenAfterIt) {
   const Stepping run(project_.config(kSavesOften), cpu_);
-  Saver saver(run.job, run.weights);
-  const Saver::Write later = [](const Weights&) { ADD_FAILURE() << "a write followed one that failed"; };
+  Saver saver(run.state, run.job.config.optimizer, run.job.copy_for_saving);
+  const Saver::Write later = [](const TrainingState&) { ADD_FAILURE() << "a write followed one that failed"; };
   const std::vector<std::function<void()>> calls{[&] { saver.save_beside_training(later); },
                                                  [&] { saver.save_now(later); }, [&] { saver.finish(); },
                                                  [&] { saver.finish_after_error(); },
@@ -79,7 +79,7 @@ TEST_F(SavingOnCpu, AFailedWriteIsThrownByEveryNextCallAndNothingIsWrittenAfterI
                                                    for (const Stopwatch waiting; waiting.seconds() < 60;) saver.check();
                                                  }};
   for (const auto& call : calls) {
-    saver.save_beside_training([](const Weights&) { throw RunError("the disk is full"); });
+    saver.save_beside_training([](const TrainingState&) { throw RunError("the disk is full"); });
 
     EXPECT_EQ(refusal<RunError>(call), "the disk is full");
   }

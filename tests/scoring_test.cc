@@ -155,8 +155,8 @@ TEST(MetricSamples, KeepWholeGroupsWithinTheirLimit) {
   EXPECT_EQ(sample.seen(), 20000);
   EXPECT_THAT(sample.kept(), testing::AllOf(testing::Gt(400), testing::Le(1000)));
   EXPECT_EQ(sample.kept() % 10, 0);
-  EXPECT_EQ(sample.metrics().gauc, 1);
-  EXPECT_NEAR(sample.metrics().auc.value_or(0), 0.5, 0.02);
+  EXPECT_EQ(metrics_of_task({}, 1, sample.rows()).gauc, 1);
+  EXPECT_NEAR(metrics_of_task({}, 1, sample.rows()).auc.value_or(0), 0.5, 0.02);
 }
 
 }  // namespace

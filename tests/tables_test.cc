@@ -68,7 +68,7 @@ TEST_P(EveryTable, TrainsSavesAndScoresAlikeInEitherPlacement) {
     ASSERT_TRUE(bytes_of(on_host) == bytes_of(on_device));
     const std::vector<float> logits = score_saved(job, project.folder() / "host");
     EXPECT_EQ(logits, score_saved(job, project.folder() / "device"));
-    expect_twins_logits(job, on_host, logits);
+    expect_twins_predictions(job, on_host, logits);
   }
 }
 

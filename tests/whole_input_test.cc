@@ -179,11 +179,8 @@ TEST_F(WholeInput, MessagesNameTheKeyThatWasMeant) {
   for (const std::string key : {"train.lr", "learning_rate", "optimizer.learning_rate"})
     EXPECT_THAT(refused(train_ + "--dry-run --set " + key + "=1"), says({"\"optimizer.lr\"?"}));
   EXPECT_THAT(refused(train_ + "--dry-run --set data.train=train.tsv"), says({"data.format"}));
-  EXPECT_THAT(
-      refused(
-          train_ +
-          R"(--dry-run --set train.warm_start=run --set tables.u={} --set 'features=[{"column": "user", "table": "u"}]')"),
-      says({"the column \"user\""}));
+  succeed(train_ + R"(--output wider --set tables.u={} --set 'features=[{"column": "user", "table": "u"}]')");
+  EXPECT_THAT(refused(train_ + "--dry-run --set train.warm_start=wider"), says({"the column \"user\""}));
   const std::string misspelt = train_ + "--dry-run --set data.valid=train.csv --set data.group=usr ";
   EXPECT_THAT(succeed(misspelt).err, says({"\"usr\" of data.group is missing", "Did you mean \"user\"?"}));
   EXPECT_THAT(refused(misspelt + "--set train.monitor=gauc"), says({"\"usr\" is missing", "gauc"}));
@@ -221,8 +218,8 @@ TEST(MetricSamples, OneGiantGroupIsStillMeasured) {
     sample.add({row % 2 == 0 ? -1.0F : 1.0F, static_cast<float>(row % 2), ~0ULL - 5});
 
   EXPECT_GT(sample.kept(), 50);
-  EXPECT_EQ(sample.metrics().auc, 1);
-  EXPECT_EQ(sample.metrics().gauc, 1);
+  EXPECT_EQ(metrics_of_task({}, 1, sample.rows()).auc, 1);
+  EXPECT_EQ(metrics_of_task({}, 1, sample.rows()).gauc, 1);
 }
 
 }  // namespace

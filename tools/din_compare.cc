@@ -14,7 +14,8 @@ int main(int argc, char** argv) {
   command.optional("--group", "COL", compare.group,
                    "The column to resample by; by default the first model's data.group");
   command.optional("--metric", "NAME", compare.metric,
-                   "Let auc, gauc or logloss decide; by default the first that differs clearly");
+                   "Let auc, gauc, logloss, mae or rmse decide; by default the first that differs clearly");
+  command.optional("--task", "NAME", compare.task, "Let this task's figures decide; by default the first task's");
   command.toggle("--strict", compare.strict, "Call the second worse if any figure clearly is, calibration included");
   command.toggle("--json", compare.json, "Print the figures as JSON");
   command.device_flags(device);

@@ -6,6 +6,8 @@ int main(int argc, char** argv) {
   din::Command command("din_export", "Writes a model as ONNX, and lists the graph's inputs.");
   command.required("--model", "DIR", options.model, "The model/ folder of a run");
   command.required("--output", "FILE", options.output, "Such as model.onnx");
+  command.optional("--blend", "NAME=WEIGHT", options.blend,
+                   "That task's weight in the score, in place of the model's own");
   command.toggle("--external-data", options.external_data, "Put the weights into FILE.data, as is done from 1 GiB on");
   return command.run(argc, argv, [&] { return din::export_onnx(options); });
 }

@@ -5,7 +5,7 @@ int main(int argc, char** argv) {
   din::ScoreOptions score;
   din::DeviceOptions device{.links = false};
   din::LaunchOptions launch;
-  din::Command command("din_score", "Writes each input row's click probability, or its best candidates.");
+  din::Command command("din_score", "Writes each input row's scores, or its best candidates.");
   command.required("--model", "DIR", score.model, "The model/ folder of a run");
   command.input_flags(score.input, score.read, score.input_flags,
                       "The rows to score: a file, a folder of parts or a glob; - is standard input");
@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
   command.optional("--keep", "COL", score.kept, "Copy this column of the input to the output");
   command.toggle("--raw", score.results.raw,
                  "In CSV, give no apostrophe to text that a spreadsheet would run as a formula");
+  command.optional("--blend", "NAME=WEIGHT", score.blend,
+                   "That task's weight in the score, in place of the model's own");
   command.optional("--metrics", "FILE", score.metrics, "Write the labelled rows' metrics there, as JSON");
   command.optional("--candidates", "FILE", score.candidates, "Rank the items of this catalogue for each input row");
   command.table_flags("--candidates-", score.candidates_flags, "--candidates");

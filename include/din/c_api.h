@@ -63,7 +63,7 @@ void din_free(din_model* model);
 /* "cpu" or "cuda". */
 const char* din_device(const din_model* model);
 
-/* Writes each row's click probability. */
+/* Writes each row's click probability or, for a model with tasks, their blend. */
 din_error* din_score(const din_model* model, const din_table* rows, float* scores);
 
 /* For each row, writes the `top` best candidates: their places among the candidates, from 0, and their scores. Both
@@ -71,6 +71,29 @@ din_error* din_score(const din_model* model, const din_table* rows, float* score
  * the score NaN. The candidates have the item's columns, and any other that the rows lack. */
 din_error* din_rank(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top, int flags,
                     int64_t* places, float* scores);
+
+/* The named tasks of the model as it is loaded now. A model without "tasks" in its config has none. */
+int64_t din_task_count(const din_model* model);
+/* No task's name takes more bytes, with its final zero. */
+enum { DIN_TASK_NAME_SIZE = 101 };
+/* Copies a task's name to `name`, which has room for DIN_TASK_NAME_SIZE bytes. */
+din_error* din_task_name(const din_model* model, int64_t task, char* name);
+
+/* Writes the scores of the `count` tasks that `names` names, as [rows, count]. A number is in its label's own unit. */
+din_error* din_score_tasks(const din_model* model, const din_table* rows, const char* const* names, int64_t count,
+                           float* scores);
+
+/* Weights for some tasks in the blend. The other tasks keep those of the model's config. */
+typedef struct din_blend {
+  int64_t count;
+  const char* const* names;
+  const double* weights;
+} din_blend;
+
+/* As din_score and din_rank, with that blend. NULL is the model's own. */
+din_error* din_score_blend(const din_model* model, const din_table* rows, const din_blend* blend, float* scores);
+din_error* din_rank_blend(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top,
+                          int flags, const din_blend* blend, int64_t* places, float* scores);
 
 /* Writes the `parts` row indices that an exported ONNX graph takes for an id of a hashed table. */
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -105,6 +106,9 @@ struct LoadOptions {
   bool verify = true;
 };
 
+/// Weights for some tasks in the blended score, by name. The other tasks keep those of the model's config.
+using TaskWeights = std::map<std::string, double>;
+
 struct Candidate {
   std::size_t place;  // among the candidates, from 0
   float score;
@@ -124,23 +128,51 @@ class Model {
 
   std::string device() const { return din_device(model_.get()); }
 
-  /// Each row's click probability.
-  std::vector<float> score(const Rows& rows) const {
+  /// Returns the names of the model's tasks, of which there are none if its config has no "tasks".
+  std::vector<std::string> tasks() const {
+    std::vector<std::string> names;
+    for (std::int64_t task = 0; task < din_task_count(model_.get()); ++task) {
+      char name[DIN_TASK_NAME_SIZE];
+      check(din_task_name(model_.get(), task, name));
+      names.emplace_back(name);
+    }
+    return names;
+  }
+
+  /// Returns each row's click probability or, for a model with tasks, their blend.
+  std::vector<float> score(const Rows& rows) const { return score_blend(rows, {}); }
+
+  std::vector<float> score_blend(const Rows& rows, const TaskWeights& blend) const {
     const din_table table = rows.table();
     std::vector<float> scores(rows.size());
-    check(din_score(model_.get(), &table, scores.data()));
+    check(din_score_blend(model_.get(), &table, BlendView(blend).get(), scores.data()));
+    return scores;
+  }
+
+  /// Returns the scores of those tasks, as [rows, tasks].
+  std::vector<float> score_tasks(const Rows& rows, const std::vector<std::string>& tasks) const {
+    const din_table table = rows.table();
+    std::vector<const char*> names;
+    for (const std::string& task : tasks) names.push_back(task.c_str());
+    std::vector<float> scores(rows.size() * tasks.size());
+    check(din_score_tasks(model_.get(), &table, names.data(), static_cast<std::int64_t>(names.size()), scores.data()));
     return scores;
   }
 
   /// For each row, up to `top` candidates, best first.
   std::vector<std::vector<Candidate>> rank(const Rows& rows, const Rows& candidates, std::size_t top,
                                            bool exclude_seen = false) const {
+    return rank_blend(rows, candidates, top, {}, exclude_seen);
+  }
+
+  std::vector<std::vector<Candidate>> rank_blend(const Rows& rows, const Rows& candidates, std::size_t top,
+                                                 const TaskWeights& blend, bool exclude_seen = false) const {
     const din_table tables[] = {rows.table(), candidates.table()};
     top = std::min(top, std::max<std::size_t>(candidates.size(), 1));
     std::vector<std::int64_t> places(rows.size() * top);
     std::vector<float> scores(places.size());
-    check(din_rank(model_.get(), &tables[0], &tables[1], static_cast<std::int64_t>(top),
-                   exclude_seen ? DIN_EXCLUDE_SEEN : 0, places.data(), scores.data()));
+    check(din_rank_blend(model_.get(), &tables[0], &tables[1], static_cast<std::int64_t>(top),
+                         exclude_seen ? DIN_EXCLUDE_SEEN : 0, BlendView(blend).get(), places.data(), scores.data()));
     std::vector<std::vector<Candidate>> best(rows.size());
     for (std::size_t at = 0; at < places.size(); ++at) {
       if (places[at] >= 0) best[at / top].push_back({static_cast<std::size_t>(places[at]), scores[at]});
@@ -149,6 +181,24 @@ class Model {
   }
 
  private:
+  class BlendView {
+   public:
+    explicit BlendView(const TaskWeights& blend) {
+      for (const auto& [name, weight] : blend) {
+        names_.push_back(name.c_str());
+        weights_.push_back(weight);
+      }
+      view_ = {static_cast<std::int64_t>(blend.size()), names_.data(), weights_.data()};
+    }
+
+    const din_blend* get() const { return &view_; }
+
+   private:
+    std::vector<const char*> names_;
+    std::vector<double> weights_;
+    din_blend view_{};
+  };
+
   static void check(din_error* result) {
     const std::unique_ptr<din_error, void (*)(din_error*)> error(result, din_error_free);
     if (error) throw Error(din_error_status(result), din_error_message(result));

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from typing import Any, Literal, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,17 @@ def warn_of(suspicions: list[str]) -> None:
         warnings.warn(suspicion, DataWarning, stacklevel=3)
 
 
+def by_task(tasks: list[str], scores: bytearray) -> dict[str, NDArray[np.float32]]:
+    """Splits the engine's scores, which lie row by row."""
+    values = np.frombuffer(scores, np.float32)
+    return {f"score_{task}": values[place :: len(tasks)].copy() for place, task in enumerate(tasks)}
+
+
 class Ranking(TypedDict):
-    """The columns that `din_score --candidates` writes. `row` and `rank` count from 1."""
+    """The columns that `din_score --candidates` writes. `row` and `rank` count from 1.
+
+    A model with tasks adds `score_NAME` for each.
+    """
 
     row: NDArray[np.int64]
     rank: NDArray[np.int64]
@@ -36,7 +45,7 @@ class Model:
     """Any number of threads may use one at once. Its methods release the GIL, and Ctrl-C stops them.
 
     `data` is a pandas or Arrow table, or a dict of columns. `pairs` says what the second member of a column
-    `(values, second)` holds, where it could be either.
+    `(values, second)` holds, where it could be either. `blend` gives some tasks other weights in the score.
     """
 
     def __init__(self, service: _engine.Service) -> None:
@@ -51,34 +60,58 @@ class Model:
         """The columns that it reads."""
         return list(dict.fromkeys(self._service.columns()))
 
+    @property
+    def tasks(self) -> list[str]:
+        """The names of its tasks. There are none if its config has no `tasks`."""
+        return self._service.tasks()
+
     def reload(self) -> None:
         """Loads the same path again. Calls under way end on the old model, which stays in use if this raises."""
         with engine_call():
             self._service.reload()
 
-    def score(self, data: Data, *, pairs: Pairs = None) -> NDArray[np.float32]:
-        """Each row's click probability."""
+    def score(
+        self, data: Data, *, pairs: Pairs = None, blend: Mapping[str, float] | None = None
+    ) -> NDArray[np.float32]:
+        """Each row's click probability or, for a model with tasks, their blend."""
         with engine_call():
-            scores, suspicions = self._service.score(self._stream(data, pairs))
+            scores, _, _, suspicions = self._service.score(self._stream(data, pairs), dict(blend or {}))
         warn_of(suspicions)
         return np.frombuffer(scores, np.float32)
 
+    def score_tasks(
+        self, data: Data, *, pairs: Pairs = None, blend: Mapping[str, float] | None = None
+    ) -> dict[str, NDArray[np.float32]]:
+        """The columns that `din_score` writes: `score`, and `score_NAME` for each task."""
+        with engine_call():
+            scores, tasks, task_scores, suspicions = self._service.score(self._stream(data, pairs), dict(blend or {}))
+        warn_of(suspicions)
+        return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
+
     def rank(
-        self, data: Data, candidates: Data, top: int, *, exclude_seen: bool = False, pairs: Pairs = None
+        self,
+        data: Data,
+        candidates: Data,
+        top: int,
+        *,
+        exclude_seen: bool = False,
+        pairs: Pairs = None,
+        blend: Mapping[str, float] | None = None,
     ) -> Ranking:
         """The `top` best candidates for each row. They have the item's columns, and any other that `data` lacks."""
         with engine_call():
-            counted, items, scores, suspicions = self._service.rank(
-                self._stream(data, pairs), self._stream(candidates, pairs), top, exclude_seen
+            counted, items, scores, tasks, task_scores, suspicions = self._service.rank(
+                self._stream(data, pairs), self._stream(candidates, pairs), top, exclude_seen, dict(blend or {})
             )
         warn_of(suspicions)
         counts = np.frombuffer(counted, np.int64)
-        return {
+        ranking: dict[str, NDArray[Any]] = {
             "row": np.repeat(np.arange(1, len(counts) + 1), counts),
             "rank": np.arange(1, len(items) + 1) - np.repeat(np.cumsum(counts) - counts, counts),
             "item": np.array(items, object),
             "score": np.frombuffer(scores, np.float32),
         }
+        return cast(Ranking, ranking | by_task(tasks, task_scores))
 
     def onnx_inputs(self, data: Data, *, pairs: Pairs = None) -> dict[str, NDArray[Any]]:
         """These rows as the feed of the graph that `din_export` writes for this model."""

@@ -27,7 +27,7 @@ Sharing sharing_of(const PlacedBatch& batch) {
 BatchPass::BatchPass(Recorder& recorder, const Network& network, const Weights& weights, const PlacedBatch& batch,
                      float* gradients)
     : Pass(network.graph(), recorder, batch.layout.mode, batch.layout.extents, offsets_of(batch),
-           weights.memory(gradients), weights.backends().link, sharing_of(batch)) {
+           weights.memory(network.graph(), gradients), weights.backends().link, sharing_of(batch)) {
   const std::vector<TableLayout::Bank>& banks = network.tables().banks;
   std::vector<Place> embedded;
   for (std::size_t bank = 0; bank < banks.size(); ++bank) {
@@ -55,9 +55,8 @@ BatchPass::BatchPass(Recorder& recorder, const Network& network, const Weights& 
   }
   for (std::size_t index = 0; index < network.numbers().size(); ++index)
     bind(network.numbers()[index].value, Place::outside(batch.address + batch.layout.numbers[index]));
-  if (network.weights()) bind(network.weights(), Place::outside(batch.address + batch.layout.weights));
-  bind(network.seeds(), Place::outside(batch.address + batch.layout.seeds));
-  bind(network.labels(), Place::outside(batch.address + batch.layout.labels));
+  if (network.seeds()) bind(network.seeds(), Place::outside(batch.address + batch.layout.seeds));
+  for (const auto& [input, place] : batch.layout.columns) bind(input.value, Place::outside(batch.address + place));
 }
 
 }  // namespace din

@@ -41,6 +41,14 @@ std::optional<std::span<const std::int32_t>> KeptEvents::positions(Index row) co
   return std::span(positions_).subspan(offsets_[row], offsets_[row + 1] - offsets_[row]);
 }
 
+bool KeptEvents::differs_in_places(Index row) const {
+  if (search_ == nullptr || !search_->learns_positions) return false;
+  for (Index event = 0; event < length(row); ++event) {
+    if (place(row, event) != place(row - 1, event)) return true;
+  }
+  return false;
+}
+
 Index KeptEvents::length_in_training(Index data_row) const {
   const Index whole_length = list().length(data_row);
   if (search_ == nullptr || whole_length <= search_->spec.top) return whole_length;

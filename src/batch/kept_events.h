@@ -26,6 +26,12 @@ class KeptEvents {
   Index length(Index row) const { return std::ssize(words(row)) / list().fields; }
   /// Returns where a row's events stand in its whole history, or nothing if the history is not searched.
   std::optional<std::span<const std::int32_t>> positions(Index row) const;
+  /// Returns the place of a row's event in its whole history, where the newest has 0.
+  Index place(Index row, Index event) const {
+    return list().length(source_->rows[row]) - 1 - (offsets_.empty() ? event : positions_[offsets_[row] + event]);
+  }
+  /// Returns whether a row and the row before it, whose events are equal, differ in places that the model learns.
+  bool differs_in_places(Index row) const;
   /// Returns how many events training keeps for any row of the data, also for one of another rank.
   Index length_in_training(Index data_row) const;
 

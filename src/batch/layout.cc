@@ -7,6 +7,8 @@
 #include "core/chance.h"
 #include "core/errors.h"
 #include "core/log.h"
+#include "data/labels.h"
+#include "metrics/predictions.h"
 #include "tables/negative_keys.h"
 
 namespace din {
@@ -33,17 +35,44 @@ void write_shares(const Network& network, const BatchPlan& plan, LossShare* shar
   const auto add = [&](double share, float weight) {
     *shares++ = source.stands_in ? LossShare{0, 0} : LossShare{static_cast<float>(share * weight), share * rows};
   };
-  for (std::size_t history = 0; history < network.outputs().auxiliary_losses.size(); ++history) {
+  for (const Objective& objective : network.graph().objectives()) {
     const auto pairs_in = [&](RowIndices some) {
       double pairs = 0;
       for (const Index row : some)
-        pairs += static_cast<double>(
-            std::max<Index>(plan.events(static_cast<Index>(history)).length_in_training(row) - 1, 0));
+        pairs += static_cast<double>(std::max<Index>(plan.events(objective.index).length_in_training(row) - 1, 0));
       return pairs;
     };
-    add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, network.auxiliary_weight());
+    if (objective.kind == Objective::kTask) {
+      add(static_cast<double>(source.rows.size()) / rows, objective.weight);
+    } else {
+      add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, objective.weight);
+    }
   }
-  add(static_cast<double>(source.rows.size()) / rows, 1);
+}
+
+/// Returns one row's value of an input of a task's loss.
+float loss_input(const GraphInput& input, const Tasks& tasks, const BatchRows& source, Index row) {
+  const Dataset& data = source.data;
+  const Index data_row = source.rows[row];
+  if (input.source == GraphInput::kRequests)
+    return row == 0 || data.requests[data_row] != data.requests[source.rows[row - 1]] ? 1 : 0;
+  if (input.source == GraphInput::kWeights)
+    return static_cast<float>(task_weight(tasks, input.task, data, data_row) / source.draws->mean_weights[input.task]);
+  const float label = data.label(data_row, input.task);
+  return std::isnan(label) ? 0 : transformed_label(tasks[input.task], label);
+}
+
+void write_column(const BatchLayout::Column& column, const Tasks& tasks, const BatchPlan& plan, Index row,
+                  std::byte* batch) {
+  if (column.input.source != GraphInput::kPlaces) {
+    at<float>(batch, column.place)[row] = loss_input(column.input, tasks, plan.source(), row);
+    return;
+  }
+  const Axis positions = column.input.value.axis;
+  const BatchPlan::Words events = plan.words({positions}, row);
+  for (Index event = 0; event < events.count; ++event)
+    at<std::int32_t>(batch, column.place)[events.first + event] =
+        static_cast<std::int32_t>(plan.events(positions.number).place(row, event));
 }
 
 void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* batch) {
@@ -124,10 +153,12 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
       banks(network.tables().banks.size()),
       bytes(footprint(sizeof(BatchHeader))) {
   const auto take_words = [&](Index count) { return std::exchange(bytes, bytes + footprint(float_bytes(count))); };
-  shares = take_words((std::ssize(network.outputs().auxiliary_losses) + 1) * static_cast<Index>(sizeof(LossShare) / 4));
-  labels = take_words(extents.rows);
-  if (network.weights()) weights = take_words(extents.rows);
+  shares = take_words(std::ssize(network.graph().objectives()) * static_cast<Index>(sizeof(LossShare) / 4));
   seeds = take_words(extents.rows);
+  for (const GraphInput& input : network.graph().inputs()) {
+    if (input.source == GraphInput::kPlaces || (input.is_for_a_loss() && mode != Mode::kScoring))
+      columns.push_back({input, take_words(extents.along(input.value.axis))});
+  }
   for (const Axis owners : owners_of_lists(network)) offsets.push_back(take_words(extents.along(owners) + 1));
   if (extents.groups > 0) groups = take_words(extents.rows);
   for (const Index positions : extents.spread_positions)
@@ -179,19 +210,20 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
               offsets.back());
   }
   write_sharing(layout, plan, batch);
-  write_shares(network, plan, at<LossShare>(batch, layout.shares));
+  if (layout.mode != Mode::kScoring) write_shares(network, plan, at<LossShare>(batch, layout.shares));
   const TrainingDraws* draws = source.draws;
   const Random dropout(draws != nullptr ? draws->seed : 0, "dropout");
   auto* seeds = network.has_dropout() && draws != nullptr ? at<std::uint32_t>(batch, layout.seeds) : nullptr;
-  auto* weights = network.weights() && draws != nullptr ? at<float>(batch, layout.weights) : nullptr;
   pool.run_ranges(std::ssize(rows), 64, [&](Index begin, Index end, int) {
     // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
     for (Index row = begin; row < end; ++row) {
       __builtin_prefetch(data.singles_of(rows[row]));
       for (const Dataset::List& list : data.lists) __builtin_prefetch(list.words(rows[row]));
-      at<float>(batch, layout.labels)[row] = data.labels[rows[row]];
-      if (weights != nullptr) weights[row] = static_cast<float>(data.weights[rows[row]] / draws->mean_weight);
+      __builtin_prefetch(&data.labels[rows[row] * data.task_count]);
       if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
+    }
+    for (const BatchLayout::Column& column : layout.columns) {
+      for (Index row = begin; row < end; ++row) write_column(column, network.tasks(), plan, row, batch);
     }
     write_draws(layout, plan, begin, end, batch);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {

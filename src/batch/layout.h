@@ -24,9 +24,9 @@ struct LossShare {
   double rows;     // of the step, that it stands for
 };
 
-/// The header, then the share of each auxiliary loss and of the click loss, labels [B], weights [B], dropout's seeds
-/// [B], each list's offsets, what Sharing describes, each number's values, what the device needs to draw negatives, and
-/// each bank's keys. Places are in bytes.
+/// Where each part of a batch lies, in bytes. After the header come each objective's share, dropout's seeds [B], the
+/// columns of the losses and the events' places, each list's offsets, what Sharing describes, each number's values,
+/// what the device needs to draw negatives, and each bank's keys.
 struct BatchLayout {
   struct Keys {
     std::size_t place = 0;
@@ -36,6 +36,12 @@ struct BatchLayout {
   struct Spread {
     std::size_t offsets;
     std::size_t sources;
+  };
+
+  /// A graph input with one word for each row or event: labels, weights, starts of requests, or places.
+  struct Column {
+    GraphInput input;
+    std::size_t place;
   };
 
   /// The inputs of DrawNegativeKeys.
@@ -54,9 +60,8 @@ struct BatchLayout {
   Mode mode;
   Extents extents;
   std::size_t shares = 0;
-  std::size_t labels = 0;
-  std::size_t weights = 0;
   std::size_t seeds = 0;
+  std::vector<Column> columns;
   std::vector<std::size_t> offsets;  // by list. Bags within a history have an empty one for each position of its slack
   std::size_t groups = 0;
   std::vector<Spread> spread;  // by history, if there are groups

@@ -8,6 +8,7 @@
 
 #include "core/link.h"
 #include "data/negatives.h"
+#include "data/requests.h"
 #include "tables/index.h"
 
 namespace din {
@@ -24,8 +25,9 @@ struct TrainingDraws {
   std::vector<std::optional<NegativeSampler>> negatives;  // by history
   std::optional<FreshTargets> targets;
   std::uint64_t seed = 0;
-  double mean_weight = 1;    // Each row's weight is divided by this.
-  bool groups_rows = false;  // Neighbours with the same histories also share their negatives.
+  std::vector<double> mean_weights;   // by task, as mean_task_weights() gives them
+  bool keeps_requests_whole = false;  // A softmax loss needs all rows of a request in one batch, on one rank.
+  bool groups_rows = false;           // Neighbours with the same histories also share their negatives.
 };
 
 /// Says who draws DIEN's sampled negatives; see DeviceNegatives.
@@ -56,9 +58,17 @@ struct BatchRows {
     return own;
   }
 
+  /// Returns one of `count` shares of the rows, which are about equally large. It may be empty.
+  RowIndices share(Index index, Index count) const {
+    const RowIndices own = share_of(rows, index, count);
+    if (draws == nullptr || !draws->keeps_requests_whole) return own;
+    const Index begin = own.data() - rows.data();
+    return whole_requests(data, rows, begin, begin + std::ssize(own));
+  }
+
   /// Returns one rank's share. A rank that gets no row runs the first all the same, to take part in the collectives.
   BatchRows for_rank(int rank, int ranks) const {
-    const RowIndices own_rows = share_of(rows, rank, ranks);
+    const RowIndices own_rows = share(rank, ranks);
     BatchRows own = part(own_rows.empty() ? rows.first(1) : own_rows);
     own.stands_in = own_rows.empty();
     return own;

@@ -37,7 +37,9 @@ void find_groups(const Network& network, const BatchRows& batch, const std::vect
   Index events = 0;
   Index repeated = 0;
   for (Index row = 0; row < std::ssize(batch.rows); ++row) {
-    const bool repeats = row > 0 && same_histories(network, batch.data, row, events_of);
+    const auto differs_in_places = [&](const KeptEvents& history) { return history.differs_in_places(row); };
+    const bool repeats = row > 0 && same_histories(network, batch.data, row, events_of) &&
+                         std::none_of(histories.begin(), histories.end(), differs_in_places);
     if (row > 0) groups[row] = groups[row - 1] + (repeats ? 0 : 1);
     for (const KeptEvents& history : histories) {
       events += history.length(row);

@@ -2,77 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
-#include "config/difference.h"
+#include "config/document.h"
 #include "config/inputs.h"
 #include "config/tables.h"
+#include "config/tasks.h"
 #include "core/errors.h"
 #include "core/log.h"
+#include "models/model_keys.h"
 
 namespace din {
 namespace {
 
-constexpr IntegerRange kWidths{1, 65536};
-
-std::vector<Index> read_tile_widths(const Section& model, const std::string& key, const std::vector<Index>& otherwise) {
-  std::vector<Index> widths = model.integers(key, otherwise, kWidths);
-  if (widths.size() >= TileMlp::kMostLayers) {
-    model.refuse(key, fmt::format("has {} layers, and the limit is {}.", widths.size(), TileMlp::kMostLayers - 1));
-  }
-  return widths;
-}
-
-void read_dien(const Section& model, const Schema& schema, ModelSpec& spec) {
-  if (!spec.attention.softmax) {
-    model.refuse("softmax",
-                 "cannot be false for dien: weights outside 0 to 1 make its state diverge.\n  Leave it out.");
-  }
-  spec.hidden = model.integer("hidden", spec.hidden, {1, 8192});
-  spec.cell = model.choice("cell", {"augru", "alibaba", "agru", "aigru", "gru"}, spec.cell);
-  spec.auxiliary = read_tile_widths(model, "auxiliary", spec.auxiliary);
-  spec.auxiliary_weight = model.number("auxiliary_weight", spec.auxiliary_weight);
-  const auto samples = [](const HistorySpec& history) { return history.negatives.empty(); };
-  if (spec.has_auxiliary_loss() && std::any_of(schema.histories.begin(), schema.histories.end(), samples)) {
-    for (const HistorySpec& history : schema.histories) {
-      const auto is_id = [](const InputColumn& column) { return column.kind == InputColumn::kId; };
-      if (!samples(history) || std::any_of(history.events.begin(), history.events.end(), is_id)) continue;
-      model.refuse("auxiliary_weight",
-                   fmt::format("needs negatives, but history {} has only pooled fields, which name no item.\n  Add a "
-                               "field with the item's id, or set the weight to 0.",
-                               quote(history.name)));
-    }
-    spec.negative_exponent = model.number("negative_exponent", spec.negative_exponent, {0, 4});
-  } else {
-    model.unused({"negative_exponent"}, "no negatives are sampled");
-  }
-}
-
-ModelSpec read_model(const Section& model, ModelSpec spec, const Schema& schema) {
-  if (spec.type == ModelType::kDnn || schema.histories.empty()) {
-    model.unused({"attention", "softmax"}, schema.histories.empty() ? "there is no history" : "dnn has no attention");
-  } else {
-    spec.attention.widths = read_tile_widths(model, "attention", spec.attention.widths);
-    spec.attention.softmax = model.boolean("softmax", spec.attention.softmax);
-  }
-  if (spec.type == ModelType::kDien && !schema.histories.empty()) {
-    read_dien(model, schema, spec);
-  } else {
-    model.unused({"hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent"},
-                 "only dien uses it, on a history");
-  }
-  spec.head.dropout = model.number("dropout", 0, kBelowOne);
-  spec.head.widths = model.integers("head", spec.head.widths, kWidths);
-  if (spec.head.widths.empty()) {
-    model.unused({"activation"}, "the head has no hidden layer");
-  } else {
-    spec.head.activation = model.choice("activation", {"dice", "prelu", "relu", "sigmoid"}, spec.head.activation);
-  }
-  return spec;
-}
-
 ScheduleSpec read_schedule(const Section& optimizer, bool validates) {
-  const Section schedule = optimizer.section("schedule", {"type", "warmup_steps", "factor", "patience", "floor"});
+  const Section schedule = optimizer.section("schedule");
   ScheduleSpec spec;
   spec.type = schedule.choice("type", {"constant", "epoch", "cosine", "plateau"}, spec.type);
   spec.warmup_steps = schedule.integer("warmup_steps", spec.warmup_steps, {.least = 0});
@@ -97,9 +40,7 @@ ScheduleSpec read_schedule(const Section& optimizer, bool validates) {
 }
 
 OptimizerSpec read_optimizer(const Section& root, bool validates) {
-  const Section optimizer =
-      root.section("optimizer", {"type", "lr", "table_lr", "beta1", "beta2", "epsilon", "weight_decay", "clip_norm",
-                                 "schedule", "average", "average_half_life"});
+  const Section optimizer = root.section("optimizer");
   OptimizerSpec spec;
   spec.type = optimizer.choice("type", {"adam", "adagrad", "sgd"}, spec.type);
   spec.lr = optimizer.number("lr", spec.lr);
@@ -125,15 +66,12 @@ OptimizerSpec read_optimizer(const Section& root, bool validates) {
 }
 
 TrainSpec read_train(const Section& root, const Schema& schema, bool validates, ModelSpec& model) {
-  const Section train =
-      root.section("train", {"epochs", "batch_size", "shuffle", "seed", "steps", "eval_steps", "patience", "monitor",
-                             "recompute", "cudnn", "warm_start", "fresh_negatives", "accumulate", "dice_statistics",
-                             "checkpoint_steps", "keep_checkpoints", "grouped", "precision"});
+  const Section train = root.section("train");
   TrainSpec spec;
   spec.epochs = train.integer("epochs", spec.epochs, {1, 1'000'000'000});
   spec.batch_size = train.integer("batch_size", spec.batch_size, {1, Index{1} << 30});
   spec.accumulate = train.integer("accumulate", spec.accumulate, {1, spec.batch_size});
-  if (model.head.activation == Activation::kDice && !model.head.widths.empty()) {
+  if (model.head.activation == Activation::kDice && model.has_activations()) {
     spec.shares_statistics = train.one_of("dice_statistics", {"synchronised", "local"}, 0) == 0;
   } else {
     train.unused({"dice_statistics"}, "the model has no Dice");
@@ -166,7 +104,7 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
     spec.recompute = train.boolean("recompute", spec.recompute);
   }
   if (model.type == ModelType::kDien && !schema.histories.empty()) {
-    model.trains_on_cudnn = train.boolean("cudnn", model.trains_on_cudnn);
+    model.dien.trains_on_cudnn = train.boolean("cudnn", model.dien.trains_on_cudnn);
   } else {
     train.unused({"cudnn"}, "the model has no GRU");
   }
@@ -176,32 +114,22 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   }
   spec.eval_steps = train.optional_integer("eval_steps");
   spec.patience = train.optional_integer("patience");
-  spec.monitor = train.choice("monitor", {"auc", "gauc", "logloss"}, spec.monitor);
-  if (spec.monitor == Monitor::kGauc && schema.group.empty()) train.refuse("monitor", "\"gauc\" needs data.group.");
+  spec.monitor = read_monitor(train, schema);
   return spec;
 }
 
-/// If a warm start has more or fewer inputs than its model, a column's name says more than a key does.
-void require_same_columns(const Config& config, const Config& earlier) {
-  const auto names_in = [](const Schema& schema) {
-    std::set<std::string> names;
-    for (const InputColumn& column : schema.singles()) names.insert(column.name);
-    for (const HistorySpec& history : schema.histories) {
-      for (const InputColumn& column : history.context) names.insert(column.name);
-    }
-    return names;
-  };
-  const std::set<std::string> ours = names_in(config.schema);
-  const std::set<std::string> theirs = names_in(earlier.schema);
-  if (ours.size() == theirs.size()) return;
-  const bool has_more = ours.size() > theirs.size();
-  for (const std::string& name : has_more ? ours : theirs) {
-    if ((has_more ? theirs : ours).contains(name)) continue;
-    throw InputError(fmt::format(
-        "{}: the column {} is {} of \"features\" or \"histories\" here, but {} in {}.\n  A warm start keeps the "
-        "model's inputs. Change them back, or leave train.warm_start out.",
-        config.file, quote(name), has_more ? "an input" : "no input", has_more ? "not" : "is one", earlier.file));
+/// These keys enter the resolved config only if they are given.
+ReportSpec read_report(const Section& root, const DataSpec& data) {
+  ReportSpec spec;
+  if (!root.has("report")) return spec;
+  const Section report = root.section("report");
+  if (!data.has(kValid) && !data.has(kTest) && data.valid_fraction == 0) {
+    report.unused({"by", "importance_rows"}, "there are no held-out rows");
+    return spec;
   }
+  if (report.has("by")) spec.by = report.texts("by");
+  spec.importance_rows = report.optional_integer("importance_rows", {.least = 0});
+  return spec;
 }
 
 std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
@@ -211,38 +139,36 @@ std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::err
 Config load_config(const ConfigOptions& options) {
   Document document = read_document(options);
   const Json version = document.given.value("version", Json());
-  const Section::Names known{"version", "data",      "tables", "features", "histories",
-                             "model",   "optimizer", "train",  "prepare",  "checksum"};
   if (version.is_number_integer() && version > 1) {  // before its keys are called unknown
     throw InputError(fmt::format("{}: \"version\" is {}, and this din reads version 1.\n  Upgrade din.", document.file,
                                  version.dump()));
   }
-  const Section root(document, known);
+  const Section root(document);
   root.integer("version", {}, {1, 1});
-
-  for (const std::string& key : known) {
-    if (key != "version" && key != "prepare" && key != "checksum") root.resolve(key, nullptr);  // fixes their order
-  }
+  for (const char* key : {"data", "tables", "features", "histories", "model", "optimizer", "train"})
+    root.resolve(key, nullptr);  // This fixes their order in the resolved config.
+  root.has("checksum");          // A saved model checks it.
 
   Config config;
   config.file = document.file;
-  const Section model = root.section("model", {"type", "attention", "softmax", "head", "activation", "hidden", "cell",
-                                               "auxiliary", "auxiliary_weight", "negative_exponent", "dropout"});
-  config.model.type = static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien"}));
+  const Section model = root.section("model");
+  config.model.type = read_model_type(model);
   read_data(root, document.folder, options, config);
   const bool validates = config.data.has(kValid) || config.data.valid_fraction > 0;
   config.optimizer = read_optimizer(root, validates);
   read_inputs(root, options, config);
-  config.model = read_model(model, config.model, config.schema);
+  config.model = read_model(model, config.schema);
   config.train = read_train(root, config.schema, validates, config.model);
-  config.schema.requires_group |= config.train.monitor == Monitor::kGauc;
-  config.data.monitors_groups = config.train.monitor == Monitor::kGauc;
+  config.report = read_report(root, config.data);
+  config.data.monitors_groups = config.train.monitor.figure == "gauc";
+  config.schema.requires_group |= config.data.monitors_groups;
   config.data.keeps_training_groups = config.train.fresh_negatives;
   if (root.has("prepare")) {
     root.free_section("prepare");  // din_prepare checks its keys
     root.resolve("prepare", root.given("prepare"));
     config.recipe = root.given("prepare").dump();
   }
+  require_known_keys(document);
   config.resolved = pretty(document.resolved);
   count_in_steps(config, 1);  // until the rows are counted
   return config;
@@ -278,42 +204,6 @@ std::string config_for_model(const Config& config, const TableIndexes& tables) {
     if (table.spec.has_quotients()) json["tables"][table.spec.name]["sizes"] = table.sizes;
   }
   return pretty(json);
-}
-
-void require_same_model(const Config& config, const Config& earlier) {
-  // The keys that give the tensors their shapes and their meaning. Columns may be renamed.
-  const Section::Names deciding{"/optimizer/type",
-                                "/model/type",
-                                "/model/attention*",
-                                "/model/softmax",
-                                "/model/head*",
-                                "/model/activation",
-                                "/model/hidden",
-                                "/model/cell",
-                                "/model/auxiliary/*",
-                                "/tables/*/type",
-                                "/tables/*/dim",
-                                "/tables/*/rows",
-                                "/tables/*/parts",
-                                "/tables/*/combine",
-                                "/tables/*/optimizer",
-                                "/features/*/table",
-                                "/histories/*/name",
-                                "/histories/*/table",
-                                "/*/pool",
-                                "/*/transform",
-                                "/*/buckets",
-                                "/features/*/checksum",
-                                "/features/*/output",
-                                "/features/*/residual",
-                                "/histories/*/retrieve/bits"};
-  if (const std::optional<KeyDifference> found = first_difference(config.resolved, earlier.resolved, deciding)) {
-    require_same_columns(config, earlier);
-    throw InputError(
-        fmt::format("{}: {} is {}, but {} in {}.\n  A warm start keeps the model and its optimizer. Change the key "
-                    "back, or leave train.warm_start out.",
-                    config.file, quote(found->key), found->ours, found->theirs, earlier.file));
-  }
 }
 
 std::string config_for_written_rows(const Config& config) {

@@ -12,7 +12,17 @@
 
 namespace din {
 
-enum class Monitor { kAuc, kGauc, kLogloss };
+/// The validation figure that chooses the best model.
+struct Monitor {
+  std::string figure = "auc";
+  Index task = -1;  // Without one, it is the whole model's: the first task's, or for "loss" the total.
+};
+
+/// What the report says besides the usual figures.
+struct ReportSpec {
+  std::optional<std::vector<std::string>> by;  // the columns by whose values it gives figures
+  std::optional<Index> importance_rows;
+};
 
 struct TrainSpec {
   Index epochs = 3;
@@ -26,7 +36,7 @@ struct TrainSpec {
   std::optional<Index> steps;
   std::optional<Index> eval_steps;
   std::optional<Index> patience;
-  Monitor monitor = Monitor::kAuc;
+  Monitor monitor;
   bool recompute = false;
   bool fresh_negatives = false;
   bool grouped = false;
@@ -42,6 +52,7 @@ struct Config {
   ModelSpec model;
   OptimizerSpec optimizer;
   TrainSpec train;
+  ReportSpec report;
   std::string recipe;    // the settings of din_prepare that made the rows, as JSON, or empty
   std::string resolved;  // as JSON: every default filled in, every unused key left out
 };
@@ -68,10 +79,6 @@ Config& count_in_steps(Config& config, Index steps_per_epoch);
 /// The JSON for a saved model: `config.resolved`, with the sizes that the multihash tables' parts came to have, and
 /// those shares.
 std::string config_for_model(const Config& config, const TableIndexes& tables);
-
-/// Throws InputError, naming the first key that differs and both values, unless `config` can go on training a model
-/// that was saved with `earlier`.
-void require_same_model(const Config& config, const Config& earlier);
 
 /// The JSON of a synthetic `config`, changed to read the same rows from train.tsv, valid.tsv and test.tsv beside it.
 std::string config_for_written_rows(const Config& config);

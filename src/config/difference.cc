@@ -30,14 +30,15 @@ struct Leaves {
 
 }  // namespace
 
-std::optional<KeyDifference> first_difference(const std::string& ours, const std::string& theirs,
-                                              const std::vector<std::string>& only,
-                                              const std::vector<std::string>& but) {
-  if (ours == theirs) return std::nullopt;
+std::vector<KeyDifference> differences(const std::string& ours, const std::string& theirs,
+                                       const std::vector<std::string>& only, const std::vector<std::string>& but) {
+  std::vector<KeyDifference> found;
+  if (ours == theirs) return found;
   const Leaves left(ours);
   const Leaves right(theirs);
   for (const Leaves* side : {&left, &right}) {
     for (std::string key : side->keys) {
+      if (side == &right && left.values.contains(key)) continue;
       const auto matches = [&](const std::string& pattern) { return fnmatch(pattern.c_str(), key.c_str(), 0) == 0; };
       const Json own = left.at(key);
       const Json other = right.at(key);
@@ -45,10 +46,17 @@ std::optional<KeyDifference> first_difference(const std::string& ours, const std
           std::any_of(but.begin(), but.end(), matches))
         continue;
       std::replace(key.begin(), key.end(), '/', '.');
-      return KeyDifference{key.substr(1), own.dump(), other.dump()};
+      found.push_back({key.substr(1), own.dump(), other.dump()});
     }
   }
-  return std::nullopt;
+  return found;
+}
+
+std::optional<KeyDifference> first_difference(const std::string& ours, const std::string& theirs,
+                                              const std::vector<std::string>& only,
+                                              const std::vector<std::string>& but) {
+  const std::vector<KeyDifference> found = differences(ours, theirs, only, but);
+  return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
 }  // namespace din

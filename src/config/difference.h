@@ -12,8 +12,11 @@ struct KeyDifference {
   std::string theirs;
 };
 
-/// The first value in which two JSON documents differ, among the keys that match a pattern of `only`, and none of
+/// Returns the values in which two JSON documents differ, among the keys that match a pattern of `only`, and none of
 /// `but`. A pattern is as "/tables/*/dim", where a star also matches slashes. An absent key is null.
+std::vector<KeyDifference> differences(const std::string& ours, const std::string& theirs,
+                                       const std::vector<std::string>& only, const std::vector<std::string>& but = {});
+/// Returns the first of those.
 std::optional<KeyDifference> first_difference(const std::string& ours, const std::string& theirs,
                                               const std::vector<std::string>& only,
                                               const std::vector<std::string>& but = {});

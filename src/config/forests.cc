@@ -8,14 +8,6 @@
 namespace din {
 namespace {
 
-std::vector<std::string> read_names(const Section& feature, const std::string& key) {
-  if (!feature.has(key)) return {};
-  const Json& given = feature.given(key);
-  if (!given.is_array() || !std::all_of(given.begin(), given.end(), [](const Json& name) { return name.is_string(); }))
-    feature.refuse(key, "must be a list of columns' names, in brackets.");
-  return given;
-}
-
 void read_use(const Section& feature, ForestFeature& spec) {
   if (feature.one_of("output", {"score", "leaves"}, 0) == 0) {
     spec.use = feature.boolean("residual", false) ? ForestFeature::kResidual : ForestFeature::kScore;
@@ -69,7 +61,7 @@ InputColumns forest_columns(const std::shared_ptr<const ForestFeature>& feature,
 }
 
 InputColumns read_forest_feature(const Section& feature, const std::string& scope, const DataSpec& data,
-                                 const Path& stored) {
+                                 const Path& stored, const Tasks& tasks) {
   for (const char* key : {"column", "table", "size", "vocabulary", "transform", "buckets"}) {
     if (feature.has(key))
       feature.refuse(key, "cannot stand beside \"forest\".\n  A forest reads its \"columns\" as they are.");
@@ -78,7 +70,12 @@ InputColumns read_forest_feature(const Section& feature, const std::string& scop
   spec->scope = scope;
   read_trees(feature, data, stored, *spec);
   read_use(feature, *spec);
-  std::vector<std::string> names = read_names(feature, "columns");
+  if (spec->use == ForestFeature::kResidual && are_named(tasks)) {
+    spec->task = static_cast<Index>(feature.one_of("task", names_of(tasks), 0));
+  } else {
+    feature.unused({"task"}, "only a residual is added to one of several tasks");
+  }
+  std::vector<std::string> names = feature.texts("columns");
   try {
     names = forest_column_names(spec->forest, names);
   } catch (const InputError& error) {
@@ -87,7 +84,7 @@ InputColumns read_forest_feature(const Section& feature, const std::string& scop
   feature.resolve("columns", names);
 
   const bool is_flag = !feature.has("of_item") || feature.given("of_item").is_boolean();
-  const std::vector<std::string> of_item = !is_flag                            ? read_names(feature, "of_item")
+  const std::vector<std::string> of_item = !is_flag                            ? feature.texts("of_item")
                                            : feature.boolean("of_item", false) ? names
                                                                                : std::vector<std::string>();
   feature.resolve("of_item", of_item);

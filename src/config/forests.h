@@ -1,13 +1,13 @@
 #pragma once
 
 #include "config/config.h"
-#include "config/section.h"
+#include "keys/section.h"
 
 namespace din {
 
 /// The columns of a feature with the key "forest". `stored` is a saved model's forests/, or empty.
 InputColumns read_forest_feature(const Section& feature, const std::string& scope, const DataSpec& data,
-                                 const Path& stored);
+                                 const Path& stored, const Tasks& tasks);
 
 /// Two for each of `names`.
 InputColumns forest_columns(const std::shared_ptr<const ForestFeature>& feature, const std::vector<std::string>& names);

@@ -6,6 +6,7 @@
 
 #include "config/forests.h"
 #include "config/tables.h"
+#include "config/tasks.h"
 #include "core/log.h"
 #include "formats/readers.h"
 
@@ -16,9 +17,7 @@ constexpr Index kMostRows = (Index{1} << 32) - 1;
 constexpr Index kLongestHistory = 1'000'000;
 
 SyntheticSpec read_synthetic(const Section& data) {
-  const Section section =
-      data.section("synthetic", {"train_rows", "valid_rows", "test_rows", "users", "items", "categories", "mean_length",
-                                 "max_length", "skew", "noise", "seed", "signal"});
+  const Section section = data.section("synthetic");
   SyntheticSpec spec;
   spec.train_rows = section.integer("train_rows", spec.train_rows, {1, kMostRows});
   spec.valid_rows = section.integer("valid_rows", spec.valid_rows, {0, kMostRows});
@@ -190,7 +189,7 @@ Index read_category_field(const Section& retrieve, const HistorySpec& history) {
 }
 
 RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history) {
-  const Section retrieve = section.section("retrieve", {"type", "bits", "top", "field"});
+  const Section retrieve = section.section("retrieve");
   RetrievalSpec spec;
   spec.type = retrieve.choice("type", {"lsh", "category", "exact"}, spec.type);
   spec.top = retrieve.integer("top", spec.top, {1, kLongestHistory});
@@ -211,11 +210,7 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
 
 void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
   root.require("data");
-  const Section data =
-      root.section("data", {"format", "dir",           "train",         "valid",  "test",      "valid_fraction",
-                            "label",  "group",         "encoding",      "source", "synthetic", "list_separator",
-                            "weight", "negative_rate", "skip_bad_rows", "cache",  "columns",   "separator",
-                            "quotes", "list",          "where",         "derive", "ids"});
+  const Section data = root.section("data");
   DataSpec& spec = config.data;
   spec.read.format = data.optional_text("format");
   if (!spec.read.format.empty()) data.one_of("format", {"dien", "csv", "jsonl", "parquet", "synthetic"});
@@ -234,7 +229,7 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   spec.names_id_rule = data.has("ids");
 
   Schema& schema = config.schema;
-  schema.label = read_name(data, "label", spec, {"label"}, "label");
+  read_tasks(root, data, has_dien_columns(spec), schema);
   data.resolve("group", nullptr);
   if (!data.is_null("group")) schema.group = read_name(data, "group", spec, kDienSingles, "user");
   schema.requires_group = schema.group != "user";
@@ -242,8 +237,6 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   if (!schema.weight.empty() && has_dien_columns(spec))
     data.refuse("weight",
                 "names a column, and the dien layout has none for weights.\n  Use CSV, JSON Lines or Parquet.");
-  config.model.negative_rate = data.number("negative_rate", 1, {.most = 1, .without_least = true});
-
   if (spec.has(kValid)) {
     return data.unused({"valid_fraction"}, "there are validation rows already");
   }
@@ -255,10 +248,8 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
 
 void read_inputs(const Section& root, const ConfigOptions& options, Config& config) {
   TableReader tables(root, config);
-  const std::vector<Section> features =
-      root.sections("features", {"column", "table", "dim", "size", "vocabulary", "pool", "transform", "buckets",
-                                 "of_item", "forest", "columns", "output", "residual", "checksum"});
-  const std::vector<Section> histories = root.sections("histories", {"name", "max_length", "fields", "retrieve"});
+  const std::vector<Section> features = root.sections("features");
+  const std::vector<Section> histories = root.sections("histories");
   if (features.empty() && histories.empty()) {
     root.refuse("features", "and \"histories\" are both empty, so the model has no input.\n  Add at least one.");
   }
@@ -267,8 +258,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     if (!feature.has("forest")) tables.note_user(feature, "column");
   }
   for (const Section& history : histories) {
-    fields.push_back(history.sections("fields", {"target", "history", "table", "negative", "dim", "size", "vocabulary",
-                                                 "pool", "transform", "buckets"}));
+    fields.push_back(history.sections("fields"));
     if (fields.back().empty()) history.refuse("fields", "needs at least one field.");
     for (const Section& field : fields.back()) tables.note_user(field, "history");
   }
@@ -277,11 +267,12 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
   for (const Section& feature : features) {
     const std::string scope = fmt::format("features.{}.", &feature - features.data());
     if (feature.has("forest")) {
-      for (const InputColumn& column : read_forest_feature(feature, scope, config.data, options.forests))
+      for (const InputColumn& column :
+           read_forest_feature(feature, scope, config.data, options.forests, config.schema.tasks))
         config.schema.features.push_back(column);
       continue;
     }
-    feature.unused({"columns", "output", "residual", "checksum"}, "the feature has no \"forest\"");
+    feature.unused({"columns", "output", "residual", "task", "checksum"}, "the feature has no \"forest\"");
     InputColumn& column = config.schema.features.emplace_back(read_column(feature, "column", config.data, tables));
     column.of_item = feature.boolean("of_item", false);
     column.scope = scope;
@@ -301,6 +292,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     spec.max_length = history.integer("max_length", spec.max_length, {1, kLongestHistory});
     read_fields(fields[index], tables, config, spec);
     if (spec.targets.empty()) history.refuse("fields", "needs a field with a \"target\", to set the events against.");
+    spec.learns_positions = history.has("positions") && history.boolean("positions", false);
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
   }
 }

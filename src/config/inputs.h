@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/section.h"
+#include "keys/section.h"
 
 namespace din {
 

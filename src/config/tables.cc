@@ -96,10 +96,7 @@ TableReader::TableReader(const Section& root, const Config& config)
   std::sort(names_.begin(), names_.end());
   for (const std::string& name : names_) {
     require_plain_name(tables_, name, name);
-    declarers_[name].push_back({tables_.section(
-        name, {"type",   "dim",       "init_std",   "placement", "rows",     "combine",     "parts",   "compression",
-               "sizes",  "size",      "vocabulary", "min_count", "max_size", "evict_after", "vectors", "id_dropout",
-               "frozen", "optimizer", "lr",         "l2",        "decay",    "half_life"})});
+    declarers_[name].push_back({tables_.section(name)});
   }
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "config/section.h"
+#include "keys/section.h"
 
 namespace din {
 

@@ -35,6 +35,13 @@ class Drain {
   virtual const std::byte* address() const = 0;
 };
 
+/// The useful arithmetic of a kernel's matrix products, without padding or recomputing.
+struct Work {
+  Index rows = 0;
+  const std::int32_t* live = nullptr;  // as in Matrix
+  Index multiply_adds = 0;             // for each live row
+};
+
 /// Memory and kernels of one device. Calls take effect in order, though perhaps after they return.
 /// One thread uses a back end at a time. Failures throw RunError.
 class Backend {
@@ -69,8 +76,8 @@ class Backend {
   virtual Launch compile(std::vector<Launch> launches) = 0;
   /// Lets compile() take a call that is no kernel's, and that the host must make each time.
   virtual Launch between_kernels(Launch call) { return call; }
-  /// May wrap each kernel call as it is recorded, for a profiler. `args` last only for now.
-  virtual Launch observe(std::type_index /*type*/, const void* /*args*/, Launch call) { return call; }
+  /// May wrap each kernel call as it is recorded, for a profiler.
+  virtual Launch observe(std::type_index /*type*/, const Work& /*work*/, Launch call) { return call; }
   /// Marks the host's work for a profiler; see Range.
   virtual void begin_range(const char* /*name*/) {}
   virtual void end_range() {}

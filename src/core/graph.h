@@ -1,70 +1,15 @@
 // A static graph of coarse operations. It holds shapes, names and wiring, and no memory; pass.h runs it.
 #pragma once
 
-#include <compare>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/node.h"
 
 namespace din {
-
-class Graph;
-class Pass;
-
-/// What a value has one row for.
-struct Axis {
-  enum Kind { kFixed, kRows, kPositions };
-  Kind kind = kRows;
-  Index number = 0;  // kFixed: how many rows; kPositions: which of the batch's lists
-
-  Index within = -1;    // kPositions: the list that has one of these lists for each position, or -1 for the rows
-  bool shared = false;  // once for each group of rows with the same histories, and not once for each row
-
-  static Axis fixed(Index rows) { return {kFixed, rows}; }
-  static Axis rows() { return {kRows, 0}; }
-  static Axis groups() { return {kRows, 0, -1, true}; }
-  static Axis positions(Index list, Axis owners = rows()) {
-    return {kPositions, list, owners.kind == kPositions ? owners.number : -1, owners.shared};
-  }
-  /// kPositions: what has one list each.
-  Axis owners() const { return within < 0 ? Axis{kRows, 0, -1, shared} : Axis{kPositions, within, -1, shared}; }
-  bool operator==(const Axis&) const = default;
-};
-
-/// The sizes that a step is recorded for: exactly `rows` rows, and at most so many positions in each list.
-struct Extents {
-  /// Every capacity is a multiple of this, so a kernel may store whole tiles of positions.
-  static constexpr Index kPositionUnit = 64;
-
-  Index rows = 0;
-  std::vector<Index> positions;
-  std::vector<Index> longest;  // for each list, a bound on one row's positions; only if the graph asks for it
-
-  Index team_rows = 0;     // of all ranks together, if they share statistics
-  bool stands_in = false;  // this rank has no row, and its one row is another's, which must count for nothing
-
-  // If neighbouring rows share their histories, `positions` counts each group's once:
-  Index groups = 0;                     // at most; 0 if each row is its own
-  std::vector<Index> spread_positions;  // for each history, counted for every row
-
-  bool is_spread(Axis axis) const { return !axis.shared && axis.number < std::ssize(spread_positions); }
-  Index along(Axis axis) const;
-  auto operator<=>(const Extents&) const = default;
-};
-
-/// A float32 matrix of the graph: a handle, cheap to copy.
-struct Value {
-  Graph* graph = nullptr;
-  int id = -1;
-  Axis axis;
-  Index width = 0;
-
-  explicit operator bool() const { return graph != nullptr; }
-};
 
 /// A tensor that is saved with the model.
 struct Variable {
@@ -83,11 +28,38 @@ struct Variable {
   Index offset = 0;  // in floats, within the flat buffer of its role
 };
 
-struct Operation {
-  std::vector<Value> inputs;
-  std::vector<Value> results;
-  std::function<void(Pass&)> forward;
-  std::function<void(Pass&)> backward;  // called if a result reaches the loss
+/// A value that each batch supplies.
+struct GraphInput {
+  /// Embeddings are the table rows of some ids.
+  enum Source { kEmbeddings, kNumbers, kPlaces, kSeeds, kLabels, kWeights, kRequests };
+
+  std::string name;
+  Value value;
+  Source source;
+  Index task = 0;  // whose loss reads it
+
+  bool is_for_a_loss() const { return source == kLabels || source == kWeights || source == kRequests; }
+};
+
+/// A value that scoring hands back.
+struct GraphOutput {
+  enum Role { kPrediction, kAttention };
+
+  std::string name;  // of the task, or of the history
+  Value value;
+  Role role;
+};
+
+/// A loss [1, 1]. Training lowers the weighted sum of all of them.
+struct Objective {
+  /// A task's loss is a mean over rows. DIEN's auxiliary loss is a mean over a history's pairs of neighbouring events.
+  enum Kind { kTask, kAuxiliary };
+
+  std::string name;
+  Value loss;
+  float weight;
+  Kind kind;
+  Index index;  // of the task, or of the history
 };
 
 /// Which of CUDA's kernels train an operation in bf16: those compiled for its shape, or the general ones.
@@ -105,14 +77,22 @@ class Graph {
   Graph(const Graph&) = delete;  // values point to their graph
   Graph& operator=(const Graph&) = delete;
 
-  /// An input, which the caller binds, or a result or saved tensor of an operation, which lives in the arena.
+  /// Returns a new value for a result or a saved tensor of an operation, which lives in the arena.
   Value value(Axis axis, Index width);
-  /// A shape of [W] gives a value of one row.
+  /// Returns a new value that the caller of a Pass binds.
+  Value input(std::string name, Axis axis, Index width, GraphInput::Source source, Index task = 0);
+  /// A shape of [W] gives a value of one row. Throws ShapeError if the name is taken.
   Value variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start);
   /// Bytes that never change and are no saved tensor. Returns their place, for Pass::constant().
   std::size_t constant(std::span<const std::byte> bytes);
   const std::vector<std::byte>& constants() const { return constants_; }
-  void add(Operation operation) { operations_.push_back(std::move(operation)); }
+  /// Appends an operation, as Node describes them, and returns its first result.
+  template <class Op>
+  Value add(Op op) {
+    return nodes_.emplace_back(std::move(op)).results.front();
+  }
+  void add_output(GraphOutput output) { outputs_.push_back(std::move(output)); }
+  void add_objective(Objective objective) { objectives_.push_back(std::move(objective)); }
 
   /// For an operation that steps through time on the host. It makes more buckets, so it is not the default.
   void ask_for_longest_lists() { asks_for_longest_lists_ = true; }
@@ -123,7 +103,14 @@ class Graph {
 
   int value_count() const { return value_count_; }
   const std::vector<Variable>& variables() const { return variables_; }
-  const std::vector<Operation>& operations() const { return operations_; }
+  const Variable& variable_named(const std::string& name) const { return variables_[places_of_variables_.at(name)]; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<GraphInput>& inputs() const { return inputs_; }
+  const std::vector<Objective>& objectives() const { return objectives_; }
+  /// Returns the values of the outputs that have that role, in order.
+  Values outputs(GraphOutput::Role role) const;
+  /// Returns the nodes that `results` depend on, in order. It does not look behind the values that are `known`.
+  std::vector<const Node*> nodes_for(const Values& results, const std::vector<bool>& known = {}) const;
   /// The floats in the flat buffer of that role.
   Index flat_size(Variable::Role role) const;
 
@@ -133,7 +120,11 @@ class Graph {
   int value_count_ = 0;
   bool asks_for_longest_lists_ = false;
   std::vector<Variable> variables_;
-  std::vector<Operation> operations_;
+  std::unordered_map<std::string, std::size_t> places_of_variables_;
+  std::vector<Node> nodes_;
+  std::vector<GraphInput> inputs_;
+  std::vector<GraphOutput> outputs_;
+  std::vector<Objective> objectives_;
   std::vector<std::byte> constants_;
   std::vector<KernelChoice> kernel_choices_;
 };
@@ -146,6 +137,7 @@ class Scope {
   Scope operator/(std::string_view part) const { return Scope(*graph_, prefix_ + std::string(part) + "."); }
   Scope operator/(std::size_t index) const { return *this / std::to_string(index); }
 
+  Graph& graph() const { return *graph_; }
   /// Returns the prefix without its last dot, as in `histories.clicks.attention`.
   std::string name() const { return prefix_.substr(0, prefix_.size() - 1); }
 
@@ -164,6 +156,21 @@ class Scope {
 /// For a value of the groups, or of their histories' positions: the same for each row. It costs nothing in a batch
 /// without groups, and no copy for an operation that reads it as Repeated.
 Value spread(Value shared);
+
+struct SpreadOp {
+  static constexpr std::string_view kKind = "spread";
+  Value shared;
+  Value own;
+
+  Values inputs() const { return {shared}; }
+  Values results() const { return {own}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+/// Returns a line for each node that `results` depend on, with its kind, its attributes, and the names and widths of
+/// its values. Two graphs with the same lines compute the same from the same variables.
+std::vector<std::string> describe_graph(const Graph& graph, const Values& results);
 
 /// Throws ShapeError, naming the operation, the rule and the shapes of `found`, unless `holds`.
 void require_shapes(bool holds, std::string_view operation, std::string_view rule, const std::vector<Value>& found);

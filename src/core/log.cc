@@ -23,6 +23,8 @@ spdlog::logger make_logger() {
   return logger;
 }
 
+}  // namespace
+
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> costs(to.size() + 1);
   std::iota(costs.begin(), costs.end(), 0);
@@ -36,8 +38,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   }
   return costs.back();
 }
-
-}  // namespace
 
 void log_line(LogLevel level, std::string_view text) {
   static spdlog::logger logger = make_logger();

@@ -45,4 +45,7 @@ std::string quote(std::string_view text);
 /// ` Did you mean "x"?` for the nearest of `known`, or a list of them all if none is near.
 std::string suggest(std::string_view typed, const std::vector<std::string>& known, std::string_view prefix = "");
 
+/// Returns how many letters must be added, removed or changed, whatever their case, to turn one text into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to);
+
 }  // namespace din

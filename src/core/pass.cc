@@ -18,6 +18,7 @@ Pass::Pass(const Graph& graph, Recorder& recorder, Mode mode, Extents extents, s
       recorder_(recorder),
       link_(link),
       constants_(variables.constants),
+      prepared_(variables.prepared),
       mode_(mode),
       extents_(std::move(extents)),
       offsets_(std::move(offsets)),
@@ -38,23 +39,14 @@ void Pass::bind(Value input, Place data, Place gradient) {
 }
 
 void Pass::forward(const std::vector<Value>& results) {
-  std::vector<bool> needed(storage_.size());
-  const auto mark = [&](const std::vector<Value>& values) {
-    for (const Value& value : values) {
-      if (value) needed[value.id] = true;
-    }
-  };
-  mark(results);
-  const std::vector<Operation>& operations = graph_.operations();
-  for (auto operation = operations.rbegin(); operation != operations.rend(); ++operation) {
-    if (std::none_of(operation->results.begin(), operation->results.end(), [&](Value v) { return needed[v.id]; })) {
-      continue;
-    }
-    mark(operation->inputs);
-    recorded_.insert(recorded_.begin(), &*operation);
+  std::vector<bool> is_prepared;
+  for (const PreparedValue& value : prepared_) {
+    if (value.data != nullptr) storage_[is_prepared.size()].data = Place::outside(value.data);
+    is_prepared.push_back(value.data != nullptr);
   }
-  for (const Operation* operation : recorded_) {
-    operation->forward(*this);
+  recorded_ = graph_.nodes_for(results, is_prepared);
+  for (const Node* node : recorded_) {
+    node->forward(*this);
     recorder_.end_stage();
   }
 }
@@ -68,11 +60,11 @@ void Pass::complete_sums(double* sums, Index count) {
 }
 
 void Pass::backward() {
-  for (auto operation = recorded_.rbegin(); operation != recorded_.rend(); ++operation) {
-    const std::vector<Value>& results = (*operation)->results;
+  for (auto node = recorded_.rbegin(); node != recorded_.rend(); ++node) {
+    const std::vector<Value>& results = (*node)->results;
     if (std::none_of(results.begin(), results.end(), [&](Value v) { return storage_[v.id].has_gradient; })) continue;
     recorder_.end_stage();
-    (*operation)->backward(*this);
+    (*node)->backward(*this);
   }
   for (const Value& input : inputs_with_gradient_) read_gradient(input);
   recorder_.end_stage();
@@ -100,9 +92,11 @@ void Pass::use_precision(Precision precision) {
 
 Output Pass::view(Value value, Place& place) {
   if (place.empty()) place = recorder_.reserve(float_bytes(rows(value) * value.width));
-  const bool ragged = value.axis.kind == Axis::kPositions;
-  return {recorder_.use<float>(place), rows(value), value.width,
-          ragged ? segments(value).offsets + segments(value).count : nullptr};
+  return {recorder_.use<float>(place), rows(value), value.width, live_rows(value)};
+}
+
+const std::int32_t* Pass::live_rows(Value value) const {
+  return value.axis.kind == Axis::kPositions ? segments(value).offsets + segments(value).count : nullptr;
 }
 
 Pass::Storage& Pass::storage_of(Value value) {

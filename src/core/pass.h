@@ -15,12 +15,19 @@ enum class Mode {
   kScoring,
 };
 
+/// What has been computed from one value of a graph once, for weights that no longer change. Either may be null.
+struct PreparedValue {
+  const float* data = nullptr;        // The value itself, which depends on variables alone.
+  const float* transposed = nullptr;  // The value as TransposeWeight leaves it.
+};
+
 /// The flat buffers behind a graph's variables. Scoring has no gradients.
 struct VariableMemory {
   float* parameters = nullptr;
   float* statistics = nullptr;
   float* gradients = nullptr;
   const std::byte* constants = nullptr;
+  std::span<const PreparedValue> prepared;  // by value, or empty
 };
 
 /// Where a batch with groups says what each row has.
@@ -80,6 +87,8 @@ class Pass {
   /// An absent value gives an empty view, in all four.
   Input read(Value value);
   Output write(Value value);
+  /// Returns a weight's transposed copy if scoring has prepared one, and otherwise null.
+  const float* transposed(Value weight) const { return prepared_.empty() ? nullptr : prepared_[weight.id].transposed; }
   /// Spares a result of spread() its copy.
   Repeated read_repeated(Value value);
   /// What spread() does, forward and backward.
@@ -100,9 +109,11 @@ class Pass {
   T* temporary(Index count) {
     return recorder_.temporary<T>(count);
   }
+  /// Describes matrix products that take so many multiply-adds for each live row of `value`, for the profiler.
+  Work work(Value value, Index multiply_adds) const { return {rows(value), live_rows(value), multiply_adds}; }
   template <class Args>
-  void launch(const Args& args) {
-    recorder_.launch(args);
+  void launch(const Args& args, const Work& work = {}) {
+    recorder_.launch(args, work);
   }
 
  private:
@@ -116,11 +127,14 @@ class Pass {
   /// Without groups, a spread value is the shared one.
   Storage& storage_of(Value value);
   Output view(Value value, Place& place);
+  /// Returns the address of the true count of a value's rows, or null if that is its capacity.
+  const std::int32_t* live_rows(Value value) const;
 
   const Graph& graph_;
   Recorder& recorder_;
   Link* link_;
   const std::byte* constants_;
+  std::span<const PreparedValue> prepared_;
   Mode mode_;
   Extents extents_;
   std::vector<const std::int32_t*> offsets_;
@@ -129,7 +143,7 @@ class Pass {
   std::map<const std::int32_t*, Place> owners_;  // by the address of the lists' offsets
   std::vector<Storage> storage_;                 // by value
   std::vector<Value> inputs_with_gradient_;
-  std::vector<const Operation*> recorded_;
+  std::vector<const Node*> recorded_;
 };
 
 }  // namespace din

@@ -21,7 +21,7 @@ std::uintptr_t Recorder::address_of(Place place) {
   return kUnplaced + place.offset;
 }
 
-void Recorder::launch(std::type_index type, const void* args) {
+void Recorder::launch(std::type_index type, const void* args, const Work& work) {
   const auto found = backend_.kernels().find(type);
   if (found == backend_.kernels().end()) {
     throw std::logic_error(fmt::format("the {} back end has no kernel for {}", backend_.name(), kernel_name(type)));
@@ -30,7 +30,7 @@ void Recorder::launch(std::type_index type, const void* args) {
   ScratchAllocator sizing(kUnplaced, backend_.workers());
   kernel(args, sizing);
   ScratchAllocator scratch(sizing.used() > 0 ? address_of(reserve(sizing.used())) : kUnplaced, backend_.workers());
-  if (!planning()) launches_.push_back(backend_.observe(type, args, kernel(args, scratch)));
+  if (!planning()) launches_.push_back(backend_.observe(type, work, kernel(args, scratch)));
 }
 
 Plan::Plan(Backend& backend, Script script) : backend_(backend), script_(std::move(script)) {

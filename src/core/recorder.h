@@ -43,9 +43,9 @@ class Recorder {
   }
 
   template <class Args>
-  void launch(const Args& args) {
+  void launch(const Args& args, const Work& work = {}) {
     static_assert(std::is_trivially_copyable_v<Args>, "arguments travel to the device by value");
-    launch(typeid(Args), &args);
+    launch(typeid(Args), &args, work);
   }
 
   /// Returns whether the back end has a kernel for these arguments. A few kernels exist only on the GPU.
@@ -69,7 +69,7 @@ class Recorder {
 
   bool planning() const { return arena_ == 0; }
   std::uintptr_t address_of(Place place);
-  void launch(std::type_index type, const void* args);
+  void launch(std::type_index type, const void* args, const Work& work);
 
   Backend& backend_;
   std::vector<Block>& blocks_;

@@ -72,7 +72,9 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
   std::string text =
       fmt::format("{:?} {:?} {:?} {} {} {} {:?} {:?} {} {:?}", spec.read.format, spec.read.encoding,
                   spec.read.list_separator, spec.valid_fraction, spec.skips_bad_rows, spec.keeps_training_groups,
-                  schema.label, schema.group, schema.requires_group, schema.weight);
+                  schema.request, schema.group, schema.requires_group, schema.weight);
+  for (const Task& task : schema.tasks)
+    text += fmt::format(" task {:?} {} {} {}", task.label, task.name.empty(), task.predicts_number(), task.takes_log);
   const ReadOptions& read = spec.read;
   text += fmt::format(" {:?} {} {:?} {}", read.separator, static_cast<int>(read.quotes), read.where,
                       static_cast<int>(read.ids));

@@ -17,6 +17,8 @@ namespace {
 /// With fewer rows of a class, chance explains too much.
 constexpr double kFewestRows = 8;
 
+float click_of(const Dataset& rows, Index row) { return rows.is_click(row) ? 1 : 0; }
+
 class Inspector {
  public:
   Inspector(const Schema& schema, const Splits& splits)
@@ -35,7 +37,7 @@ class Inspector {
       const std::uint32_t target = rows_.singles_of(row)[column];
       Index newest = list.length(row) - 1;
       while (newest >= 0 && list.words(row)[newest * list.fields + field] != target) --newest;
-      const std::size_t label = rows_.labels[row] > 0 ? 1 : 0;
+      const std::size_t label = rows_.is_click(row) ? 1 : 0;
       ++count[label];
       if (target == 0 || newest < 0) continue;
       ++within[label];
@@ -57,7 +59,7 @@ class Inspector {
 
   /// A number is its own score. An id, or a bag, is scored in half of the rows by its click rate in the others.
   void look_for_giveaway(const InputColumn& column, Index at) {
-    if (column.forest) return;
+    if (column.forest || schema_.tasks[schema_.click_task].predicts_number()) return;
     std::unordered_map<std::uint64_t, std::array<float, 2>> tallies;  // clicks and rows
     std::vector<std::uint32_t> scored;
     Random random(0, "halves");
@@ -66,11 +68,11 @@ class Inspector {
         scored.push_back(row);
       } else {
         std::array<float, 2>& tally = tallies[key_of(column, rows_.singles_of(row)[at])];
-        tally = {tally[0] + rows_.labels[row], tally[1] + 1};
+        tally = {tally[0] + click_of(rows_, row), tally[1] + 1};
       }
     }
     std::vector<float> labels;
-    for (const Index row : scored) labels.push_back(rows_.labels[row]);
+    for (const Index row : scored) labels.push_back(click_of(rows_, row));
     const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
     if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return;
     const auto usual = static_cast<float>(clicks / static_cast<double>(labels.size()));
@@ -94,7 +96,7 @@ class Inspector {
     warnings.push_back(
         fmt::format("{} alone gives {} away, with an AUC of {:.3f} in the training rows.\n  Leave it out if it is "
                     "known only after the click.",
-                    column.name, schema_.label, best));
+                    column.name, schema_.tasks[schema_.click_task].label, best));
   }
 
   /// `list_of(row)` gives a list's number.
@@ -197,7 +199,7 @@ class Inspector {
       const ParsedNumber number = parse_number(splits_.dictionaries[column.table].id(code), false);
       if (number.fault != ParsedNumber::kNone || std::isnan(number.value)) return 0;
       scores.push_back(static_cast<float>(number.value));
-      labels.push_back(rows_.labels[row]);
+      labels.push_back(click_of(rows_, row));
     }
     const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
     if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return 0;
@@ -260,19 +262,22 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
 std::array<std::optional<double>, 3> popularity_auc(const Schema& schema, const Splits& splits) {
   std::array<std::optional<double>, 3> areas;
   const Index column = item_column(schema.singles(), splits.training_ids);
-  if (column < 0) return areas;
+  if (column < 0 || schema.tasks[schema.click_task].predicts_number()) return areas;
   const Dataset& train = splits.train();
   std::vector<Index> clicks(splits.training_ids[schema.singles()[column].table] + 1);
-  train.for_rows([&](Index row) { clicks[train.singles_of(row)[column]] += train.labels[row] > 0 ? 1 : 0; });
+  train.for_rows([&](Index row) { clicks[train.singles_of(row)[column]] += train.is_click(row) ? 1 : 0; });
   for (const Split split : {kValid, kTest}) {
     const Dataset* rows = splits.rows(split);
     if (rows == nullptr) continue;
     std::vector<float> scores;
+    std::vector<float> labels;
     rows->for_rows([&](Index row) {
+      if (std::isnan(rows->label(row, rows->click_task))) return;
+      labels.push_back(click_of(*rows, row));
       const std::uint32_t item = rows->singles_of(row)[column];
       scores.push_back(item > 0 && item < clicks.size() ? static_cast<float>(clicks[item]) : 0);
     });
-    areas[split] = auc_of(scores, rows->labels);
+    areas[split] = auc_of(scores, labels);
   }
   return areas;
 }

@@ -65,6 +65,7 @@ void RowBuffer::forget_rows() {
   labels.clear();
   weights.clear();
   groups.clear();
+  requests.clear();
   singles.clear();
 }
 

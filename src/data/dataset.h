@@ -30,20 +30,29 @@ struct RowArrays {
     const std::uint32_t* words(Index list) const { return ids.data() + offsets[list] * fields; }
   };
 
-  RowArrays(const Schema& schema, std::size_t tables) : single_count(std::ssize(schema.singles())), bags(tables) {
+  RowArrays(const Schema& schema, std::size_t tables)
+      : single_count(std::ssize(schema.singles())),
+        task_count(std::ssize(schema.tasks)),
+        click_task(schema.click_task),
+        bags(tables) {
     for (const HistorySpec& history : schema.histories) lists.push_back({std::ssize(history.lists())});
   }
 
-  Index rows() const { return std::ssize(labels); }
+  Index rows() const { return std::ssize(labels) / task_count; }
+  float label(Index row, Index task) const { return labels[row * task_count + task]; }
+  bool is_click(Index row) const { return label(row, click_task) > 0; }
   const std::uint32_t* singles_of(Index row) const { return singles.data() + row * single_count; }
 
   Index single_count;
-  Array<float> labels;
-  Array<float> weights;          // or empty
-  Array<std::uint64_t> groups;   // a hash of each row's group, or empty
-  Array<std::uint32_t> singles;  // [rows, single_count]
-  std::vector<List> lists;       // by history, with the fields of HistorySpec::lists()
-  std::vector<List> bags;        // by table
+  Index task_count;
+  Index click_task;
+  Array<float> labels;            // [rows, task_count], with NaN where there is none
+  Array<float> weights;           // or empty
+  Array<std::uint64_t> groups;    // a hash of each row's group, or empty
+  Array<std::uint64_t> requests;  // likewise
+  Array<std::uint32_t> singles;   // [rows, single_count]
+  std::vector<List> lists;        // by history, with the fields of HistorySpec::lists()
+  std::vector<List> bags;         // by table
 };
 
 /// Calls `visit(first.X, others.X...)` for each array X, always in the same order.
@@ -52,6 +61,7 @@ void for_arrays(const Visit& visit, First& first, Others&... others) {
   visit(first.labels, others.labels...);
   visit(first.weights, others.weights...);
   visit(first.groups, others.groups...);
+  visit(first.requests, others.requests...);
   visit(first.singles, others.singles...);
   const auto visit_list = [&](auto&... list) {
     visit(list.offsets...);
@@ -128,7 +138,8 @@ struct Dataset : RowArrays<ArrayView> {
   template <class Visit>
   void for_rows(const Visit& visit) const {
     constexpr Index kRun = 4096;
-    for (Index row = 0; row < rows(); ++row) {
+    const Index count = rows();
+    for (Index row = 0; row < count; ++row) {
       if (row % kRun == kRun - 1) note_read(kRun);
       visit(row);
     }

@@ -88,7 +88,7 @@ NegativeSampler::NegativeSampler(const Schema& schema, std::size_t history, cons
   };
   const Index first_target = schema.first_target(history);
   rows.for_rows([&](Index row) {
-    if (rows.labels[row] > 0) note(rows.singles_of(row) + first_target, true);
+    if (rows.is_click(row)) note(rows.singles_of(row) + first_target, true);
   });
   const Dataset::List& list = rows.lists[history];
   rows.for_rows([&](Index row) {
@@ -130,7 +130,7 @@ FreshTargets::FreshTargets(const Schema& schema, const Dataset& rows, const std:
   std::vector<Index> clicks(id_counts[item.table] + 1);
   items_.resize(clicks.size() * columns_.size());
   rows.for_rows([&](Index row) {
-    if (rows.labels[row] == 0) return;
+    if (!rows.is_click(row)) return;
     const std::uint32_t* words = rows.singles_of(row);
     const std::uint32_t code = words[item_column_];
     if (!rows.groups.empty()) clicked_.push_back(rows.groups[row] + code);
@@ -153,7 +153,9 @@ bool FreshTargets::was_clicked(Index row, std::uint32_t item) const {
 
 void FreshTargets::replace(Index epoch, Index row, std::uint32_t* singles) const {
   constexpr int kMostDraws = 100;
-  if (rows_.labels[row] > 0) return;
+  for (Index task = 0; task < rows_.task_count; ++task) {
+    if (rows_.label(row, task) > 0) return;  // That outcome belongs to the row's own item.
+  }
   Random random = random_.stream(epoch << 32 | row);
   for (int draw = 0; draw < kMostDraws; ++draw) {
     const Index item = lottery_.draw(random, 0);

@@ -37,6 +37,7 @@ std::string packed(std::span<const Cell> cells) {
 }
 
 double forest_input(const Record& record, const Forest::Column& column, std::size_t cell, Cell value) {
+  if (value.is_number()) return value.number();
   const std::string_view text = record.text(cell, value);
   const bool is_true = text == "true" || text == "True" || text == "TRUE";
   const bool is_flag = is_true || text == "false" || text == "False" || text == "FALSE";
@@ -73,18 +74,29 @@ RowPlan::RowPlan(Schema read, const RowOptions& how)
     wanted.push_back(std::move(column));
     return wanted.size() - 1;
   };
-  if (options.reads_labels) label = want({schema.label, options.needs_labels});
+  const auto want_numbers = [&](WantedColumn column, int depth) {
+    column.depth_of_typed_numbers = depth;
+    return want(std::move(column));
+  };
+  if (options.reads_labels) {
+    for (const Task& task : schema.tasks)
+      labels.push_back(want_numbers({task.label, options.needs_labels, task.predicts_number()}, 0));
+    if (!schema.request.empty()) request = want({schema.request, options.needs_labels});
+  }
   if (!schema.group.empty() && (options.keeps_groups || options.holdout.fraction > 0))
     group = want({schema.group, schema.requires_group || options.holdout.fraction > 0});
-  if (!schema.weight.empty()) weight = want({schema.weight, true, true});
+  if (!schema.weight.empty()) weight = want_numbers({schema.weight, true, true}, 0);
   first_single = wanted.size();
   for (const InputColumn& column : singles) {
     const bool in_forest = column.forest && column.forest->forest.columns[column.forest_word / 2].categories.empty();
-    want({column.name, true, column.kind == InputColumn::kNumber || in_forest, in_forest});
+    const bool holds_numbers = column.kind == InputColumn::kNumber || in_forest;
+    want_numbers({column.name, true, holds_numbers, in_forest}, holds_numbers ? 0 : -1);
   }
   for (const HistorySpec& history : schema.histories) {
-    for (const InputColumn& column : lists.emplace_back(history.lists()))
-      want({column.name, true, column.kind == InputColumn::kNumber});
+    for (const InputColumn& column : lists.emplace_back(history.lists())) {
+      const bool holds_numbers = column.kind == InputColumn::kNumber;
+      want_numbers({column.name, true, holds_numbers}, holds_numbers ? 1 : -1);
+    }
   }
   for (const std::string& name : options.kept) want({name});
 }
@@ -146,9 +158,33 @@ bool RowBuilder::keeps(Record& record) {
   bags.offsets.push_back(std::ssize(bags.ids));
 }
 
+void RowBuilder::add_labels(Record& record) {
+  const Tasks& tasks = plan_.schema.tasks;
+  if (plan_.labels.empty()) rows_.labels.resize(rows_.labels.size() + tasks.size(), NAN);
+  for (std::size_t task = 0; task < plan_.labels.size(); ++task) {
+    const std::size_t cell = plan_.labels[task];
+    if (!tasks[task].predicts_number()) {
+      rows_.labels.push_back(record.label(cell, !plan_.options.needs_labels || are_named(tasks)));
+      continue;
+    }
+    const double number = record.number(cell, record.cells[cell]);
+    if (tasks[task].takes_log && number < 0) {
+      record.refuse(fmt::format("{} is {}, and the transform \"log\" needs 0 or more", record.name(cell), number),
+                    "Leave the cell empty where the value is unknown, or leave the transform out.");
+    }
+    rows_.labels.push_back(static_cast<float>(number));
+  }
+  if (!plan_.request) return;
+  const std::string_view request =
+      record.exact_id(*plan_.request, record.id(*plan_.request, record.cells[*plan_.request]));
+  if (request.empty() && plan_.options.needs_labels)
+    record.refuse(fmt::format("{} is empty", record.name(*plan_.request)), "Give every row the id of its request.");
+  rows_.requests.push_back(stable_hash(request));
+}
+
 void RowBuilder::build(Record& record) {
   if (!keeps(record)) return;
-  rows_.labels.push_back(plan_.label ? record.label(*plan_.label, !plan_.options.needs_labels) : NAN);
+  add_labels(record);
   if (plan_.weight) rows_.weights.push_back(record.weight(*plan_.weight));
   pending_.clear();
   std::size_t cell = plan_.first_single;

@@ -34,15 +34,16 @@ struct SkippedRows {
   void add(const SkippedRows& later);
 };
 
-/// The columns that a schema needs from a file: label, group and weight as needed, the singles, each history's lists,
-/// and the kept ones.
+/// The columns that a schema needs from a file: labels, group, request and weight as needed, the singles, each
+/// history's lists, and the kept ones.
 struct RowPlan {
   RowPlan(Schema read, const RowOptions& how);
 
   Schema schema;
   RowOptions options;
   std::vector<WantedColumn> wanted;
-  std::optional<std::size_t> label;
+  std::vector<std::size_t> labels;  // by task, or empty if they are not read
+  std::optional<std::size_t> request;
   std::optional<std::size_t> group;
   std::optional<std::size_t> weight;
   std::size_t first_single;
@@ -81,6 +82,7 @@ class RowBuilder : public RecordSink {
 
   void build(Record& record);
   bool keeps(Record& record);
+  void add_labels(Record& record);
   bool repeat_history(const Record& record, std::size_t history, std::size_t first_cell);
   void add_history(Record& record, std::size_t history, std::size_t first_cell);
   void add_value(Record& record, const InputColumn& column, std::size_t cell, Cell value,

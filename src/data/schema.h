@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/task.h"
 #include "forest/forest.h"
 #include "layers/numbers.h"
 #include "layers/retrieval.h"
@@ -19,6 +20,7 @@ struct ForestFeature {
   std::string stored;  // the forest as a saved model has it
   std::string scope;   // its place in the config, such as "features.2."
   Use use = kScore;
+  Index task = 0;  // A residual is added to this task's output.
   Index dim = 16;  // these two for kLeaves
   bool takes_mean = true;
 
@@ -56,6 +58,7 @@ struct HistorySpec {
   InputColumns context;    // a list, for each field without a target
 
   std::optional<RetrievalSpec> retrieval;
+  bool learns_positions = false;
 
   /// The columns with a list a row.
   InputColumns lists() const {
@@ -67,7 +70,9 @@ struct HistorySpec {
 };
 
 struct Schema {
-  std::string label = "label";
+  Tasks tasks{Task{}};
+  Index click_task = 0;         // Its label says which rows are clicks, for down-sampling, drawn negatives and checks.
+  std::string request;          // empty for none
   std::string group;            // empty for none
   bool requires_group = false;  // if not, a file may lack it
   std::string weight;           // empty for none

@@ -4,6 +4,8 @@
 
 #include "core/log.h"
 #include "data/cache.h"
+#include "data/labels.h"
+#include "formats/encoders.h"
 #include "formats/readers.h"
 
 namespace din {
@@ -32,26 +34,13 @@ void require_rows(const Dataset& rows, const RowReader& reader, const Holdout& h
                   name, holdout.keep_held_out ? "validate" : "train", holdout.fraction));
 }
 
-void require_something_to_learn(const Dataset& rows, const std::string& name, const Schema& schema) {
-  for (const float label : {0.0F, 1.0F}) {
-    if (std::find(rows.labels.begin(), rows.labels.end(), label) != rows.labels.end()) continue;
-    throw InputError(
-        fmt::format("{}: no row has {} {}, so there is nothing to learn.\n  Training needs both clicked "
-                    "rows (1) and unclicked rows (0).",
-                    name, schema.label, label));
-  }
-  if (!rows.weights.empty() &&
-      std::all_of(rows.weights.begin(), rows.weights.end(), [](float weight) { return weight == 0; }))
-    throw InputError(fmt::format("{}: every row has {} 0, so there is nothing to learn.\n  Check that column.", name,
-                                 schema.weight));
-}
-
 Holdout holdout_of(const DataSpec& spec, Split split) {
   const double fraction = spec.has(kValid) || split == kTest ? 0 : spec.valid_fraction;
   return {fraction, fraction > 0 && split == kValid};
 }
 
-std::optional<RowReader> open_reader(const DataSpec& spec, const Schema& schema, Split split, ThreadPool& pool) {
+std::optional<RowReader> open_reader(const DataSpec& spec, const Schema& schema, Split split, ThreadPool& pool,
+                                     const std::vector<std::string>& kept = {}) {
   const Holdout holdout = holdout_of(spec, split);
   const Split origin = holdout.keep_held_out ? kTrain : split;
   if (!spec.has(origin)) return std::nullopt;
@@ -61,7 +50,8 @@ std::optional<RowReader> open_reader(const DataSpec& spec, const Schema& schema,
     FileSyntax syntax{text->name(), columns};
     return open_dien(std::move(text), std::move(syntax));
   };
-  const RowOptions options{true, split != kTrain || spec.keeps_training_groups, holdout, spec.skips_bad_rows};
+  const RowOptions options{true, split != kTrain || spec.keeps_training_groups, holdout, spec.skips_bad_rows, true,
+                           kept};
   return RowReader(open, split == kTrain ? schema : schema.for_scoring(), options, pool);
 }
 
@@ -101,7 +91,7 @@ Splits parse_splits(const DataSpec& spec, const Schema& schema, std::size_t tabl
     }
     const Dataset rows = cache != nullptr ? cache->finish(split, buffer) : Dataset(reader.schema(), std::move(buffer));
     require_rows(rows, reader, holdout_of(spec, split));
-    if (split == kTrain) require_something_to_learn(rows, reader.source().name(), schema);
+    if (split == kTrain) require_labels_to_learn(schema, rows, reader.source().name());
     splits.parts[split] = {rows, reader.take_counts(), reader.skipped()};
   }
   return splits;
@@ -159,6 +149,26 @@ Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t table
     for (const std::string& error : part->skipped.first) log_info("  {}", error.substr(0, error.find('\n')));
   }
   return std::move(*splits);
+}
+
+std::vector<KeptColumn> read_kept_columns(const DataSpec& spec, const Schema& schema, std::size_t tables, Split split,
+                                          const std::vector<std::string>& names, ThreadPool& pool) {
+  std::vector<KeptColumn> columns;
+  for (const std::string& name : names) columns.push_back({name});
+  std::optional<RowReader> reader = names.empty() ? std::nullopt : open_reader(spec, schema, split, pool, names);
+  if (!reader) return {};
+  // All the model's columns are parsed too, so that exactly the same rows are skipped or held out.
+  RowBuffer rows(reader->schema(), tables);
+  Vocabularies dictionaries(tables);
+  while (reader->read_some(rows, dictionaries)) {
+    for (const std::string& packed : reader->take_kept()) {
+      std::string_view cells = packed;
+      for (KeptColumn& column : columns)
+        column.codes.push_back(column.values.add(id_of_text(PackedCell::take_from(cells).text, spec.read.ids)));
+    }
+    rows.forget_rows();
+  }
+  return columns;
 }
 
 }  // namespace din

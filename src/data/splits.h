@@ -64,4 +64,15 @@ struct Splits {
 /// rows of one class.
 Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool);
 
+/// A column that need not be an input, for the rows of one split.
+struct KeptColumn {
+  std::string name;
+  Vocabulary values;
+  std::vector<std::uint32_t> codes;  // For each row, its value's number, or 0 if it is empty.
+};
+
+/// Reads a split again for those columns. Returns none if there is no such split.
+std::vector<KeptColumn> read_kept_columns(const DataSpec& spec, const Schema& schema, std::size_t tables, Split split,
+                                          const std::vector<std::string>& names, ThreadPool& pool);
+
 }  // namespace din

@@ -85,14 +85,14 @@ std::map<std::string, std::vector<float>> number_statistics(const Schema& schema
   summarise(schema.features, nullptr);
   for (std::size_t history = 0; history < rows.lists.size(); ++history)
     summarise(schema.histories[history].lists(), &rows.lists[history]);
+  for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
+    const Task& task = schema.tasks[index];
+    if (!task.predicts_number()) continue;
+    NumberSummary summary({task.takes_log ? NumberTransform::kLog : NumberTransform::kStandardise});
+    rows.for_rows([&](Index row) { summary.add(rows.label(row, index)); });
+    summary.put(task.scope(), tensors);
+  }
   return tensors;
-}
-
-double mean_weight(const Dataset& rows) {
-  if (rows.weights.empty()) return 1;
-  double sum = 0;
-  rows.for_rows([&](Index row) { sum += rows.weights[row]; });
-  return sum / static_cast<double>(rows.rows());
 }
 
 }  // namespace din

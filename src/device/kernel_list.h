@@ -16,7 +16,9 @@
   DO(gru)                            \
   DO(key)                            \
   DO(loss)                           \
+  DO(mixture)                        \
   DO(number)                         \
+  DO(place)                          \
   DO(pooling)                        \
   DO(retrieval)                      \
   DO(row)

@@ -95,6 +95,9 @@ class ArrowColumn {
     } else if ((format == "+l" || format == "+L" || format == "+vl" || format == "+vL" || format.starts_with("+w:")) &&
                depth < kDeepestList) {
       read_ = list_reader(format, ArrowColumn(*type.children[0], syntax, column, depth + 1), column);
+    } else if (format.size() == 1 && std::strchr("fgcCsSiIlL", format[0]) != nullptr &&
+               syntax.takes_typed_numbers(column, depth)) {
+      read_ = number_reader(format[0]);
     } else if (format == "f" && syntax.columns[column].widens_floats) {
       read_ = [](const ArrowArray& array, Index at, Record& record) {
         return float_cell(value_at<float>(array, at), record);
@@ -116,6 +119,16 @@ class ArrowColumn {
   }
 
  private:
+  static Read number_reader(char format) {
+    const auto reader_of = [](auto type) -> Read {
+      return [](const ArrowArray& array, Index at, Record& record) {
+        return number_cell(static_cast<double>(value_at<decltype(type)>(array, at)), record);
+      };
+    };
+    if (format == 'f') return reader_of(float{});
+    return format == 'g' ? reader_of(double{}) : with_integer_type(format, reader_of);
+  }
+
   static Read dictionary_reader(char index_type, const ArrowColumn& values) {
     return with_integer_type(index_type, [&](auto type) -> Read {
       return [values](const ArrowArray& array, Index at, Record& record) {
@@ -302,6 +315,10 @@ class ArrowSource : public RecordSource {
 }  // namespace
 
 Cell float_cell(double value, Record& record) { return cell_of_float(value, record); }
+
+Cell number_cell(double value, Record& record) {
+  return std::abs(value) <= std::numeric_limits<float>::max() ? Cell::typed_number(value) : float_cell(value, record);
+}
 
 std::unique_ptr<RecordSource> open_arrow(const ArrowArrayStream& stream, FileSyntax syntax) {
   return std::make_unique<ArrowSource>(stream, std::move(syntax));

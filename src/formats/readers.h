@@ -27,6 +27,8 @@ std::unique_ptr<Encoder> make_parquet_encoder(const std::string& file, const Res
 
 /// The text that a float would have in a CSV file. NaN is null.
 Cell float_cell(double value, Record& record);
+/// Returns a typed number. NaN becomes null, and a value that no float can hold becomes text, which its reader refuses.
+Cell number_cell(double value, Record& record);
 
 /// Takes over a stream of record batches.
 std::unique_ptr<RecordSource> open_arrow(const ArrowArrayStream& stream, FileSyntax syntax);

@@ -1,5 +1,7 @@
 #include "formats/record.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -52,13 +54,17 @@ std::uint64_t places_of(char one, char other, std::string_view text) {
                 "Its last digits may be lost. Export the column again as text or as integers (in pandas, Int64).");
 }
 
+std::string written_form(Cell cell) {
+  return cell.is_number() ? fmt::to_string(cell.number()) : std::string(cell.text());
+}
+
 }  // namespace
 
 Cell Cell::list(std::span<const Cell> items) {
   Cell cell;
   cell.data_ = items.data();
   cell.size_ = static_cast<std::uint32_t>(items.size());
-  cell.is_list_ = true;
+  cell.kind_ = kList;
   return cell;
 }
 
@@ -148,6 +154,7 @@ std::string_view Record::exact_id(std::size_t column, std::string_view id) {
 }
 
 double Record::number(std::size_t column, Cell cell) const {
+  if (cell.is_number()) return cell.number();
   const std::string_view written = text(column, cell);
   const ParsedNumber parsed = parse_number(is_null_text(written) ? "" : written, syntax_.decimal_comma);
   if (parsed.fault == ParsedNumber::kNone) return parsed.value;
@@ -161,19 +168,25 @@ double Record::number(std::size_t column, Cell cell) const {
 
 float Record::weight(std::size_t column) const {
   if (const double weight = number(column, cells[column]); weight >= 0) return static_cast<float>(weight);
-  refuse(fmt::format("{} is {}, and a weight must be 0 or more", name(column), quote(cells[column].text())),
+  refuse(fmt::format("{} is {}, and a weight must be 0 or more", name(column), quote(written_form(cells[column]))),
          "Give every row a weight: 1 is the usual.");
 }
 
 float Record::label(std::size_t column, bool may_be_empty) const {
-  const std::string_view written = text(column, cells[column]);
-  if (written == "0") return 0;
-  if (written.empty() && may_be_empty) return std::numeric_limits<float>::quiet_NaN();
-  if (written == "1") return 1;
-  const ParsedNumber parsed = parse_number(written, syntax_.decimal_comma);
+  const Cell cell = cells[column];
+  ParsedNumber parsed;
+  if (cell.is_number()) {
+    parsed.value = cell.number();
+  } else if (const std::string_view digit = text(column, cell); digit == "0" || digit == "1") {
+    return digit == "1" ? 1 : 0;
+  } else {
+    parsed = parse_number(digit, syntax_.decimal_comma);
+  }
   if (parsed.fault == ParsedNumber::kNone && (parsed.value == 0 || parsed.value == 1)) return parsed.value == 1 ? 1 : 0;
+  if (parsed.fault == ParsedNumber::kNone && std::isnan(parsed.value) && may_be_empty) return NAN;
+  const std::string written = written_form(cell);
   std::string_view way_out = "Write 1 for a click and 0 for none.";
-  if (may_be_empty) way_out = "Write 0 or 1, or leave it empty: no score depends on it.";
+  if (may_be_empty) way_out = "Write 0 or 1, or leave the cell empty where the label is unknown.";
   if (syntax_.list_separator.empty() && line_ == 1 && written.size() > 3)
     way_out =
         "If this line is a header, name the format: csv, in data.format or --format. If it is a title, remove it.";

@@ -15,22 +15,38 @@
 
 namespace din {
 
-/// Text, or a list of cells. A number is its text, and a null is empty text. It owns nothing.
+/// Text, or a list of cells. A null is empty text. A number is its text too, unless its WantedColumn asks for typed
+/// numbers. A cell owns nothing.
 class Cell {
  public:
   Cell() = default;
   explicit Cell(std::string_view text) : data_(text.data()), size_(static_cast<std::uint32_t>(text.size())) {}
   static Cell list(std::span<const Cell> items);
 
-  bool is_list() const { return is_list_; }
-  bool is_null() const { return size_ == 0 && !is_list_; }
+  /// `value` lies within the range of a float.
+  static Cell typed_number(double value) {
+    Cell cell;
+    cell.number_ = value;
+    cell.kind_ = kNumber;
+    return cell;
+  }
+
+  bool is_list() const { return kind_ == kList; }
+  bool is_number() const { return kind_ == kNumber; }
+  bool is_null() const { return size_ == 0 && kind_ == kText; }
   std::string_view text() const { return {static_cast<const char*>(data_), size_}; }
   std::span<const Cell> items() const { return {static_cast<const Cell*>(data_), size_}; }
+  double number() const { return number_; }
 
  private:
-  const void* data_ = nullptr;
+  enum Kind : std::uint8_t { kText, kList, kNumber };
+
+  union {
+    const void* data_ = nullptr;
+    double number_;
+  };
   std::uint32_t size_ = 0;
-  bool is_list_ = false;
+  Kind kind_ = kText;
 };
 
 using Cells = std::vector<Cell>;
@@ -48,6 +64,7 @@ struct WantedColumn {
   bool widens_floats = false;            // a float32 gets the digits of the same value as a float64
   std::string list_separator;            // its own, if it has one
   bool may_use_usual_separator = false;  // in a cell that does not hold its own
+  int depth_of_typed_numbers = -1;       // At this depth of lists, a source that has numbers may give them as they are.
 };
 
 /// Models that were trained before ids went by value keep them as they were written, but for a final ".0".
@@ -62,6 +79,11 @@ struct FileSyntax {
   bool has_lines = true;  // if not, messages count rows
   std::vector<std::string> nulls;
   IdRule ids = IdRule::kByValue;
+
+  /// Texts for missing values, such as -1, can be found only in text.
+  bool takes_typed_numbers(std::size_t column, int depth) const {
+    return columns[column].depth_of_typed_numbers == depth && nulls.empty();
+  }
 };
 
 /// The cells that were asked for, and the rules for reading them. Every failure throws InputError with the row's place

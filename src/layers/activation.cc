@@ -7,20 +7,19 @@ namespace {
 
 Value activate(Pointwise function, Value x, Value slope) {
   require_shapes(x.axis == Axis::rows(), "activation", "needs x [B, W]", {x});
-  const Value y = x.graph->value(x.axis, x.width);
-  x.graph->add({{x, slope},
-                {y},
-                [=](Pass& p) {
-                  p.launch(ActivationForward{function, p.read(x), p.read(slope), p.write(y)});
-                },
-                [=](Pass& p) {
-                  p.launch(ActivationBackward{function, p.read(x), p.read(slope), p.read_gradient(y),
-                                              p.write_gradient(x), p.write_gradient(slope)});
-                }});
-  return y;
+  return x.graph->add(ActivationOp{function, x, slope, x.graph->value(x.axis, x.width)});
 }
 
 }  // namespace
+
+void ActivationOp::forward(Pass& pass) const {
+  pass.launch(ActivationForward{function, pass.read(x), pass.read(slope), pass.write(y)});
+}
+
+void ActivationOp::backward(Pass& pass) const {
+  pass.launch(ActivationBackward{function, pass.read(x), pass.read(slope), pass.read_gradient(y),
+                                 pass.write_gradient(x), pass.write_gradient(slope)});
+}
 
 Value relu(Value x) { return activate(Pointwise::kRelu, x, {}); }
 

@@ -13,6 +13,20 @@ Value prelu(const Scope& scope, Value x);
 
 enum class Pointwise { kRelu, kPrelu, kSigmoid };
 
+struct ActivationOp {
+  static constexpr std::string_view kKind = "activation";
+  Pointwise function;
+  Value x;
+  Value slope;  // Only PReLU has one.
+  Value y;
+
+  Values inputs() const { return {x, slope}; }
+  Values results() const { return {y}; }
+  std::string attributes() const { return function == Pointwise::kSigmoid ? "sigmoid" : "rectifier"; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 struct ActivationForward {
   Pointwise function;
   Input x;

@@ -28,6 +28,36 @@ struct AttentionSpec {
 /// recomputes them, the hidden units. Of spread keys, (W2 - W3) k is computed once for each group.
 Value attend(const Scope& scope, Value query, Value keys, const AttentionSpec& spec);
 
+/// Splits the first weight into W1 + W3, and W2 - W3 beside W4.
+struct FoldOp {
+  static constexpr std::string_view kKind = "fold";
+  Value weight;        // [H, 4E]
+  Value for_query;     // [H, E]
+  Value for_position;  // [H, 2E]
+
+  Values inputs() const { return {weight}; }
+  Values results() const { return {for_query, for_position}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+/// Scores each position by an MLP over [k, q * k], to whose first layer its row's terms are added.
+struct AttentionOp {
+  static constexpr std::string_view kKind = "attention";
+  Value query;
+  Value keys;
+  Value row_terms;  // [B, H]
+  TileMlpWeights mlp;
+  Value hidden;  // saved for the backward pass
+  Value scores;
+
+  Values inputs() const { return mlp.with({query, keys, row_terms}); }
+  Values results() const { return {scores}; }
+  Values right_factors() const { return mlp.weights(); }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 struct FoldForward {
   Input weight;         // [H, 4E]
   Output for_query;     // [H, E]

@@ -17,19 +17,21 @@ Value auxiliary_loss(const Scope& scope, Value states, Value events, Value negat
                       is_among(kAuxiliaryShapes, mlp_shape(states.width, events.width, widths))});
   const DenseWeights first =
       dense_weights(scope / "layers" / 0, states.width + events.width, widths.empty() ? 1 : widths[0]);
-  const TileMlpWeights mlp(scope, first, widths);
-  const Value loss = states.graph->value(Axis::fixed(1), 1);
-  const auto backward = [=](Pass& p) {
-    const auto so_far = [&](Value value) -> Output {
-      p.read_gradient(value);  // zero, if there is none yet
-      return p.write_gradient(value);
-    };
-    p.launch(AuxiliaryLoss{p.indexed_segments(states), p.read(states), p.read(events), p.read(negatives), mlp.read(p),
-                           p.read_gradient(loss), p.write(loss), so_far(states), so_far(events), so_far(negatives),
-                           mlp.write_gradients(p)});
+  Graph& graph = *states.graph;
+  return graph.add(AuxiliaryLossOp{states, events, negatives, {scope, first, widths}, graph.value(Axis::fixed(1), 1)});
+}
+
+void AuxiliaryLossOp::backward(Pass& pass) const {
+  const auto gradient_so_far = [&](Value value) -> Output {
+    pass.read_gradient(value);  // This writes zeros if there is none yet.
+    return pass.write_gradient(value);
   };
-  states.graph->add({mlp.with({states, events, negatives}), {loss}, [](Pass&) {}, backward});
-  return loss;
+  // The click and the negative share the state's half of the first layer.
+  const Index forward_work = 2 * mlp.multiply_adds() - states.width * mlp.layers()[0].weight.axis.number;
+  pass.launch(AuxiliaryLoss{pass.indexed_segments(states), pass.read(states), pass.read(events), pass.read(negatives),
+                            mlp.read(pass), pass.read_gradient(loss), pass.write(loss), gradient_so_far(states),
+                            gradient_so_far(events), gradient_so_far(negatives), mlp.write_gradients(pass)},
+              pass.work(states, 3 * forward_work));
 }
 
 }  // namespace din

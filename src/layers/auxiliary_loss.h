@@ -21,6 +21,20 @@ namespace din {
 /// saves nothing. The result is therefore there only after the backward pass.
 Value auxiliary_loss(const Scope& scope, Value states, Value events, Value negatives, const std::vector<Index>& widths);
 
+struct AuxiliaryLossOp {
+  static constexpr std::string_view kKind = "auxiliary_loss";
+  Value states;
+  Value events;
+  Value negatives;
+  TileMlpWeights mlp;
+  Value loss;
+
+  Values inputs() const { return mlp.with({states, events, negatives}); }
+  Values results() const { return {loss}; }
+  void forward(Pass& /*pass*/) const {}
+  void backward(Pass& pass) const;
+};
+
 /// It adds to the three gradients of its inputs, which hold something already.
 struct AuxiliaryLoss {
   Segments lists;

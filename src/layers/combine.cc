@@ -18,22 +18,39 @@ void launch_parts(Pass& pass, const std::vector<Value>& parts, Args args, const 
   }
 }
 
-template <class Forward, class Backward>
-Value multiply(Value a, Value b) {
-  const Value y = a.graph->value(a.axis, a.width);
-  const auto forward = [=](Pass& p) { p.launch(Forward{p.read(a), p.read(b), p.write(y)}); };
-  const auto backward = [=](Pass& p) {
-    p.launch(Backward{p.read(a), p.read(b), p.read_gradient(y), p.write_gradient(a), p.write_gradient(b)});
-  };
-  a.graph->add({{a, b}, {y}, forward, backward});
-  return y;
+}  // namespace
+
+void MultiplyOp::forward(Pass& pass) const {
+  const MultiplyForward args{pass.read(a), pass.read(b), pass.write(y)};
+  if (scales_rows) return pass.launch(ScaleForward{args});
+  pass.launch(args);
 }
 
-}  // namespace
+void MultiplyOp::backward(Pass& pass) const {
+  const MultiplyBackward args{pass.read(a), pass.read(b), pass.read_gradient(y), pass.write_gradient(a),
+                              pass.write_gradient(b)};
+  if (scales_rows) return pass.launch(ScaleBackward{args});
+  pass.launch(args);
+}
+
+void JoinOp::forward(Pass& pass) const { pass.launch(JoinForward{multiplies, pass.read(x), pass.write(y)}); }
+
+void JoinOp::backward(Pass& pass) const {
+  pass.launch(JoinBackward{multiplies ? pass.read(x) : Input{}, pass.read_gradient(y), pass.write_gradient(x)});
+}
+
+void ConcatOp::forward(Pass& pass) const {
+  launch_parts(pass, parts, ConcatForward{pass.write(y)}, [&](Value part) { return pass.read(part); });
+}
+
+void ConcatOp::backward(Pass& pass) const {
+  launch_parts(pass, parts, ConcatBackward{pass.read_gradient(y)},
+               [&](Value part) { return pass.write_gradient(part); });
+}
 
 Value operator*(Value a, Value b) {
   require_shapes(a.axis == b.axis && a.width == b.width, "multiply", "needs two values of one shape", {a, b});
-  return multiply<MultiplyForward, MultiplyBackward>(a, b);
+  return a.graph->add(MultiplyOp{false, a, b, a.graph->value(a.axis, a.width)});
 }
 
 Value operator+(Value a, Value b) {
@@ -43,20 +60,13 @@ Value operator+(Value a, Value b) {
 
 Value scale_rows(Value x, Value factors) {
   require_shapes(x.axis == factors.axis && factors.width == 1, "scale_rows", "needs one factor a row", {x, factors});
-  return multiply<ScaleForward, ScaleBackward>(x, factors);
+  return x.graph->add(MultiplyOp{true, x, factors, x.graph->value(x.axis, x.width)});
 }
 
 Value join_parts(Value x, Index parts, Combine combine) {
   if (combine == Combine::kConcat) return x;
   require_shapes(x.width % parts == 0, "join_parts", "needs parts of one width", {x});
-  const bool multiplies = combine == Combine::kMul;
-  const Value y = x.graph->value(x.axis, x.width / parts);
-  const auto forward = [=](Pass& p) { p.launch(JoinForward{multiplies, p.read(x), p.write(y)}); };
-  const auto backward = [=](Pass& p) {
-    p.launch(JoinBackward{multiplies ? p.read(x) : Input{}, p.read_gradient(y), p.write_gradient(x)});
-  };
-  x.graph->add({{x}, {y}, forward, backward});
-  return y;
+  return x.graph->add(JoinOp{combine == Combine::kMul, x, x.graph->value(x.axis, x.width / parts)});
 }
 
 Value concat(const std::vector<Value>& parts) {
@@ -70,14 +80,7 @@ Value concat(const std::vector<Value>& parts) {
     width += part.width;
   }
   Graph& graph = *parts[0].graph;
-  const Value y = graph.value(parts[0].axis, width);
-  graph.add({parts,
-             {y},
-             [=](Pass& p) { launch_parts(p, parts, ConcatForward{p.write(y)}, [&](Value v) { return p.read(v); }); },
-             [=](Pass& p) {
-               launch_parts(p, parts, ConcatBackward{p.read_gradient(y)}, [&](Value v) { return p.write_gradient(v); });
-             }});
-  return y;
+  return graph.add(ConcatOp{parts, graph.value(parts[0].axis, width)});
 }
 
 }  // namespace din

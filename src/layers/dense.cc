@@ -17,17 +17,19 @@ Value dense(Value x, const DenseWeights& weights) {
   const Value bias = weights.bias;
   require_shapes((x.axis == Axis::rows() || !bias) && x.width == weight.width, "dense",
                  "needs x [B, in], or [N, in] without a bias, and a weight [out, in]", {x, weight});
-  const Value y = x.graph->value(x.axis, weight.axis.number);
-  x.graph->add({{x, weight, bias},
-                {y},
-                [=](Pass& p) {
-                  p.launch(DenseForward{p.read(x), p.read(weight), p.read(bias), p.write(y)});
-                },
-                [=](Pass& p) {
-                  p.launch(DenseBackward{p.read(x), p.read(weight), p.read_gradient(y), p.write_gradient(x),
-                                         p.write_gradient(weight), p.write_gradient(bias)});
-                }});
-  return y;
+  return x.graph->add(DenseOp{x, weights, x.graph->value(x.axis, weight.axis.number)});
+}
+
+void DenseOp::forward(Pass& pass) const {
+  pass.launch(DenseForward{pass.read(x), pass.read(weights.weight), pass.read(weights.bias), pass.write(y),
+                           pass.transposed(weights.weight)},
+              pass.work(x, weights.multiply_adds()));
+}
+
+void DenseOp::backward(Pass& pass) const {
+  pass.launch(DenseBackward{pass.read(x), pass.read(weights.weight), pass.read_gradient(y), pass.write_gradient(x),
+                            pass.write_gradient(weights.weight), pass.write_gradient(weights.bias)},
+              pass.work(x, 2 * weights.multiply_adds()));
 }
 
 }  // namespace din

@@ -7,6 +7,8 @@ namespace din {
 struct DenseWeights {
   Value weight;  // [out, in]
   Value bias;    // [out], or absent
+
+  Index multiply_adds() const { return weight.axis.number * weight.width; }
 };
 
 /// Declares `weight`, Xavier-uniform, and `bias`, zero.
@@ -20,11 +22,34 @@ DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs, bool
 /// The backward pass reads `x`.
 Value dense(Value x, const DenseWeights& weights);
 
+struct DenseOp {
+  static constexpr std::string_view kKind = "dense";
+  Value x;
+  DenseWeights weights;
+  Value y;
+
+  Values inputs() const { return {x, weights.weight, weights.bias}; }
+  Values results() const { return {y}; }
+  Values right_factors() const { return {weights.weight}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+/// Writes a weight [out, in] as [in, stride()], which is how the CPU's products read it. Only the CPU has this kernel.
+struct TransposeWeight {
+  Input weight;
+  float* target;
+
+  /// Each row starts on a whole vector of any instruction set.
+  static Index stride(Index outputs) { return round_up(outputs, 16); }
+};
+
 struct DenseForward {
   Input x;
   Input weight;
   Input bias;
   Output y;
+  const float* transposed = nullptr;  // as Pass::transposed() gives it
 };
 
 struct DenseBackward {

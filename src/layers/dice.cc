@@ -3,36 +3,41 @@
 #include "core/pass.h"
 
 namespace din {
+namespace {
+
+bool uses_batch_statistics(const Pass& pass) { return pass.training() && pass.statistic_rows() > 1; }
+
+}  // namespace
 
 Value dice(const Scope& scope, Value x) {
   require_shapes(x.axis == Axis::rows(), "dice", "needs x [B, W]", {x});
-  const Value alpha = scope.parameter("alpha", {x.width}, {});
-  const Value mean = scope.statistic("mean", x.width, 0);
-  const Value variance = scope.statistic("variance", x.width, 1);
-  const Value normal = x.graph->value(Axis::fixed(2), x.width);
-  const Value gate = x.graph->value(x.axis, x.width);
-  const Value y = x.graph->value(x.axis, x.width);
-  const auto learns = [](const Pass& p) { return p.training() && p.statistic_rows() > 1; };
+  Graph& graph = *x.graph;
+  return graph.add(DiceOp{x, scope.parameter("alpha", {x.width}, {}), scope.statistic("mean", x.width, 0),
+                          scope.statistic("variance", x.width, 1), graph.value(Axis::fixed(2), x.width),
+                          graph.value(x.axis, x.width), graph.value(x.axis, x.width)});
+}
 
-  const auto forward = [=](Pass& p) {
-    double* sums = learns(p) ? p.temporary<double>(2 * x.width) : nullptr;
-    if (learns(p)) {
-      p.launch(DiceMoments{p.read(x), sums});
-      p.complete_sums(sums, 2 * x.width);
-    }
-    p.launch(DiceForward{p.read(x), p.read(alpha), sums, p.statistic_rows(), p.write(mean), p.write(variance),
-                         p.write(normal), p.training() ? p.write(gate) : Output{}, p.write(y)});
-  };
-  const auto backward = [=](Pass& p) {
-    const DiceSaved saved{p.read(x), p.read(alpha), p.read(normal), p.read(gate), p.read_gradient(y)};
-    auto* sums = p.temporary<double>(3 * x.width);
-    p.launch(DiceSums{saved, sums});
-    if (learns(p)) p.complete_sums(sums, 2 * x.width);  // alpha's gradient travels with the others
-    const double share = learns(p) && !p.stands_in() ? 1.0 / static_cast<double>(p.statistic_rows()) : 0.0;
-    p.launch(DiceBackward{saved, sums, share, p.write_gradient(x), p.write_gradient(alpha)});
-  };
-  x.graph->add({{x, alpha}, {y}, forward, backward});
-  return y;
+void DiceOp::forward(Pass& pass) const {
+  double* sums = nullptr;
+  if (uses_batch_statistics(pass)) {
+    sums = pass.temporary<double>(2 * x.width);
+    pass.launch(DiceMoments{pass.read(x), sums});
+    pass.complete_sums(sums, 2 * x.width);
+  }
+  pass.launch(DiceForward{pass.read(x), pass.read(alpha), sums, pass.statistic_rows(), pass.write(mean),
+                          pass.write(variance), pass.write(normal), pass.training() ? pass.write(gate) : Output{},
+                          pass.write(y)});
+}
+
+void DiceOp::backward(Pass& pass) const {
+  const DiceSaved saved{pass.read(x), pass.read(alpha), pass.read(normal), pass.read(gate), pass.read_gradient(y)};
+  auto* sums = pass.temporary<double>(3 * x.width);
+  pass.launch(DiceSums{saved, sums});
+  // The third row of sums is alpha's gradient, which the ranks add up with all other gradients.
+  if (uses_batch_statistics(pass)) pass.complete_sums(sums, 2 * x.width);
+  const bool row_counts = uses_batch_statistics(pass) && !pass.stands_in();
+  const double share = row_counts ? 1.0 / static_cast<double>(pass.statistic_rows()) : 0.0;
+  pass.launch(DiceBackward{saved, sums, share, pass.write_gradient(x), pass.write_gradient(alpha)});
 }
 
 }  // namespace din

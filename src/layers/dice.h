@@ -16,6 +16,22 @@ namespace din {
 /// Parameter: `alpha` [W]. Statistics: `mean` and `variance` [W].
 Value dice(const Scope& scope, Value x);
 
+struct DiceOp {
+  static constexpr std::string_view kKind = "dice";
+  Value x;
+  Value alpha;
+  Value mean;
+  Value variance;
+  Value normal;  // This and the gate are saved for the backward pass.
+  Value gate;
+  Value y;
+
+  Values inputs() const { return {x, alpha, mean, variance}; }
+  Values results() const { return {y}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 // Each direction is two kernels, with plain sums in between: there the ranks add theirs up.
 
 struct DiceMoments {

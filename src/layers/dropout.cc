@@ -3,22 +3,27 @@
 #include "core/pass.h"
 
 namespace din {
+namespace {
 
-Value dropout(Value x, Value seeds, double rate, std::uint32_t layer) {
+void launch_mask(const DropoutOp& op, Pass& pass, Input from, Gradient to) {
+  const double chance = pass.training() ? op.rate : 0;
+  pass.launch(ApplyMask{reinterpret_cast<const std::uint32_t*>(pass.read(op.seeds).data), op.layer,
+                        threshold_for(chance), static_cast<float>(1 / (1 - chance)), from, to});
+}
+
+}  // namespace
+
+Value dropout(Value x, Value seeds, double rate) {
   if (rate == 0) return x;
   require_shapes(x.axis == Axis::rows() && seeds.axis == Axis::rows() && seeds.width == 1, "dropout",
                  "needs x [B, W] and seeds [B, 1]", {x, seeds});
-  const Value y = x.graph->value(x.axis, x.width);
-  const auto mask = [=](Pass& p, Input from, Gradient to) {
-    const double chance = p.training() ? rate : 0;
-    p.launch(ApplyMask{reinterpret_cast<const std::uint32_t*>(p.read(seeds).data), layer, threshold_for(chance),
-                       static_cast<float>(1 / (1 - chance)), from, to});
-  };
-  x.graph->add({{x, seeds},
-                {y},
-                [=](Pass& p) { mask(p, p.read(x), {p.write(y)}); },
-                [=](Pass& p) { mask(p, p.read_gradient(y), p.write_gradient(x)); }});
-  return y;
+  Graph& graph = *x.graph;
+  std::uint32_t layer = 0;
+  for (const Node& node : graph.nodes()) layer += node.kind == DropoutOp::kKind ? 1 : 0;
+  return graph.add(DropoutOp{rate, layer, x, seeds, graph.value(x.axis, x.width)});
 }
+
+void DropoutOp::forward(Pass& pass) const { launch_mask(*this, pass, pass.read(x), {pass.write(y)}); }
+void DropoutOp::backward(Pass& pass) const { launch_mask(*this, pass, pass.read_gradient(y), pass.write_gradient(x)); }
 
 }  // namespace din

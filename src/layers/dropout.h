@@ -8,9 +8,23 @@
 namespace din {
 
 /// In training, sets each cell of `x` [B, W] to zero with probability `rate`, and divides the others by 1 - rate.
-/// `seeds` [B, 1] holds 32 random bits a row, in place of a float. They and `layer` alone decide a row's mask, so the
-/// backward pass draws it again. At rate 0 the result is `x` itself.
-Value dropout(Value x, Value seeds, double rate, std::uint32_t layer);
+/// `seeds` [B, 1] holds 32 random bits a row, in place of a float. They and the number of earlier dropouts in the
+/// graph alone decide a row's mask, so the backward pass draws it again. At rate 0 the result is `x` itself.
+Value dropout(Value x, Value seeds, double rate);
+
+struct DropoutOp {
+  static constexpr std::string_view kKind = "dropout";
+  double rate;
+  std::uint32_t layer;
+  Value x;
+  Value seeds;
+  Value y;
+
+  Values inputs() const { return {x, seeds}; }
+  Values results() const { return {y}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
 
 /// Both directions: the gradient passes the same mask.
 struct ApplyMask {

@@ -1,6 +1,7 @@
 // A frozen sum of decision trees.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -71,6 +72,40 @@ Value forest_margin(Value x, const PackedForest& forest);
 
 /// The sum or the mean of the embeddings of each tree's leaf: [B, dim]. Parameter: `leaves.weight` [leaves, dim].
 Value forest_leaves(const Scope& scope, Value x, const PackedForest& forest, Index dim, bool takes_mean);
+
+/// A forest within a graph. Its five arrays are also among the graph's constants, at these places.
+struct StoredForest {
+  PackedForest packed;
+  std::array<std::size_t, 5> places;
+};
+
+struct ForestMarginOp {
+  static constexpr std::string_view kKind = "forest_margin";
+  StoredForest forest;
+  Value x;
+  Value y;
+
+  Values inputs() const { return {x}; }
+  Values results() const { return {y}; }
+  void forward(Pass& pass) const;
+};
+
+struct ForestLeavesOp {
+  static constexpr std::string_view kKind = "forest_leaves";
+  StoredForest forest;
+  bool takes_mean;
+  Value x;
+  Value weight;
+  Value reached;  // [B, trees] integers in the room of floats, saved for the backward pass
+  Value y;
+
+  Values inputs() const { return {x, weight}; }
+  Values results() const { return {y}; }
+  std::string attributes() const { return takes_mean ? "mean" : "sum"; }
+  float scale() const { return takes_mean ? 1.0F / static_cast<float>(reached.width) : 1; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
 
 struct WalkForest {
   Input x;

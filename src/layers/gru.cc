@@ -28,28 +28,42 @@ Value gru(const Scope& scope, Value x, Value attention, const GruSpec& spec, boo
   const Value gates = graph.value(x.axis, 4 * spec.hidden);
   const Value last = only_last ? graph.value(x.axis.owners(), spec.hidden) : Value{};
 
-  const auto inputs = [=](Pass& p) {
-    GruInputs args{spec.cell,          spec.trains_on_cudnn && p.training(),
-                   p.precision(),      p.indexed_segments(x),
-                   p.longest(x),       p.training() ? Repeated{p.read(x)} : p.read_repeated(x),
-                   p.read(attention),  p.read(input.weight),
-                   p.read(input.bias), p.read(state.weight),
-                   p.read(state.bias), p.write(states)};
-    if (!runs_on_tensor_cores(args)) args.gates = p.saved(gates);
-    return args;
-  };
-  const auto forward = [=](Pass& p) { p.launch(GruForward{inputs(p), p.write(last), p.training() || !only_last}); };
-  const auto backward = [=](Pass& p) {
-    p.launch(GruBackward{inputs(p), p.read_gradient(only_last ? Value{} : states), p.read_gradient(last),
-                         p.write_gradient(x), p.write_gradient(attention), p.write_gradient(input.weight),
-                         p.write_gradient(input.bias), p.write_gradient(state.weight), p.write_gradient(state.bias)});
-  };
-  const Value result = only_last ? last : states;
-  graph.add({{x, attention, input.weight, input.bias, state.weight, state.bias}, {result}, forward, backward});
-  return result;
+  return graph.add(GruOp{spec, x, attention, input, state, states, gates, last});
+}
+
+GruInputs gru_inputs(const GruOp& op, Pass& pass) {
+  GruInputs args{op.spec.cell,
+                 op.spec.trains_on_cudnn && pass.training(),
+                 pass.precision(),
+                 pass.indexed_segments(op.x),
+                 pass.longest(op.x),
+                 pass.training() ? Repeated{pass.read(op.x)} : pass.read_repeated(op.x),
+                 pass.read(op.attention),
+                 pass.read(op.input.weight),
+                 pass.read(op.input.bias),
+                 pass.read(op.state.weight),
+                 pass.read(op.state.bias),
+                 pass.write(op.states)};
+  if (!runs_on_tensor_cores(args)) args.gates = pass.saved(op.gates);
+  args.transposed_input_weight = pass.transposed(op.input.weight);
+  args.transposed_state_weight = pass.transposed(op.state.weight);
+  return args;
 }
 
 }  // namespace
+
+void GruOp::forward(Pass& pass) const {
+  pass.launch(GruForward{gru_inputs(*this, pass), pass.write(last), pass.training() || !last},
+              pass.work(x, input.multiply_adds() + state.multiply_adds()));
+}
+
+void GruOp::backward(Pass& pass) const {
+  pass.launch(
+      GruBackward{gru_inputs(*this, pass), pass.read_gradient(last ? Value{} : states), pass.read_gradient(last),
+                  pass.write_gradient(x), pass.write_gradient(attention), pass.write_gradient(input.weight),
+                  pass.write_gradient(input.bias), pass.write_gradient(state.weight), pass.write_gradient(state.bias)},
+      pass.work(x, 2 * (input.multiply_adds() + state.multiply_adds())));
+}
 
 Value gru_states(const Scope& scope, Value x, Value attention, const GruSpec& spec) {
   return gru(scope, x, attention, spec, false);

@@ -2,6 +2,7 @@
 
 #include "core/graph.h"
 #include "core/precision.h"
+#include "layers/dense.h"
 
 namespace din {
 
@@ -40,6 +41,25 @@ Value gru_states(const Scope& scope, Value x, Value attention, const GruSpec& sp
 /// The same, but only each history's last state: [B, H]. An empty history gives zero.
 Value gru_last_state(const Scope& scope, Value x, Value attention, const GruSpec& spec);
 
+struct GruOp {
+  static constexpr std::string_view kKind = "gru";
+  GruSpec spec;
+  Value x;
+  Value attention;
+  DenseWeights input;
+  DenseWeights state;
+  Value states;
+  Value gates;  // saved for the backward pass
+  Value last;   // If this is present, it is the result, and otherwise the states are.
+
+  Values inputs() const { return {x, attention, input.weight, input.bias, state.weight, state.bias}; }
+  Values results() const { return {last ? last : states}; }
+  std::string attributes() const { return "cell " + std::to_string(static_cast<int>(spec.cell)); }
+  Values right_factors() const { return {input.weight, state.weight}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 struct GruInputs {
   GruCell cell;
   bool on_cudnn;
@@ -54,6 +74,8 @@ struct GruInputs {
   Input state_bias;
   Output states;
   Output gates;  // [N, 4H], laid out as the back end likes; absent unless saved. The backward pass may spoil them
+  const float* transposed_input_weight = nullptr;  // These two are as Pass::transposed() gives them.
+  const float* transposed_state_weight = nullptr;
 
   DIN_HOST_DEVICE Index hidden() const { return states.width; }
 };

@@ -9,11 +9,26 @@ namespace din {
 /// any. Labels and weights get no gradient.
 Value click_loss(Value logits, Value labels, Value weights = {});
 
+struct ClickLossOp {
+  static constexpr std::string_view kKind = "click_loss";
+  Value logits;
+  Value labels;
+  Value weights;
+  Value loss;
+
+  Values inputs() const { return {logits, labels, weights}; }
+  Values results() const { return {loss}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 struct ClickLossForward {
   Input logits;
   Input labels;
   Input weights;
   Output loss;
+
+  DIN_HOST_DEVICE Index rows() const { return logits.rows; }
 };
 
 struct ClickLossBackward {

@@ -16,15 +16,18 @@ Value activate(const Scope& scope, Value x, Activation activation) {
 
 }  // namespace
 
-Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds) {
-  const auto layer_of = [&](std::size_t layer, Index width) {
-    return dense(dropout(x, seeds, spec.dropout, static_cast<std::uint32_t>(layer)),
-                 dense_weights(scope / "layers" / layer, x.width, width));
-  };
+Value hidden_layers(const Scope& scope, Value x, const MlpSpec& spec, Value seeds) {
   for (std::size_t layer = 0; layer < spec.widths.size(); ++layer) {
-    x = activate(scope / "activations" / layer, layer_of(layer, spec.widths[layer]), spec.activation);
+    const DenseWeights weights = dense_weights(scope / "layers" / layer, x.width, spec.widths[layer]);
+    x = activate(scope / "activations" / layer, dense(dropout(x, seeds, spec.dropout), weights), spec.activation);
   }
-  return layer_of(spec.widths.size(), 1);
+  return x;
+}
+
+Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds) {
+  const Value hidden = hidden_layers(scope, x, spec, seeds);
+  return dense(dropout(hidden, seeds, spec.dropout),
+               dense_weights(scope / "layers" / spec.widths.size(), hidden.width, 1));
 }
 
 }  // namespace din

@@ -14,9 +14,10 @@ struct MlpSpec {
   double dropout = 0;  // of each layer's input
 };
 
-/// Hidden layers, then one logit: [B, W] gives [B, 1].
+/// Returns the last hidden layer, [B, spec.widths.back()], of an MLP over `x` [B, W]. Only dropout reads `seeds`.
 /// Parameters: `layers.I.weight` and `layers.I.bias`, and each activation's under `activations.I`.
-/// Only dropout reads `seeds`.
+Value hidden_layers(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {});
+/// Returns one output, [B, 1], from a further layer after those.
 Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {});
 
 }  // namespace din

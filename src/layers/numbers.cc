@@ -11,11 +11,12 @@ Value encode_number(const Scope& scope, Value x, const NumberSpec& spec) {
   const Value deviation = bucketed ? Value{} : scope.statistic("deviation", 1, 1);
   const Value edges = bucketed ? scope.statistic("edges", spec.buckets - 1, 0) : Value{};
   const Value y = x.graph->value(x.axis, bucketed ? spec.buckets + 1 : 2);
-  const auto forward = [=, takes_log = spec.transform == NumberTransform::kLog](Pass& p) {
-    p.launch(EncodeNumbers{takes_log, p.read(x), p.read(mean), p.read(deviation), p.read(edges), p.write(y)});
-  };
-  x.graph->add({{x}, {y}, forward, [](Pass&) {}});
-  return y;
+  return x.graph->add(EncodeNumberOp{spec.transform == NumberTransform::kLog, x, mean, deviation, edges, y});
+}
+
+void EncodeNumberOp::forward(Pass& pass) const {
+  pass.launch(
+      EncodeNumbers{takes_log, pass.read(x), pass.read(mean), pass.read(deviation), pass.read(edges), pass.write(y)});
 }
 
 }  // namespace din

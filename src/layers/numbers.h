@@ -33,6 +33,21 @@ DIN_HOST_DEVICE inline float signed_log(float x) {
 /// Nothing gets a gradient.
 Value encode_number(const Scope& scope, Value x, const NumberSpec& spec);
 
+struct EncodeNumberOp {
+  static constexpr std::string_view kKind = "encode_number";
+  bool takes_log;
+  Value x;
+  Value mean;  // There is either a mean and a deviation, or there are edges.
+  Value deviation;
+  Value edges;
+  Value y;
+
+  Values inputs() const { return {x, mean, deviation, edges}; }
+  Values results() const { return {y}; }
+  std::string attributes() const { return takes_log ? "log" : ""; }
+  void forward(Pass& pass) const;
+};
+
 struct EncodeNumbers {
   bool takes_log;
   Input x;

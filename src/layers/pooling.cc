@@ -7,21 +7,22 @@ namespace {
 
 Value pool(Value values, Value weights, bool takes_mean = false) {
   require_shapes(values.axis.kind == Axis::kPositions, "pool", "needs values [N, E]", {values});
-  const Value y = values.graph->value(values.axis.owners(), values.width);
-  values.graph->add(
-      {{values, weights},
-       {y},
-       [=](Pass& p) {
-         p.launch(PoolForward{p.segments(values), p.read_repeated(values), p.read(weights), p.write(y), takes_mean});
-       },
-       [=](Pass& p) {
-         p.launch(PoolBackward{p.indexed_segments(values), weights ? p.read(values) : Input{}, p.read(weights),
-                               p.read_gradient(y), p.write_gradient(values), p.write_gradient(weights), takes_mean});
-       }});
-  return y;
+  return values.graph->add(
+      PoolOp{takes_mean, values, weights, values.graph->value(values.axis.owners(), values.width)});
 }
 
 }  // namespace
+
+void PoolOp::forward(Pass& pass) const {
+  pass.launch(
+      PoolForward{pass.segments(values), pass.read_repeated(values), pass.read(weights), pass.write(y), takes_mean});
+}
+
+void PoolOp::backward(Pass& pass) const {
+  pass.launch(PoolBackward{pass.indexed_segments(values), weights ? pass.read(values) : Input{}, pass.read(weights),
+                           pass.read_gradient(y), pass.write_gradient(values), pass.write_gradient(weights),
+                           takes_mean});
+}
 
 Value sum_pool(Value values) { return pool(values, {}); }
 
@@ -36,17 +37,15 @@ Value weighted_pool(Value values, Value weights) {
 Value list_softmax(Value scores) {
   require_shapes(scores.axis.kind == Axis::kPositions && scores.width == 1, "list_softmax", "needs scores [N, 1]",
                  {scores});
-  const Value y = scores.graph->value(scores.axis, 1);
-  scores.graph->add(
-      {{scores},
-       {y},
-       [=](Pass& p) {
-         p.launch(SoftmaxForward{p.segments(scores), p.read(scores), p.write(y)});
-       },
-       [=](Pass& p) {
-         p.launch(SoftmaxBackward{p.segments(y), p.read(y), p.read_gradient(y), p.write_gradient(scores)});
-       }});
-  return y;
+  return scores.graph->add(ListSoftmaxOp{scores, scores.graph->value(scores.axis, 1)});
+}
+
+void ListSoftmaxOp::forward(Pass& pass) const {
+  pass.launch(SoftmaxForward{pass.segments(scores), pass.read(scores), pass.write(y)});
+}
+
+void ListSoftmaxOp::backward(Pass& pass) const {
+  pass.launch(SoftmaxBackward{pass.segments(y), pass.read(y), pass.read_gradient(y), pass.write_gradient(scores)});
 }
 
 }  // namespace din

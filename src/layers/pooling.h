@@ -16,6 +16,31 @@ Value weighted_pool(Value values, Value weights);
 /// The softmax of `scores` [N, 1] within each list, for scores of any size. The backward pass reads the result.
 Value list_softmax(Value scores);
 
+struct PoolOp {
+  static constexpr std::string_view kKind = "pool";
+  bool takes_mean;
+  Value values;
+  Value weights;  // may be absent
+  Value y;
+
+  Values inputs() const { return {values, weights}; }
+  Values results() const { return {y}; }
+  std::string attributes() const { return takes_mean ? "mean" : "sum"; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+struct ListSoftmaxOp {
+  static constexpr std::string_view kKind = "list_softmax";
+  Value scores;
+  Value y;
+
+  Values inputs() const { return {scores}; }
+  Values results() const { return {y}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
 struct PoolForward {
   Segments lists;
   Repeated values;

@@ -14,6 +14,18 @@ TileMlpWeights::TileMlpWeights(const Scope& scope, const DenseWeights& first, co
   }
 }
 
+Values TileMlpWeights::weights() const {
+  Values all;
+  for (const DenseWeights& layer : layers_) all.push_back(layer.weight);
+  return all;
+}
+
+Index TileMlpWeights::multiply_adds() const {
+  Index count = 0;
+  for (const DenseWeights& layer : layers_) count += layer.multiply_adds();
+  return count;
+}
+
 Index TileMlpWeights::hidden_units() const {
   Index units = 0;
   for (std::size_t layer = 1; layer < layers_.size(); ++layer) units += layers_[layer].weight.width;
@@ -30,6 +42,7 @@ TileMlp TileMlpWeights::read(Pass& pass) const {
   mlp.precision = pass.precision();
   for (const DenseWeights& layer : layers_) {
     mlp.weights[mlp.count] = pass.read(layer.weight);
+    mlp.transposed[mlp.count] = pass.transposed(layer.weight);
     mlp.biases[mlp.count++] = pass.read(layer.bias).data;
   }
   return mlp;

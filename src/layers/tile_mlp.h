@@ -18,7 +18,8 @@ struct TileMlp {
   int count = 0;
   Input weights[kMostLayers] = {};  // [out, in]
   const float* biases[kMostLayers] = {};
-  Precision precision = Precision::kFp32;  // which only CUDA's kernels heed
+  const float* transposed[kMostLayers] = {};  // as Pass::transposed() gives them
+  Precision precision = Precision::kFp32;     // which only CUDA's kernels heed
 
   DIN_HOST_DEVICE Index inputs(int layer) const { return weights[layer].width; }
   DIN_HOST_DEVICE Index outputs(int layer) const { return weights[layer].rows; }
@@ -51,7 +52,11 @@ class TileMlpWeights {
   /// Declares `layers.I.weight` and `layers.I.bias` for the layers after `first`, from I = 1.
   TileMlpWeights(const Scope& scope, const DenseWeights& first, const std::vector<Index>& hidden_widths);
 
+  const std::vector<DenseWeights>& layers() const { return layers_; }
+  Values weights() const;
   Index hidden_units() const;
+  /// Returns those of one position's way forward.
+  Index multiply_adds() const;
   /// `others`, and every weight and bias: an operation's inputs.
   std::vector<Value> with(std::vector<Value> others) const;
 

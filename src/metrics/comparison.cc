@@ -1,6 +1,7 @@
 #include "metrics/comparison.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -11,7 +12,7 @@
 namespace din {
 namespace {
 
-using Figures = std::array<double, Comparison::kNames.size()>;  // NaN where undefined
+using Figures = std::vector<double>;  // NaN where undefined
 using Members = std::vector<std::vector<std::uint32_t>>;
 
 /// One model's rows, arranged so that its figures for any count of each group take one pass and no sorting.
@@ -92,6 +93,40 @@ class Resampled {
   std::vector<Row> sorted_;
 };
 
+/// The same for a number's errors.
+class ResampledErrors {
+ public:
+  ResampledErrors(std::span<const float> scores, std::span<const float> labels, const Members& members) {
+    for (const std::vector<std::uint32_t>& rows : members) {
+      Sums& sums = groups_.emplace_back(Sums{static_cast<double>(rows.size())});
+      for (const std::uint32_t row : rows) {
+        const double error = static_cast<double>(scores[row]) - labels[row];
+        sums.errors += std::abs(error);
+        sums.squares += error * error;
+      }
+    }
+  }
+
+  Figures figures(const std::vector<std::uint32_t>& counts) const {
+    Sums total;
+    for (std::size_t group = 0; group < counts.size(); ++group) {
+      total.rows += counts[group] * groups_[group].rows;
+      total.errors += counts[group] * groups_[group].errors;
+      total.squares += counts[group] * groups_[group].squares;
+    }
+    return {total.errors / total.rows, std::sqrt(total.squares / total.rows)};
+  }
+
+ private:
+  struct Sums {
+    double rows = 0;
+    double errors = 0;
+    double squares = 0;
+  };
+
+  std::vector<Sums> groups_;
+};
+
 Members members_of(std::span<const std::uint64_t> groups, std::size_t rows) {
   std::vector<std::uint32_t> order(rows);
   std::iota(order.begin(), order.end(), 0U);
@@ -105,16 +140,16 @@ Members members_of(std::span<const std::uint64_t> groups, std::size_t rows) {
   return members;
 }
 
-}  // namespace
-
-Comparison compare_logits(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
-                          std::span<const std::uint64_t> groups, ThreadPool& pool) {
+template <class Model>
+Comparison bootstrap(const std::vector<std::string>& names, std::span<const float> first, std::span<const float> second,
+                     std::span<const float> labels, std::span<const std::uint64_t> groups, ThreadPool& pool) {
   const Members members = members_of(groups, labels.size());
-  const std::array models{Resampled(first, labels, members), Resampled(second, labels, members)};
+  const std::array models{Model(first, labels, members), Model(second, labels, members)};
   const auto figures = [&](const std::vector<std::uint32_t>& counts) {
     return std::array{models[0].figures(counts), models[1].figures(counts)};
   };
-  Comparison comparison{std::ssize(members)};
+  Comparison comparison{std::ssize(members), names};
+  comparison.figures.resize(names.size());
   std::vector<std::array<Figures, 2>> resamples(Comparison::kResamples);
   pool.run(Comparison::kResamples, [&](Index resample, int) {
     Random random = Random(1, "resample").stream(resample);
@@ -135,6 +170,19 @@ Comparison compare_logits(std::span<const float> first, std::span<const float> s
                                   gains[gains.size() - 1 - outside]};
   }
   return comparison;
+}
+
+}  // namespace
+
+Comparison compare_logits(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
+                          std::span<const std::uint64_t> groups, ThreadPool& pool) {
+  return bootstrap<Resampled>({"auc", "gauc", "logloss", std::string(Comparison::kCalibrationGap)}, first, second,
+                              labels, groups, pool);
+}
+
+Comparison compare_numbers(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
+                           std::span<const std::uint64_t> groups, ThreadPool& pool) {
+  return bootstrap<ResampledErrors>({"mae", "rmse"}, first, second, labels, groups, pool);
 }
 
 }  // namespace din

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "core/thread_pool.h"
 
@@ -19,17 +20,22 @@ struct Difference {
 
 struct Comparison {
   static constexpr Index kResamples = 1000;
-  static constexpr std::array kNames{"auc", "gauc", "logloss", "calibration_gap"};
-  /// The place of the last: how far the predicted clicks over the real ones lie from 1.
-  static constexpr std::size_t kCalibrationGap = 3;
+  /// This figure says how far the predicted clicks over the real ones lie from 1.
+  static constexpr std::string_view kCalibrationGap = "calibration_gap";
 
   Index groups = 0;
-  std::array<std::optional<Difference>, kNames.size()> figures;  // as kNames; absent where undefined
+  std::vector<std::string> names;
+  std::vector<std::optional<Difference>> figures;  // One for each name, which is absent where it is undefined.
 };
 
 /// A paired bootstrap: each resample draws whole groups, since one user's rows are alike, and scores both models on the
 /// same draw. The intervals are percentiles, and a function of the arguments alone. Without groups it draws rows.
+/// The figures are auc, gauc, logloss and calibration_gap.
 Comparison compare_logits(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
                           std::span<const std::uint64_t> groups, ThreadPool& pool);
+
+/// Does the same for scores in the labels' own unit. The figures are mae and rmse.
+Comparison compare_numbers(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
+                           std::span<const std::uint64_t> groups, ThreadPool& pool);
 
 }  // namespace din

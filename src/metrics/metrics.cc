@@ -72,6 +72,13 @@ std::optional<double> auc_of(std::span<const float> scores, std::span<const floa
   return sorted_area(keys);
 }
 
+std::optional<double> grouped_auc_of(std::span<const float> scores, std::span<const float> labels,
+                                     std::span<const std::uint64_t> groups) {
+  std::vector<std::uint64_t> keys(scores.size());
+  for (std::size_t at = 0; at < keys.size(); ++at) keys[at] = sort_key(scores[at], labels[at] > 0);
+  return grouped_area(keys, groups);
+}
+
 Metrics compute_metrics(std::span<const float> logits, std::span<const float> labels,
                         std::span<const std::uint64_t> groups) {
   if (logits.empty()) return {};

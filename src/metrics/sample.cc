@@ -19,25 +19,26 @@ void MetricSample::Sieve::add(Row row, Index most_rows) {
 
 void MetricSample::add(Row row) {
   const std::uint64_t own = stable_hash("", seen_++);
-  by_group_.add({row.logit, row.label, has_groups_ ? row.group : own}, most_rows_);
-  if (has_groups_) by_row_.add({row.logit, row.label, (own & ~kLowHalf) | (row.group & kLowHalf)}, most_rows_ / 8);
+  const std::uint64_t own_or_request = row.request != 0 ? row.request : own;
+  by_group_.add({row.prediction, row.label, has_groups_ ? row.group : own_or_request, row.request}, most_rows_);
+  if (has_groups_)
+    by_row_.add({row.prediction, row.label, (own & ~kLowHalf) | (row.group & kLowHalf), row.request}, most_rows_ / 8);
 }
 
 const std::vector<MetricSample::Row>& MetricSample::measured() const {
   return by_group_.rows.size() >= by_row_.rows.size() ? by_group_.rows : by_row_.rows;
 }
 
-Metrics MetricSample::metrics() const {
-  std::vector<float> logits;
-  std::vector<float> labels;
-  std::vector<std::uint64_t> groups;
+TaskRows MetricSample::rows(bool with_requests) const {
+  TaskRows kept;
   const bool is_by_row = &measured() == &by_row_.rows;
   for (const Row& row : measured()) {
-    logits.push_back(row.logit);
-    labels.push_back(row.label);
-    if (has_groups_) groups.push_back(is_by_row ? row.group & kLowHalf : row.group);
+    kept.predictions.push_back(row.prediction);
+    kept.labels.push_back(row.label);
+    if (has_groups_) kept.groups.push_back(is_by_row ? row.group & kLowHalf : row.group);
+    if (with_requests) kept.requests.push_back(row.request);
   }
-  return compute_metrics(logits, labels, groups);
+  return kept;
 }
 
 }  // namespace din

@@ -4,20 +4,20 @@
 #include <span>
 #include <vector>
 
-#include "core/tensor.h"
-#include "metrics/metrics.h"
+#include "metrics/task_metrics.h"
 
 namespace din {
 
-/// The labelled rows of a stream, in bounded memory. Whenever they outgrow it, half of the groups are let go, or
+/// One task's labelled rows of a stream, in bounded memory. Whenever they outgrow it, half of the groups are let go, or
 /// without groups half of the rows. One giant group can leave next to nothing that way, so a smaller sample of single
 /// rows is kept too, and then takes the other's place.
 class MetricSample {
  public:
   struct Row {
-    float logit;
+    float prediction;
     float label;
-    std::uint64_t group;  // a hash
+    std::uint64_t group;  // a hash, like the next
+    std::uint64_t request = 0;
   };
 
   explicit MetricSample(bool has_groups, Index most_rows = Index{1} << 21)
@@ -26,7 +26,8 @@ class MetricSample {
   void add(Row row);
   Index seen() const { return seen_; }
   Index kept() const { return std::ssize(measured()); }
-  Metrics metrics() const;
+  /// Returns the rows that have been kept.
+  TaskRows rows(bool with_requests = false) const;
 
  private:
   /// Holds the rows whose `group` does not pass a bound that falls as they outgrow their room.

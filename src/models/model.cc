@@ -1,90 +1,78 @@
 #include "models/model.h"
 
-#include "layers/activation.h"
-#include "layers/auxiliary_loss.h"
 #include "layers/combine.h"
 #include "layers/dense.h"
-#include "layers/gru.h"
+#include "layers/places.h"
 #include "layers/pooling.h"
 
 namespace din {
+
 namespace {
 
-struct Interest {
-  Value vector;          // [B, W]
-  Value attention;       // [N, 1], if it bears on the vector
-  Value auxiliary_loss;  // [1, 1]
-};
-
 Value keys_of(const Scope& scope, const EmbeddedHistory& history) {
-  if (!history.context) return history.events;
-  return history.events +
-         dense(history.context, dense_weights(scope, history.context.width, history.events.width, false));
+  Value keys = history.events;
+  if (history.context)
+    keys = keys + dense(history.context, dense_weights(scope / "context", history.context.width, keys.width, false));
+  if (history.places) keys = keys + embed_places(scope / "positions", history.places, history.max_length, keys.width);
+  return keys;
 }
 
-// Deep Interest Network (Zhou et al., KDD 2018): an event counts as much as it bears on this target.
-Interest pooled_interest(const Scope& scope, const ModelSpec& spec, const EmbeddedHistory& history, Value keys) {
-  const Value own_keys = spread(keys);
-  const Value weights = attend(scope / "attention", history.target, own_keys, spec.attention);
-  return {weighted_pool(own_keys, weights), weights, {}};
-}
-
-Value evolve(const Scope& scope, const ModelSpec& spec, Value states, Value weights) {
-  const auto run = [&](Value x, Value attention, GruCell cell) {
-    return gru_last_state(scope, x, attention, {spec.hidden, cell});
-  };
-  switch (spec.cell) {
-    case EvolvingCell::kAugru:
-      return run(states, weights, GruCell::kAugru);
-    case EvolvingCell::kAlibaba:
-      return run(states, weights, GruCell::kAlibaba);
-    case EvolvingCell::kAgru:
-      return run(states, weights, GruCell::kAgru);
-    case EvolvingCell::kAigru:
-      return run(scale_rows(states, weights), {}, GruCell::kGru);
-    case EvolvingCell::kGru:
-      break;
-  }
-  return run(states, {}, GruCell::kGru);
-}
-
-// Deep Interest Evolution Network (Zhou et al., AAAI 2019): one GRU extracts an interest from each event, and learns
-// to foresee the next. A second one evolves those interests, as far as they bear on this target.
-Interest evolved_interest(const Scope& scope, const ModelSpec& spec, const EmbeddedHistory& history, Value keys) {
-  const Value states = gru_states(scope / "extractor", keys, {}, {spec.hidden, GruCell::kGru, spec.trains_on_cudnn});
-  // A negative has no context, so the click that it is set against must not have one either.
-  const Value auxiliary =
-      auxiliary_loss(scope / "auxiliary", states, history.events, history.negatives, spec.auxiliary);
-
-  const Value own_states = spread(states);
-  const Value projected = dense(history.target, dense_weights(scope / "query", history.target.width, spec.hidden));
-  const Value weights =
-      attend(scope / "attention", prelu(scope / "query_activation", projected), own_states, spec.attention);
-  return {evolve(scope / "evolver", spec, own_states, weights), spec.cell == EvolvingCell::kGru ? Value{} : weights,
-          auxiliary};
-}
-
-}  // namespace
-
-ModelOutputs build_model(const Scope& model, const ModelSpec& spec, const Embedded& batch) {
-  ModelOutputs outputs;
-  std::vector<Value> parts = batch.features;
-  for (const EmbeddedHistory& history : batch.histories) {
+/// Returns the features and, for each history, the target, the events' sum, their product and the interest.
+Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& batch) {
+  Values parts = batch.features;
+  for (Index index = 0; index < std::ssize(batch.histories); ++index) {
+    const EmbeddedHistory& history = batch.histories[index];
     const Scope scope = model / "histories" / history.name;
-    const Value keys = keys_of(scope / "context", history);
+    const Value keys = keys_of(scope, history);
     const Value total = spread(sum_pool(keys));
     parts.insert(parts.end(), {history.target, total, history.target * total});
     if (spec.type == ModelType::kDnn) continue;
 
-    const auto interest_of = spec.type == ModelType::kDin ? pooled_interest : evolved_interest;
-    const Interest interest = interest_of(scope, spec, history, keys);
+    const Interest interest = spec.type == ModelType::kDin
+                                  ? din_interest(scope, history, keys, spec.attention)
+                                  : dien_interest(scope, history, keys, spec.attention, spec.dien);
     parts.push_back(interest.vector);
-    if (interest.attention) outputs.attention.push_back(interest.attention);
-    if (spec.has_auxiliary_loss()) outputs.auxiliary_losses.push_back(interest.auxiliary_loss);
+    if (interest.attention) model.graph().add_output({history.name, interest.attention, GraphOutput::kAttention});
+    if (spec.has_auxiliary_loss()) {
+      model.graph().add_objective({(scope / "auxiliary").name(), interest.auxiliary_loss,
+                                   static_cast<float>(spec.dien.auxiliary_weight), Objective::kAuxiliary, index});
+    }
   }
-  outputs.logits = mlp(model / "head", concat(parts), spec.head, batch.seeds);
-  for (const Value& residual : batch.residuals) outputs.logits = outputs.logits + residual;
-  return outputs;
+  return concat(parts);
+}
+
+/// Returns the input of each task's head.
+Values run_blocks(const Scope& model, const std::vector<ModelBlock>& blocks, Value x, const BlockContext& context) {
+  for (const ModelBlock& block : blocks) {
+    if (block.shared) x = block.shared(model, x, context);
+  }
+  Values inputs(context.tasks.size(), x);
+  for (const ModelBlock& block : blocks) {
+    if (block.by_task) inputs = block.by_task(model, x, context);
+  }
+  return inputs;
+}
+
+/// A head learns a number in deviations from its mean, so that no task's unit decides its share of the gradient.
+/// Statistics: `mean` and `deviation` [1], of the training rows' transformed labels.
+Value from_standard_units(const Scope& scope, Value output) {
+  return dense(output, {scope.statistic("deviation", 1, 1), scope.statistic("mean", 1, 0)});
+}
+
+}  // namespace
+
+void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, const Embedded& batch) {
+  const Values inputs =
+      run_blocks(model, spec.blocks, join_inputs(model, spec, batch), {tasks, spec.head, batch.seeds});
+  for (Index index = 0; index < std::ssize(tasks); ++index) {
+    const Scope scope = scope_of(model, tasks[index]);
+    Value output = mlp(scope / "head", inputs[index], spec.head, batch.seeds);
+    if (tasks[index].predicts_number()) output = from_standard_units(scope, output);
+    for (const auto& [residual, task] : batch.residuals) {
+      if (task == index) output = output + residual;
+    }
+    model.graph().add_output({tasks[index].name, output, GraphOutput::kPrediction});
+  }
 }
 
 }  // namespace din

@@ -1,19 +1,18 @@
 #include "network/network.h"
 
 #include "core/chance.h"
+#include "io/checksum.h"
 #include "layers/combine.h"
 #include "layers/forest.h"
-#include "layers/loss.h"
 #include "layers/pooling.h"
 
 namespace din {
 
 Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model)
     : list_count_(std::ssize(schema.histories)),
-      seeds_(graph_.value(Axis::rows(), 1)),
-      has_dropout_(model.head.dropout > 0),
-      auxiliary_weight_(static_cast<float>(model.auxiliary_weight)),
-      logit_correction_(static_cast<float>(std::log(model.negative_rate))) {
+      tasks_(schema.tasks),
+      seeds_(graph_.input("seeds", Axis::rows(), 1, GraphInput::kSeeds)),
+      has_dropout_(model.head.dropout > 0) {
   for (const TableIndex& table : tables) {
     tables_.add(table.spec, table.rows());
     has_dropout_ |= table.spec.id_dropout > 0;
@@ -26,38 +25,38 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
     const Value events = concat(embed({positions}, history.events));
     const Value context =
         history.context.empty() ? Value{} : concat(embed({positions, std::ssize(history.events)}, history.context));
-    if (history.retrieval) add_search(schema, batch.histories.size(), events.width);
-    batch.histories.push_back({history.name, target, events, context, embed_negatives(history, model, events)});
+    const Value places = history.learns_positions
+                             ? graph_.input("places in " + history.name, positions, 1, GraphInput::kPlaces)
+                             : Value{};
+    batch.histories.push_back({history.name, target, events, context, places, history.max_length});
+    if (history.retrieval) add_search(schema, batch.histories.size() - 1, batch.histories.back());
+    batch.histories.back().negatives = embed_negatives(history, model, events);
   }
-  labels_ = graph_.value(Axis::rows(), 1);
-  if (!schema.weight.empty()) weights_ = graph_.value(Axis::rows(), 1);
-  outputs_ = build_model(Scope(graph_), model, batch);
-  loss_ = click_loss(outputs_.logits, labels_, weights_);
+  build_model(Scope(graph_), model, tasks_, batch);
+  task_outputs_ = concat(graph_.outputs(GraphOutput::kPrediction));
 }
 
-Network::Network(TableLayout tables, const InputColumns& fields)
-    : tables_(std::move(tables)),
-      list_count_(1),
-      labels_(graph_.value(Axis::rows(), 1)),
-      seeds_(graph_.value(Axis::rows(), 1)) {
+Network::Network(TableLayout tables, const InputColumns& fields) : tables_(std::move(tables)), list_count_(1) {
   events_ = concat(embed({Axis::positions(0, Axis::groups())}, fields));
 }
 
-void Network::add_search(const Schema& schema, std::size_t history, Index width) {
+void Network::add_search(const Schema& schema, std::size_t history, const EmbeddedHistory& embedded) {
   const HistorySpec& spec = schema.histories[history];
   Search& search =
-      searches_[static_cast<Index>(history)] = {*spec.retrieval, spec.events, schema.first_target(history)};
+      searches_[static_cast<Index>(history)] = {*spec.retrieval, spec.events,     schema.first_target(history),
+                                                embedded.target, embedded.events, spec.learns_positions};
   if (search.spec.type == RetrievalSpec::kLsh) {
-    search.projections = graph_.variable("histories." + spec.name + ".retrieve.projections", {width, search.spec.bits},
-                                         Variable::kStatistic, {.is_normal = true});
+    search.projections =
+        graph_.variable("histories." + spec.name + ".retrieve.projections", {embedded.events.width, search.spec.bits},
+                        Variable::kStatistic, {.is_normal = true});
   }
   if (search.spec.type != RetrievalSpec::kCategory) search.embedder = std::make_unique<Network>(tables_, spec.events);
 }
 
 Value Network::apply_forest(Origin origin, const ForestFeature& feature, Index words) {
   const Value x =
-      numbers_.emplace_back(NumberInput{feature.scope + "forest", origin, graph_.value(origin.axis, words), true})
-          .value;
+      graph_.input("columns of the forest " + checksum(feature.stored), origin.axis, words, GraphInput::kNumbers);
+  numbers_.push_back({feature.scope + "forest", origin, x, &feature});
   const PackedForest packed = pack_forest(feature.forest);
   return feature.use == ForestFeature::kLeaves
              ? forest_leaves(Scope(graph_, feature.scope), x, packed, feature.dim, feature.takes_mean)
@@ -94,10 +93,14 @@ std::vector<Value> Network::embed(Origin origin, const InputColumns& columns) {
     end = std::find_if_not(first + 1, columns.end(), joins_first);
     if (first->kind == InputColumn::kForest) {
       end = first + 2 * std::ssize(first->forest->forest.columns);
-      (first->forest->use == ForestFeature::kResidual ? residuals_ : values)
-          .push_back(apply_forest(origin, *first->forest, end - first));
+      const Value result = apply_forest(origin, *first->forest, end - first);
+      if (first->forest->use == ForestFeature::kResidual) {
+        residuals_.push_back({result, first->forest->task});
+      } else {
+        values.push_back(result);
+      }
     } else if (first->kind == InputColumn::kNumber) {
-      numbers_.push_back({first->name, origin, graph_.value(origin.axis, 1)});
+      numbers_.push_back({first->name, origin, graph_.input("numbers", origin.axis, 1, GraphInput::kNumbers)});
       values.push_back(encode_number(Scope(graph_, first->scope), numbers_.back().value, first->number));
     } else {
       values.push_back(look_up(origin, {first, end}));
@@ -109,14 +112,16 @@ std::vector<Value> Network::embed(Origin origin, const InputColumns& columns) {
 Value Network::look_up(Origin origin, std::span<const InputColumn> run) {
   const TableLayout::Table& first = tables_.tables[run[0].table];
   Lookup& lookup = lookups_.emplace_back(Lookup{origin, {}, first.bank});
+  std::string name = "rows of";
   for (const InputColumn& column : run) {
     const TableLayout::Table& table = tables_.tables[column.table];
+    name += " " + table.spec.name;
     lookup.columns.push_back(
         {column.name, column.table, table.first_key, table.spec.parts, threshold_for(table.spec.id_dropout)});
     lookup.keys += table.spec.parts;
   }
-  lookup.value = graph_.value(run[0].is_bag() ? Axis::positions(list_count_++, origin.axis) : origin.axis,
-                              lookup.keys * first.spec.width());
+  lookup.value = graph_.input(name, run[0].is_bag() ? Axis::positions(list_count_++, origin.axis) : origin.axis,
+                              lookup.keys * first.spec.width(), GraphInput::kEmbeddings);
   const Value ids = join_parts(lookup.value, first.spec.parts, first.spec.combine);
   if (!run[0].is_bag()) return ids;
   return run[0].kind == InputColumn::kMeanOfIds ? mean_pool(ids) : sum_pool(ids);

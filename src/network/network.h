@@ -49,17 +49,21 @@ struct NumberInput {
   std::string name;
   Origin origin;
   Value value;  // as it was read: one column, or all the words of a forest
-  bool of_forest = false;
+  const ForestFeature* forest = nullptr;
 };
 
-/// A model's graph, and the inputs that feed it. It holds no weights, and never changes.
+/// A model's graph, and where its inputs come from. It holds neither weights nor the tasks' losses. The schema must
+/// outlive it.
 class Network {
  public:
   /// How a history's events are chosen.
   struct Search {
     RetrievalSpec spec;
-    InputColumns fields;                // those with a target
-    Index first_target;                 // among the singles
+    InputColumns fields;  // those with a target
+    Index first_target;   // among the singles
+    Value target;         // [B, E]
+    Value events;         // [N, E]
+    bool learns_positions;
     Value projections;                  // [E, bits], for kLsh
     std::unique_ptr<Network> embedder;  // null for kCategory
   };
@@ -69,6 +73,9 @@ class Network {
   Network(TableLayout tables, const InputColumns& fields);
 
   const Graph& graph() const { return graph_; }
+  /// Training adds its objectives through this, before anything else reads the graph.
+  Graph& graph() { return graph_; }
+  const Tasks& tasks() const { return tasks_; }
   const TableLayout& tables() const { return tables_; }
   const std::vector<Lookup>& lookups() const { return lookups_; }
   const std::vector<NumberInput>& numbers() const { return numbers_; }
@@ -83,24 +90,18 @@ class Network {
     return std::any_of(lookups_.begin(), lookups_.end(), [&](const Lookup& lookup) { return lookup.bank == bank; });
   }
   Value events() const { return events_; }
-  Value labels() const { return labels_; }
-  /// Absent unless rows have weights.
-  Value weights() const { return weights_; }
   Value seeds() const { return seeds_; }
-  /// Whether training needs them.
+  /// Returns whether training needs the seeds.
   bool has_dropout() const { return has_dropout_; }
-  const ModelOutputs& outputs() const { return outputs_; }
-  Value loss() const { return loss_; }
-  float auxiliary_weight() const { return auxiliary_weight_; }
-  /// What scoring adds to a logit, to undo the down-sampling of negatives.
-  float logit_correction() const { return logit_correction_; }
+  /// Returns the tasks' outputs side by side, [B, tasks].
+  Value task_outputs() const { return task_outputs_; }
 
  private:
   /// One value for each number, bag, and run of ids that share a bank.
   std::vector<Value> embed(Origin origin, const InputColumns& columns);
   Value look_up(Origin origin, std::span<const InputColumn> run);
   Value apply_forest(Origin origin, const ForestFeature& feature, Index words);
-  void add_search(const Schema& schema, std::size_t history, Index width);
+  void add_search(const Schema& schema, std::size_t history, const EmbeddedHistory& embedded);
   Value embed_negatives(const HistorySpec& history, const ModelSpec& model, Value events);
 
   Graph graph_;
@@ -108,17 +109,13 @@ class Network {
   std::vector<Lookup> lookups_;
   std::vector<NumberInput> numbers_;
   Index list_count_;
-  Value labels_;
-  Value weights_;
+  Tasks tasks_;
   Value seeds_;
   bool has_dropout_ = false;
-  ModelOutputs outputs_;
-  float auxiliary_weight_ = 0;
-  float logit_correction_ = 0;
-  Value loss_;
+  Value task_outputs_;
   Value events_;
   std::map<Index, Search> searches_;
-  std::vector<Value> residuals_;
+  std::vector<Embedded::Residual> residuals_;
 };
 
 }  // namespace din

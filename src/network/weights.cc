@@ -7,22 +7,19 @@
 
 namespace din {
 
-Weights::Weights(const Network& network, Backends backends, const std::vector<bool>& on_host,
-                 const OptimizerSpec* optimizer, const std::vector<const float*>& borrowed)
+Weights::Weights(const Network& network, Backends backends, const std::vector<bool>& on_host, bool trains,
+                 double average, const std::vector<const float*>& borrowed)
     : network_(network),
       backends_(backends),
-      tables_(network.tables(), backends, on_host, optimizer != nullptr, borrowed),
+      tables_(network.tables(), backends, on_host, trains, borrowed),
       parameters_(Buffer::zeros(backend(), float_bytes(network.graph().flat_size(Variable::kParameter)))),
       statistics_(Buffer::zeros(backend(), float_bytes(network.graph().flat_size(Variable::kStatistic)))),
-      average_(optimizer != nullptr ? optimizer->average : 0) {
+      average_(average) {
   if (average_ > 0) averaged_ = Buffer::zeros(backend(), parameters_.bytes() + statistics_.bytes());
   if (const std::vector<std::byte>& constants = network.graph().constants(); !constants.empty()) {
     constants_ = Buffer(backend(), constants.size());
     backend().upload(constants_.as<void>(), constants.data(), constants.size());
   }
-  const Index moments = optimizer != nullptr ? optimizer->rule().state_floats(1) : 0;
-  if (optimizer != nullptr)
-    parameter_state_ = Buffer::zeros(backend(), std::max<Index>(moments, 1) * parameters_.bytes());
   for (const Variable& variable : network.graph().variables()) {
     const bool learned = variable.role == Variable::kParameter;
     variables_.push_back(
@@ -30,16 +27,14 @@ Weights::Weights(const Network& network, Backends backends, const std::vector<bo
     if (average_ > 0)
       averages_.push_back({variable.name, variable.shape,
                            averaged_.as<float>() + (learned ? 0 : parameters().size()) + variable.offset});
-    for (Index moment = 0; learned && moment < moments; ++moment) {
-      moments_.push_back({variable.name + ".moment" + std::to_string(moment + 1), variable.shape,
-                          parameter_state() + moment * parameters().size() + variable.offset});
-    }
   }
 }
 
-VariableMemory Weights::memory(float* gradients) const {
-  if (gradients != nullptr || average_ == 0)
-    return {parameters().data, statistics(), gradients, constants_.as<std::byte>()};
+VariableMemory Weights::memory(const Graph& graph, float* gradients) const {
+  if (gradients != nullptr || average_ == 0) {
+    return {parameters().data, statistics(), gradients, constants_.as<std::byte>(),
+            &graph == &network_.graph() ? prepared_.values() : std::span<const PreparedValue>()};
+  }
   return {averaged_.as<float>(), averaged_.as<float>() + parameters().size(), nullptr, constants_.as<std::byte>()};
 }
 
@@ -72,6 +67,18 @@ const float* Weights::address_of(Value variable) const {
   return variables_.at(found - all.begin()).data;
 }
 
+std::vector<double> Weights::label_deviations() const {
+  std::vector<double> deviations;
+  for (const Task& task : network_.tasks()) {
+    float deviation = 1;
+    if (task.predicts_number())
+      backend().download(&deviation, address_of(network_.graph().variable_named(task.scope() + "deviation").value),
+                         sizeof deviation);
+    deviations.push_back(deviation);
+  }
+  return deviations;
+}
+
 Output Weights::parameters() const {
   return {parameters_.as<float>(), network_.graph().flat_size(Variable::kParameter) / Graph::kFlatWidth,
           Graph::kFlatWidth};
@@ -99,7 +106,7 @@ std::vector<TensorSource> Weights::model_tensors() const {
   return sources;
 }
 
-std::vector<TensorSource> Weights::state_tensors() const {
+std::vector<TensorSource> Weights::table_state_tensors() const {
   std::vector<TensorSource> sources;
   for (std::size_t index = 0; index < network_.tables().tables.size(); ++index) {
     const TableRows table = tables_.rows_of(index);
@@ -109,7 +116,6 @@ std::vector<TensorSource> Weights::state_tensors() const {
     };
     sources.push_back({state_name(network_.tables().tables[index].spec), {table.rows, table.state_floats}, read});
   }
-  append_sources(moments_, sources);
   return sources;
 }
 
@@ -123,7 +129,6 @@ std::vector<TensorSource> Weights::exact_tensors() const {
     sources.push_back({rows_name(table.spec), {table.rows, stride}, read});
   }
   append_sources(variables_, sources);
-  append_sources(moments_, sources);
   append_sources(averages_, sources, ".average");
   return sources;
 }
@@ -138,9 +143,7 @@ void Weights::load_exact(const FindTensor& find) {
       source.read(piece.first_key, std::span(piece.data, piece.rows * piece.stride()));
     });
   }
-  for (const std::vector<Dense>* tensors : {&variables_, &moments_}) {
-    for (const Dense& tensor : *tensors) set(tensor, find(tensor.name, tensor.shape));
-  }
+  for (const Dense& tensor : variables_) set(tensor, find(tensor.name, tensor.shape));
   for (const Dense& tensor : averages_) set(tensor, find(tensor.name + ".average", tensor.shape));
 }
 
@@ -167,8 +170,7 @@ void Weights::load_model(const FindTensor& find) {
 void Weights::copy_from(const Weights& other) {
   ++edition_;
   tables_.copy_from(other.tables_);
-  for (const auto dense :
-       {&Weights::parameters_, &Weights::statistics_, &Weights::parameter_state_, &Weights::averaged_}) {
+  for (const auto dense : {&Weights::parameters_, &Weights::statistics_, &Weights::averaged_}) {
     const Buffer& source = other.*dense;
     if (source.bytes() > 0) other.backend().download((this->*dense).as<void>(), source.as<void>(), source.bytes());
   }

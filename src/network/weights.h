@@ -7,11 +7,13 @@
 #include "core/schedule.h"
 #include "io/safetensors.h"
 #include "network/network.h"
+#include "network/prepared_weights.h"
 #include "tables/memory.h"
 
 namespace din {
 
-/// Every saved number of a network and, in training, of its optimizer.
+/// The numbers of a network: its tables, its dense variables and, in training, their moving averages (EMA). A table's
+/// rows have their optimizer state beside them, so that an update touches one run of memory.
 class Weights {
  public:
   struct Dense {
@@ -20,28 +22,40 @@ class Weights {
     float* data;  // on the back end
   };
 
-  /// Allocates what training needs. The tables have no values yet.
-  Weights(const Network& network, Backends backends, const std::vector<bool>& on_host, const OptimizerSpec& optimizer)
-      : Weights(network, backends, on_host, &optimizer, {}) {}
-  /// For scoring. Only the tables that TableMemory borrows have values.
+  /// Allocates weights for training, whose moving average keeps that share of itself at each step, or 0 for none. The
+  /// tables have no values yet.
+  static Weights for_training(const Network& network, Backends backends, const std::vector<bool>& on_host,
+                              double average) {
+    return {network, backends, on_host, true, average, {}};
+  }
+  /// Allocates weights for scoring. Only the tables that TableMemory borrows have values.
   Weights(const Network& network, Backends backends, const std::vector<bool>& on_host,
           const std::vector<const float*>& borrowed)
-      : Weights(network, backends, on_host, nullptr, borrowed) {}
+      : Weights(network, backends, on_host, false, 0, borrowed) {}
 
   static std::string tensor_name(const TableSpec& table) { return "tables." + table.name + ".weight"; }
   static std::string rows_name(const TableSpec& table) { return "tables." + table.name + ".rows"; }
   static std::string state_name(const TableSpec& table) { return "tables." + table.name + ".state"; }
 
-  /// Views of the values as they are when read: the tables, then the graph's variables. With an `average`, as in
-  /// OptimizerSpec, the model is the running average.
+  // The tensors below are views, which give the values as they are when they are read.
+  /// Returns the tables and then the graph's variables, as a model is saved: their moving averages, if there are any.
   std::vector<TensorSource> model_tensors() const;
-  std::vector<TensorSource> state_tensors() const;
-  /// All that training goes on from, bit for bit: each table's stored rows, the variables and the moments.
+  /// Returns the optimizer state of the tables' rows.
+  std::vector<TensorSource> table_state_tensors() const;
+  /// Returns all that training goes on from, bit for bit: each table's stored rows, the variables and their averages.
   std::vector<TensorSource> exact_tensors() const;
-  /// Replace those, or the model's; the latter clears the tables' optimizer state.
+  /// Appends a view of each of `tensors`, which must outlive it.
+  void append_sources(const std::vector<Dense>& tensors, std::vector<TensorSource>& sources,
+                      const std::string& suffix = "") const;
+
   using FindTensor = std::function<TensorSource(const std::string& name, const std::vector<Index>& shape)>;
   void load_exact(const FindTensor& find);
+  /// Replaces the model's tensors, and clears the tables' optimizer state.
   void load_model(const FindTensor& find);
+  /// Folds and transposes the weights for scoring. They must not change afterwards.
+  void prepare_for_scoring() {
+    prepared_ = PreparedWeights(network_.graph(), memory(network_.graph(), nullptr), backend());
+  }
   /// Makes every tensor read as that of `other` does now. Both are for training the same network, and these weights lie
   /// whole in the host's memory. Call it within other.lead().
   void copy_from(const Weights& other);
@@ -67,27 +81,26 @@ class Weights {
   const TableMemory& tables() const { return tables_; }
   /// As Graph::variables().
   const std::vector<Dense>& variables() const { return variables_; }
-  /// `NAME.momentI` for each parameter.
-  const std::vector<Dense>& moments() const { return moments_; }
   /// Every dense parameter, as one matrix.
   Output parameters() const;
-  float* parameter_state() const { return parameter_state_.as<float>(); }
   float* statistics() const { return statistics_.as<float>(); }
-  /// With `gradients`, for training. Without, for scoring: the running averages, if there are any.
-  VariableMemory memory(float* gradients) const;
-  /// The updates of those.
+  /// Returns the memory for training if there are `gradients`. Otherwise it is for scoring, which reads the moving
+  /// averages if there are any. `graph` is the one that will run, and only the network's own has prepared values.
+  VariableMemory memory(const Graph& graph, float* gradients) const;
+  /// Returns the kernels that update the moving averages of the dense variables.
   std::vector<Blend> blends(const Rates* rates) const;
-  /// Sets them to the variables.
+  /// Sets those averages to the variables.
   void start_averages();
-  /// With which scoring reads the tables. See GatherRows.
+  /// Returns the bias correction for the moving average of table rows, or 0 if scoring should read the plain weights.
   float average_scale() const;
   const float* address_of(Value variable) const;
+  /// Returns the deviation of each task's transformed labels, which is the unit of its loss. It is 1 unless the task
+  /// predicts a number.
+  std::vector<double> label_deviations() const;
 
  private:
-  Weights(const Network& network, Backends backends, const std::vector<bool>& on_host, const OptimizerSpec* optimizer,
+  Weights(const Network& network, Backends backends, const std::vector<bool>& on_host, bool trains, double average,
           const std::vector<const float*>& borrowed);
-  void append_sources(const std::vector<Dense>& tensors, std::vector<TensorSource>& sources,
-                      const std::string& suffix = "") const;
 
   const Network& network_;
   Backends backends_;
@@ -95,9 +108,8 @@ class Weights {
   Buffer parameters_;
   Buffer statistics_;
   Buffer constants_;
-  Buffer parameter_state_;
+  PreparedWeights prepared_;
   std::vector<Dense> variables_;
-  std::vector<Dense> moments_;
   double average_;
   Buffer averaged_;              // the parameters, then the statistics
   std::vector<Dense> averages_;  // as the variables

@@ -1,97 +1,220 @@
 #include "score/compare.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "core/log.h"
+#include "keys/section.h"
 #include "metrics/comparison.h"
 #include "score/model_input.h"
 #include "score/scorer.h"
 
 namespace din {
+
 namespace {
 
+/// One model's predictions for all rows of the input. Only the first model's have labels and groups.
 struct ScoredRows {
-  std::vector<float> logits;
+  Tasks tasks;
+  std::vector<float> predictions;  // [rows, tasks], like the labels
   std::vector<float> labels;
   std::vector<std::uint64_t> groups;
   std::string group;  // their column
+
+  std::size_t rows() const { return predictions.size() / tasks.size(); }
 };
 
 ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bool reads_labels, ThreadPool& pool) {
   Schema schema = model.config.schema.for_scoring();
+  schema.request.clear();
   schema.requires_group = !options.group.empty() || model.config.schema.requires_group;
   if (!options.group.empty()) schema.group = options.group;
   ModelInput input(model, file_opener(options.input, options.read, model.config, options.input_flags), schema,
                    reads_labels ? RowOptions{.keeps_groups = true} : kInputsAlone, pool);
   Scorer scorer(model.weights, pool);
-  ScoredRows all{.group = input.plan().group ? schema.group : ""};
+  const Scoring scoring(schema.tasks);
+  ScoredRows all{.tasks = schema.tasks, .group = input.plan().group ? schema.group : ""};
   while (input.read()) {
-    for (const float logit : scorer.logits(input.rows(), input.maps())) {
-      checked_score(logit, std::ssize(all.logits), options.input);
-      all.logits.push_back(logit);
-    }
+    const std::vector<float> predictions = scorer.predict(input.rows(), input.maps());
+    input.rows().for_rows([&](Index row) {
+      scoring.blended(scoring.of_row(predictions, row), static_cast<Index>(all.rows()) + row,
+                      options.input);  // It refuses NaN.
+    });
+    all.predictions.insert(all.predictions.end(), predictions.begin(), predictions.end());
     all.labels.insert(all.labels.end(), input.rows().labels.begin(), input.rows().labels.end());
     all.groups.insert(all.groups.end(), input.rows().groups.begin(), input.rows().groups.end());
   }
-  if (all.logits.empty()) refuse_file_without_rows(options.input);
+  if (all.predictions.empty()) refuse_file_without_rows(options.input);
   for (const std::string& suspicion : input.suspicions()) log_warning("{}", suspicion);
   return all;
 }
 
-/// Of the second model.
-std::string judge(const Comparison& comparison, std::size_t figure) {
-  const std::optional<Difference>& difference = comparison.figures[figure];
-  if (!difference || (difference->low <= 0 && difference->high >= 0)) return "unclear";
-  const bool wants_less =
-      std::string_view(Comparison::kNames[figure]) == "logloss" || figure == Comparison::kCalibrationGap;
-  return (difference->high < 0) == wants_less ? "better" : "worse";
+struct TaskComparison {
+  std::string name;  // It is empty if neither model names its tasks.
+  Comparison comparison;
+
+  /// Returns a figure's name, with its task's in front.
+  std::string label(std::size_t figure) const { return (name.empty() ? "" : name + ".") + comparison.names[figure]; }
+
+  /// Returns "better", "worse" or "unclear", of the second model.
+  std::string judge(std::size_t figure) const {
+    const std::optional<Difference>& difference = comparison.figures[figure];
+    if (!difference || (difference->low <= 0 && difference->high >= 0)) return "unclear";
+    return (difference->low > 0) == comparison.names[figure].ends_with("auc") ? "better" : "worse";
+  }
+
+  /// The calibration gap is shown only in a strict comparison.
+  std::size_t shown_figures(bool strict) const {
+    return comparison.names.size() - (!strict && comparison.names.back() == Comparison::kCalibrationGap ? 1 : 0);
+  }
+};
+
+/// Named tasks pair up by name. A model without tasks pairs up with the task on its label.
+bool are_one_task(const Task& first, const Task& second) {
+  if (first.predicts_number() != second.predicts_number()) return false;
+  return first.name.empty() == second.name.empty() ? first.name == second.name : first.label == second.label;
 }
 
-std::string describe_comparison(const nlohmann::ordered_json& json, const Comparison& comparison,
-                                const std::string& group) {
-  const int width = json.contains(Comparison::kNames[Comparison::kCalibrationGap]) ? 16 : 8;
-  std::string text =
-      fmt::format("{} rows, resampled {}\n{:{}}{:>9}{:>9}{:>12}   95% interval\n", json["rows"].get<Index>(),
-                  group.empty() ? "one by one" : fmt::format("by {} ({} of them)", group, comparison.groups), "", width,
-                  "first", "second", "difference");
-  for (std::size_t figure = 0; figure < comparison.figures.size(); ++figure) {
-    if (!json.contains(Comparison::kNames[figure])) continue;
-    text += fmt::format("{:{}}", Comparison::kNames[figure], width);
-    if (const std::optional<Difference>& own = comparison.figures[figure]) {
-      text += fmt::format("{:9.4f}{:9.4f}{:+12.4f}   {:+.4f} to {:+.4f}   {}\n", own->first, own->second,
-                          own->second - own->first, own->low, own->high, judge(comparison, figure));
-    } else {
-      text += "undefined\n";
+Comparison compare_task(const std::array<ScoredRows, 2>& models, std::array<std::size_t, 2> places, ThreadPool& pool) {
+  std::array<std::vector<float>, 2> values;
+  std::vector<float> labels;
+  std::vector<std::uint64_t> groups;
+  for (std::size_t row = 0; row < models[0].rows(); ++row) {
+    const float label = models[0].labels[row * models[0].tasks.size() + places[0]];
+    if (std::isnan(label)) continue;
+    labels.push_back(label);
+    if (!models[0].groups.empty()) groups.push_back(models[0].groups[row]);
+    for (std::size_t model = 0; model < 2; ++model) {
+      const Task& task = models[model].tasks[places[model]];
+      const float prediction = models[model].predictions[row * models[model].tasks.size() + places[model]];
+      values[model].push_back(task.predicts_number() ? score_of(task, prediction) : prediction);
     }
   }
-  if (json["decided_by"].is_null()) return text + "neither model is clearly better\n";
-  return text + fmt::format("the second model is clearly {}, by {}\n", json["verdict"].get<std::string>(),
-                            json["decided_by"].get<std::string>());
-}
-
-/// A figure that is clearly worse overturns the verdict if the comparison is `strict`, and otherwise gets a warning.
-void heed_worse_figures(const Comparison& comparison, bool strict, nlohmann::ordered_json& json) {
-  for (std::size_t figure = 0; figure < comparison.figures.size() && json["verdict"] != "worse"; ++figure) {
-    if (judge(comparison, figure) != "worse") continue;
-    if (strict) {
-      json["verdict"] = "worse";
-      json["decided_by"] = Comparison::kNames[figure];
-    } else {
-      log_warning(
-          "the second model is clearly worse by {}: {:.4f} against {:.4f}.\n  With --strict that gives status 3.",
-          Comparison::kNames[figure], comparison.figures[figure]->second, comparison.figures[figure]->first);
-    }
+  if (models[0].tasks[places[0]].predicts_number()) return compare_numbers(values[0], values[1], labels, groups, pool);
+  Comparison comparison = compare_logits(values[0], values[1], labels, groups, pool);
+  // The scores of a softmax are no probabilities, so only their order is compared.
+  if (models[0].tasks[places[0]].loss == TaskLoss::kSoftmax || models[1].tasks[places[1]].loss == TaskLoss::kSoftmax) {
+    comparison.names.resize(2);
+    comparison.figures.resize(2);
   }
+  return comparison;
 }
 
-void check_options(const CompareOptions& options) {
-  const std::vector<std::string> names(Comparison::kNames.begin(),
-                                       Comparison::kNames.begin() + Comparison::kCalibrationGap);
-  if (options.strict && !options.metric.empty())
-    throw InputError("--strict lets every figure decide, and --metric only one.\n  Keep one of the two flags.");
+/// Returns the tasks that both models have, with the one that decides first.
+std::vector<TaskComparison> compare_tasks(const CompareOptions& options, const std::array<ScoredRows, 2>& models,
+                                          ThreadPool& pool) {
+  const Tasks& theirs = models[1].tasks;
+  std::vector<TaskComparison> tasks;
+  std::vector<std::string> names;
+  for (std::size_t place = 0; place < models[0].tasks.size(); ++place) {
+    const Task& task = models[0].tasks[place];
+    const auto other =
+        std::find_if(theirs.begin(), theirs.end(), [&](const Task& one) { return are_one_task(task, one); });
+    if (other == theirs.end()) {
+      log_warning("the second model has no task like {}, so that is not compared.",
+                  quote(task.name.empty() ? task.label : task.name));
+      continue;
+    }
+    names.push_back(task.name.empty() ? other->name : task.name);
+    tasks.push_back(
+        {names.back(), compare_task(models, {place, static_cast<std::size_t>(other - theirs.begin())}, pool)});
+  }
+  if (tasks.empty()) throw InputError("the two models have no task in common, so there is nothing to compare.");
+  if (options.task.empty()) return tasks;
+  const auto chosen = tasks.begin() + (std::find(names.begin(), names.end(), options.task) - names.begin());
+  if (chosen == tasks.end())
+    throw InputError(fmt::format("--task: {} is no task of both models.{}", quote(options.task),
+                                 names[0].empty() ? "" : suggest(options.task, names)));
+  std::rotate(tasks.begin(), chosen, chosen + 1);
+  return tasks;
+}
+
+Json json_of_figures(const TaskComparison& task, bool strict) {
+  Json json;
+  for (std::size_t figure = 0; figure < task.shown_figures(strict); ++figure) {
+    Json& entry = json[task.comparison.names[figure]];
+    if (const std::optional<Difference>& own = task.comparison.figures[figure])
+      entry = {{"first", own->first},
+               {"second", own->second},
+               {"difference", own->second - own->first},
+               {"low", own->low},
+               {"high", own->high}};
+  }
+  return json;
+}
+
+struct Decision {
+  std::string verdict = "unclear";
+  std::string decided_by;
+};
+
+/// The first figure of the deciding task that differs clearly decides, unless --metric names one.
+Decision decide(const CompareOptions& options, const TaskComparison& task) {
+  const std::vector<std::string> names(task.comparison.names.begin(),
+                                       task.comparison.names.begin() + static_cast<Index>(task.shown_figures(false)));
   if (!options.metric.empty() && std::find(names.begin(), names.end(), options.metric) == names.end())
     throw InputError(
         fmt::format("--metric: unknown figure {}.{}", quote(options.metric), suggest(options.metric, names)));
+  for (std::size_t figure = 0; figure < task.shown_figures(options.strict); ++figure) {
+    if (!options.metric.empty() && options.metric != task.comparison.names[figure]) continue;
+    if (!options.metric.empty() && !task.comparison.figures[figure]) {
+      throw InputError(fmt::format(
+          "{}: {} is undefined on these rows, so it cannot decide.\n  Give rows of both classes, or another --metric.",
+          options.input, options.metric));
+    }
+    if (task.judge(figure) != "unclear") return {task.judge(figure), task.label(figure)};
+  }
+  return {};
+}
+
+/// A figure that is clearly worse overturns the verdict if the comparison is `strict`, and otherwise gets a warning.
+void heed_worse_figures(const TaskComparison& task, bool strict, Decision& decision) {
+  for (std::size_t figure = 0; figure < task.comparison.figures.size() && decision.verdict != "worse"; ++figure) {
+    const std::optional<Difference>& own = task.comparison.figures[figure];
+    if (!own || task.judge(figure) != "worse") continue;
+    if (strict) {
+      decision = {"worse", task.label(figure)};
+    } else {
+      log_warning(
+          "the second model is clearly worse by {}: {:.4f} against {:.4f}.\n  With --strict that gives status 3.",
+          task.label(figure), own->second, own->first);
+    }
+  }
+}
+
+std::string describe_comparison(const std::vector<TaskComparison>& tasks, const ScoredRows& first, bool strict,
+                                const Decision& decision) {
+  std::size_t width = 8;
+  for (const TaskComparison& task : tasks) {
+    for (std::size_t figure = 0; figure < task.shown_figures(strict); ++figure)
+      width = std::max(width, task.label(figure).size() + 1);
+  }
+  std::string text = fmt::format(
+      "{} rows, resampled {}\n{:{}}{:>9}{:>9}{:>12}   95% interval\n", first.rows(),
+      first.group.empty() ? "one by one" : fmt::format("by {} ({} of them)", first.group, tasks[0].comparison.groups),
+      "", width, "first", "second", "difference");
+  for (const TaskComparison& task : tasks) {
+    for (std::size_t figure = 0; figure < task.shown_figures(strict); ++figure) {
+      text += fmt::format("{:{}}", task.label(figure), width);
+      if (const std::optional<Difference>& own = task.comparison.figures[figure]) {
+        const int digits = std::max(own->first, own->second) < 100 ? 4 : 1;
+        text += fmt::format("{1:9.{0}f} {2:8.{0}f}{3:+12.{0}f}   {4:+.{0}f} to {5:+.{0}f}   {6}\n", digits, own->first,
+                            own->second, own->second - own->first, own->low, own->high, task.judge(figure));
+      } else {
+        text += "undefined\n";
+      }
+    }
+  }
+  if (decision.decided_by.empty()) return text + "neither model is clearly better\n";
+  return text + fmt::format("the second model is clearly {}, by {}\n", decision.verdict, decision.decided_by);
+}
+
+void check_options(const CompareOptions& options) {
+  if (options.strict && (!options.metric.empty() || !options.task.empty())) {
+    throw InputError(fmt::format("--strict lets every figure decide, and {} only some.\n  Keep one of the two flags.",
+                                 options.metric.empty() ? "--task" : "--metric"));
+  }
   if (options.input == "-" || std::filesystem::is_fifo(options.input))
     throw InputError(
         fmt::format("{}: each model reads the input, so it cannot be a pipe.\n  Save it as a file.", options.input));
@@ -101,44 +224,33 @@ void check_options(const CompareOptions& options) {
 
 Verdict compare_models(const CompareOptions& options, Device& device) {
   check_options(options);
-  const ScoredRows first = score_all(options, *load_model(options.models[0], device.backends()), true, *device.pool);
-  const ScoredRows second = score_all(options, *load_model(options.models[1], device.backends()), false, *device.pool);
-  if (first.logits.size() != second.logits.size())
+  const auto score = [&](std::size_t model) {
+    return score_all(options, *load_model(options.models[model], device.backends()), model == 0, *device.pool);
+  };
+  const std::array models{score(0), score(1)};
+  if (models[0].rows() != models[1].rows())
     throw InputError(fmt::format("{}: the file changed while it was read.", options.input));
-  const Comparison comparison = compare_logits(first.logits, second.logits, first.labels, first.groups, *device.pool);
-  if (comparison.groups < 2)
+  const std::vector<TaskComparison> tasks = compare_tasks(options, models, *device.pool);
+  const Index groups = tasks[0].comparison.groups;
+  if (groups < 2) {
     throw InputError(fmt::format(
         "{}: there is one {}, and nothing to resample.\n  Give more rows, or name another column with --group.",
-        options.input, first.group.empty() ? "row" : "value of " + quote(first.group)));
-  if (comparison.groups < 50)
-    log_warning("{}: with only {} groups, the intervals are too narrow.", options.input, comparison.groups);
-
-  nlohmann::ordered_json json{
-      {"rows", first.logits.size()}, {"groups", comparison.groups}, {"verdict", "unclear"}, {"decided_by", nullptr}};
-  for (std::size_t figure = 0; figure < (options.strict ? comparison.figures.size() : Comparison::kCalibrationGap);
-       ++figure) {
-    const char* name = Comparison::kNames[figure];
-    const std::optional<Difference>& own = comparison.figures[figure];
-    if (!own && options.metric == name)
-      throw InputError(fmt::format(
-          "{}: {} is undefined on these rows, so it cannot decide.\n  Give rows of both classes, or another --metric.",
-          options.input, name));
-    json[name] = nullptr;
-    if (own)
-      json[name] = {{"first", own->first},
-                    {"second", own->second},
-                    {"difference", own->second - own->first},
-                    {"low", own->low},
-                    {"high", own->high}};
-    if (json["verdict"] != "unclear" || judge(comparison, figure) == "unclear" ||
-        (!options.metric.empty() && options.metric != name))
-      continue;
-    json["verdict"] = judge(comparison, figure);
-    json["decided_by"] = name;
+        options.input, models[0].group.empty() ? "row" : "value of " + quote(models[0].group)));
   }
-  heed_worse_figures(comparison, options.strict, json);
-  return {options.json ? json.dump() + "\n" : describe_comparison(json, comparison, first.group),
-          json["verdict"] == "worse"};
+  if (groups < 50) log_warning("{}: with only {} groups, the intervals are too narrow.", options.input, groups);
+
+  Decision decision = decide(options, tasks[0]);
+  for (const TaskComparison& task : tasks) heed_worse_figures(task, options.strict, decision);
+  Json json{{"rows", models[0].rows()},
+            {"groups", groups},
+            {"verdict", decision.verdict},
+            {"decided_by", decision.decided_by.empty() ? Json() : Json(decision.decided_by)}};
+  json.update(json_of_figures(tasks[0], options.strict));
+  for (const TaskComparison& task : tasks) {
+    if (!task.name.empty()) json["tasks"][task.name] = json_of_figures(task, options.strict);
+  }
+  return {options.json ? json.dump() + "\n" : describe_comparison(tasks, models[0], options.strict, decision),
+          decision.verdict == "worse"};
 }
 
 }  // namespace din

@@ -12,7 +12,8 @@ struct CompareOptions {
   TableFlags input_flags;
   std::string group;    // empty: the first model's
   std::string metric;   // that alone decides; empty for the first that differs clearly
-  bool strict = false;  // The second model is worse if any figure is, calibration included.
+  std::string task;     // whose figures decide; empty for the first that both models have
+  bool strict = false;  // The second model is worse if any figure of any task is, calibration included.
   bool json = false;
 };
 

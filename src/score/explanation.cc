@@ -12,7 +12,7 @@ namespace din {
 Explanation::Explanation(const LoadedModel& model, Index top) : schema_(model.config.schema.for_scoring()), top_(top) {
   for (const HistorySpec& history : schema_.histories)
     item_fields_.push_back(item_column(history.events, id_counts(model.tables)));
-  if (!model.network.outputs().attention.empty()) return;
+  if (!model.network.graph().outputs(GraphOutput::kAttention).empty()) return;
   const char* cause = model.config.model.type == ModelType::kDnn ? "its type is dnn" : "its cell is gru";
   throw InputError(fmt::format("{}: the model has no attention to show, since {}.\n  Leave --explain out.",
                                model.folder.string(), schema_.histories.empty() ? "it has no history" : cause));

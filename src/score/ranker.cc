@@ -50,6 +50,7 @@ void keep_best(Ranker::Choices& choices, Index top) {
 Ranker::Ranker(const SavedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
                const RankOptions& options, ThreadPool& pool)
     : options_(options),
+      scoring_(model.config.schema.tasks, options.blend),
       singles_(model.config.schema.singles()),
       item_(find_item_column(model, singles_)),
       own_columns_(
@@ -149,11 +150,13 @@ std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end
   std::vector<Index> places;
   std::vector<std::uint32_t> singles;
   const auto score_pairs = [&] {
-    const std::vector<float> logits =
-        scorer.logits({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
+    const std::vector<float> predictions =
+        scorer.predict({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
     for (std::size_t pair = 0; pair < rows.size(); ++pair) {
       Choices& choices = chosen[rows[pair] - first];
-      choices.push_back({places[pair], checked_score(logits[pair], earlier_rows + rows[pair], input_.source().name())});
+      const std::span<const float> own = scoring_.of_row(predictions, static_cast<Index>(pair));
+      choices.push_back({places[pair], scoring_.blended(own, earlier_rows + rows[pair], input_.source().name()),
+                         scoring_.of_tasks(own)});
       if (pair + 1 < rows.size() && rows[pair + 1] == rows[pair]) continue;
       keep_best(choices, options_.top);
       choices.shrink_to_fit();

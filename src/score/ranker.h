@@ -9,6 +9,7 @@ struct RankOptions {
   Index top = 0;
   bool excludes_seen = false;
   std::vector<std::string> kept;  // of the rows
+  BlendOverrides blend;
 };
 
 /// Scores each row of an input against every row of a catalogue, which it holds in memory. The catalogue supplies the
@@ -18,6 +19,7 @@ class Ranker {
   struct Choice {
     Index place;  // in the catalogue
     float score;
+    std::vector<float> task_scores;  // of the named tasks
   };
   using Choices = std::vector<Choice>;
 
@@ -28,6 +30,7 @@ class Ranker {
   /// The caller reads it.
   ModelInput& input() { return input_; }
   const ModelInput& catalogue() const { return *catalogue_; }
+  const Scoring& scoring() const { return scoring_; }
   std::string_view item(Index place) const;
   /// Returns a warning if din_prepare may have cut seen items out of a history in the input's chunk, or else nothing.
   std::string doubt_about_seen() const;
@@ -49,6 +52,7 @@ class Ranker {
   std::vector<std::uint32_t> seen_by(Index row) const;
 
   RankOptions options_;
+  Scoring scoring_;
   InputColumns singles_;
   Index item_;             // among them
   Index own_columns_;      // that the input may have. After them comes a bag for each history of items

@@ -31,7 +31,7 @@ std::string sizes_text(const TableIndex& table) { return fmt::format("[{}]", fmt
 /// text, the paths of the rows and the way of training are left out.
 std::string config_checksum(nlohmann::json config) {
   nlohmann::json scoring = nlohmann::json::object();
-  for (const char* key : {"features", "histories", "model", "prepare"}) scoring[key] = config[key];
+  for (const char* key : {"features", "histories", "model", "prepare", "tasks"}) scoring[key] = config[key];
   for (nlohmann::json& feature : scoring["features"]) feature.erase("forest");  // Its own checksum stays.
   for (const auto& [name, table] : config["tables"].items()) {
     for (const char* key : {"type", "rows", "parts", "combine"}) scoring["tables"][name][key] = table[key];
@@ -149,6 +149,12 @@ SavedModel::SavedModel(const Path& given_folder, bool defers)
   }
 }
 
+const TableIndex* SavedModel::table_named(const std::string& name) const {
+  const auto comes_before = [](const TableIndex& table, const std::string& other) { return table.spec.name < other; };
+  const auto found = std::lower_bound(tables.begin(), tables.end(), name, comes_before);
+  return found != tables.end() && found->spec.name == name ? &*found : nullptr;
+}
+
 LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defers)
     : SavedModel(given_folder, defers),
       network(config.schema, tables, config.model),
@@ -162,6 +168,7 @@ LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defer
     if (!wanted.contains(name)) refuse_tensor(file, name, "is no part of the model that the config describes");
   }
   require_own_config(*this);  // It comes last, since the checks above can say more of what is wrong.
+  weights.prepare_for_scoring();
   if (!defers) check_mapped_tables();
 }
 

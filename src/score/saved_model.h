@@ -35,6 +35,9 @@ struct SavedModel {
   /// If it `defers`, a large file's checksum waits for LoadedModel::verify().
   explicit SavedModel(const Path& folder, bool defers = false);
 
+  /// Returns null if the model has no such table.
+  const TableIndex* table_named(const std::string& name) const;
+
   Path folder;
   Config config;
   SafetensorsFile file;

@@ -1,15 +1,14 @@
 #include "score/score_file.h"
 
-#include <cmath>
+#include <algorithm>
 #include <future>
 #include <numeric>
 
 #include "core/log.h"
 #include "io/drafts.h"
-#include "metrics/figures.h"
-#include "metrics/sample.h"
 #include "score/catalogue.h"
 #include "score/explanation.h"
+#include "score/file_metrics.h"
 #include "score/ranker.h"
 
 namespace din {
@@ -67,7 +66,11 @@ std::vector<std::string> kept_columns(const ScoreOptions& options) {
   for (const std::string& given : options.kept) {
     names.emplace_back();
     for (std::size_t at = 0; at < given.size(); ++at) {
-      given[at] == ',' && given[at + 1] != ' ' ? void(names.emplace_back()) : names.back().push_back(given[at]);
+      if (given[at] == ',' && given[at + 1] != ' ') {
+        names.emplace_back();
+      } else {
+        names.back().push_back(given[at]);
+      }
     }
   }
   return names;
@@ -81,26 +84,28 @@ class FileScorer {
         pool_(pool),
         team_(team),
         kept_(kept_columns(options)),
+        blend_(parse_blend(options.blend)),
+        scoring_(model.config.schema.tasks, blend_),
         scorer_(model.weights, pool, options.batch_size) {}
 
   // Chunks go to the ranks in turn, and a rank parses only its own.
   void score() {
     std::optional<ModelInput> input;
     std::optional<Explanation> explanation;
-    ResultColumns columns{{"score", ResultColumn::kFloat}};
+    ResultColumns columns = with_scores({});
     team_.together([&] {
       if (options_.explain || options_.explain_top > 0)
         explanation.emplace(model_, options_.explain_top > 0 ? options_.explain_top : 3).add_columns(columns);
       input.emplace(model_, input_opener(), model_.config.schema.for_scoring(),
                     RowOptions{.needs_labels = false, .keeps_groups = true, .kept = kept_}, pool_);
-      if (!options_.metrics.empty() && !input->source().header().has(*input->plan().label)) refuse_metrics(*input);
+      if (!options_.metrics.empty()) require_labels(*input);
     });
     std::optional<OutputFile> figures;
     team_.lead([&] {
       if (!options_.metrics.empty()) figures.emplace(options_.metrics);
     });
     ResultFile file = start(columns);
-    MetricSample sample(input->plan().group.has_value());
+    FileMetrics metrics(input->plan());
     const Index blocks = team_.largest(std::max<Index>(ModelInput::kChunkBlocks / team_.size(), 4 * pool_.workers()));
     for (Index done = 0, turn = team_.rank();; turn = team_.size() - 1) {
       bool has_chunk = false;
@@ -118,12 +123,17 @@ class FileScorer {
       });
       const Index rows = std::accumulate(counts.begin(), counts.end(), Index{0});
       file.write(cells, rows);
-      collect(team_, labelled, [&](const std::string& part) { add_rows(part, sample); });
+      collect(team_, labelled, [&](const std::string& part) { metrics.add(part); });
       done += rows;
     }
     finish(file, "scored");
     warn(input->suspicions());
-    team_.lead([&] { report(sample, figures); });
+    team_.lead([&] {
+      const nlohmann::ordered_json json = metrics.report(model_.weights.label_deviations());
+      if (!figures) return;
+      figures->write(json.dump(2) + "\n");
+      figures->commit();
+    });
   }
 
   // Ranking a row costs far more than parsing it, so each rank parses all, and takes a share of each slice.
@@ -132,12 +142,10 @@ class FileScorer {
     team_.together([&] {
       ranker.emplace(model_, input_opener(),
                      catalogue_opener(options_.candidates, options_.candidates_flags, options_.read.encoding, model_),
-                     RankOptions{options_.top, options_.excludes_seen, kept_}, pool_);
+                     RankOptions{options_.top, options_.excludes_seen, kept_, blend_}, pool_);
     });
-    ResultFile file = start({{"row", ResultColumn::kInteger},
-                             {"rank", ResultColumn::kInteger},
-                             {"item", ResultColumn::kText},
-                             {"score", ResultColumn::kFloat}});
+    ResultFile file = start(with_scores(
+        {{"row", ResultColumn::kInteger}, {"rank", ResultColumn::kInteger}, {"item", ResultColumn::kText}}));
     ModelInput& input = ranker->input();
     const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
     bool more = true;
@@ -174,6 +182,11 @@ class FileScorer {
     for (const std::string& warning : warnings) log_warning("{}", warning);
   }
 
+  ResultColumns with_scores(ResultColumns columns) const {
+    for (const std::string& name : scoring_.column_names()) columns.push_back({name, ResultColumn::kFloat});
+    return columns;
+  }
+
   ResultFile start(ResultColumns columns) {
     for (const std::string& name : kept_) columns.push_back({name, ResultColumn::kText});
     if (!options_.skips_verifying) verification_ = std::async(std::launch::async, [this] { model_.verify(); });
@@ -189,14 +202,15 @@ class FileScorer {
                    std::string& cells, std::string& labelled) {
     const Dataset& rows = input.rows();
     Scorer::Attention attention;
-    const std::vector<float> logits = scorer_.logits(rows, input.maps(), explanation ? &attention : nullptr);
-    for (Index row = 0; row < rows.rows(); ++row) {
-      append_number(checked_score(logits[row], earlier_rows + row, input.source().name()), cells);
+    const std::vector<float> predictions = scorer_.predict(rows, input.maps(), explanation ? &attention : nullptr);
+    rows.for_rows([&](Index row) {
+      const std::span<const float> own = scoring_.of_row(predictions, row);
+      append_number(scoring_.blended(own, earlier_rows + row, input.source().name()), cells);
+      for (const float score : scoring_.of_tasks(own)) append_number(score, cells);
       if (explanation) explanation->append_cells(input, attention, row, cells);
       cells += input.kept(row);
-      const MetricSample::Row own{logits[row], rows.labels[row], rows.groups.empty() ? 0 : rows.groups[row]};
-      if (!std::isnan(own.label)) labelled.append(reinterpret_cast<const char*>(&own), sizeof own);
-    }
+    });
+    labelled = FileMetrics::labelled_rows(rows, predictions);
   }
 
   std::string rank_rows(Ranker& ranker, Index first, Index end, Index earlier_rows) {
@@ -208,6 +222,7 @@ class FileScorer {
         append_number(rank + 1, cells);
         PackedCell{ranker.item(choices[rank].place)}.append_to(cells);
         append_number(choices[rank].score, cells);
+        for (const float score : choices[rank].task_scores) append_number(score, cells);
         cells += ranker.input().kept(row);
       }
       ++row;
@@ -215,30 +230,14 @@ class FileScorer {
     return cells;
   }
 
-  static void add_rows(std::string_view bytes, MetricSample& sample) {
-    for (MetricSample::Row row{}; !bytes.empty(); bytes.remove_prefix(sizeof row)) {
-      std::memcpy(&row, bytes.data(), sizeof row);
-      sample.add(row);
-    }
-  }
-
-  [[noreturn]] void refuse_metrics(const ModelInput& input) const {
+  void require_labels(const ModelInput& input) const {
+    const std::vector<std::size_t>& labels = input.plan().labels;
+    if (std::any_of(labels.begin(), labels.end(),
+                    [&](std::size_t column) { return input.source().header().has(column); }))
+      return;
     throw InputError(
         fmt::format("{}: --metrics needs labels, and the column {} is missing.\n  Add it, or leave --metrics out.",
-                    input.source().name(), quote(model_.config.schema.label)));
-  }
-
-  void report(const MetricSample& sample, std::optional<OutputFile>& figures) const {
-    const Metrics metrics = sample.metrics();
-    if (sample.seen() > 0)
-      log_info("{}{} labelled rows: {}",
-               sample.kept() < sample.seen() ? fmt::format("a sample of {} from ", sample.kept()) : "", sample.seen(),
-               describe(metrics));
-    if (!figures) return;
-    nlohmann::ordered_json json{{"labelled_rows", sample.seen()}, {"measured_rows", sample.kept()}};
-    json.update(json_of(metrics));
-    figures->write(json.dump(2) + "\n");
-    figures->commit();
+                    input.source().name(), quote(model_.config.schema.tasks[0].label)));
   }
 
   const ScoreOptions& options_;
@@ -246,6 +245,8 @@ class FileScorer {
   ThreadPool& pool_;
   Team& team_;
   std::vector<std::string> kept_;
+  BlendOverrides blend_;
+  Scoring scoring_;
   Scorer scorer_;
   std::future<void> verification_;
 };
@@ -257,11 +258,13 @@ void score_file(const ScoreOptions& options, Device& device, Team& team) {
   team.together([&] {
     check_flags(options, team);
     model = load_model(options.model, device.backends(), true);
+    blend_of(model->config.schema.tasks, parse_blend(options.blend));  // All ranks share its refusal.
   });
   require_same_files(options, *model, team);
   FileScorer scorer(options, *model, *device.pool, team);
   try {
-    options.candidates.empty() ? scorer.score() : scorer.rank();
+    if (options.candidates.empty()) return scorer.score();
+    scorer.rank();
   } catch (const RunError&) {
     scorer.await_verification();  // damage is the likelier cause of a score that is not a number
     throw;

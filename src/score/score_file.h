@@ -16,10 +16,11 @@ struct ScoreOptions {
   ReadOptions read;  // the list separator is the model's
   Index batch_size = Scorer::kDefaultBatchSize;
   bool explain = false;
-  Index explain_top = 0;          // 0: three, if explaining; any other implies `explain`
-  std::vector<std::string> kept;  // columns, or several joined by commas
-  std::string metrics;            // a file for them
-  std::string candidates;         // a catalogue to rank
+  Index explain_top = 0;           // 0: three, if explaining; any other implies `explain`
+  std::vector<std::string> kept;   // columns, or several joined by commas
+  std::vector<std::string> blend;  // each as NAME=WEIGHT
+  std::string metrics;             // a file for them
+  std::string candidates;          // a catalogue to rank
   Index top = 0;
   bool excludes_seen = false;
   bool skips_verifying = false;  // a large model

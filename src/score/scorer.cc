@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/copy.h"
 #include "core/interruption.h"
 #include "dist/team.h"
-#include "metrics/metrics.h"
 
 namespace din {
 
@@ -16,18 +16,19 @@ Scorer::Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Inde
     : weights_(weights),
       backends_(backends),
       batch_size_(batch_size),
-      attention_(weights.network().outputs().attention.size()),
+      attention_(weights.network().graph().outputs(GraphOutput::kAttention).size()),
       runner_(weights, backends, Mode::kScoring, pool,
               [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }) {}
 
 void Scorer::record(Recorder& recorder, const PlacedBatch& batch) const {
   BatchPass pass(recorder, weights_, batch, nullptr);
-  const ModelOutputs& outputs = weights_.network().outputs();
+  const Network& network = weights_.network();
+  const Values attention = network.graph().outputs(GraphOutput::kAttention);
   for (std::size_t list = 0; list < attention_.size(); ++list) {
-    pass.bind(outputs.attention[list], Place::outside(attention_[list].as<float>()));
+    pass.bind(attention[list], Place::outside(attention_[list].as<float>()));
   }
-  pass.forward({outputs.logits});
-  pass.launch(CopyToRow{pass.read(outputs.logits), logits_.as<float>(), &batch.header()->first_row});
+  pass.forward({network.task_outputs()});
+  pass.launch(CopyToRow{pass.read(network.task_outputs()), outputs_.as<float>(), &batch.header()->first_row});
 }
 
 void Scorer::grow(Buffer& buffer, Index floats) {
@@ -46,12 +47,13 @@ void Scorer::reserve(const Dataset& data) { reserve(data, all_rows(data)); }
 
 void Scorer::reserve(const Dataset& data, RowIndices rows) {
   const Extents largest = largest_extents(weights_.network(), data, rows, batch_size_);
-  grow(logits_, std::ssize(rows) + 1);  // the last for a row that only stands in
+  grow(outputs_,
+       (std::ssize(rows) + 1) * weights_.network().task_outputs().width);  // the last for a row that only stands in
   for (std::size_t list = 0; list < attention_.size(); ++list) grow(attention_[list], largest.positions[list]);
   runner_.reserve(largest);
 }
 
-std::vector<float> Scorer::logits(const Dataset& data, const RowMaps& maps, Attention* attention) {
+std::vector<float> Scorer::predict(const Dataset& data, const RowMaps& maps, Attention* attention) {
   return run({data, maps, all_rows(data)}, attention);
 }
 
@@ -75,7 +77,7 @@ std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
   reserve(all.data, all.rows);
   if (attention != nullptr) attention->assign(attention_.size(), {});
   Backend& backend = backends_.compute;
-  if (backends_.link != nullptr) backend.zero(logits_.as<void>(), logits_.bytes());
+  if (backends_.link != nullptr) backend.zero(outputs_.as<void>(), outputs_.bytes());
   const Index rows_at_a_time = batch_size_ * backends_.team.size();
   for (Index first = 0; first < rows; first += rows_at_a_time) {
     Interruption::check();
@@ -87,15 +89,30 @@ std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
     for (Index list = 0; attention != nullptr && list < std::ssize(attention_); ++list)
       note_attention(list, own, (*attention)[list]);
   }
-  if (backends_.link != nullptr) backends_.link->sum(std::span(logits_.as<float>(), rows));
-  std::vector<float> result(rows);
-  backend.download(result.data(), logits_.as<float>(), float_bytes(rows));
-  for (float& logit : result) logit += weights_.network().logit_correction();
+  const Tasks& tasks = weights_.network().tasks();
+  std::vector<float> result(rows * tasks.size());
+  if (backends_.link != nullptr) backends_.link->sum(std::span(outputs_.as<float>(), result.size()));
+  backend.download(result.data(), outputs_.as<float>(), float_bytes(std::ssize(result)));
+  outputs_to_predictions(tasks, result);
   return result;
 }
 
-float checked_score(float logit, Index row, const std::string& input) {
-  if (!std::isnan(logit)) return click_probability(logit);
+std::vector<std::string> Scoring::column_names() const {
+  std::vector<std::string> names{"score"};
+  for (const std::string& task : names_of(tasks_)) names.push_back("score_" + task);
+  return names;
+}
+
+std::vector<float> Scoring::of_tasks(std::span<const float> predictions) const {
+  std::vector<float> scores;
+  for (std::size_t task = 0; task < tasks_.size() && are_named(tasks_); ++task)
+    scores.push_back(score_of(tasks_[task], predictions[task]));
+  return scores;
+}
+
+float Scoring::blended(std::span<const float> predictions, Index row, const std::string& input) const {
+  if (std::none_of(predictions.begin(), predictions.end(), [](float prediction) { return std::isnan(prediction); }))
+    return blended_score(tasks_, blend_, predictions);
   throw RunError(
       fmt::format("{}: the score of row {} is not a number.\n  The model's weights overflow. Train it again with a "
                   "lower optimizer.lr.",

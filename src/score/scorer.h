@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "batch/batch_runner.h"
+#include "metrics/predictions.h"
 
 namespace din {
 
@@ -21,12 +22,12 @@ class Scorer {
 
   /// Takes the memory that scoring `data` needs.
   void reserve(const Dataset& data);
-  /// One for each row, in order. It waits for the back end once, or with `attention` once a batch.
-  /// Ranks share the rows out, and each gets all logits.
-  std::vector<float> logits(const Dataset& data, const RowMaps& maps, Attention* attention = nullptr);
+  /// Returns the predictions, [rows, tasks]. It waits for the back end once, or with `attention` once a batch.
+  /// Ranks share the rows out, and each gets all predictions.
+  std::vector<float> predict(const Dataset& data, const RowMaps& maps, Attention* attention = nullptr);
 
   /// The same for any rows, in any order.
-  std::vector<float> logits(const BatchRows& all) { return run(all, nullptr); }
+  std::vector<float> predict(const BatchRows& all) { return run(all, nullptr); }
 
  private:
   /// They last until the next call.
@@ -40,13 +41,33 @@ class Scorer {
   const Weights& weights_;
   Backends backends_;
   Index batch_size_;
-  Buffer logits_;
+  Buffer outputs_;
   std::vector<Buffer> attention_;  // of the latest batch
   std::vector<std::uint32_t> order_;
   BatchRunner runner_;
 };
 
-/// The score of `input`'s row, counted from 0. Throws RunError if the logit is not a number.
-float checked_score(float logit, Index row, const std::string& input);
+/// Turns a model's predictions into the scores that users see.
+class Scoring {
+ public:
+  /// Throws InputError if `overrides` do not suit the tasks, which must outlive this.
+  explicit Scoring(const Tasks& tasks, const BlendOverrides& overrides = {})
+      : tasks_(tasks), blend_(blend_of(tasks, overrides)) {}
+
+  /// Returns "score", and then "score_NAME" for each named task.
+  std::vector<std::string> column_names() const;
+  /// Returns the predictions of one row among those of many.
+  std::span<const float> of_row(std::span<const float> predictions, Index row) const {
+    return predictions.subspan(row * tasks_.size(), tasks_.size());
+  }
+  /// Returns the blended score of `input`'s row, counted from 0. Throws RunError if a prediction is not a number.
+  float blended(std::span<const float> predictions, Index row, const std::string& input) const;
+  /// Returns the named tasks' own scores of one row.
+  std::vector<float> of_tasks(std::span<const float> predictions) const;
+
+ private:
+  const Tasks& tasks_;
+  BlendWeights blend_;
+};
 
 }  // namespace din

@@ -4,6 +4,7 @@
 
 #include "core/log.h"
 #include "formats/encoders.h"
+#include "score/scorer.h"
 
 namespace din {
 namespace {
@@ -40,7 +41,8 @@ void append_flat(const FlatColumn& flat, const std::uint32_t& word, const ModelI
 }  // namespace
 
 FlatLayout::FlatLayout(const SavedModel& model) {
-  std::set<std::string> taken{"score"};
+  const std::vector<std::string> outputs = Scoring(model.config.schema.tasks).column_names();
+  std::set<std::string> taken(outputs.begin(), outputs.end());
   const auto name = [&](const std::string& wanted) {
     std::string free = wanted;
     for (int twin = 2; !taken.insert(free).second; ++twin) free = fmt::format("{}.{}", wanted, twin);

@@ -86,15 +86,21 @@ OpenRecords Service::records(const OpenRows& rows, const std::string& name, cons
   };
 }
 
-std::vector<float> Service::score(const OpenRows& rows, std::vector<std::string>* warnings) const {
+Service::Scores Service::score(const OpenRows& rows, const BlendOverrides& blend,
+                               std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
   return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
     ModelInput input(model, records(rows, "rows", model), model.config.schema.for_scoring(), kInputsAlone, pool);
-    std::vector<float> scores;
+    const Scoring scoring(model.config.schema.tasks, blend);
+    Scores scores{names_of(model.config.schema.tasks)};
     while (input.read()) {
-      for (const float logit : scorer.logits(input.rows(), input.maps()))
-        scores.push_back(checked_score(logit, std::ssize(scores), "rows"));
+      const std::vector<float> predictions = scorer.predict(input.rows(), input.maps());
+      input.rows().for_rows([&](Index row) {
+        const std::span<const float> own = scoring.of_row(predictions, row);
+        scores.blended.push_back(scoring.blended(own, std::ssize(scores.blended), input.source().name()));
+        for (const float score : scoring.of_tasks(own)) scores.of_tasks.push_back(score);
+      });
     }
     if (warnings != nullptr) *warnings = input.suspicions();
     return scores;
@@ -109,7 +115,7 @@ Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates,
     const OpenRows catalogue = [&](FileSyntax syntax) { return candidates(as_in_catalogue(std::move(syntax), model)); };
     Ranker ranker(model, records(rows, "rows", model), records(catalogue, "candidates", model), options, pool);
     std::string doubt;
-    Ranking ranking;
+    Ranking ranking{names_of(model.config.schema.tasks)};
     while (ranker.input().read()) {
       if (doubt.empty()) doubt = ranker.doubt_about_seen();
       for (Ranker::Choices& choices :

@@ -17,7 +17,14 @@ class Service {
   /// Opens rows that may hold lists as text.
   using OpenRows = std::function<std::unique_ptr<RecordSource>(FileSyntax)>;
 
+  struct Scores {
+    std::vector<std::string> tasks;  // the named ones
+    std::vector<float> blended;
+    std::vector<float> of_tasks;  // [rows, tasks]
+  };
+
   struct Ranking {
+    std::vector<std::string> tasks;
     std::vector<Ranker::Choices> choices;  // by row
     std::vector<std::string> items;        // of each choice, row after row
   };
@@ -32,7 +39,8 @@ class Service {
   std::string device_name() const;
 
   /// Both leave in `warnings`, if given, what din_score would warn of.
-  std::vector<float> score(const OpenRows& rows, std::vector<std::string>* warnings = nullptr) const;
+  Scores score(const OpenRows& rows, const BlendOverrides& blend = {},
+               std::vector<std::string>* warnings = nullptr) const;
   Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
                std::vector<std::string>* warnings = nullptr) const;
 

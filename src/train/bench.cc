@@ -45,11 +45,11 @@ class TimedTraining {
  public:
   TimedTraining(const Job& job, Device& device)
       : job_(job),
-        weights_(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper_(job, weights_, *device.pool),
+        state_(job.network, device.backends(), job.on_host, job.config.optimizer),
+        stepper_(job.config, job.draws, job.tables.maps, state_, *device.pool),
         schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
         order_(job.epoch_order(1)) {
-    set_start_values(job, weights_);
+    set_start_values(job, state_);
     stepper_.reserve(job.largest_part(order_));
   }
 
@@ -61,19 +61,19 @@ class TimedTraining {
     };
     return repeat(seconds, step, [&] {
       stepper_.settle();
-      if (const Index bad = stepper_.losses().first_bad_step())
+      if (const Index bad = stepper_.losses().first_bad_step)
         throw RunError(fmt::format("the loss is not finite at step {}.\n  Lower optimizer.lr.", bad));
     });
   }
   /// Gives the buckets time to be recorded, before a run of so many seconds.
   void warm_up_for(double seconds) { run(seconds / 10); }
 
-  const Weights& weights() const { return weights_; }
+  const Weights& weights() const { return state_.weights; }
   std::size_t arena_bytes() const { return stepper_.arena_bytes(); }
 
  private:
   const Job& job_;
-  Weights weights_;
+  TrainingState state_;
   Stepper stepper_;
   Schedule schedule_;
   std::vector<std::uint32_t> order_;
@@ -119,7 +119,10 @@ std::string run_bench(const Config& given, const BenchOptions& options, Device& 
                                  {"activation_bytes", steps.arena_bytes()}};
   if (!options.skips_scoring) {
     Scorer scorer(steps.weights(), *device.pool);
-    const auto score = [&] { return std::ssize(scorer.logits(job.splits.train(), job.tables.maps)); };
+    const auto score = [&] {
+      scorer.predict(job.splits.train(), job.tables.maps);
+      return job.splits.train().rows();
+    };
     repeat(0, score, [] {});
     const double rate = repeat(options.seconds / 2, score, [] {}).rate();
     text += fmt::format("scoring:  {:.0f} samples/s at batch {}\n", rate, Scorer::kDefaultBatchSize);

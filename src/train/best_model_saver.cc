@@ -9,19 +9,20 @@ void BestModelSaver::keep(const std::vector<TensorSource>& model, const std::vec
     make_folder(folder_);
     publication_.emplace(folder_);
   }
-  if (!state_) state_.emplace(publication_->add("state"), job_.config, job_.tables.ledgers);
-  if (!model_) model_.emplace(publication_->add("model"), job_.config, job_.tables.indexes);
+  if (!state_) state_.emplace(publication_->add("state"), config_, tables_.ledgers);
+  if (!model_) model_.emplace(publication_->add("model"), config_, tables_.indexes);
   const std::string checksum = model_->write(model);  // if the weights fail, both drafts are as they were
   whole_ = false;
-  state_->write(state, job_.earlier_steps() + step, checksum);
+  state_->write(state, earlier_steps_ + step, checksum);
   whole_ = true;
   step_ = step;
 }
 
 void BestModelSaver::restore(Weights& weights) const {
   std::optional<SafetensorsFile> file;
-  job_.device.team->lead([&] { file.emplace(model_path()); });
-  weights.load_model(broadcast_tensors(file ? &*file : nullptr, *job_.device.team));
+  Team& team = weights.backends().team;
+  team.lead([&] { file.emplace(model_path()); });
+  weights.load_model(broadcast_tensors(file ? &*file : nullptr, team));
 }
 
 void BestModelSaver::commit(const Path& subfolder) {

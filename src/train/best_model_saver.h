@@ -2,8 +2,9 @@
 
 #include <optional>
 
+#include "dist/team.h"
 #include "io/drafts.h"
-#include "train/job.h"
+#include "train/job_tables.h"
 #include "train/state.h"
 
 namespace din {
@@ -12,7 +13,8 @@ namespace din {
 /// Only rank 0's holds anything.
 class BestModelSaver {
  public:
-  BestModelSaver(Path folder, const Job& job) : folder_(std::move(folder)), job_(job) {}
+  BestModelSaver(Path folder, const Config& config, const JobTables& tables, Index earlier_steps)
+      : folder_(std::move(folder)), config_(config), tables_(tables), earlier_steps_(earlier_steps) {}
 
   /// `step` is of this run.
   void keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step);
@@ -31,7 +33,9 @@ class BestModelSaver {
 
  private:
   Path folder_;
-  const Job& job_;
+  const Config& config_;
+  const JobTables& tables_;
+  Index earlier_steps_;  // of the runs that a warm start goes on from
   std::optional<Publication> publication_;
   std::optional<ModelDraft> model_;
   std::optional<StateDraft> state_;

@@ -42,6 +42,20 @@ std::vector<std::string> lowered_limits(const TrainSpec& now, const TrainSpec& b
   return keys;
 }
 
+/// Named tasks have their own sums after the first three numbers.
+std::string text_of_losses(const Losses& losses, const Tasks& tasks) {
+  nlohmann::json sums{losses.total, losses.auxiliary, losses.rows};
+  for (std::size_t task = 0; task < tasks.size() && are_named(tasks); ++task) sums.push_back(losses.of_task(task));
+  return sums.dump();
+}
+
+Losses losses_from_text(const std::string& text) {
+  const std::vector<double> sums = nlohmann::json::parse(text);
+  Losses losses{.rows = sums.at(2), .total = sums[0], .tasks = {sums.begin() + 3, sums.end()}, .auxiliary = sums[1]};
+  if (losses.tasks.empty()) losses.tasks = {losses.total};
+  return losses;
+}
+
 }  // namespace
 
 IdRule id_rule_of_checkpoints(const Path& run) {
@@ -73,8 +87,9 @@ std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {
       (run_ / "checkpoints").string()));
 }
 
-Standing Checkpoints::load(Weights& weights, BestModelSaver& best_model) {
-  Team& team = *job_.device.team;
+Standing Checkpoints::load(TrainingState& state, BestModelSaver& best_model) {
+  Weights& weights = state.weights;
+  Team& team = weights.backends().team;
   std::unique_ptr<SafetensorsFile> file;
   team.lead([&] {
     file = open_newest();
@@ -83,30 +98,29 @@ Standing Checkpoints::load(Weights& weights, BestModelSaver& best_model) {
     const char* way_out =
         "--resume goes on with the same run. Change it back, or start another run in another --output.";
     const Config stored = config_in(*file);
-    require_same_training(job_.config, stored.resolved, "in " + name, way_out,
-                          lowered_limits(job_.config.train, stored.train));
+    require_same_training(config_, stored.resolved, "in " + name, way_out, lowered_limits(config_.train, stored.train));
     for (const char* key : {"din.input", "din.losses", "din.report"}) shallow_json(file->metadata(key), name);
     require_same_input(input_, file->metadata("din.input"), "in " + name, way_out);
     log_info("resuming from {}", name);
   });
   const auto stored = [&](const char* key) { return team.all_gather(file ? file->metadata(key) : "")[0]; };
-  const std::array<double, 3> sums = nlohmann::json::parse(stored("din.losses"));
-  Standing standing{history_from_json(stored("din.report")), {{sums[0], sums[2]}, {sums[1]}}};
+  const Losses losses = losses_from_text(stored("din.losses"));
+  Standing standing{history_from_json(stored("din.report")), losses};
   const Report& report = standing.report;
   weights.set_step(report.steps);
-  weights.load_exact(broadcast_tensors(file.get(), team));
+  state.load_exact(broadcast_tensors(file.get(), team));
   weights.lead([&] {
     if (report.best_step == report.steps)
-      return best_model.keep(weights.model_tensors(), weights.state_tensors(), report.steps);
+      return best_model.keep(weights.model_tensors(), state.optimizer_tensors(), report.steps);
     if (report.best_step > 0)
       best_model.keep(tensors_under(kBestModel, *file), tensors_under(kBestState, *file), report.best_step);
   });
   return standing;
 }
 
-void Checkpoints::save(const Standing& standing, const Weights& weights, const BestModelSaver& best_model) {
+void Checkpoints::save(const Standing& standing, const TrainingState& state, const BestModelSaver& best_model) {
   const auto& [report, losses] = standing;
-  std::vector<TensorSource> tensors = weights.exact_tensors();
+  std::vector<TensorSource> tensors = state.exact_tensors();
   std::deque<SafetensorsFile> best;
   const auto add_best = [&](std::string_view prefix, const Path& path) {
     for (const auto& [name, tensor] : best.emplace_back(path).tensors())
@@ -119,16 +133,15 @@ void Checkpoints::save(const Standing& standing, const Weights& weights, const B
   const Path path = run_ / fmt::format("checkpoints/step-{:012}.safetensors", report.steps);
   write_safetensors(path, tensors,
                     {{kCheckpointVersionKey, kCheckpointVersion},
-                     {"din.config", job_.config.resolved},
+                     {"din.config", config_.resolved},
                      {"din.input", input_},
                      {"din.report", to_json(report)},
-                     {"din.losses", nlohmann::json{losses.click.sum, losses.auxiliary.sum, losses.click.rows}.dump()}});
+                     {"din.losses", text_of_losses(losses, config_.schema.tasks)}});
   for (const Path& damaged : std::exchange(damaged_, {})) {
     if (damaged != path) std::filesystem::remove(damaged);
   }
   const std::vector<Path> all = list_checkpoints(run_);
-  for (Index old = 0; old < std::ssize(all) - job_.config.train.keep_checkpoints; ++old)
-    std::filesystem::remove(all[old]);
+  for (Index old = 0; old < std::ssize(all) - config_.train.keep_checkpoints; ++old) std::filesystem::remove(all[old]);
 }
 
 }  // namespace din

@@ -29,20 +29,20 @@ IdRule id_rule_of_checkpoints(const Path& run);
 class Checkpoints {
  public:
   /// `input` is from describe_input().
-  Checkpoints(Path run, const Job& job, std::string input)
-      : run_(std::move(run)), job_(job), input_(std::move(input)) {}
+  Checkpoints(Path run, const Config& config, std::string input)
+      : run_(std::move(run)), config_(config), input_(std::move(input)) {}
 
   /// All ranks call it. It reads the newest that is sound, with a warning for each that is not. Throws InputError if
   /// none is, or if it belongs to another config or other data.
-  Standing load(Weights& weights, BestModelSaver& best_model);
+  Standing load(TrainingState& state, BestModelSaver& best_model);
   /// Only rank 0 calls it, through a Saver. The oldest are removed once the new one is whole.
-  void save(const Standing& standing, const Weights& weights, const BestModelSaver& best_model);
+  void save(const Standing& standing, const TrainingState& state, const BestModelSaver& best_model);
 
  private:
   std::unique_ptr<SafetensorsFile> open_newest();
 
   Path run_;
-  const Job& job_;
+  const Config& config_;
   std::string input_;
   std::vector<Path> damaged_;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "data/splits.h"
+#include "metrics/metrics.h"
 
 namespace din {
 
@@ -20,13 +21,32 @@ struct Diagnosis {
   };
   using Slices = std::vector<Slice>;
 
+  struct Curves {
+    std::vector<Point> roc;          // the shares of unclicked and of clicked rows above a score; empty for one class
+    std::vector<Point> calibration;  // mean score and mean label, of each twentieth of the rows by score
+  };
+
+  /// The figures of the rows that have each of a column's most frequent values.
+  struct ByColumn {
+    struct Entry {
+      std::string value;
+      Index rows;
+      Metrics metrics;
+    };
+
+    std::string column;
+    std::vector<Entry> entries;
+  };
+
   Split split;
-  std::vector<Point> roc;          // the shares of unclicked and of clicked rows above a score; empty for one class
-  std::vector<Point> calibration;  // mean score and click rate, of each twentieth of the rows by score
-  std::vector<Slices> by_length;   // for each history
-  Slices by_frequency;             // the training rows that have the item as their target; empty without items
+  std::vector<Curves> curves;     // for each task
+  std::vector<Slices> by_length;  // For each history. This and the next are of the click's task, unless there is none.
+  Slices by_frequency;            // the training rows that have the item as their target; empty without items
+  std::vector<ByColumn> by_column;
 };
 
-Diagnosis diagnose(const Schema& schema, const Splits& splits, Split split, std::span<const float> logits);
+/// `predictions` are [rows, tasks], and `deviations` as Weights::label_deviations() gives them.
+Diagnosis diagnose(const Schema& schema, const Splits& splits, Split split, std::span<const float> predictions,
+                   const std::vector<double>& deviations, const std::vector<KeptColumn>& columns);
 
 }  // namespace din

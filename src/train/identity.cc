@@ -59,9 +59,9 @@ std::string describe_input(const Job& job) {
 
 void require_same_training(const Config& config, const std::string& other, const std::string& elsewhere,
                            std::string_view way_out, std::vector<std::string> also_free) {
-  also_free.insert(also_free.end(),
-                   {"/tables/*/placement", "/train/accumulate", "/train/dice_statistics", "/train/recompute",
-                    "/train/precision", "/train/cudnn", "/train/checkpoint_steps", "/train/keep_checkpoints"});
+  also_free.insert(also_free.end(), {"/tables/*/placement", "/train/accumulate", "/train/dice_statistics",
+                                     "/train/recompute", "/train/precision", "/train/cudnn", "/train/checkpoint_steps",
+                                     "/train/keep_checkpoints", "/report/*"});
   also_free.insert(also_free.end(), kWhereabouts.begin(), kWhereabouts.end());
   refuse_difference(first_difference(config.resolved, other, {"*"}, also_free), elsewhere, way_out);
 }
@@ -81,13 +81,14 @@ void require_ranks_agree(const Config& config, const std::string& input, Team& t
   });
 }
 
-void require_identical_replicas(const Weights& weights) {
+void require_identical_replicas(const TrainingState& state) {
+  const Weights& weights = state.weights;
   Team& team = weights.backends().team;
   if (team.size() == 1) return;
   const std::vector<TableLayout::Table>& tables = weights.network().tables().tables;
   Checksum sum;
   team.together([&] {
-    const std::vector<TensorSource> tensors = weights.exact_tensors();
+    const std::vector<TensorSource> tensors = state.exact_tensors();
     for (std::size_t at = 0; at < tensors.size(); ++at) {
       if (at < tables.size() && tables[at].spec.placement == Placement::kSharded) continue;
       tensors[at].for_pieces([&](std::span<const float> piece) { sum.add(raw_bytes(piece)); });

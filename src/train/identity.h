@@ -21,6 +21,6 @@ void require_same_input(const std::string& input, const std::string& other, cons
 /// All ranks call these. Here only the paths may differ.
 void require_ranks_agree(const Config& config, const std::string& input, Team& team);
 /// Throws RunError unless every rank has the same bits in all that is not sharded.
-void require_identical_replicas(const Weights& weights);
+void require_identical_replicas(const TrainingState& state);
 
 }  // namespace din

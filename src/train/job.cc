@@ -7,8 +7,11 @@
 #include "core/log.h"
 #include "core/random.h"
 #include "data/checks.h"
+#include "data/labels.h"
 #include "data/order.h"
-#include "data/statistics.h"
+#include "keys/section.h"
+#include "models/objectives.h"
+#include "prepare/columns.h"
 #include "train/sizing.h"
 
 namespace din {
@@ -25,14 +28,49 @@ std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device&
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
   const Schema& schema = config.schema;
-  TrainingDraws draws{.seed = config.train.seed, .mean_weight = mean_weight(splits.train())};
+  const auto is_softmax = [](const Task& task) { return task.loss == TaskLoss::kSoftmax; };
+  TrainingDraws draws{.seed = config.train.seed,
+                      .mean_weights = mean_task_weights(schema.tasks, splits.train()),
+                      .keeps_requests_whole = std::any_of(schema.tasks.begin(), schema.tasks.end(), is_softmax)};
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
     std::optional<NegativeSampler>& sampler = draws.negatives.emplace_back();
     if (!config.model.has_auxiliary_loss() || !schema.histories[history].negatives.empty()) continue;
-    sampler.emplace(schema, history, splits.train(), splits.training_ids, config.model.negative_exponent, draws.seed);
+    sampler.emplace(schema, history, splits.train(), splits.training_ids, config.model.dien.negative_exponent,
+                    draws.seed);
   }
   if (config.train.fresh_negatives) draws.targets.emplace(schema, splits.train(), splits.training_ids, draws.seed);
   return draws;
+}
+
+RequestOrder order_by_request(const Config& config, const Dataset& rows) {
+  RequestOrder requests(rows);
+  if (requests.longest() == 1) {
+    throw InputError(
+        fmt::format("{}: no two rows have the same {}, so the loss softmax has nothing to compare.\n  Name the column "
+                    "that joins the items shown together in data.request.",
+                    config.data.files[kTrain].string(), config.schema.request));
+  }
+  if (requests.longest() > config.train.batch_size) {
+    throw InputError(fmt::format(
+        "{}: one {} has {} rows, and the loss softmax needs them in one batch of {}.\n  Raise train.batch_size, or "
+        "check data.request.",
+        config.data.files[kTrain].string(), config.schema.request, requests.longest(), config.train.batch_size));
+  }
+  return requests;
+}
+
+/// Unless report.by names them, they are the ids that din_prepare --keep has made features.
+std::vector<std::string> columns_to_report_by(const Config& config) {
+  if (config.report.by || config.recipe.empty()) return config.report.by.value_or(std::vector<std::string>());
+  const Json kept = Json::parse(config.recipe).value("keep", Json::array());
+  std::vector<std::string> names;
+  for (const InputColumn& feature : config.schema.features) {
+    const auto is_it = [&](const Json& name) {
+      return name.is_string() && is_named({name.get<std::string>()}, feature.name);
+    };
+    if (feature.kind == InputColumn::kId && std::any_of(kept.begin(), kept.end(), is_it)) names.push_back(feature.name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -45,10 +83,16 @@ Job::Job(Config job_config, Device& job_device)
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
+  add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
+  for (const std::string& suspicion : suspicions_about_tasks(config.schema, splits.train()))
+    log_warning("{}", suspicion);
   for (const std::string& suspicion :
        find_suspicions(config.schema, splits, config.data.files[kTrain].string(), !config.recipe.empty()))
     log_warning("{}", suspicion);
   splits.forget_ids();
+  if (draws.keeps_requests_whole) requests = order_by_request(config, splits.train());
+  report_columns = read_kept_columns(config.data, config.schema, config.tables.size(), held_out_split(),
+                                     columns_to_report_by(config), *device.pool);
   if (config.train.grouped) {
     draws.groups_rows = true;
     group_starts = find_group_starts(network, splits.train());
@@ -64,18 +108,31 @@ Job::Job(Config job_config, Device& job_device)
 
   if (config.train.precision != Precision::kFp32 && device.backends().are_one())
     log_warning("{}: \"train.precision\" has no effect: the CPU computes in float32.", config.file);
-  if (config.model.trains_on_cudnn && device.backend->name() != "cuda") {
+  if (config.model.dien.trains_on_cudnn && device.backend->name() != "cuda") {
     log_warning("{}: \"train.cudnn\" has no effect: the device is not a GPU.", config.file);
   }
 }
 
 std::vector<std::uint32_t> Job::epoch_order(Index epoch) const {
   const Random random = Random(config.train.seed, "order").stream(epoch);
+  if (!requests.empty()) {
+    if (!config.train.shuffle) return requests.rows;
+    std::vector<std::uint32_t> order = shuffled_groups(requests.starts, random);
+    for (std::uint32_t& place : order) place = requests.rows[place];
+    return order;
+  }
   if (config.train.shuffle)
     return config.train.grouped ? shuffled_groups(group_starts, random) : shuffled_rows(splits.train().rows(), random);
   std::vector<std::uint32_t> order(splits.train().rows());
   std::iota(order.begin(), order.end(), 0U);
   return order;
+}
+
+BatchRows Job::batch(RowIndices order, Index step) const {
+  const Index first = step % steps_per_epoch() * config.train.batch_size;
+  RowIndices rows = batch_of(order, first, config.train.batch_size);
+  if (!requests.empty()) rows = whole_requests(splits.train(), order, first, first + std::ssize(rows));
+  return {splits.train(), tables.maps, rows, &draws, step / steps_per_epoch() + 1};
 }
 
 bool Job::saves_midway() const {

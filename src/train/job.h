@@ -7,14 +7,9 @@
 #include "config/config.h"
 #include "device/device.h"
 #include "train/job_tables.h"
+#include "train/saver.h"
 
 namespace din {
-
-/// The copy of the weights and the optimizer's state from which a Saver writes.
-struct CopyForSaving {
-  std::size_t bytes = 0;
-  bool fits = false;  // the host's memory
-};
 
 /// A config with its rows read and its network built: all that is known before any weight exists.
 struct Job {
@@ -24,11 +19,7 @@ struct Job {
   /// The order of the training rows in an epoch, counted from 1: a function of the seed, the epoch and their number.
   std::vector<std::uint32_t> epoch_order(Index epoch) const;
   /// The rows of a step, counted from 0 over the whole run, given its epoch's order.
-  BatchRows batch(RowIndices order, Index step) const {
-    const Index size = config.train.batch_size;
-    return {splits.train(), tables.maps, batch_of(order, step % steps_per_epoch() * size, size), &draws,
-            step / steps_per_epoch() + 1};
-  }
+  BatchRows batch(RowIndices order, Index step) const;
   /// What one rank runs at a time.
   Extents largest_part(RowIndices order) const {
     const Index parts = device.team->size() * config.train.accumulate;
@@ -43,6 +34,8 @@ struct Job {
   /// Returns whether a checkpoint or a validation comes before the last step.
   bool saves_midway() const;
 
+  /// Returns the split that the report looks into. The job may have no such rows.
+  Split held_out_split() const { return splits.parts[kTest] ? kTest : kValid; }
   Index earlier_steps() const { return earlier ? earlier->steps() : 0; }
 
   Config config;  // with its half-lives turned into steps
@@ -55,6 +48,8 @@ struct Job {
   std::vector<bool> on_host;  // by table
   CopyForSaving copy_for_saving;
   std::vector<std::uint32_t> group_starts;  // with train.grouped
+  RequestOrder requests;                    // of the training rows, if a task has the loss softmax
+  std::vector<KeptColumn> report_columns;   // of the held_out_split()
 };
 
 }  // namespace din

@@ -120,7 +120,7 @@ JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRu
         pretrained.emplace_back(spec.vectors.empty() ? Vectors{} : read_vectors(spec, config.data.read));
 
     const Vocabulary none;
-    const TableIndex* before = earlier != nullptr && !spec.hashed() ? &earlier->model.tables[table] : nullptr;
+    const TableIndex* before = earlier != nullptr && !spec.hashed() ? earlier->model.table_named(spec.name) : nullptr;
     Admission admission;
     if (!spec.hashed()) {
       admission = admit_ids(

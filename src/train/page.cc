@@ -17,11 +17,12 @@ Json json_of_slices(const Diagnosis::Slices& slices) {
 
 Json json_of_diagnosis(const Diagnosis& diagnosis, const Schema& schema) {
   Json json{{"split", kSplitNames[diagnosis.split]},
-            {"roc", diagnosis.roc},
-            {"calibration", diagnosis.calibration},
+            {"click_task", schema.tasks[schema.click_task].name},
             {"by_length", Json::array()},
             {"by_frequency", json_of_slices(diagnosis.by_frequency)}};
-  for (std::size_t history = 0; history < schema.histories.size(); ++history)
+  for (const auto& [roc, calibration] : diagnosis.curves)
+    json["curves"].push_back({{"roc", roc}, {"calibration", calibration}});
+  for (std::size_t history = 0; history < diagnosis.by_length.size(); ++history)
     json["by_length"].push_back(
         {{"history", schema.histories[history].name}, {"slices", json_of_slices(diagnosis.by_length[history])}});
   return json;

@@ -3,40 +3,8 @@
 #include "core/copy.h"
 #include "core/log.h"
 #include "core/recorder.h"
-#include "layers/attention.h"
-#include "layers/auxiliary_loss.h"
-#include "layers/dense.h"
-#include "layers/gru.h"
 
 namespace din {
-namespace {
-
-/// The multiply-adds of a kernel's matrix products for each live row of `rows`, without padding or recomputing.
-struct Work {
-  Input rows;
-  Index each = 0;
-};
-
-Index weights_in(const TileMlp& mlp) { return mlp.gradient_size() - mlp.units_before(mlp.count); }
-
-Work work_of(std::type_index type, const void* args) {
-  Work work;
-  const auto count = [&]<class Args>(Work (*measure)(const Args&)) {
-    if (type == typeid(Args)) work = measure(*static_cast<const Args*>(args));
-  };
-  count(+[](const DenseForward& a) { return Work{a.x, a.weight.size()}; });
-  count(+[](const DenseBackward& a) { return Work{a.x, 2 * a.weight.size()}; });
-  count(+[](const AttentionForward& a) { return Work{a.keys, weights_in(a.mlp)}; });
-  count(+[](const AttentionBackward& a) { return Work{a.keys, 2 * weights_in(a.mlp)}; });
-  count(+[](const GruForward& a) { return Work{a.x, a.input_weight.size() + a.state_weight.size()}; });
-  count(+[](const GruBackward& a) { return Work{a.x, 2 * (a.input_weight.size() + a.state_weight.size())}; });
-  count(+[](const AuxiliaryLoss& a) {
-    return Work{a.states, 3 * (2 * weights_in(a.mlp) - a.states.width * a.mlp.outputs(0))};
-  });
-  return work;
-}
-
-}  // namespace
 
 double ProfilingBackend::wait() {
   double probe = 0;
@@ -44,16 +12,16 @@ double ProfilingBackend::wait() {
   return probe;
 }
 
-Launch ProfilingBackend::observe(std::type_index type, const void* args, Launch call) {
-  return [this, &tally = tallies_[kernel_name(type)], work = work_of(type, args), call = std::move(call)] {
+Launch ProfilingBackend::observe(std::type_index type, const Work& work, Launch call) {
+  return [this, &tally = tallies_[kernel_name(type)], work, call = std::move(call)] {
     wait();
     const Stopwatch running;
     call();
     wait();
     tally.seconds += running.seconds();
-    auto rows = static_cast<std::int32_t>(work.rows.rows);
-    if (work.rows.live != nullptr) download(&rows, work.rows.live, sizeof rows);
-    tally.multiply_adds += static_cast<double>(rows * work.each);
+    auto rows = static_cast<std::int32_t>(work.rows);
+    if (work.live != nullptr) download(&rows, work.live, sizeof rows);
+    tally.multiply_adds += static_cast<double>(rows * work.multiply_adds);
     ++tally.calls;
   };
 }

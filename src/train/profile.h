@@ -33,7 +33,7 @@ class ProfilingBackend : public Backend {
   std::unique_ptr<Feed> make_feed(std::size_t bytes) override { return real_->make_feed(bytes); }
   std::unique_ptr<Drain> make_drain(std::size_t bytes) override { return real_->make_drain(bytes); }
   Launch compile(std::vector<Launch> launches) override { return in_order(std::move(launches)); }
-  Launch observe(std::type_index type, const void* args, Launch call) override;
+  Launch observe(std::type_index type, const Work& work, Launch call) override;
 
  private:
   struct Tally {

@@ -30,13 +30,15 @@ void Progress::append(const char* event, Index step, const nlohmann::ordered_jso
 
 void Progress::note_training(const Report::Epoch& epoch, Index step, const Losses& losses) {
   if (step == noted_step_) return;
-  const double rows = losses.click.rows - noted_losses_.click.rows;
-  append("train", step,
-         {{"epoch", epoch.epoch},
-          {"loss", (losses.click.sum - noted_losses_.click.sum) / rows},
-          {"auxiliary_loss", (losses.auxiliary.sum - noted_losses_.auxiliary.sum) / rows},
-          {"lr", epoch.lr},
-          {"samples_per_second", losses.click.rows / epoch.seconds}});
+  const double rows = losses.rows - noted_losses_.rows;
+  nlohmann::ordered_json figures{{"epoch", epoch.epoch},
+                                 {"loss", (losses.total - noted_losses_.total) / rows},
+                                 {"auxiliary_loss", (losses.auxiliary - noted_losses_.auxiliary) / rows},
+                                 {"lr", epoch.lr},
+                                 {"samples_per_second", losses.rows / epoch.seconds}};
+  for (std::size_t task = 0; task < task_names_.size(); ++task)
+    figures[task_names_[task] + "/loss"] = (losses.of_task(task) - noted_losses_.of_task(task)) / rows;
+  append("train", step, figures);
   noted_step_ = step;
   noted_losses_ = losses;
   since_note_.restart();
@@ -52,7 +54,7 @@ void Progress::show(const Report::Epoch& epoch, Index step, const Losses& losses
                                        static_cast<double>(std::max<Index>(step - first_step_, 1)));
   status_.show(
       fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share, epoch.epoch,
-                  losses.mean_click(), losses.click.rows / epoch.seconds, left / 3600, left / 60 % 60, left % 60),
+                  losses.total / losses.rows, losses.rows / epoch.seconds, left / 3600, left / 60 % 60, left % 60),
       share, fmt::format("step {} of {}: ", step, total_steps_));
   if (500 * (step - noted_step_) >= total_steps_ || since_note_.seconds() >= 30) note_training(epoch, step, losses);
 }
@@ -68,7 +70,7 @@ void Progress::note_epoch(const Report::Epoch& epoch, Index step, const Losses& 
 }
 
 void Progress::note_metrics(const char* event, Index step, const Metrics& metrics) {
-  append(event, step, json_of(metrics));
+  append(event, step, flat_json_of(metrics));
 }
 
 }  // namespace din

@@ -4,15 +4,16 @@
 
 #include "core/progress.h"
 #include "io/files.h"
+#include "train/losses.h"
 #include "train/report.h"
-#include "train/stepper.h"
 
 namespace din {
 
 /// How far training has come: on standard error and, once it is open, in a journal with a JSON object on each line.
 class Progress {
  public:
-  explicit Progress(Index total_steps) : total_steps_(total_steps) {}
+  Progress(Index total_steps, std::vector<std::string> task_names)
+      : total_steps_(total_steps), task_names_(std::move(task_names)) {}
 
   /// Appends to that file, whose folder exists. `losses` are those of the epoch so far.
   void open_journal(const Path& path, Index step, const Losses& losses);
@@ -31,6 +32,7 @@ class Progress {
   void append(const char* event, Index step, const nlohmann::ordered_json& figures);
 
   Index total_steps_;
+  std::vector<std::string> task_names_;
   Index first_step_ = -1;  // that was shown
   Stopwatch since_start_;
   StatusLine status_;

@@ -8,11 +8,37 @@
 
 #include "core/log.h"
 #include "data/splits.h"
+#include "keys/section.h"
 
 namespace din {
 namespace {
 
-using Json = nlohmann::ordered_json;
+Json json_of_columns(const Diagnosis& diagnosis) {
+  Json json = Json::object();
+  for (const auto& [column, entries] : diagnosis.by_column) {
+    for (const auto& [value, rows, metrics] : entries)
+      json[column].emplace_back(Json{{"value", value}, {"rows", rows}}).update(json_of(metrics));
+  }
+  return json;
+}
+
+/// Both changes are positive if the input helps.
+Json json_of_harm(const Metrics& intact, const Metrics& shuffled) {
+  const auto loss_of = [](const Metrics& metrics) { return metrics.loss ? metrics.loss : metrics.logloss; };
+  const auto minus = [](std::optional<double> a, std::optional<double> b) { return a && b ? Json(*a - *b) : Json(); };
+  return {{"auc_drop", minus(intact.auc, shuffled.auc)}, {"loss_rise", minus(loss_of(shuffled), loss_of(intact))}};
+}
+
+Json json_of_importance(const Importance& importance) {
+  Json json{{"rows", importance.rows}, {"inputs", Json::array()}};
+  for (const auto& [name, is_history, shuffled] : importance.inputs) {
+    Json& entry = json["inputs"].emplace_back(Json{{is_history ? "history" : "column", name}});
+    entry.update(json_of_harm(importance.intact, shuffled));
+    for (std::size_t task = 0; task < shuffled.tasks.size(); ++task)
+      entry["tasks"][shuffled.tasks[task].task] = json_of_harm(importance.intact.tasks[task], shuffled.tasks[task]);
+  }
+  return json;
+}
 
 }  // namespace
 
@@ -60,11 +86,14 @@ std::string to_json(const Report& report) {
                               {"lr", epoch.lr},
                               {"seconds", epoch.seconds},
                               {"valid", json_of(epoch.valid)}});
+    for (const auto& [name, loss] : epoch.task_losses) json["epochs"].back()["task_losses"][name] = loss;
   }
   for (const Report::Validation& validation : report.validations) {
     json["validations"].push_back(
         {{"epoch", validation.epoch}, {"step", validation.step}, {"valid", json_of(validation.valid)}});
   }
+  if (report.diagnosis && !report.diagnosis->by_column.empty()) json["by"] = json_of_columns(*report.diagnosis);
+  if (report.importance) json["importance"] = json_of_importance(*report.importance);
   if (!report.config.empty()) json["config"] = Json::parse(report.config);
   if (!report.input.empty()) json["input"] = Json::parse(report.input);
   return json.dump(2) + "\n";
@@ -76,9 +105,12 @@ Report history_from_json(const std::string& text) {
                 .best_epoch = json.at("best_epoch"),
                 .best_step = json.at("best_step"),
                 .stopped_early = json.at("stopped_early")};
-  for (const Json& epoch : json.at("epochs"))
+  for (const Json& epoch : json.at("epochs")) {
     report.epochs.push_back({epoch.at("epoch"), epoch.at("loss"), epoch.at("auxiliary_loss"), epoch.at("lr"),
                              epoch.at("seconds"), metrics_from(epoch.at("valid"))});
+    const Json losses = epoch.value("task_losses", Json::object());
+    for (const auto& [name, loss] : losses.items()) report.epochs.back().task_losses.emplace_back(name, loss);
+  }
   for (const Json& validation : json.at("validations"))
     report.validations.push_back(
         {validation.at("epoch"), validation.at("step"), *metrics_from(validation.at("valid"))});

@@ -8,6 +8,7 @@
 #include "core/tensor.h"
 #include "metrics/figures.h"
 #include "train/diagnosis.h"
+#include "train/importance.h"
 
 namespace din {
 
@@ -20,6 +21,7 @@ struct Report {
     double lr = 0;       // at its last step
     double seconds = 0;  // of training alone
     std::optional<Metrics> valid;
+    std::vector<std::pair<std::string, double>> task_losses;  // of the named tasks, before their weights
   };
   struct Validation {
     Index epoch = 0;
@@ -57,9 +59,10 @@ struct Report {
   std::vector<Table> tables;
   std::vector<Epoch> epochs;
   std::vector<Validation> validations;
-  std::string config;                  // as JSON, once the run has ended
-  std::string input;                   // likewise; see describe_input()
-  std::optional<Diagnosis> diagnosis;  // for the page alone
+  std::string config;  // as JSON, once the run has ended
+  std::string input;   // likewise; see describe_input()
+  std::optional<Diagnosis> diagnosis;
+  std::optional<Importance> importance;
 };
 
 std::string to_json(const Report& report);

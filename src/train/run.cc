@@ -39,8 +39,8 @@ void load_job(const Config& config, Device& device, std::optional<Job>& job) {
 Report train_into(const std::optional<RunFolder>& folder, const Job& job, const std::string& input, bool resumes) {
   Team& team = *job.device.team;
   const Path path = folder ? folder->path() : Path();
-  BestModelSaver best_model(path, job);
-  Checkpoints checkpoints(path, job, input);
+  BestModelSaver best_model(path, job.config, job.tables, job.earlier_steps());
+  Checkpoints checkpoints(path, job.config, input);
   std::optional<Trainer> trainer;
   team.together([&] { trainer.emplace(job, best_model, &checkpoints, team.leads() ? path / kJournalFile : Path()); });
   Report report;

@@ -5,10 +5,15 @@
 #include <optional>
 
 #include "dist/team.h"
-#include "network/weights.h"
-#include "train/job.h"
+#include "train/training_state.h"
 
 namespace din {
+
+/// The copy of the weights and the optimizer's state from which a Saver writes.
+struct CopyForSaving {
+  std::size_t bytes = 0;
+  bool fits = false;  // the host's memory
+};
 
 /// Writes a run's files while training goes on. Rank 0 copies the weights and the optimizer's state to the host's
 /// memory, and another thread writes from that copy. There is one copy and one write at a time, so files appear in the
@@ -18,9 +23,14 @@ namespace din {
 class Saver {
  public:
   /// It runs on rank 0, perhaps on another thread, and must not use the team.
-  using Write = std::function<void(const Weights& weights)>;
+  using Write = std::function<void(const TrainingState& state)>;
 
-  Saver(const Job& job, const Weights& weights) : job_(job), weights_(weights), copies_(job.copy_for_saving.fits) {}
+  Saver(const TrainingState& state, const OptimizerSpec& optimizer, CopyForSaving copy)
+      : state_(state),
+        optimizer_(optimizer),
+        team_(state.weights.backends().team),
+        copy_bytes_(copy.bytes),
+        copies_(copy.fits) {}
 
   /// Waits for the write before, and starts this one. Where no copy fits, it says so once and does as save_now().
   void save_beside_training(const Write& write);
@@ -41,14 +51,16 @@ class Saver {
   /// Returns whether there is memory for a copy.
   bool make_room();
 
-  const Job& job_;
-  const Weights& weights_;
+  const TrainingState& state_;
+  const OptimizerSpec& optimizer_;
+  Team& team_;
+  std::size_t copy_bytes_;
   bool copies_;
   bool has_said_why_not_ = false;
   double stalled_seconds_ = 0;
-  Team alone_;                   // the copy has all rows, also of a sharded table
-  std::optional<Weights> copy_;  // from the first save on
-  std::future<void> writing_;    // comes last, since its destructor waits for the thread
+  Team alone_;                         // the copy has all rows, also of a sharded table
+  std::optional<TrainingState> copy_;  // from the first save on
+  std::future<void> writing_;          // comes last, since its destructor waits for the thread
 };
 
 }  // namespace din

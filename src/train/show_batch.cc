@@ -22,17 +22,18 @@ class BatchText {
     for (std::size_t index = 0; index < network.lookups().size(); ++index) add_ids(index, inputs);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
       const NumberInput& number = network.numbers()[index];
-      inputs.push_back(fmt::format(
-          R"({{{}, "values": {}}})", head(number.name, number.origin),
-          number.of_forest ? numbers<double>(layout_.numbers[index], live(number.value.axis) * number.value.width / 2)
-                           : floats(layout_.numbers[index], number.value.axis)));
+      inputs.push_back(
+          fmt::format(R"({{{}, "values": {}}})", head(number.name, number.origin),
+                      number.forest != nullptr
+                          ? numbers<double>(layout_.numbers[index], live(number.value.axis) * number.value.width / 2)
+                          : floats(layout_.numbers[index], number.value.axis)));
     }
     const std::string groups =
         plan_.groups().empty() ? "" : fmt::format("\n  \"groups\": [{}],", fmt::join(plan_.groups(), ", "));
     return fmt::format(
         "{{\n  \"rows\": {},\n  \"labels\": {},\n  \"weights\": {},{}\n  \"inputs\": [\n    {}\n  ]\n}}\n",
-        layout_.extents.rows, floats(layout_.labels, Axis::rows()),
-        network.weights() ? floats(layout_.weights, Axis::rows()) : "null", groups, fmt::join(inputs, ",\n    "));
+        layout_.extents.rows, column(GraphInput::kLabels, 0), column(GraphInput::kWeights, 0), tasks() + groups,
+        fmt::join(inputs, ",\n    "));
   }
 
  private:
@@ -52,6 +53,24 @@ class BatchText {
   Index live(Axis axis) const {
     if (axis.kind != Axis::kRows) return offsets(axis).back();
     return axis.shared && !plan_.groups().empty() ? plan_.groups().back() + 1 : layout_.extents.rows;
+  }
+
+  std::string column(GraphInput::Source source, Index task) const {
+    for (const auto& [input, place] : layout_.columns) {
+      if (input.source == source && input.task == task) return floats(place, Axis::rows());
+    }
+    return "null";
+  }
+
+  std::string tasks() const {
+    std::vector<std::string> entries;
+    for (const std::string& name : names_of(job_.network.tasks())) {
+      const Index task = std::ssize(entries);
+      entries.push_back(fmt::format(R"({}: {{"labels": {}, "weights": {}, "request_starts": {}}})",
+                                    lenient_json_string(name), column(GraphInput::kLabels, task),
+                                    column(GraphInput::kWeights, task), column(GraphInput::kRequests, task)));
+    }
+    return entries.empty() ? "" : fmt::format("\n  \"tasks\": {{\n    {}\n  }},", fmt::join(entries, ",\n    "));
   }
 
   std::string floats(std::size_t place, Axis axis) const { return numbers<float>(place, live(axis)); }

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
+#include <cmath>
 
 #include "core/errors.h"
 #include "core/log.h"
@@ -33,13 +33,14 @@ Sizes measure(const Job& job, const std::vector<bool>& on_host) {
   std::size_t counted = 0;
   const auto since_last = [&] { return backend.total_bytes() - std::exchange(counted, backend.total_bytes()); };
   Sizes sizes;
-  Weights weights(job.network,
-                  {backend, job.device.backends().are_one() ? backend : host, *job.device.team, job.device.link.get()},
-                  on_host, job.config.optimizer);
+  TrainingState state(
+      job.network, {backend, job.device.backends().are_one() ? backend : host, *job.device.team, job.device.link.get()},
+      on_host, job.config.optimizer);
+  const Weights& weights = state.weights;
   sizes.tensors = weights.model_tensors();
   sizes.weights = since_last();
   sizes.host_tables = host.total_bytes();
-  Stepper stepper(job, weights, *job.device.pool);
+  Stepper stepper(job.config, job.draws, job.tables.maps, state, *job.device.pool);
   stepper.reserve(job.largest_part(job.epoch_order(1)));
   sizes.training = since_last();
   for (const Split split : {kValid, kTest}) {
@@ -54,8 +55,8 @@ Sizes measure(const Job& job, const std::vector<bool>& on_host) {
 CopyForSaving plan_copy(const Job& job, const Sizes& sizes) {
   SizingBackend host(*job.device.host);
   Team alone;
-  const Weights copy(job.network, {host, host, alone, nullptr}, std::vector<bool>(job.config.tables.size()),
-                     job.config.optimizer);
+  const TrainingState copy(job.network, {host, host, alone, nullptr}, std::vector<bool>(job.config.tables.size()),
+                           job.config.optimizer);
   const std::size_t training =
       job.device.backends().are_one() ? sizes.on_device() * job.device.team->size() : sizes.host_tables;
   return {host.total_bytes(), training + 4 * host.total_bytes() <= job.device.host->free_bytes()};
@@ -80,10 +81,23 @@ void require_room(const Config& config, std::string_view what, std::size_t neede
                   kSmallerTables));
 }
 
+std::string describe_labels(const Dataset& rows, const Task& task, Index index) {
+  double sum = 0;
+  double count = 0;
+  rows.for_rows([&](Index row) {
+    if (std::isnan(rows.label(row, index))) return;
+    sum += rows.label(row, index);
+    ++count;
+  });
+  if (count == 0) return "no " + task.name;
+  if (task.predicts_number()) return fmt::format("mean {} {:.4g}", task.name, sum / count);
+  return fmt::format("{:.1f}% {}", 100 * sum / count, task.name.empty() ? "clicked" : task.name);
+}
+
 std::string describe_rows(const char* name, const Dataset& rows, const Schema& schema) {
   const auto count = static_cast<double>(rows.rows());
-  std::string text = fmt::format("  {:<6}{:>10} rows, {:.1f}% clicked", name, rows.rows(),
-                                 100 * std::accumulate(rows.labels.begin(), rows.labels.end(), 0.0) / count);
+  std::string text = fmt::format("  {:<6}{:>10} rows", name, rows.rows());
+  for (Index task = 0; task < rows.task_count; ++task) text += ", " + describe_labels(rows, schema.tasks[task], task);
   for (std::size_t list = 0; list < rows.lists.size(); ++list) {
     text += fmt::format(", {:.1f} events a row in {}", static_cast<double>(rows.lists[list].offsets.back()) / count,
                         quote(schema.histories[list].name));

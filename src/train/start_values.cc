@@ -31,9 +31,10 @@ void draw_row(const TableSpec& spec, float deviation, Random random, float* row)
 class Inheritance {
  public:
   Inheritance(const Job& job, std::size_t table, Index state_floats) {
-    if (!job.earlier) return;
-    const TableIndex& before = job.earlier->model.tables[table];
     const TableIndex& now = job.tables.indexes[table];
+    const TableIndex* earlier = job.earlier ? job.earlier->model.table_named(now.spec.name) : nullptr;
+    if (earlier == nullptr) return;
+    const TableIndex& before = *earlier;
     for (Index row = 0; row < before.rows(); ++row) {
       const bool evicted =
           now.spec.type == TableType::kVocab && row > 0 && now.vocabulary.find(before.vocabulary.id(row)) == 0;
@@ -119,24 +120,30 @@ std::vector<float> draw_variable(const Variable& variable, std::uint64_t seed) {
 
 }  // namespace
 
-void set_start_values(const Job& job, Weights& weights) {
+void set_start_values(const Job& job, TrainingState& state) {
+  Weights& weights = state.weights;
   for (std::size_t table = 0; table < job.tables.indexes.size(); ++table) start_table(job, table, weights.tables());
-  if (job.earlier) {
-    for (const Weights::Dense& tensor : weights.variables())
-      weights.set(tensor, checked_tensor(job.earlier->model.file, tensor.name, tensor.shape));
-    for (const Weights::Dense& tensor : weights.moments())
-      weights.set(tensor, checked_tensor(job.earlier->state, tensor.name, tensor.shape));
-    return weights.start_averages();
-  }
-  const std::vector<Variable>& variables = job.network.graph().variables();
+  const auto upload = [&](const Weights::Dense& tensor, const std::vector<float>& values) {
+    weights.backend().upload(tensor.data, values.data(), float_bytes(std::ssize(values)));
+  };
+  const EarlierRun* earlier = job.earlier.get();
+  const Graph& graph = job.network.graph();
   const auto of_numbers = number_statistics(job.config.schema, job.splits.train());
-  for (std::size_t at = 0; at < variables.size(); ++at) {
-    const auto known = of_numbers.find(variables[at].name);
-    const std::vector<float> values =
-        known != of_numbers.end() ? known->second : draw_variable(variables[at], job.config.train.seed);
-    weights.backend().upload(weights.variables()[at].data, values.data(), float_bytes(std::ssize(values)));
+  for (const Weights::Dense& tensor : weights.variables()) {
+    const Variable& variable = graph.variable_named(tensor.name);
+    std::optional<std::vector<float>> values;
+    if (earlier != nullptr) values = earlier->warm_start.inherited(variable, "", earlier->model.file);
+    if (!values && of_numbers.contains(tensor.name)) values = of_numbers.at(tensor.name);
+    upload(tensor, values ? *values : draw_variable(variable, job.config.train.seed));
   }
   weights.start_averages();
+  if (earlier == nullptr) return;
+  for (const Weights::Dense& moment : state.optimizer.moments()) {
+    const std::size_t suffix = moment.name.rfind('.');
+    const Variable& variable = graph.variable_named(moment.name.substr(0, suffix));
+    if (const auto values = earlier->warm_start.inherited(variable, moment.name.substr(suffix), earlier->state))
+      upload(moment, *values);
+  }
 }
 
 }  // namespace din

@@ -47,8 +47,7 @@ void StateDraft::write(const std::vector<TensorSource>& tensors, Index steps, co
 }
 
 EarlierRun::EarlierRun(const Config& config)
-    : state(state_path(config.train.warm_start)), model(config.train.warm_start) {
-  require_same_model(config, model.config);
+    : state(state_path(config.train.warm_start)), model(config.train.warm_start), warm_start(config, model) {
   state.require_version(kStateVersionKey, kStateVersion, "state");
   if (state.metadata(kModelKey) != model.file.stored_checksum()) {
     throw InputError(

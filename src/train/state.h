@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "score/saved_model.h"
+#include "train/warm_start.h"
 
 namespace din {
 
@@ -33,6 +33,7 @@ struct EarlierRun {
 
   SafetensorsFile state;
   SavedModel model;
+  WarmStart warm_start;
 };
 
 }  // namespace din

@@ -8,24 +8,24 @@
 
 namespace din {
 
-Stepper::Stepper(const Job& job, Weights& weights, ThreadPool& pool)
-    : weights_(weights),
-      backends_(weights.backends()),
-      rule_(job.config.optimizer.rule()),
-      clip_norm_(static_cast<float>(job.config.optimizer.clip_norm)),
-      parts_(job.config.train.accumulate > 1 || backends_.link != nullptr ? job.config.train.accumulate : 0),
-      shares_statistics_(job.config.train.shares_statistics),
-      precision_(backends_.are_one() ? Precision::kFp32 : job.config.train.precision),
-      gradients_(Buffer::zeros(weights.backend(), float_bytes(weights.parameters().size()))),
-      accumulated_(parts_ > 1 ? Buffer(weights.backend(), gradients_.bytes()) : Buffer()),
-      tally_(Buffer::zeros(weights.backend(), sizeof(Losses))),
-      negatives_(DeviceNegatives::suits(weights)
-                     ? std::make_unique<DeviceNegatives>(weights, job.draws, job.tables.maps)
-                     : nullptr),
+Stepper::Stepper(const Config& config, const TrainingDraws& draws, const RowMaps& maps, TrainingState& state,
+                 ThreadPool& pool)
+    : weights_(state.weights),
+      optimizer_(state.optimizer),
+      backends_(weights_.backends()),
+      rule_(config.optimizer.rule()),
+      clip_norm_(static_cast<float>(config.optimizer.clip_norm)),
+      parts_(config.train.accumulate > 1 || backends_.link != nullptr ? config.train.accumulate : 0),
+      shares_statistics_(config.train.shares_statistics),
+      precision_(backends_.are_one() ? Precision::kFp32 : config.train.precision),
+      gradients_(Buffer::zeros(weights_.backend(), float_bytes(weights_.parameters().size()))),
+      accumulated_(parts_ > 1 ? Buffer(weights_.backend(), gradients_.bytes()) : Buffer()),
+      tally_(Buffer::zeros(weights_.backend(), tally_count() * sizeof(LossTally))),
+      negatives_(DeviceNegatives::suits(weights_) ? std::make_unique<DeviceNegatives>(weights_, draws, maps) : nullptr),
       runner_(
-          weights, weights.backends(), job.config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
+          weights_, backends_, config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
           [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_, negatives_.get()),
-      workbench_(weights.backend()) {}
+      workbench_(weights_.backend()) {}
 
 void Stepper::reserve(const Extents& extents) {
   runner_.reserve(extents);
@@ -33,23 +33,32 @@ void Stepper::reserve(const Extents& extents) {
 }
 
 Losses Stepper::losses() const {
-  std::string own(sizeof(Losses), '\0');
+  const Tasks& tasks = weights_.network().tasks();
+  std::string own(tally_.bytes(), '\0');
   weights_.backend().download(own.data(), tally_.as<void>(), own.size());
-  Losses total;
-  for (const std::string& bytes : backends_.team.all_gather(own)) {
-    Losses of_rank;
-    std::memcpy(&of_rank, bytes.data(), sizeof of_rank);
-    for (const auto kind : {&Losses::click, &Losses::auxiliary}) {
-      const Index bad = Losses{total.*kind, of_rank.*kind}.first_bad_step();
-      total.*kind = {(total.*kind).sum + (of_rank.*kind).sum, (total.*kind).rows + (of_rank.*kind).rows, bad};
+  Losses losses{.tasks = std::vector<double>(tasks.size())};
+  std::vector<LossTally> tallies(tally_count());
+  for (const std::string& of_rank : backends_.team.all_gather(own)) {
+    std::memcpy(tallies.data(), of_rank.data(), of_rank.size());
+    losses.rows += tallies[0].rows;
+    losses.auxiliary += tallies.back().sum;
+    for (std::size_t task = 0; task < tasks.size(); ++task) losses.tasks[task] += tallies[task].sum;
+    for (const LossTally& tally : tallies) {
+      if (tally.first_bad_step != 0 && (losses.first_bad_step == 0 || tally.first_bad_step < losses.first_bad_step))
+        losses.first_bad_step = tally.first_bad_step;
     }
   }
-  return total;
+  for (std::size_t task = 0; task < tasks.size(); ++task) losses.total += tasks[task].weight * losses.tasks[task];
+  return losses;
 }
 
 void Stepper::start_losses(const Losses& so_far) {
-  const Losses own = backends_.team.leads() ? so_far : Losses{};
-  weights_.backend().upload(tally_.as<void>(), &own, sizeof own);
+  std::vector<LossTally> tallies(tally_count());
+  if (backends_.team.leads()) {
+    for (std::size_t task = 0; task + 1 < tallies.size(); ++task) tallies[task] = {so_far.of_task(task), so_far.rows};
+    tallies.back().sum = so_far.auxiliary;
+  }
+  weights_.backend().upload(tally_.as<void>(), tallies.data(), tally_.bytes());
 }
 
 double Stepper::bytes_sent_a_step() {
@@ -108,7 +117,7 @@ void Stepper::record_update(Recorder& recorder, const GradientsByStore& of_store
   }
   const float* scale = clip_norm_ > 0 ? clip(recorder, gradients, unsharded) : nullptr;
 
-  recorder.launch(Update{rule_, &header->rates, scale, gradients[0], parameters, weights_.parameter_state()});
+  recorder.launch(Update{rule_, &header->rates, scale, gradients[0], parameters, optimizer_.memory().as<float>()});
   for (const Blend& blend : weights_.blends(&header->rates)) recorder.launch(blend);
   for (const auto& [store, summed] : of_stores) {
     if (summed.capacity == 0) continue;
@@ -122,8 +131,9 @@ void Stepper::record_update(Recorder& recorder, const GradientsByStore& of_store
 
 void Stepper::record(Recorder& recorder, const PlacedBatch& batch) {
   const Network& network = weights_.network();
-  std::vector<Value> losses = network.outputs().auxiliary_losses;
-  losses.push_back(network.loss());
+  const std::vector<Objective>& objectives = network.graph().objectives();
+  Values losses;
+  for (const Objective& objective : objectives) losses.push_back(objective.loss);
   BatchPass pass(recorder, weights_, batch, gradients_.as<float>());
   pass.use_precision(precision_);
   pass.forward(losses);
@@ -131,9 +141,9 @@ void Stepper::record(Recorder& recorder, const PlacedBatch& batch) {
   pass.backward();
   pass.use_precision(Precision::kFp32);
   for (std::size_t at = 0; at < losses.size(); ++at) {
-    auto* tallies = tally_.as<Losses>();
+    const std::size_t tally = objectives[at].kind == Objective::kTask ? objectives[at].index : tally_count() - 1;
     pass.launch(TallyLoss{pass.read(losses[at]), &batch.shares()[at].rows, &batch.header()->step,
-                          at + 1 == losses.size() ? &tallies->click : &tallies->auxiliary});
+                          tally_.as<LossTally>() + tally});
   }
 
   const std::vector<TableMemory::Store>& stores = weights_.tables().stores();
@@ -206,9 +216,9 @@ void Stepper::step(const BatchRows& source, const Rates& rates) {
   if (parts_ == 0) return runner_.run(source, header);
   BatchRows part = source;
   part.whole = source.rows;
-  for (Index index = 0; index < std::min(parts_, std::ssize(source.rows)); ++index) {
-    part.rows = share_of(source.rows, index, parts_);
-    run_part(part, header, index == 0);
+  for (Index index = 0; index < parts_; ++index) {
+    part.rows = source.share(index, parts_);
+    if (!part.rows.empty()) run_part(part, header, part.rows.data() == source.rows.data());
   }
   workbench_.run([this](Recorder& recorder) { record_merge_and_update(recorder, false); });
   for (auto& [store, traffic] : runner_.traffic()) traffic.clear_pile();

@@ -1,28 +1,16 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "batch/batch_runner.h"
+#include "config/config.h"
 #include "layers/loss.h"
-#include "train/job.h"
+#include "train/losses.h"
+#include "train/training_state.h"
 
 namespace din {
-
-struct Losses {
-  LossTally click;
-  LossTally auxiliary;  // before its weight, and summed over the histories
-
-  double mean_click() const { return click.sum / click.rows; }
-  double mean_auxiliary() const { return auxiliary.sum / click.rows; }
-  /// 0 while both are finite.
-  Index first_bad_step() const {
-    const auto [earlier, later] = std::minmax(click.first_bad_step, auxiliary.first_bad_step);
-    return earlier != 0 ? earlier : later;
-  }
-};
 
 /// Takes training steps on some weights. A step is a list of stages: gather the batch's rows, run the graph forward and
 /// backward, sum the gradients of each distinct row, exchange, clip, update.
@@ -31,8 +19,9 @@ struct Losses {
 /// and runs once for each part of the step.
 class Stepper {
  public:
-  /// The batches of every step must come from `job`.
-  Stepper(const Job& job, Weights& weights, ThreadPool& pool);
+  /// `draws` and `maps` are those of every step's batch.
+  Stepper(const Config& config, const TrainingDraws& draws, const RowMaps& maps, TrainingState& state,
+          ThreadPool& pool);
 
   /// For one part of a step.
   void reserve(const Extents& extents);
@@ -70,7 +59,11 @@ class Stepper {
 
   const Buffer& step_gradients() const { return parts_ > 1 ? accumulated_ : gradients_; }
 
+  /// Returns one more than there are tasks: the last tally is of the auxiliary losses.
+  std::size_t tally_count() const { return weights_.network().tasks().size() + 1; }
+
   Weights& weights_;
+  const OptimizerState& optimizer_;
   Backends backends_;
   UpdateRule rule_;
   float clip_norm_;

@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "data/checks.h"
 #include "dist/signals.h"
+#include "score/evaluation.h"
 #include "train/identity.h"
 #include "train/kernel_log.h"
 #include "train/start_values.h"
@@ -26,15 +27,15 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       checkpoints_(checkpoints),
       journal_(std::move(journal)),
       spec_(job.config.train),
-      weights_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
-      stepper_(job, weights_, *job.device.pool),
-      scorer_(weights_, *job.device.pool),
-      saver_(job, weights_),
+      state_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
+      stepper_(job.config, job.draws, job.tables.maps, state_, *job.device.pool),
+      scorer_(state_.weights, *job.device.pool),
+      saver_(state_, job.config.optimizer, job.copy_for_saving),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
-      progress_(job.total_steps()) {}
+      progress_(job.total_steps(), names_of(job.config.schema.tasks)) {}
 
 void Trainer::resume() {
-  const Standing standing = checkpoints_->load(weights_, best_model_);
+  const Standing standing = checkpoints_->load(state_, best_model_);
   report_ = standing.report;
   losses_ = standing.losses;
   for (const Report::Validation& validation : report_.validations) note_validation(validation.valid);
@@ -44,16 +45,16 @@ void Trainer::resume() {
 }
 
 Report Trainer::run(bool resumes) {
-  if (job_.device.backend->name() == "cuda") log_cuda_kernels(weights_, spec_.precision);
+  if (job_.device.backend->name() == "cuda") log_cuda_kernels(state_.weights, spec_.precision);
   if (resumes) {
     resume();
   } else {
-    team_.together([&] { set_start_values(job_, weights_); });
+    team_.together([&] { set_start_values(job_, state_); });
   }
   if (!journal_.empty())
     progress_.open_journal(journal_, report_.steps, report_.steps % job_.steps_per_epoch() > 0 ? losses_ : Losses{});
   run_epochs();
-  require_identical_replicas(weights_);
+  require_identical_replicas(state_);
   if (team_.size() > 1) log_info("the {} replicas are identical", team_.size());
   if (!job_.splits.parts[kValid]) {
     note_best(std::ssize(report_.epochs));
@@ -91,12 +92,19 @@ void Trainer::run_epochs() {
 }
 
 void Trainer::test_and_diagnose() {
-  const Split split = job_.splits.parts[kTest] ? kTest : kValid;
+  const Split split = job_.held_out_split();
   if (!job_.splits.parts[split]) return;
-  if (report_.best_step != report_.steps) best_model_.restore(weights_);
+  if (report_.best_step != report_.steps) best_model_.restore(state_.weights);
   const Metrics metrics = evaluate(*job_.splits.rows(split));
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
-  team_.lead([&] { report_.diagnosis = diagnose(job_.config.schema, job_.splits, split, logits_); });
+  const Schema& schema = job_.config.schema;
+  const std::vector<double> deviations = state_.weights.label_deviations();
+  team_.lead(
+      [&] { report_.diagnosis = diagnose(schema, job_.splits, split, predictions_, deviations, job_.report_columns); });
+  const Dataset& rows = *job_.splits.rows(split);
+  const Index sample = job_.config.report.importance_rows.value_or(
+      affordable_importance_rows(schema, rows, job_.rows_in(report_.steps)));
+  if (sample > 0) report_.importance = measure_importance(schema, rows, job_.tables.maps, sample, deviations, scorer_);
 }
 
 void Trainer::run_epoch(Index number) {
@@ -104,7 +112,7 @@ void Trainer::run_epoch(Index number) {
     report_.epochs.push_back({.epoch = number});
     losses_ = {};
   }
-  if (number == 2) require_identical_replicas(weights_);  // unlike hardware shows by now
+  if (number == 2) require_identical_replicas(state_);  // unlike hardware shows by now
   Report::Epoch& epoch = report_.epochs.back();
   const Stopwatch preparing;
   std::vector<std::uint32_t> order;
@@ -125,11 +133,11 @@ void Trainer::run_epoch(Index number) {
     run_steps(order, std::min(next_validation, next_checkpoint));
     if (report_.steps == next_validation || signal_ != 0) progress_.clear();
     if (report_.steps == last) {
-      const std::string auxiliary = job_.network.outputs().auxiliary_losses.empty()
+      const std::string auxiliary = !job_.config.model.has_auxiliary_loss() || job_.config.schema.histories.empty()
                                         ? ""
                                         : fmt::format(", auxiliary loss {:.4f}", epoch.auxiliary_loss);
       log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, epoch.loss, auxiliary, epoch.seconds,
-               losses_.click.rows / epoch.seconds);
+               losses_.rows / epoch.seconds);
       progress_.note_epoch(epoch, report_.steps, losses_);
     }
     if (job_.splits.parts[kValid] && report_.steps == next_validation) epoch.valid = validate(number);
@@ -175,13 +183,16 @@ void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
   stepper_.settle();
   check_losses();
   epoch.seconds += running.seconds();
-  epoch.loss = losses_.mean_click();
-  epoch.auxiliary_loss = losses_.mean_auxiliary();
+  epoch.loss = losses_.total / losses_.rows;
+  epoch.auxiliary_loss = losses_.auxiliary / losses_.rows;
+  epoch.task_losses.clear();
+  for (const std::string& name : names_of(job_.config.schema.tasks))
+    epoch.task_losses.emplace_back(name, losses_.tasks[epoch.task_losses.size()] / losses_.rows);
 }
 
 void Trainer::check_losses() {
   losses_ = stepper_.losses();
-  if (const Index bad = losses_.first_bad_step()) team_.together([&] { diverged("the loss", bad); });
+  if (const Index bad = losses_.first_bad_step) team_.together([&] { diverged("the loss", bad); });
 }
 
 void Trainer::diverged(const std::string& what, Index step) const {
@@ -197,24 +208,29 @@ void Trainer::diverged(const std::string& what, Index step) const {
 }
 
 Metrics Trainer::evaluate(const Dataset& rows) {
-  logits_ = scorer_.logits(rows, job_.tables.maps);
+  predictions_ = scorer_.predict(rows, job_.tables.maps);
   Metrics metrics;
   team_.together([&] {
-    if (!std::all_of(logits_.begin(), logits_.end(), [](float logit) { return std::isfinite(logit); }))
+    if (!std::all_of(predictions_.begin(), predictions_.end(),
+                     [](float prediction) { return std::isfinite(prediction); }))
       diverged("a held-out row's logit", report_.steps);
-    metrics = compute_metrics(logits_, rows.labels, rows.groups);
+    metrics = evaluate_tasks(job_.config.schema.tasks, state_.weights.label_deviations(), {rows, predictions_});
   });
   return metrics;
 }
 
 double Trainer::figure_of_merit(const Metrics& metrics) {
-  if (spec_.monitor == Monitor::kLogloss) return -*metrics.logloss;
-  const std::optional<double> area = spec_.monitor == Monitor::kAuc ? metrics.auc : metrics.gauc;
-  if (!area && !best_merit_) {
-    log_warning(
-        "train.monitor is undefined where the validation rows have one class, so logloss picks the best model.");
-  }
-  return area.value_or(-*metrics.logloss);
+  const auto& [name, task] = spec_.monitor;
+  if (const std::optional<double> figure = figure_named(task < 0 ? metrics : metrics.tasks[task], name))
+    return name.ends_with("auc") ? *figure : -*figure;
+  const char* stand_in = metrics.tasks.empty() ? "logloss" : "loss";
+  const std::optional<double> loss = figure_named(metrics, stand_in);
+  if (!loss)
+    throw InputError("no validation row has a label for any task, so no model can be chosen.\n  Check data.valid.");
+  if (!best_merit_)
+    log_warning("train.monitor is undefined where the validation rows have one class, so {} picks the best model.",
+                stand_in);
+  return -*loss;
 }
 
 bool Trainer::note_validation(const Metrics& metrics) {
@@ -232,7 +248,7 @@ bool Trainer::note_validation(const Metrics& metrics) {
 Metrics Trainer::validate(Index epoch) {
   const Metrics metrics = evaluate(*job_.splits.rows(kValid));
   const bool gained = note_validation(metrics);
-  log_info("valid at step {}: {}{}", report_.steps, describe(metrics), gained ? " (best)" : "");
+  log_info("valid at step {}: {}", report_.steps, describe(metrics, gained ? " (best)" : ""));
   report_.validations.push_back({epoch, report_.steps, metrics});
   progress_.note_metrics("valid", report_.steps, metrics);
   if (gained) {
@@ -254,17 +270,17 @@ void Trainer::save(bool as_best, bool as_checkpoint) {
   if (!as_best && !as_checkpoint) return;
   if (as_checkpoint) last_checkpoint_ = report_.steps;
   // This may run beside the next steps, so it reads nothing that they change.
-  const Saver::Write write =
-      [this, as_best, as_checkpoint,
-       standing = Standing{as_checkpoint ? report_ : Report{.steps = report_.steps}, losses_}](const Weights& saved) {
-        if (as_best) {
-          for (const TensorSource& tensor : saved.model_tensors()) {
-            if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
-          }
-          best_model_.keep(saved.model_tensors(), saved.state_tensors(), standing.report.steps);
-        }
-        if (as_checkpoint) checkpoints_->save(standing, saved, best_model_);
-      };
+  const Saver::Write write = [this, as_best, as_checkpoint,
+                              standing = Standing{as_checkpoint ? report_ : Report{.steps = report_.steps}, losses_}](
+                                 const TrainingState& saved) {
+    if (as_best) {
+      for (const TensorSource& tensor : saved.weights.model_tensors()) {
+        if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
+      }
+      best_model_.keep(saved.weights.model_tensors(), saved.optimizer_tensors(), standing.report.steps);
+    }
+    if (as_checkpoint) checkpoints_->save(standing, saved, best_model_);
+  };
   if (report_.steps < job_.total_steps() && !report_.stopped_early && signal_ == 0) {
     saver_.save_beside_training(write);
   } else {

@@ -5,6 +5,7 @@
 
 #include "score/scorer.h"
 #include "train/checkpoints.h"
+#include "train/job.h"
 #include "train/progress.h"
 #include "train/saver.h"
 
@@ -32,10 +33,11 @@ class Trainer {
   /// Queues steps up to `last`, or until a rank has had a signal, and waits for them.
   void run_steps(const std::vector<std::uint32_t>& order, Index last);
   void check_losses();
-  /// Leaves the rows' logits in `logits_`.
+  /// Leaves the rows' predictions in `predictions_`.
   Metrics evaluate(const Dataset& rows);
-  /// Of the model that was kept.
+  /// Measures the model that was kept on the test rows, and finds out where it does well and what it relies on.
   void test_and_diagnose();
+  /// Returns the monitored figure, with the sign that makes more better.
   double figure_of_merit(const Metrics& metrics);
   /// Whether it is the best so far.
   bool note_validation(const Metrics& metrics);
@@ -52,14 +54,14 @@ class Trainer {
   Checkpoints* checkpoints_;
   Path journal_;
   const TrainSpec& spec_;
-  Weights weights_;
+  TrainingState state_;
   Stepper stepper_;
   Scorer scorer_;
   Saver saver_;
   Schedule schedule_;
   Progress progress_;
   Report report_;
-  std::vector<float> logits_;
+  std::vector<float> predictions_;
   Losses losses_;  // of the epoch, at the last look
   Index signal_ = 0;
   Index last_checkpoint_ = 0;  // its step

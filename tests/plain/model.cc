@@ -6,6 +6,8 @@
 #include <numeric>
 #include <set>
 
+#include "plain/tasks.h"
+
 namespace din::plain {
 namespace {
 
@@ -87,8 +89,8 @@ struct Embedder {
     return differing;
   }
 
-  /// Appends the words of the events that a row keeps, and returns their number.
-  Index retrieve(std::size_t index, Index row, std::vector<std::uint32_t>& words) const {
+  /// Appends the words and the places of the events that a row keeps, and returns their number.
+  Index retrieve(std::size_t index, Index row, std::vector<std::uint32_t>& words, std::vector<Index>& places) const {
     const HistorySpec& history = config.schema.histories[index];
     const Dataset::List& list = data.lists[index];
     const std::span target(data.singles_of(row) + config.schema.first_target(index), history.targets.size());
@@ -109,6 +111,7 @@ struct Embedder {
     for (auto next = nearest.begin(); next != nearest.end() && std::ssize(kept) < top; ++next)
       kept.insert(next->second);
     for (const Index at : kept) std::copy_n(list.words(row) + at * list.fields, list.fields, std::back_inserter(words));
+    for (const Index at : kept) places.push_back(list.length(row) - 1 - at);
     return std::ssize(kept);
   }
 
@@ -123,13 +126,6 @@ struct Embedder {
     return concat(parts);
   }
 };
-
-Mat weights_of(const Dataset& data) {
-  const double mean = std::accumulate(data.weights.begin(), data.weights.end(), 0.0) / static_cast<double>(data.rows());
-  Mat weights{std::ssize(data.weights), 1};
-  for (Index row = 0; row < weights.rows; ++row) weights(row, 0) = data.weights[row] / mean;
-  return weights;
-}
 
 }  // namespace
 
@@ -149,31 +145,33 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
   const Embedder embed{config, tensors, data, maps};
   double auxiliary = 0;
   std::vector<Mat> parts;
-  Mat residual{data.rows(), 1};
+  std::vector<Mat> residuals(schema.tasks.size(), Mat{data.rows(), 1});
   for (Index at = 0; at < std::ssize(schema.features); ++at) {
     const InputColumn& feature = schema.features[at];
     if (feature.forest_word > 0) continue;
     parts.push_back(feature.forest ? embed.forest(*feature.forest, at)
                                    : embed({feature}, data.singles, data.single_count, at));
     if (!feature.forest || feature.forest->use != ForestFeature::kResidual) continue;
-    residual = add(residual, parts.back());
+    residuals[feature.forest->task] = add(residuals[feature.forest->task], parts.back());
     parts.pop_back();
   }
   Index column = std::ssize(schema.features);
   for (std::size_t index = 0; index < schema.histories.size(); ++index) {
     const HistorySpec& history = schema.histories[index];
     std::vector<std::uint32_t> words;
+    std::vector<Index> places;
     Lengths lengths;
-    for (Index row = 0; row < data.rows(); ++row) lengths.push_back(embed.retrieve(index, row, words));
+    for (Index row = 0; row < data.rows(); ++row) lengths.push_back(embed.retrieve(index, row, words, places));
     const Dataset::List list{data.lists[index].fields, {}, words};
     const Mat target = embed(history.targets, data.singles, data.single_count, column);
     const Mat events = embed(history.events, list.ids, list.fields, 0);
     const std::string scope = "histories." + history.name + ".";
-    const Mat keys =
-        history.context.empty()
-            ? events
-            : add(events, dense(tensors, scope + "context.",
-                                embed(history.context, list.ids, list.fields, std::ssize(history.events))));
+    Mat keys = history.context.empty()
+                   ? events
+                   : add(events, dense(tensors, scope + "context.",
+                                       embed(history.context, list.ids, list.fields, std::ssize(history.events))));
+    if (tensors.contains(scope + "positions.weight"))
+      keys = add(keys, pick_rows(tensors.at(scope + "positions.weight"), places));
     const Mat total = sum_pool(keys, lengths);
     parts.insert(parts.end(), {target, total, multiply(target, total)});
     if (config.model.type == ModelType::kDin) {
@@ -184,7 +182,8 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
       const Mat states = gru(tensors, scope + "extractor.", "gru", keys, {}, lengths, false);
       const Mat query = rectify(tensors, scope + "query_activation.", dense(tensors, scope + "query.", target));
       const Mat weights = attend(tensors, scope + "attention.", query, states, lengths, true);
-      const char* cell = std::array{"augru", "alibaba", "agru", "aigru", "gru"}[static_cast<int>(config.model.cell)];
+      const char* cell =
+          std::array{"augru", "alibaba", "agru", "aigru", "gru"}[static_cast<int>(config.model.dien.cell)];
       parts.push_back(gru(tensors, scope + "evolver.", cell, states, weights, lengths, true));
       if (!history.negatives.empty()) {
         const Mat negatives =
@@ -194,12 +193,9 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
     }
     column += std::ssize(history.targets);
   }
-  const char* activation =
-      std::array{"dice", "prelu", "relu", "sigmoid"}[static_cast<int>(config.model.head.activation)];
-  const Mat logits = add(mlp(tensors, "head.", concat(parts), activation, training), residual);
-  return {logits,
-          click_loss(logits, {data.rows(), 1, {data.labels.begin(), data.labels.end()}}, weights_of(data))(0, 0) +
-              config.model.auxiliary_weight * auxiliary};
+  Outcome outcome = run_tasks(config, tensors, data, concat(parts), residuals, training);
+  outcome.loss += config.model.dien.auxiliary_weight * auxiliary;
+  return outcome;
 }
 
 }  // namespace din::plain

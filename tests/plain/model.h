@@ -9,7 +9,7 @@ namespace din::plain {
 Tensors tensors_of(const std::vector<test::HostTensor>& saved);
 
 struct Outcome {
-  Mat logits;
+  Mat predictions;  // [rows, tasks]
   double loss;
 };
 

@@ -122,15 +122,58 @@ Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training)
   return x;
 }
 
-Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training) {
-  const auto part = [&](const char* kind, int layer) { return scope + kind + std::to_string(layer) + "."; };
-  for (int layer = 0;; ++layer) {
-    x = dense(tensors, part("layers.", layer), x);
-    if (!tensors.contains(part("layers.", layer + 1) + "weight")) return x;
-    if (activation == "sigmoid") x = sigmoid(x);
-    if (activation == "dice") x = dice(tensors, part("activations.", layer), x, training);
-    if (activation.ends_with("relu")) x = rectify(tensors, part("activations.", layer), x);
+namespace {
+
+std::string numbered(const std::string& scope, int number) { return scope + std::to_string(number) + "."; }
+
+Mat activate(const Tensors& tensors, const std::string& scope, const Mat& x, const std::string& activation,
+             bool training) {
+  if (activation == "sigmoid") return sigmoid(x);
+  return activation == "dice" ? dice(tensors, scope, x, training) : rectify(tensors, scope, x);
+}
+
+}  // namespace
+
+Mat hidden_layers(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation,
+                  bool training) {
+  for (int layer = 0; tensors.contains(numbered(scope + "layers.", layer) + "weight"); ++layer) {
+    x = dense(tensors, numbered(scope + "layers.", layer), x);
+    x = activate(tensors, numbered(scope + "activations.", layer), x, activation, training);
   }
+  return x;
+}
+
+Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training) {
+  for (int layer = 0;; ++layer) {
+    x = dense(tensors, numbered(scope + "layers.", layer), x);
+    if (!tensors.contains(numbered(scope + "layers.", layer + 1) + "weight")) return x;
+    x = activate(tensors, numbered(scope + "activations.", layer), x, activation, training);
+  }
+}
+
+Mat cross(const Tensors& tensors, const std::string& scope, const Mat& input) {
+  Mat x = input;
+  for (int layer = 0;; ++layer) {
+    const std::string own = numbered(scope + "layers.", layer);
+    const bool is_full = tensors.contains(own + "weight");
+    if (!is_full && !tensors.contains(own + "up.weight")) return x;
+    const Mat mapped = is_full ? dense(tensors, own, x) : dense(tensors, own + "up.", dense(tensors, own + "down.", x));
+    x = add(multiply(input, mapped), x);
+  }
+}
+
+Mat row_softmax(const Mat& logits) {
+  const Mat as_lists{logits.rows * logits.width, 1, logits.values};
+  return {logits.rows, logits.width, list_softmax(as_lists, Lengths(logits.rows, logits.width)).values};
+}
+
+Mat mix(const Mat& experts, const Mat& shares) {
+  Mat y{experts.rows, experts.width / shares.width};
+  for (Index row = 0; row < y.rows; ++row) {
+    for (Index column = 0; column < experts.width; ++column)
+      y(row, column % y.width) += shares(row, column / y.width) * experts(row, column);
+  }
+  return y;
 }
 
 Mat sum_pool(const Mat& values, const Lengths& lengths) {
@@ -232,6 +275,38 @@ Mat click_loss(const Mat& logits, const Mat& labels, const Mat& weights) {
     loss(0, 0) -= (weights.rows > 0 ? weights(row, 0) : 1) * right / static_cast<double>(logits.rows);
   }
   return loss;
+}
+
+Mat regression_loss(const Mat& predictions, const Mat& targets, const Mat& weights, double deviation, bool is_huber) {
+  Mat loss{1, 1};
+  for (Index row = 0; row < predictions.rows; ++row) {
+    const double error = std::abs(predictions(row, 0) - targets(row, 0)) / deviation;
+    const double huber = error <= 1 ? error * error / 2 : error - 0.5;
+    loss(0, 0) += weights(row, 0) * (is_huber ? huber : error * error) / static_cast<double>(predictions.rows);
+  }
+  return loss;
+}
+
+Mat request_loss(const Mat& logits, const Mat& labels, const Mat& weights, const std::vector<Index>& requests) {
+  Mat loss{1, 1};
+  for (Index row = 0; row < logits.rows; ++row) {
+    if (weights(row, 0) == 0) continue;
+    double inverse_share = 0;
+    for (Index other = 0; other < logits.rows; ++other) {
+      if (requests[other] == requests[row])
+        inverse_share += weights(other, 0) * std::exp(logits(other, 0) - logits(row, 0));
+    }
+    loss(0, 0) += weights(row, 0) * labels(row, 0) * std::log(inverse_share) / static_cast<double>(logits.rows);
+  }
+  return loss;
+}
+
+Mat product_logit(Mat a, const Mat& b) {
+  for (Index row = 0; row < a.rows; ++row) {
+    const double both = sigmoid(a(row, 0)) * sigmoid(b(row, 0));
+    a(row, 0) = std::log(both / (1 - both));
+  }
+  return a;
 }
 
 }  // namespace din::plain

@@ -43,7 +43,14 @@ Mat rectify(const Tensors& tensors, const std::string& scope, Mat x);
 /// In buckets if there are `edges`.
 Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log);
 Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training);
+/// Every layer in the scope has an activation.
+Mat hidden_layers(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation,
+                  bool training);
 Mat mlp(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation, bool training);
+/// It has as many layers as the scope holds, which may be none.
+Mat cross(const Tensors& tensors, const std::string& scope, const Mat& input);
+Mat row_softmax(const Mat& logits);
+Mat mix(const Mat& experts, const Mat& shares);
 
 Mat sum_pool(const Mat& values, const Lengths& lengths);
 Mat mean_pool(const Mat& values, const Lengths& lengths);
@@ -57,5 +64,9 @@ Mat gru(const Tensors& tensors, const std::string& scope, const std::string& cel
 Mat auxiliary_loss(const Tensors& tensors, const std::string& scope, const Mat& states, const Mat& events,
                    const Mat& negatives, const Lengths& lengths);
 Mat click_loss(const Mat& logits, const Mat& labels, const Mat& weights = {});
+Mat regression_loss(const Mat& predictions, const Mat& targets, const Mat& weights, double deviation, bool is_huber);
+/// Rows with the same number in `requests` are compared, wherever they lie.
+Mat request_loss(const Mat& logits, const Mat& labels, const Mat& weights, const std::vector<Index>& requests);
+Mat product_logit(Mat a, const Mat& b);
 
 }  // namespace din::plain

@@ -56,9 +56,12 @@ std::vector<std::vector<std::string>> csv_cells(const std::string& text) {
 
 std::vector<float> read_scores(const Path& path) {
   const auto rows = csv_cells(read_file(path));
-  EXPECT_THAT(rows.at(0), testing::ElementsAre("score"));
+  EXPECT_EQ(rows.at(0).at(0), "score");
+  EXPECT_THAT(std::vector(rows[0].begin() + 1, rows[0].end()), testing::Each(testing::StartsWith("score_")));
   std::vector<float> scores;
-  for (std::size_t row = 1; row < rows.size(); ++row) scores.push_back(std::stof(rows[row].at(0)));
+  for (std::size_t row = 1; row < rows.size(); ++row) {
+    for (const std::string& cell : rows[row]) scores.push_back(std::stof(cell));
+  }
   return scores;
 }
 

@@ -37,7 +37,7 @@ void expand_json_rows(const Path& path, const std::function<std::vector<nlohmann
 
 /// The cells of a CSV file without quotes, line by line.
 std::vector<std::vector<std::string>> csv_cells(const std::string& text);
-/// From a file of din_score's with no other column.
+/// Returns all the scores, row by row, of a file of din_score's with no other column.
 std::vector<float> read_scores(const Path& path);
 
 Path source_folder();

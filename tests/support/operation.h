@@ -14,7 +14,7 @@
 
 namespace din::test {
 
-using Values = std::map<std::string, Value>;
+using NamedValues = std::map<std::string, Value>;
 
 struct OperationInput {
   std::string name;
@@ -27,7 +27,7 @@ struct OperationCase {
   std::string name;
   plain::Lengths lengths;  // one for each row, even where there is no history
   std::vector<OperationInput> inputs;
-  std::function<Value(const Scope&, Values&)> build;
+  std::function<Value(const Scope&, NamedValues&)> build;
   std::function<plain::Mat(const plain::Tensors&, const plain::Lengths&, bool training)> twin;
   bool scores = true;  // false if only training uses it
 
@@ -56,7 +56,7 @@ class OperationRun {
 
   const OperationCase& given_;
   Graph graph_;
-  Values inputs_;
+  NamedValues inputs_;
   Value output_;
   std::vector<std::int32_t> offsets_{0};
   Extents extents_;

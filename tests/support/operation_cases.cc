@@ -11,7 +11,9 @@
 #include "layers/dice.h"
 #include "layers/gru.h"
 #include "layers/loss.h"
+#include "layers/mixture.h"
 #include "layers/pooling.h"
+#include "layers/task_losses.h"
 
 namespace din::test {
 namespace {
@@ -37,14 +39,14 @@ OperationCase on_rows(const std::string& kind, Index rows, Index width, decltype
 OperationCase dense_case(Index rows, Index inputs, Index outputs) {
   return on_rows(
       fmt::format("dense{}", outputs), rows, inputs,
-      [=](const Scope& scope, Values& in) { return dense(in["x"], dense_weights(scope, inputs, outputs)); },
+      [=](const Scope& scope, NamedValues& in) { return dense(in["x"], dense_weights(scope, inputs, outputs)); },
       [](const Tensors& t, const Lengths&, bool) { return plain::dense(t, "", t.at("x")); });
 }
 
 OperationCase rectifier_case(bool learned, Index rows, Index width) {
   return on_rows(
       learned ? "prelu" : "relu", rows, width,
-      [=](const Scope& scope, Values& in) { return learned ? prelu(scope, in["x"]) : relu(in["x"]); },
+      [=](const Scope& scope, NamedValues& in) { return learned ? prelu(scope, in["x"]) : relu(in["x"]); },
       [](const Tensors& t, const Lengths&, bool) { return plain::rectify(t, "", t.at("x")); });
 }
 
@@ -52,7 +54,7 @@ OperationCase product_case(const std::string& name, Axis axis, const std::string
   return {name,
           kMixed,
           {{"a", axis, 19}, {"b", axis, 19}},
-          [=](const Scope&, Values& in) { return in["a"] * in[other]; },
+          [=](const Scope&, NamedValues& in) { return in["a"] * in[other]; },
           [=](const Tensors& t, const Lengths&, bool) { return plain::multiply(t.at("a"), t.at(other)); }};
 }
 
@@ -60,7 +62,7 @@ OperationCase join_case(const std::string& name, Axis axis, Combine combine) {
   return {name,
           kMixed,
           {{"a", axis, 19}, {"b", axis, 19}, {"c", axis, 19}},
-          [=](const Scope&, Values& in) {
+          [=](const Scope&, NamedValues& in) {
             return join_parts(concat({in["a"], in["b"], in["c"]}), 3, combine);
           },
           [=](const Tensors& t, const Lengths&, bool) {
@@ -76,7 +78,7 @@ OperationCase concat_case(const std::string& name, Axis axis, const std::vector<
     for (const auto& [key, part] : named) parts.push_back(part);
     return parts;
   };
-  return {name, kMixed, inputs, [=](const Scope&, Values& in) { return concat(in_order(in)); },
+  return {name, kMixed, inputs, [=](const Scope&, NamedValues& in) { return concat(in_order(in)); },
           [=](const Tensors& t, const Lengths&, bool) { return plain::concat(in_order(t)); }};
 }
 
@@ -84,7 +86,7 @@ OperationCase sum_pool_case(const std::string& name, const Lengths& lengths, Ind
   return {name,
           lengths,
           {{"x", kPositions, width}},
-          [](const Scope&, Values& in) { return sum_pool(in["x"]); },
+          [](const Scope&, NamedValues& in) { return sum_pool(in["x"]); },
           [](const Tensors& t, const Lengths& l, bool) { return plain::sum_pool(t.at("x"), l); }};
 }
 
@@ -92,23 +94,24 @@ OperationCase mean_pool_case() {
   return {"mean_pool",
           kMixed,
           {{"x", kPositions, 19}},
-          [](const Scope&, Values& in) { return mean_pool(in["x"]); },
+          [](const Scope&, NamedValues& in) { return mean_pool(in["x"]); },
           [](const Tensors& t, const Lengths& l, bool) { return plain::mean_pool(t.at("x"), l); }};
 }
 
 OperationCase projection_case() {
-  return {"projection_added_to_positions",
-          kMixed,
-          {{"a", kPositions, 19}, {"b", kPositions, 5}},
-          [](const Scope& scope, Values& in) { return in["a"] + dense(in["b"], dense_weights(scope, 5, 19, false)); },
-          [](const Tensors& t, const Lengths&, bool) { return plain::add(t.at("a"), plain::dense(t, "", t.at("b"))); }};
+  return {
+      "projection_added_to_positions",
+      kMixed,
+      {{"a", kPositions, 19}, {"b", kPositions, 5}},
+      [](const Scope& scope, NamedValues& in) { return in["a"] + dense(in["b"], dense_weights(scope, 5, 19, false)); },
+      [](const Tensors& t, const Lengths&, bool) { return plain::add(t.at("a"), plain::dense(t, "", t.at("b"))); }};
 }
 
 OperationCase weighted_loss_case() {
   return {"weighted_loss",
           Lengths(301),
           {{"x", kRows, 1}, {"labels", kRows, 1, false}, {"weights", kRows, 1, false}},
-          [](const Scope&, Values& in) { return click_loss(in["x"], in["labels"], in["weights"]); },
+          [](const Scope&, NamedValues& in) { return click_loss(in["x"], in["labels"], in["weights"]); },
           [](const Tensors& t, const Lengths&, bool) {
             return plain::click_loss(t.at("x"), t.at("labels"), t.at("weights"));
           }};
@@ -118,7 +121,7 @@ OperationCase weighted_pool_case(const std::string& name, const Lengths& lengths
   return {name,
           lengths,
           {{"x", kPositions, width}, {"weights", kPositions, 1}},
-          [](const Scope&, Values& in) { return weighted_pool(in["x"], in["weights"]); },
+          [](const Scope&, NamedValues& in) { return weighted_pool(in["x"], in["weights"]); },
           [](const Tensors& t, const Lengths& l, bool) { return plain::weighted_pool(t.at("x"), t.at("weights"), l); }};
 }
 
@@ -126,8 +129,54 @@ OperationCase scale_case(Index width) {
   return {"scale_rows",
           kMixed,
           {{"x", kPositions, width}, {"factors", kPositions, 1}},
-          [](const Scope&, Values& in) { return scale_rows(in["x"], in["factors"]); },
+          [](const Scope&, NamedValues& in) { return scale_rows(in["x"], in["factors"]); },
           [](const Tensors& t, const Lengths&, bool) { return plain::scale_rows(t.at("x"), t.at("factors")); }};
+}
+
+OperationCase mixture_case(Index rows, Index experts, Index width) {
+  return {fmt::format("mixture_of_{}_{}x{}", experts, rows, width),
+          Lengths(rows),
+          {{"experts", kRows, experts * width}, {"logits", kRows, experts}},
+          [](const Scope&, NamedValues& in) { return mix(in["experts"], row_softmax(in["logits"])); },
+          [](const Tensors& t, const Lengths&, bool) {
+            return plain::mix(t.at("experts"), plain::row_softmax(t.at("logits")));
+          }};
+}
+
+OperationCase product_logit_case() {
+  return {"product_logit",
+          Lengths(301),
+          {{"a", kRows, 1}, {"b", kRows, 1}},
+          [](const Scope&, NamedValues& in) { return product_logit(in["a"], in["b"]); },
+          [](const Tensors& t, const Lengths&, bool) { return plain::product_logit(t.at("a"), t.at("b")); }};
+}
+
+/// A statistic that is named `variance` is drawn positive.
+OperationCase regression_case(bool is_huber) {
+  return {is_huber ? "huber_loss" : "squared_loss",
+          Lengths(301),
+          {{"x", kRows, 1}, {"targets", kRows, 1, false}, {"weights", kRows, 1, false}},
+          [=](const Scope& scope, NamedValues& in) {
+            return regression_loss(in["x"], in["targets"], in["weights"], scope.statistic("variance", 1, 1), is_huber);
+          },
+          [=](const Tensors& t, const Lengths&, bool) {
+            return plain::regression_loss(t.at("x"), t.at("targets"), t.at("weights"), t.at("variance")(0, 0),
+                                          is_huber);
+          }};
+}
+
+/// About half of the rows start a request.
+OperationCase request_loss_case(Index rows) {
+  return {fmt::format("request_loss_{}", rows),
+          Lengths(rows),
+          {{"x", kRows, 1}, {"labels", kRows, 1, false}, {"starts", kRows, 1, false}},
+          [](const Scope&, NamedValues& in) { return request_loss(in["x"], in["labels"], {}, in["starts"]); },
+          [=](const Tensors& t, const Lengths&, bool) {
+            std::vector<Index> requests;
+            for (Index row = 0; row < rows; ++row)
+              requests.push_back(row == 0 || t.at("starts")(row, 0) > 0 ? row : requests.back());
+            return plain::request_loss(t.at("x"), t.at("labels"), {rows, 1, std::vector<double>(rows, 1)}, requests);
+          }};
 }
 
 }  // namespace
@@ -141,13 +190,13 @@ Lengths many_short(Index rows, Index longest) {
 
 OperationCase dice_case(Index rows, Index width) {
   return on_rows(
-      "dice", rows, width, [](const Scope& scope, Values& in) { return dice(scope, in["x"]); },
+      "dice", rows, width, [](const Scope& scope, NamedValues& in) { return dice(scope, in["x"]); },
       [](const Tensors& t, const Lengths&, bool training) { return plain::dice(t, "", t.at("x"), training); });
 }
 
 OperationCase sigmoid_case(Index rows, Index width) {
   return on_rows(
-      "sigmoid", rows, width, [](const Scope&, Values& in) { return sigmoid(in["x"]); },
+      "sigmoid", rows, width, [](const Scope&, NamedValues& in) { return sigmoid(in["x"]); },
       [](const Tensors& t, const Lengths&, bool) { return plain::sigmoid(t.at("x")); });
 }
 
@@ -155,7 +204,7 @@ OperationCase softmax_case(const Lengths& lengths) {
   return {fmt::format("softmax_{}", lengths.size()),
           lengths,
           {{"x", kPositions, 1}},
-          [](const Scope&, Values& in) { return list_softmax(in["x"]); },
+          [](const Scope&, NamedValues& in) { return list_softmax(in["x"]); },
           [](const Tensors& t, const Lengths& l, bool) { return plain::list_softmax(t.at("x"), l); }};
 }
 
@@ -163,7 +212,7 @@ OperationCase loss_case(Index rows) {
   return {fmt::format("loss_{}", rows),
           Lengths(rows),
           {{"x", kRows, 1}, {"labels", kRows, 1, false}},
-          [](const Scope&, Values& in) { return click_loss(in["x"], in["labels"]); },
+          [](const Scope&, NamedValues& in) { return click_loss(in["x"], in["labels"]); },
           [](const Tensors& t, const Lengths&, bool) { return plain::click_loss(t.at("x"), t.at("labels")); }};
 }
 
@@ -171,7 +220,7 @@ OperationCase attention_case(const std::string& name, const Lengths& lengths, In
   return {"attention_" + name,
           lengths,
           {{"query", kRows, width}, {"keys", kPositions, width}},
-          [=](const Scope& scope, Values& in) { return attend(scope, in["query"], in["keys"], spec); },
+          [=](const Scope& scope, NamedValues& in) { return attend(scope, in["query"], in["keys"], spec); },
           [=](const Tensors& t, const Lengths& l, bool) {
             return plain::attend(t, "", t.at("query"), t.at("keys"), l, spec.softmax);
           }};
@@ -184,7 +233,7 @@ OperationCase gru_case(const std::string& name, const Lengths& lengths, Index in
   const bool attends = spec.cell != GruCell::kGru;
   OperationCase result{fmt::format("{}{}_{}", cell, spec.hidden, name), lengths, {{"x", kPositions, inputs}}, {}, {}};
   if (attends) result.inputs.push_back({"scores", kPositions, 1});
-  result.build = [=](const Scope& scope, Values& in) {
+  result.build = [=](const Scope& scope, NamedValues& in) {
     return (only_last ? gru_last_state : gru_states)(scope, in["x"], attends ? list_softmax(in["scores"]) : Value{},
                                                      spec);
   };
@@ -200,7 +249,7 @@ OperationCase auxiliary_case(const std::string& name, const Lengths& lengths, In
   return {"auxiliary_" + name,
           lengths,
           {{"states", kPositions, hidden}, {"events", kPositions, width}, {"negatives", kPositions, width}},
-          [=](const Scope& scope, Values& in) {
+          [=](const Scope& scope, NamedValues& in) {
             return auxiliary_loss(scope, in["states"], in["events"], in["negatives"], widths);
           },
           [](const Tensors& t, const Lengths& l, bool) {
@@ -238,6 +287,14 @@ std::vector<OperationCase> operation_cases() {
       loss_case(1),
       loss_case(301),
       weighted_loss_case(),
+      regression_case(false),
+      regression_case(true),
+      request_loss_case(5),
+      request_loss_case(601),
+      product_logit_case(),
+      mixture_case(1, 2, 1),
+      mixture_case(70, 3, 37),
+      mixture_case(5, 40, 3),
       mean_pool_case(),
       projection_case(),
       attention_case("default", {9, 0, 70, 1}, 36, {}),

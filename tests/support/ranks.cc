@@ -75,6 +75,8 @@ void TrainingCommand::expect_same_changes(const std::string& got, const std::str
   for (const auto& [name, tensor] : tensors(want)) {
     ASSERT_EQ(reached.at(name).values.size(), tensor.values.size()) << name;
     if (name.ends_with("attention.layers.2.bias")) continue;  // softmax ignores it, so its gradient is rounding noise
+    if (name.starts_with("tasks.order.head.") && name.ends_with(".bias") && tensor.values.size() == 1)
+      continue;  // likewise
     double error = 0;
     double change = 0;
     double size = 0;

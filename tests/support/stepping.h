@@ -10,16 +10,16 @@ namespace din::test {
 struct Stepping {
   Stepping(const Config& config, Device& device)
       : job(config, device),
-        weights(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper(job, weights, *device.pool) {
-    set_start_values(job, weights);
+        state(job.network, device.backends(), job.on_host, job.config.optimizer),
+        stepper(job.config, job.draws, job.tables.maps, state, *device.pool) {
+    set_start_values(job, state);
   }
 
   /// Always on the first batch.
   void step() { stepper.step(job.batch(job.epoch_order(1), 0), {}); }
 
   Job job;
-  Weights weights;
+  TrainingState state;
   Stepper stepper;
 };
 

@@ -49,6 +49,10 @@ std::string random_json_row(Index number) {
     row["ages"].push_back(amount());
     row["tags"].push_back(genres_of(random.below(40)));
   }
+  row["like"] = number % 5 == 0 ? nlohmann::json() : nlohmann::json(target % 2);
+  row["buy"] = number % 4 == 1 ? 1 : 0;
+  row["watch"] = number % 7 == 0 ? nlohmann::json() : nlohmann::json(target * target % 31);
+  row["request"] = number / 12 * 3 + number % 3;  // The four rows of a request lie apart.
   return row.dump() + "\n";
 }
 
@@ -125,7 +129,7 @@ Config TinyProject::config(const Settings& settings) const {
 TinyProject::Trained TinyProject::train(Device& device, const Settings& settings, const std::string& run) const {
   const Config loaded = config(settings);
   const Job job(loaded, device);
-  BestModelSaver best_model(folder_ / run, job);
+  BestModelSaver best_model(folder_ / run, job.config, job.tables, job.earlier_steps());
   const Report report = Trainer(job, best_model).run();
   best_model.commit();
   return {read_tensors(folder_.path() / run / "model" / kWeightsFile), report};
@@ -154,6 +158,15 @@ Settings tiny_lists_and_numbers() {
 Settings tiny_forests() {
   return {R"(features=[{"forest": "forest.json", "residual": true}, {"column": "user", "table": "user"},
                        {"forest": "forest.json", "output": "leaves", "dim": 2}, {"forest": "forest.json"}])"};
+}
+
+Settings tiny_tasks() {
+  return tiny_lists_and_numbers() + Settings{"data.request=request", R"(tasks=[
+             {"name": "click", "label": "label", "weight": 0.125}, {"name": "like", "weight": 0.25, "blend": 4},
+             {"name": "buy", "given": "click", "weight": 0.125},
+             {"name": "watch", "loss": "huber", "transform": "log", "weight": 0.125, "blend": 0.01},
+             {"name": "length", "label": "watch", "loss": "squared", "weight": 0.0625},
+             {"name": "order", "label": "label", "loss": "softmax", "weight": 0.125}])"};
 }
 
 std::vector<ModelCase> model_cases() {
@@ -186,6 +199,18 @@ std::vector<ModelCase> model_cases() {
                     R"(histories.1={"retrieve": {"type": "category", "top": 2, "field": "category"}, "fields": [
               {"target": "item", "history": "item_history", "table": "item", "negative": "item_negatives"},
               {"target": "category", "history": "category_history", "table": "category", "negative": "category_negatives"}]})"}},
+      {"din_tasks_ple_cross_positions",
+       tiny_tasks() + Settings{R"(model.experts={"shared": 2, "own": 1, "widths": [6]})", "model.cross.rank=3",
+                               "model.head=[4]", "histories.0.positions=true"}},
+      {"dien_tasks_mmoe_sampled",
+       tiny_tasks() + tiny_dien(false) +
+           Settings{R"(model.experts={"shared": 3, "widths": [6, 4]})", "model.head=[]", "model.auxiliary_weight=0",
+                    "data.negative_rate=0.25", "histories.0.positions=true",
+                    R"(histories.0.retrieve={"bits": 40, "top": 3})"}},
+      {"dnn_tasks_cross_forests",
+       tiny_tasks() + tiny_forests() +
+           Settings{R"(model={"type": "dnn", "head": [4], "activation": "prelu", "cross": {"layers": 1}})",
+                    "features.0.task=like"}},
   };
 }
 
@@ -197,7 +222,7 @@ std::vector<float> score_saved(const Job& job, const Path& run, Index batch_size
     const Vocabulary& dictionary = again.dictionaries[maps.size()];
     extend_map(table, dictionary, maps.emplace_back(), *job.device.pool);
   }
-  return Scorer(model.weights, *job.device.pool, batch_size).logits(again.train(), maps);
+  return Scorer(model.weights, *job.device.pool, batch_size).predict(again.train(), maps);
 }
 
 void expect_twins_gradients(Device& device, const Settings& given) {
@@ -213,7 +238,7 @@ void expect_twins_gradients(Device& device, const Settings& given) {
     return plain::run_model(config, tensors, job.splits.train(), job.tables.maps, true).loss;
   };
   const Report::Epoch& epoch = trained.report.epochs.at(0);
-  EXPECT_NEAR(epoch.loss + config.model.auxiliary_weight * epoch.auxiliary_loss, loss(start), 1e-6);
+  EXPECT_NEAR(epoch.loss + config.model.dien.auxiliary_weight * epoch.auxiliary_loss, loss(start), 1e-6);
   for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
     if (name.ends_with(".mean") || name.ends_with(".variance") || name.ends_with(".deviation") ||
         name.ends_with(".edges") || name.ends_with(".projections"))
@@ -225,11 +250,11 @@ void expect_twins_gradients(Device& device, const Settings& given) {
   }
 }
 
-void expect_twins_logits(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& logits) {
-  expect_close(
-      {std::ssize(logits), 1, {logits.begin(), logits.end()}},
-      plain::run_model(job.config, plain::tensors_of(tensors), job.splits.train(), job.tables.maps, false).logits,
-      1e-5);
+void expect_twins_predictions(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& got) {
+  const Dataset& rows = job.splits.train();
+  expect_close({rows.rows(), rows.task_count, {got.begin(), got.end()}},
+               plain::run_model(job.config, plain::tensors_of(tensors), rows, job.tables.maps, false).predictions,
+               1e-5);
 }
 
 }  // namespace din::test

@@ -53,15 +53,25 @@ Settings tiny_lists_and_numbers();
 /// With those rows: makes its features three uses of `forest.json`.
 Settings tiny_forests();
 
+/// Does as tiny_lists_and_numbers(), and adds a task of every kind. Some of their labels are null. Their
+/// weights make the total loss about as large as one click's, for which the tests' tolerances are made.
+Settings tiny_tasks();
+
+/// Returns whether that tensor is the last bias of the task `order`. A softmax ignores it, so its gradient is rounding
+/// noise.
+inline bool is_shift_of_softmax_task(const Config& config, const std::string& tensor) {
+  return tensor == "tasks.order.head.layers." + std::to_string(config.model.head.widths.size()) + ".bias";
+}
+
 /// Every model, activation and way of arranging the inputs occurs in one.
 std::vector<ModelCase> model_cases();
 
-/// The logits of `job`'s training rows, from the model saved in `run`.
+/// Returns the predictions for `job`'s training rows, from the model saved in `run`.
 std::vector<float> score_saved(const Job& job, const Path& run, Index batch_size = 1000);
 
 /// One SGD step on one batch must move each weight as the twin's finite differences say.
 void expect_twins_gradients(Device& device, const Settings& given);
-/// `logits` are those of `job`'s training rows.
-void expect_twins_logits(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& logits);
+/// `got` is for `job`'s training rows.
+void expect_twins_predictions(const Job& job, const std::vector<HostTensor>& tensors, const std::vector<float>& got);
 
 }  // namespace din::test

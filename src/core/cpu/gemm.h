@@ -63,12 +63,16 @@ void transpose(Strided<const float> source, Index rows, Index columns, Strided<f
 class TransposedWeight {
  public:
   TransposedWeight() = default;
-  TransposedWeight(Input weight, ScratchAllocator& allocator)
-      : stride_(round_up(weight.rows, kLanes)), data_(allocator.take<float>(weight.width * stride_)) {}
+  /// With a `prepared` copy, as TransposeWeight leaves it, it needs neither memory nor filling.
+  TransposedWeight(Input weight, const float* prepared, ScratchAllocator& allocator)
+      : stride_(round_up(weight.rows, prepared != nullptr ? 16 : kLanes)),
+        own_(prepared != nullptr ? nullptr : allocator.take<float>(weight.width * stride_)),
+        data_(prepared != nullptr ? prepared : own_) {}
 
-  /// The inputs from `begin` up to `end`.
+  bool needs_filling() const { return own_ != nullptr; }
+  /// Transposes the inputs from `begin` up to `end`.
   void fill(Input weight, Index begin, Index end) const {
-    transpose({weight.data + begin, weight.width}, weight.rows, end - begin, {data_ + begin * stride_, stride_});
+    transpose({weight.data + begin, weight.width}, weight.rows, end - begin, {own_ + begin * stride_, stride_});
   }
   void fill(Input weight) const { fill(weight, 0, weight.width); }
 
@@ -76,7 +80,8 @@ class TransposedWeight {
 
  private:
   Index stride_ = 0;
-  float* data_ = nullptr;
+  float* own_ = nullptr;
+  const float* data_ = nullptr;
 };
 
 }  // namespace din::cpu::HWY_NAMESPACE

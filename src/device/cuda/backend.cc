@@ -142,7 +142,7 @@ class CudaBackend : public Backend {
   }
 
   /// Nsight Systems gives a graph's kernels the ranges in which they were captured.
-  Launch observe(std::type_index type, const void*, Launch call) override {
+  Launch observe(std::type_index type, const Work&, Launch call) override {
     return [this, name = kernel_name(type), call = std::move(call)] {
       const Range range(*this, name.c_str());
       call();

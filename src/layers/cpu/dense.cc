@@ -15,14 +15,17 @@ Index rows_per_product(Index rows) { return rows < 512 ? kRowsPerTask : 4 * kGem
 struct ForwardScratch {
   TransposedWeight weight;
 
-  ForwardScratch(const DenseForward& args, ScratchAllocator& allocator) : weight(args.weight, allocator) {}
+  ForwardScratch(const DenseForward& args, ScratchAllocator& allocator)
+      : weight(args.weight, args.transposed, allocator) {}
 };
 
 void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
   const Index inputs = args.x.width;
   const Index outputs = args.y.width;
-  pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16),
-                  [&](Index begin, Index end, int) { scratch.weight.fill(args.weight, begin, end); });
+  if (scratch.weight.needs_filling()) {
+    pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16),
+                    [&](Index begin, Index end, int) { scratch.weight.fill(args.weight, begin, end); });
+  }
   pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int) {
     gemm({end - begin,
           outputs,
@@ -32,6 +35,12 @@ void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool
           {args.y.row(begin), outputs},
           {args.bias.data, 0}});
   });
+}
+
+void transpose_weight(const TransposeWeight& args, ThreadPool&) {
+  const Input& weight = args.weight;
+  transpose({weight.data, weight.width}, weight.rows, weight.width,
+            {args.target, TransposeWeight::stride(weight.rows)});
 }
 
 // Each task owns a block of the weight's gradient and sums it over the whole batch, so there is nothing to merge.
@@ -75,6 +84,7 @@ void backward(const DenseBackward& args, ThreadPool& pool) {
 
 void add_dense_kernels(Kernels& kernels) {
   kernels.add(forward);
+  kernels.add(transpose_weight);
   kernels.add(backward);
 }
 

@@ -39,8 +39,8 @@ struct GateScratch {
 
   GateScratch(const GruInputs& args, ScratchAllocator& allocator)
       : order(allocator.take<std::uint64_t>(args.lists.count)),
-        input_weight(args.input_weight, allocator),
-        state_weight(args.state_weight, allocator),
+        input_weight(args.input_weight, args.transposed_input_weight, allocator),
+        state_weight(args.state_weight, args.transposed_state_weight, allocator),
         x(allocator.take_per_worker(kMostTileRows * args.x.width)),
         from_input(allocator.take_per_worker(kMostTileRows * 3 * args.hidden())),
         states(allocator.take_per_worker(kMostTileRows * args.hidden())),
@@ -49,6 +49,7 @@ struct GateScratch {
         distinct_inputs(allocator.take<float>(args.x.distinct.rows * 3 * args.hidden())) {}
 
   void transpose_weights(const GruInputs& args, ThreadPool& pool) const {
+    if (!input_weight.needs_filling()) return;
     pool.run(2, [&](Index layer, int) {
       layer == 0 ? input_weight.fill(args.input_weight) : state_weight.fill(args.state_weight);
     });

@@ -36,10 +36,12 @@ struct TileUnits {
 class TileMlpForward {
  public:
   TileMlpForward(const TileMlp& mlp, ScratchAllocator& allocator) {
-    for (int layer = 0; layer < mlp.count; ++layer) transposed_[layer] = {mlp.weights[layer], allocator};
+    for (int layer = 0; layer < mlp.count; ++layer)
+      transposed_[layer] = {mlp.weights[layer], mlp.transposed[layer], allocator};
   }
 
   void prepare(const TileMlp& mlp, ThreadPool& pool) const {
+    if (!transposed_[0].needs_filling()) return;
     pool.run(mlp.count, [&](Index layer, int) { transposed_[layer].fill(mlp.weights[layer]); });
   }
 

@@ -41,6 +41,17 @@ din::Service::OpenRows opener(const din_table* table, const char* name) {
   return [table](din::FileSyntax syntax) { return din::open_table(table, std::move(syntax)); };
 }
 
+din::BlendOverrides overrides_in(const din_blend* blend) {
+  din::BlendOverrides overrides;
+  for (int64_t at = 0; blend != nullptr && at < blend->count; ++at) {
+    require_given(blend->names, "blend->names");
+    require_given(blend->weights, "blend->weights");
+    require_given(blend->names[at], "a name of the blend");
+    overrides[blend->names[at]] = blend->weights[at];
+  }
+  return overrides;
+}
+
 void write_hashed_rows(const char* id, int64_t table_rows, int64_t parts, din::IdRule rule, int64_t* rows) {
   require_given(rows, "rows");
   for (const std::uint32_t row : din::hashed_rows(id != nullptr ? id : "", table_rows, parts, rule)) *rows++ = row;
@@ -80,10 +91,51 @@ const char* din_device(const din_model* model) {
   return model == nullptr ? "" : model->device_name() == "cpu" ? "cpu" : "cuda";
 }
 
-din_error* din_score(const din_model* model, const din_table* rows, float* scores) {
+int64_t din_task_count(const din_model* model) {
+  if (model == nullptr) return 0;
+  const std::shared_ptr<const din::LoadedModel> loaded = model->model();
+  const din::Tasks& tasks = loaded->config.schema.tasks;
+  return din::are_named(tasks) ? std::ssize(tasks) : 0;
+}
+
+din_error* din_task_name(const din_model* model, int64_t task, char* name) {
   return guarded([&] {
     require_given(model, "model");
-    const std::vector<float> results = model->score(opener(rows, "rows"));
+    require_given(name, "name");
+    const std::vector<std::string> names = din::names_of(model->model()->config.schema.tasks);
+    if (task < 0 || task >= std::ssize(names))
+      throw din::InputError(fmt::format("task is {}, and the model has {} named tasks.", task, names.size()));
+    name[names[task].copy(name, DIN_TASK_NAME_SIZE - 1)] = '\0';
+  });
+}
+
+din_error* din_score_tasks(const din_model* model, const din_table* rows, const char* const* names, int64_t count,
+                           float* scores) {
+  return guarded([&] {
+    require_given(model, "model");
+    if (count > 0) require_given(names, "names");
+    const din::Service::Scores all = model->score(opener(rows, "rows"));
+    for (int64_t column = 0; column < count; ++column) {
+      require_given(names[column], "a task's name");
+      const std::size_t task = std::find(all.tasks.begin(), all.tasks.end(), names[column]) - all.tasks.begin();
+      if (task == all.tasks.size())
+        throw din::InputError(fmt::format("the model has no task {}.{}", din::quote(names[column]),
+                                          din::suggest(names[column], all.tasks)));
+      if (!all.blended.empty()) require_given(scores, "scores");
+      for (int64_t row = 0; row < std::ssize(all.blended); ++row)
+        scores[row * count + column] = all.of_tasks[row * all.tasks.size() + task];
+    }
+  });
+}
+
+din_error* din_score(const din_model* model, const din_table* rows, float* scores) {
+  return din_score_blend(model, rows, nullptr, scores);
+}
+
+din_error* din_score_blend(const din_model* model, const din_table* rows, const din_blend* blend, float* scores) {
+  return guarded([&] {
+    require_given(model, "model");
+    const std::vector<float> results = model->score(opener(rows, "rows"), overrides_in(blend)).blended;
     if (!results.empty()) require_given(scores, "scores");
     std::copy(results.begin(), results.end(), scores);
   });
@@ -91,11 +143,16 @@ din_error* din_score(const din_model* model, const din_table* rows, float* score
 
 din_error* din_rank(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top, int flags,
                     int64_t* places, float* scores) {
+  return din_rank_blend(model, rows, candidates, top, flags, nullptr, places, scores);
+}
+
+din_error* din_rank_blend(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top,
+                          int flags, const din_blend* blend, int64_t* places, float* scores) {
   return guarded([&] {
     require_given(model, "model");
     require_flags(flags, DIN_EXCLUDE_SEEN, "DIN_EXCLUDE_SEEN");
-    const din::Service::Ranking ranking =
-        model->rank(opener(rows, "rows"), opener(candidates, "candidates"), {top, flags == DIN_EXCLUDE_SEEN});
+    const din::Service::Ranking ranking = model->rank(opener(rows, "rows"), opener(candidates, "candidates"),
+                                                      {top, flags == DIN_EXCLUDE_SEEN, {}, overrides_in(blend)});
     for (const din::Ranker::Choices& choices : ranking.choices) {
       require_given(places, "places");
       require_given(scores, "scores");

@@ -27,7 +27,11 @@ void check_column(const din_column& column, Index rows, const std::string& table
                        column.offsets != nullptr ? "offsets" : "rows", count));
 }
 
-Cell value_cell(const din_column& column, Index at, Record& record) {
+Cell value_cell(const din_column& column, Index at, bool may_be_typed, Record& record) {
+  if (may_be_typed && column.type == DIN_DOUBLE)
+    return number_cell(static_cast<const double*>(column.values)[at], record);
+  if (may_be_typed && column.type == DIN_INT64)
+    return Cell::typed_number(static_cast<double>(static_cast<const std::int64_t*>(column.values)[at]));
   if (column.type == DIN_DOUBLE) return float_cell(static_cast<const double*>(column.values)[at], record);
   if (column.type == DIN_INT64) {
     const fmt::format_int digits(static_cast<const std::int64_t*>(column.values)[at]);
@@ -40,7 +44,7 @@ Cell value_cell(const din_column& column, Index at, Record& record) {
 Cell table_cell(const din_column& column, std::size_t wanted, Index at, Record& record, int depth = 0) {
   const std::int64_t* offsets =
       std::array<const std::int64_t*, 3>{column.offsets, column.inner_offsets, nullptr}[depth];
-  if (offsets == nullptr) return value_cell(column, at, record);
+  if (offsets == nullptr) return value_cell(column, at, record.syntax().takes_typed_numbers(wanted, depth), record);
   const std::span<Cell> items = record.new_list(offsets[at + 1] - offsets[at], wanted);
   for (Index item = 0; item < std::ssize(items); ++item)
     items[item] = table_cell(column, wanted, offsets[at] + item, record, depth + 1);

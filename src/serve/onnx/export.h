@@ -1,13 +1,15 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace din {
 
 struct ExportOptions {
   std::string model;
   std::string output;
-  bool external_data = false;  // weights of 1 GiB or more are external in any case
+  std::vector<std::string> blend;  // each as NAME=WEIGHT
+  bool external_data = false;      // weights of 1 GiB or more are external in any case
 };
 
 /// Writes a saved model as ONNX, with the inputs of serve/flat_inputs.h. Returns a list of those, for people.

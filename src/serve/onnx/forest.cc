@@ -33,15 +33,9 @@ OnnxGraph::Name codes_of(OnnxGraph& g, const Forest::Column& column, const OnnxG
 }
 
 /// [B, slots]
-OnnxGraph::Name slots_of(OnnxGraph& g, const Forest& forest, const PackedForest& packed, OnnxGraph::Names columns) {
-  for (std::size_t at = 0; at < columns.size(); ++at) {
-    if (!forest.columns[at].categories.empty()) columns[at] = codes_of(g, forest.columns[at], columns[at]);
-    columns[at] = g.op("Unsqueeze", {columns[at], g.integers({1})});
-  }
+OnnxGraph::Name slots_of(OnnxGraph& g, const PackedForest& packed, const OnnxGraph::Name& columns) {
   const auto x =
-      g.op("Gather",
-           {g.op("Concat", columns, {{"axis", 1}}), g.integers(column_of<Index>(packed.slots, &ForestSlot::column))},
-           {{"axis", 1}});
+      g.op("Gather", {columns, g.integers(column_of<Index>(packed.slots, &ForestSlot::column))}, {{"axis", 1}});
   const auto least = column_of<double>(
       packed.slots, [](const ForestSlot& slot) { return slot.zero_is_missing ? ForestSlot::kZero : -1; });
   const auto is_there = g.op("Greater", {g.op("Abs", {x}), g.doubles(least)});  // and so not NaN
@@ -50,9 +44,16 @@ OnnxGraph::Name slots_of(OnnxGraph& g, const Forest& forest, const PackedForest&
 
 }  // namespace
 
-OnnxGraph::Name walk_in_onnx(OnnxGraph& g, const Forest& forest, const PackedForest& packed,
-                             const OnnxGraph::Names& inputs) {
-  const auto slots = slots_of(g, forest, packed, inputs);
+OnnxGraph::Name forest_columns_in_onnx(OnnxGraph& g, const Forest& forest, OnnxGraph::Names inputs) {
+  for (std::size_t at = 0; at < inputs.size(); ++at) {
+    if (!forest.columns[at].categories.empty()) inputs[at] = codes_of(g, forest.columns[at], inputs[at]);
+    inputs[at] = g.unsqueeze(inputs[at], 1);
+  }
+  return g.join(inputs);
+}
+
+OnnxGraph::Name walk_in_onnx(OnnxGraph& g, const PackedForest& packed, const OnnxGraph::Name& columns) {
+  const auto slots = slots_of(g, packed, columns);
   const auto of_nodes = [&](const auto& field) { return g.integers(column_of<Index>(packed.nodes, field)); };
   const auto slot = of_nodes(&ForestNode::slot_number);
   const auto left = of_nodes(&ForestNode::left);

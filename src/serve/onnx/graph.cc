@@ -57,7 +57,8 @@ OnnxGraph::Name OnnxGraph::weight(const TensorSource& source) {
   tensor.mutable_dims()->Add(source.shape.begin(), source.shape.end());
   source.for_pieces([&](std::span<const float> piece) {
     const std::string_view bytes = raw_bytes(piece);
-    data_ ? data_->write(bytes) : void(tensor.mutable_raw_data()->append(bytes));
+    if (data_) return data_->write(bytes);
+    tensor.mutable_raw_data()->append(bytes);
   });
   if (data_) {
     tensor.set_data_location(onnx::TensorProto::EXTERNAL);
@@ -136,10 +137,13 @@ std::pair<OnnxGraph::Name, OnnxGraph::Name> OnnxGraph::scan(const Name& start, c
   return {last, node.output(1)};
 }
 
-void OnnxGraph::save(const Name& scores, const Metadata& metadata) {
+void OnnxGraph::output(const Name& name, const Name& scores) {
   op("Identity", {scores});
-  graph_->mutable_node()->rbegin()->set_output(0, "score");
-  declare(*graph_->add_output(), "score", onnx::TensorProto::FLOAT).mutable_shape()->add_dim()->set_dim_param("rows");
+  graph_->mutable_node()->rbegin()->set_output(0, name);
+  declare(*graph_->add_output(), name, onnx::TensorProto::FLOAT).mutable_shape()->add_dim()->set_dim_param("rows");
+}
+
+void OnnxGraph::save(const Metadata& metadata) {
   for (const auto& [key, value] : metadata) set_entry(*model_.add_metadata_props(), key, value);
   if (model_.ByteSizeLong() > INT_MAX)
     throw InputError(path_.string() +

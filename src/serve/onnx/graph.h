@@ -33,13 +33,24 @@ class OnnxGraph {
 
   Name op(const std::string& type, const Names& inputs, const Attributes& attributes = {});
   Name to_integers(const Name& x) { return op("Cast", {x}, {{"to", onnx::TensorProto::INT64}}); }
+  Name to_floats(const Name& x) { return op("Cast", {x}, {{"to", onnx::TensorProto::FLOAT}}); }
+  /// Concatenates along the last axis.
+  Name join(const Names& parts) { return op("Concat", parts, {{"axis", -1}}); }
+  Name unsqueeze(const Name& x, Index axis) { return op("Unsqueeze", {x, integers({axis})}); }
+  Name slice(const Name& x, Index begin, Index end, Index axis = -1) {
+    return op("Slice", {x, integers({begin}), integers({end}), integers({axis})});
+  }
+  /// Sums along an axis, which the result no longer has.
+  Name sum(const Name& x, Index axis) { return op("ReduceSum", {x, integers({axis})}, {{"keepdims", 0}}); }
   /// The `count` [1] smallest values along the last axis, ascending.
   Name smallest(const Name& x, const Name& count);
   /// Steps through axis 1 of `sequences`. Returns the last state, and all of them along that axis.
   std::pair<Name, Name> scan(const Name& start, const Names& sequences, const Body& body);
 
+  /// Makes `scores` [rows] an output of that name.
+  void output(const Name& name, const Name& scores);
   /// The file appears whole or not at all.
-  void save(const Name& scores, const Metadata& metadata);
+  void save(const Metadata& metadata);
 
  private:
   Name new_name() { return "din/" + std::to_string(names_++); }

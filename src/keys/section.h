@@ -1,13 +1,39 @@
 #pragma once
 
+#include <deque>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "config/document.h"
+#include "core/tensor.h"
+#include "io/files.h"
 
 namespace din {
+
+using Json = nlohmann::ordered_json;
+
+/// A config as JSON, and what its readers have made of it so far.
+struct Document {
+  /// One object of the config, and the keys that anybody has asked it for.
+  struct Visit {
+    const Json* given;
+    std::string prefix;
+    std::vector<std::string> asked;
+  };
+
+  std::string file;
+  Path folder;  // where its data.dir starts
+  Json given;
+  Json resolved;
+  std::vector<std::string> set_keys;  // those that came from --set
+  std::deque<Visit> visits;
+};
+
+/// Throws InputError for the first key that no reader has asked for, and suggests the nearest that one has. So a key is
+/// declared in one place: where it is read. Call it once the whole document has been read.
+void require_known_keys(const Document& document);
 
 struct IntegerRange {
   Index least = 1;
@@ -29,21 +55,20 @@ class Section {
  public:
   using Names = std::vector<std::string>;
 
-  /// The whole document. Here and below, any key but the `known` ones is refused.
-  Section(Document& document, const Names& known)
-      : Section(document, &document.given, Json::json_pointer(), "", &known) {}
+  /// The whole document.
+  explicit Section(Document& document) : Section(document, &document.given, Json::json_pointer(), "", false) {}
 
   /// An absent object is an empty one.
-  Section section(const std::string& key, const Names& known) const { return child(key, &known); }
-  /// An object whose keys the user chooses.
-  Section free_section(const std::string& key) const { return child(key, nullptr); }
-  /// A list of objects.
-  std::vector<Section> sections(const std::string& key, const Names& known) const;
+  Section section(const std::string& key) const { return child(key, false); }
+  /// Returns an object whose keys the user chooses.
+  Section free_section(const std::string& key) const { return child(key, true); }
+  /// Returns the objects of a list.
+  std::vector<Section> sections(const std::string& key) const;
 
   Names keys() const;
   /// Whether the key is given, and not as null.
   bool has(const std::string& key) const;
-  bool is_null(const std::string& key) const { return given_->contains(key) && !has(key); }
+  bool is_null(const std::string& key) const { return !has(key) && given_->contains(key); }
   void require(const std::string& key) const;
   /// The full key in quotes, as messages show it.
   std::string describe(const std::string& key) const;
@@ -55,6 +80,8 @@ class Section {
   std::vector<Index> integers(const std::string& key, const std::vector<Index>& otherwise, IntegerRange range) const;
   double number(const std::string& key, double otherwise, NumberRange range = {}) const;
   bool boolean(const std::string& key, bool otherwise) const;
+  /// Returns a list of texts, which is empty if the key is absent.
+  Names texts(const std::string& key) const;
   /// Never empty.
   std::string text(const std::string& key, const std::optional<std::string>& otherwise = {}) const;
   /// Empty if absent or null.
@@ -76,9 +103,11 @@ class Section {
   [[noreturn]] void refuse(const std::string& key, std::string_view complaint) const;
 
  private:
-  Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, const Names* known);
+  Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, bool is_free);
 
-  Section child(const std::string& key, const Names* known) const;
+  Section child(const std::string& key, bool is_free) const;
+  /// Notes that the key is known, and returns whether it is given, perhaps as null.
+  bool ask_for(const std::string& key) const;
   /// Returns this section's object in the resolved document.
   Json& resolved() const;
   /// The given value, or `otherwise`.
@@ -90,6 +119,7 @@ class Section {
   const Json* given_;
   Json::json_pointer pointer_;
   std::string prefix_;
+  Document::Visit* visit_;                   // It is null if the user chooses the keys.
   mutable std::size_t place_in_parent_ = 0;  // where resolved() last found the object
 };
 

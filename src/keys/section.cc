@@ -1,4 +1,4 @@
-#include "config/section.h"
+#include "keys/section.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,19 +18,51 @@ std::string key_under_another_name(const std::string& key) {
   return key == "batch_size" ? "train.batch_size" : "";
 }
 
+std::string describe_key(const Document& document, const std::string& path) {
+  const auto sets_it = [&](const std::string& set) { return set == path || set.starts_with(path + "."); };
+  return quote(path) +
+         (std::any_of(document.set_keys.begin(), document.set_keys.end(), sets_it) ? " (from --set)" : "");
+}
+
+/// Returns the given keys of an object that nobody has asked for.
+std::vector<std::string> unasked_keys(const Document::Visit& visit) {
+  std::vector<std::string> keys;
+  for (const auto& item : visit.given->items()) {
+    if (std::find(visit.asked.begin(), visit.asked.end(), item.key()) == visit.asked.end()) keys.push_back(item.key());
+  }
+  return keys;
+}
+
+[[noreturn]] void refuse_unknown_key(const Document& document, const std::string& path, const std::string& advice) {
+  throw InputError(fmt::format("{}: unknown key {}.{}", document.file, describe_key(document, path), advice));
+}
+
 }  // namespace
 
-Section::Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix,
-                 const Names* known)
-    : document_(&document), given_(given), pointer_(std::move(pointer)), prefix_(std::move(prefix)) {
-  document.resolved[pointer_] = Json::object();
-  for (const std::string& key : keys()) {
-    if (known == nullptr || std::find(known->begin(), known->end(), key) != known->end()) continue;
-    const std::string meant = key_under_another_name(key);
-    throw InputError(
-        fmt::format("{}: unknown key {}.{}", document.file, describe(key),
-                    meant.empty() ? suggest(key, *known, prefix_) : fmt::format(" Did you mean \"{}\"?", meant)));
+void require_known_keys(const Document& document) {
+  for (const Document::Visit& visit : document.visits) {
+    const std::vector<std::string> unknown = unasked_keys(visit);
+    if (unknown.empty()) continue;
+    const std::string meant = key_under_another_name(unknown[0]);
+    refuse_unknown_key(
+        document, visit.prefix + unknown[0],
+        meant.empty() ? suggest(unknown[0], visit.asked, visit.prefix) : fmt::format(" Did you mean \"{}\"?", meant));
   }
+}
+
+Section::Section(Document& document, const Json* given, Json::json_pointer pointer, std::string prefix, bool is_free)
+    : document_(&document),
+      given_(given),
+      pointer_(std::move(pointer)),
+      prefix_(std::move(prefix)),
+      visit_(is_free ? nullptr : &document.visits.emplace_back(Document::Visit{given, prefix_})) {
+  document.resolved[pointer_] = Json::object();
+}
+
+bool Section::ask_for(const std::string& key) const {
+  if (visit_ != nullptr && std::find(visit_->asked.begin(), visit_->asked.end(), key) == visit_->asked.end())
+    visit_->asked.push_back(key);
+  return given_->contains(key);
 }
 
 // An ordered object is searched key by key, which for each key of each of many tables would be quadratic.
@@ -44,23 +76,23 @@ Json& Section::resolved() const {
   return members.data()[place_in_parent_].second;
 }
 
-Section Section::child(const std::string& key, const Names* known) const {
+Section Section::child(const std::string& key, bool is_free) const {
   static const Json kEmpty = Json::object();
-  const Json& found = given_->contains(key) ? given_->at(key) : kEmpty;
+  const Json& found = ask_for(key) ? given_->at(key) : kEmpty;
   if (!found.is_object()) refuse_value(key, found, "an object, in braces");
-  return {*document_, &found, pointer_ / key, prefix_ + key + ".", known};
+  return {*document_, &found, pointer_ / key, prefix_ + key + ".", is_free};
 }
 
-std::vector<Section> Section::sections(const std::string& key, const Names& known) const {
+std::vector<Section> Section::sections(const std::string& key) const {
   resolve(key, Json::array());
-  if (!given_->contains(key)) return {};
+  if (!ask_for(key)) return {};
   const Json& list = given_->at(key);
   if (!list.is_array()) refuse_value(key, list, "a list, in square brackets");
   std::vector<Section> entries;
   for (std::size_t index = 0; index < list.size(); ++index) {
     const std::string entry = fmt::format("{}[{}]", key, index);
     if (!list[index].is_object()) refuse_value(entry, list[index], "an object, in braces");
-    entries.push_back({*document_, &list[index], pointer_ / key / index, prefix_ + entry + ".", &known});
+    entries.push_back({*document_, &list[index], pointer_ / key / index, prefix_ + entry + ".", false});
   }
   return entries;
 }
@@ -71,20 +103,22 @@ Section::Names Section::keys() const {
   return names;
 }
 
-bool Section::has(const std::string& key) const { return given_->contains(key) && !given_->at(key).is_null(); }
+bool Section::has(const std::string& key) const { return ask_for(key) && !given_->at(key).is_null(); }
 
 void Section::require(const std::string& key) const {
   if (!has(key)) refuse(key, "is missing, and has no default.\n  docs/config.md describes it.");
 }
 
-std::string Section::describe(const std::string& key) const {
-  const std::string path = prefix_ + key;
-  const auto sets_it = [&](const std::string& set) { return set == path || set.starts_with(path + "."); };
-  return quote(path) +
-         (std::any_of(document_->set_keys.begin(), document_->set_keys.end(), sets_it) ? " (from --set)" : "");
-}
+std::string Section::describe(const std::string& key) const { return describe_key(*document_, prefix_ + key); }
 
 void Section::refuse(const std::string& key, std::string_view complaint) const {
+  // If a key is missing because it is misspelt, that is the cause to name. A word in the plural is another key.
+  if (visit_ != nullptr && !given_->contains(key)) {
+    for (const std::string& other : unasked_keys(*visit_)) {
+      if (edit_distance(other, key) <= 2 && other != key + "s")
+        refuse_unknown_key(*document_, prefix_ + other, suggest(other, {key}, prefix_));
+    }
+  }
   throw InputError(fmt::format("{}: {} {}", document_->file, describe(key), complaint));
 }
 
@@ -102,7 +136,7 @@ void Section::unused(const Names& keys, std::string_view reason) const {
 
 Json Section::value(const std::string& key, const Json& otherwise) const {
   if (otherwise.is_null()) require(key);
-  Json found = given_->contains(key) ? given_->at(key) : otherwise;
+  Json found = ask_for(key) ? given_->at(key) : otherwise;
   resolve(key, found);
   return found;
 }
@@ -158,6 +192,14 @@ std::string Section::text(const std::string& key, const std::optional<std::strin
   const Json found = value(key, otherwise ? Json(*otherwise) : Json());
   if (!found.is_string() || found.get<std::string>().empty()) refuse_value(key, found, "some text, in double quotes");
   return found.get<std::string>();
+}
+
+Section::Names Section::texts(const std::string& key) const {
+  if (!has(key)) return {};
+  const Json list = value(key, Json());
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), [](const Json& entry) { return entry.is_string(); }))
+    refuse_value(key, list, "a list of names, such as [\"a\", \"b\"]");
+  return list;
 }
 
 std::string Section::optional_text(const std::string& key) const {

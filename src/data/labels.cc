@@ -1,0 +1,90 @@
+#include "data/labels.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "core/log.h"
+
+namespace din {
+
+namespace {
+
+std::string suspicion_about_given(const Tasks& tasks, Index task, const Dataset& rows) {
+  Index without_given = 0;  // The next two count among these rows.
+  Index labelled = 0;
+  Index positive = 0;
+  rows.for_rows([&](Index row) {
+    if (rows.label(row, tasks[task].given) != 0) return;
+    ++without_given;
+    if (!std::isnan(rows.label(row, task))) ++labelled;
+    if (rows.label(row, task) > 0) ++positive;
+  });
+  const std::string& own = tasks[task].label;
+  const std::string& given = tasks[tasks[task].given].label;
+  if (without_given > 0 && labelled == 0) {
+    return fmt::format(
+        "{0} is empty wherever {1} is 0, so those rows do not count for it, and its scores will be too high.\n  With "
+        "\"given\", write 0 for {0} there.",
+        own, given);
+  }
+  if (positive == 0) return "";
+  return fmt::format(
+      "{0} training rows have {1} 1 and {2} 0, but \"given\" keeps the score of {1} below that of {2}.\n  Check those "
+      "rows, or leave \"given\" out.",
+      positive, own, given);
+}
+
+}  // namespace
+
+std::vector<double> mean_task_weights(const Tasks& tasks, const Dataset& rows) {
+  std::vector<double> means(tasks.size());
+  rows.for_rows([&](Index row) {
+    for (Index task = 0; task < std::ssize(tasks); ++task) means[task] += task_weight(tasks, task, rows, row);
+  });
+  for (double& mean : means) mean /= static_cast<double>(rows.rows());
+  return means;
+}
+
+void require_labels_to_learn(const Schema& schema, const Dataset& rows, const std::string& file) {
+  const std::vector<double> mean_weights = mean_task_weights(schema.tasks, rows);
+  for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
+    const Task& task = schema.tasks[index];
+    float least = NAN;
+    float most = NAN;
+    rows.for_rows([&](Index row) {
+      least = std::fmin(least, rows.label(row, index));
+      most = std::fmax(most, rows.label(row, index));
+    });
+    const auto refuse = [&](const std::string& cause, std::string_view way_out) {
+      throw InputError(fmt::format("{}: {}, so there is nothing to learn.\n  {}", file, cause, way_out));
+    };
+    if (std::isnan(least)) refuse(task.label + " is empty in every row", "Check that column, or leave its task out.");
+    if (least == most && task.predicts_number())
+      refuse(fmt::format("every row has {} {}", task.label, least), "Check that column, or leave its task out.");
+    if (least == most)
+      refuse(fmt::format("no row has {} {}", task.label, 1 - least),
+             "Training needs both clicked rows (1) and unclicked rows (0).");
+    if (mean_weights[index] == 0) refuse(fmt::format("every row has {} 0", schema.weight), "Check that column.");
+  }
+}
+
+std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Dataset& rows) {
+  std::vector<std::string> warnings;
+  if (!are_named(schema.tasks)) return warnings;
+  for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
+    const Task& task = schema.tasks[index];
+    const auto is_label = [&](const InputColumn& column) { return column.name == task.label; };
+    if (std::any_of(schema.features.begin(), schema.features.end(), is_label)) {
+      warnings.push_back(
+          fmt::format("{} is both a feature and the label of task {}.\n  An outcome is not known when a row is scored, "
+                      "so leave the feature out.",
+                      task.label, quote(task.name)));
+    }
+    if (task.given < 0) continue;
+    if (std::string warning = suspicion_about_given(schema.tasks, index, rows); !warning.empty())
+      warnings.push_back(std::move(warning));
+  }
+  return warnings;
+}
+
+}  // namespace din

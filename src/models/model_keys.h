@@ -1,0 +1,13 @@
+// The keys under `model`.
+#pragma once
+
+#include "data/schema.h"
+#include "keys/section.h"
+#include "models/model.h"
+
+namespace din {
+
+ModelType read_model_type(const Section& model);
+ModelSpec read_model(const Section& model, const Schema& schema);
+
+}  // namespace din

@@ -1,0 +1,40 @@
+#include "models/objectives.h"
+
+#include "layers/loss.h"
+#include "layers/task_losses.h"
+
+namespace din {
+
+namespace {
+
+/// ESMM (Ma et al., SIGIR 2018) trains the product of a task's probability and that of the task which it is given.
+Value trained_logit(const Tasks& tasks, const Values& outputs, Index task) {
+  const Index given = tasks[task].given;
+  return given < 0 ? outputs[task] : product_logit(trained_logit(tasks, outputs, given), outputs[task]);
+}
+
+}  // namespace
+
+void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weights) {
+  const Values outputs = graph.outputs(GraphOutput::kPrediction);
+  for (Index index = 0; index < std::ssize(tasks); ++index) {
+    const Task& task = tasks[index];
+    const auto input = [&](const char* name, GraphInput::Source source) {
+      return graph.input(task.scope() + name, Axis::rows(), 1, source, index);
+    };
+    const Value labels = input("labels", GraphInput::kLabels);
+    const Value weights = rows_have_weights || are_named(tasks) ? input("weights", GraphInput::kWeights) : Value{};
+    Value loss;
+    if (task.predicts_number()) {
+      const Value deviation = graph.variable_named(task.scope() + "deviation").value;
+      loss = regression_loss(outputs[index], labels, weights, deviation, task.loss == TaskLoss::kHuber);
+    } else if (task.loss == TaskLoss::kSoftmax) {
+      loss = request_loss(outputs[index], labels, weights, input("requests", GraphInput::kRequests));
+    } else {
+      loss = click_loss(trained_logit(tasks, outputs, index), labels, weights);
+    }
+    graph.add_objective({task.name, loss, static_cast<float>(task.weight), Objective::kTask, index});
+  }
+}
+
+}  // namespace din

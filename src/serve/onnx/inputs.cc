@@ -1,0 +1,101 @@
+#include "serve/onnx/inputs.h"
+
+#include <fmt/format.h>
+
+#include "serve/onnx/forest.h"
+
+namespace din {
+
+OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model) : graph_(graph), model_(model), layout_(model) {
+  const Schema& schema = model.config.schema;
+  auto single = layout_.singles.begin();
+  for (std::size_t feature = 0; feature < schema.features.size(); ++feature) declare_column(*single++, "rows");
+  for (std::size_t index = 0; index < schema.histories.size(); ++index) {
+    const HistorySpec& history = schema.histories[index];
+    for (std::size_t target = 0; target < history.targets.size(); ++target) declare_column(*single++, "rows");
+    declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, "rows + 1", 0, "offsets");
+    for (const FlatColumn& field : layout_.histories[index].fields) declare_column(field, history.name + " events");
+  }
+}
+
+void OnnxInputs::declare(const Name& name, int type, const std::string& count, Index width,
+                         const std::string& meaning) {
+  const std::map<int, const char*> type_names{{onnx::TensorProto::STRING, "string"},
+                                              {onnx::TensorProto::FLOAT, "float32"},
+                                              {onnx::TensorProto::DOUBLE, "float64"},
+                                              {onnx::TensorProto::INT64, "int64"}};
+  if (!declared_.insert(name).second) return;
+  description_ += fmt::format("{}  {} [{}{}]  {}\n", name, type_names.at(type), count,
+                              width > 0 ? fmt::format(", {}", width) : "", meaning);
+  graph_.input(name, type, count, width);
+}
+
+void OnnxInputs::declare_column(const FlatColumn& flat, const std::string& count) {
+  const std::string& name = flat.column.name;
+  if (flat.column.forest) {
+    return declare(flat.values, flat.form == FlatColumn::kNames ? onnx::TensorProto::STRING : onnx::TensorProto::DOUBLE,
+                   count, 0, name + ", for a forest");
+  }
+  if (flat.form == FlatColumn::kNumbers)
+    return declare(flat.values, onnx::TensorProto::FLOAT, count, 0, "the numbers of " + name);
+  const TableSpec& table = model_.tables[flat.column.table].spec;
+  const std::string ids = flat.column.is_bag() ? flat.values + " ids" : count;
+  if (table.hashed()) {
+    declare(flat.values, onnx::TensorProto::INT64, ids, table.parts,
+            fmt::format("the hashed rows of {}: {} rows, {} parts", name, table.rows, table.parts));
+  } else {
+    declare(flat.values, onnx::TensorProto::STRING, ids, 0, "the ids of " + name);
+  }
+  if (flat.column.is_bag()) declare(flat.offsets, onnx::TensorProto::INT64, count + " + 1", 0, "offsets");
+}
+
+OnnxInputs::Name OnnxInputs::rows_of_ids(const Name& ids, const TableIndex& table) {
+  std::vector<std::string> keys{""};
+  OnnxGraph::Integers numbers{0};
+  for (Index number = 1; number <= table.vocabulary.size(); ++number) {
+    if (table.vocabulary.id(number).empty()) continue;
+    keys.emplace_back(table.vocabulary.id(number));
+    numbers.push_back(number);
+  }
+  OnnxGraph::Integers divisors{1};
+  OnnxGraph::Integers firsts{0};
+  for (std::size_t part = 1; part < table.sizes.size(); ++part) {
+    divisors.push_back(divisors.back() * table.sizes[part - 1]);
+    firsts.push_back(firsts.back() + table.sizes[part - 1]);
+  }
+  const Name found =
+      graph_.op("LabelEncoder", {ids},
+                {{"keys_strings", std::move(keys)}, {"values_int64s", std::move(numbers)}, {"default_int64", 0}});
+  return graph_.op("Add", {graph_.op("Mod", {graph_.op("Div", {graph_.unsqueeze(found, 1), graph_.integers(divisors)}),
+                                             graph_.integers(table.sizes)}),
+                           graph_.integers(firsts)});
+}
+
+OnnxInputs::Name OnnxInputs::table_rows(Axis axis, Index column) {
+  const FlatColumn& flat = column_at(axis, column);
+  const TableIndex& table = model_.tables[flat.column.table];
+  return table.spec.hashed() ? flat.values : rows_of_ids(flat.values, table);
+}
+
+OnnxInputs::Name OnnxInputs::embeddings(const Lookup& lookup) {
+  OnnxGraph::Names parts;
+  Index place = lookup.origin.first_column;
+  for (const Lookup::Column& column : lookup.columns) {
+    const Name table = graph_.weight(model_.file.tensors().at(Weights::tensor_name(model_.tables[column.table].spec)));
+    const Name rows = table_rows(lookup.origin.axis, place++);
+    for (Index part = 0; part < column.parts; ++part)
+      parts.push_back(graph_.op("Gather", {table, graph_.op("Gather", {rows, graph_.integer(part)}, {{"axis", 1}})}));
+  }
+  return graph_.join(parts);
+}
+
+OnnxInputs::Name OnnxInputs::numbers(const NumberInput& input) {
+  const Origin& origin = input.origin;
+  if (input.forest == nullptr) return graph_.unsqueeze(column_at(origin.axis, origin.first_column).values, 1);
+  OnnxGraph::Names columns;
+  for (Index word = 0; word < input.value.width; word += 2)
+    columns.push_back(column_at(origin.axis, origin.first_column + word).values);
+  return forest_columns_in_onnx(graph_, input.forest->forest, columns);
+}
+
+}  // namespace din

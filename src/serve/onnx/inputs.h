@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+
+#include "serve/flat_inputs.h"
+#include "serve/onnx/graph.h"
+
+namespace din {
+
+/// The inputs of an exported graph, as serve/flat_inputs.h lays them out, and the way from them to a network's inputs.
+/// Whatever has a value for each event or each id of a bag stays packed here: [n, W].
+class OnnxInputs {
+ public:
+  using Name = OnnxGraph::Name;
+
+  /// Declares all inputs.
+  OnnxInputs(OnnxGraph& graph, const SavedModel& model);
+
+  /// Returns a line for each input, for people.
+  const std::string& description() const { return description_; }
+
+  /// Returns the table rows of one column of ids, as integers [n, parts].
+  Name table_rows(Axis axis, Index column);
+  Name embeddings(const Lookup& lookup);
+  Name numbers(const NumberInput& input);
+  const Name& history_offsets(Index history) const { return layout_.histories[history].offsets; }
+  const Name& bag_offsets(const Lookup& lookup) const {
+    return column_at(lookup.origin.axis, lookup.origin.first_column).offsets;
+  }
+
+ private:
+  const FlatColumn& column_at(Axis axis, Index column) const {
+    return axis == Axis::rows() ? layout_.singles[column] : layout_.histories[axis.number].fields[column];
+  }
+  /// `count` names the input's first extent.
+  void declare(const Name& name, int type, const std::string& count, Index width, const std::string& meaning);
+  void declare_column(const FlatColumn& flat, const std::string& count);
+  Name rows_of_ids(const Name& ids, const TableIndex& table);
+
+  OnnxGraph& graph_;
+  const SavedModel& model_;
+  FlatLayout layout_;
+  std::set<Name> declared_;
+  std::string description_;
+};
+
+}  // namespace din

@@ -1,0 +1,211 @@
+// Each kind of operation in ONNX's standard ones. Their formulas stand in the headers of layers/.
+#include "layers/activation.h"
+#include "layers/attention.h"
+#include "layers/combine.h"
+#include "layers/dice.h"
+#include "layers/dropout.h"
+#include "layers/forest.h"
+#include "layers/gru.h"
+#include "layers/mixture.h"
+#include "layers/numbers.h"
+#include "layers/places.h"
+#include "layers/pooling.h"
+#include "serve/onnx/forest.h"
+#include "serve/onnx/lowering.h"
+
+namespace din {
+
+namespace {
+
+using Name = OnnxGraph::Name;
+using Lowered = Lowering::Lowered;
+
+Name apply_dense(Lowering& from, const Name& x, const DenseWeights& weights) {
+  OnnxGraph& g = from.onnx();
+  // A weight of one row may be saved as a vector.
+  const Name weight = g.op("Reshape", {from.get(weights.weight).name, g.integers({-1, weights.weight.width})});
+  const Name product = g.op("MatMul", {x, g.op("Transpose", {weight})});
+  return weights.bias ? g.op("Add", {product, from.get(weights.bias).name}) : product;
+}
+
+Lowered lower(const SpreadOp& op, Lowering& from, OnnxGraph&) { return from.get(op.shared); }
+Lowered lower(const DropoutOp& op, Lowering& from, OnnxGraph&) { return from.get(op.x); }
+
+Lowered lower(const DenseOp& op, Lowering& from, OnnxGraph&) {
+  const Lowered x = from.get(op.x);
+  return {apply_dense(from, x.name, op.weights), x.is_padded};
+}
+
+Lowered lower(const ActivationOp& op, Lowering& from, OnnxGraph& g) {
+  const Name x = from.get(op.x).name;
+  if (op.function == Pointwise::kPrelu) return {g.op("PRelu", {x, from.get(op.slope).name})};
+  return {g.op(op.function == Pointwise::kRelu ? "Relu" : "Sigmoid", {x})};
+}
+
+Lowered lower(const DiceOp& op, Lowering& from, OnnxGraph& g) {
+  const Name x = from.get(op.x).name;
+  const Name deviation = g.op("Sqrt", {g.op("Add", {from.get(op.variance).name, g.number(1e-8F)})});
+  const Name gate = g.op("Sigmoid", {g.op("Div", {g.op("Sub", {x, from.get(op.mean).name}), deviation})});
+  return {
+      g.op("Mul", {x, g.op("Add", {gate, g.op("Mul", {g.op("Sub", {g.number(1), gate}), from.get(op.alpha).name})})})};
+}
+
+Lowered lower(const MultiplyOp& op, Lowering& from, OnnxGraph& g) {
+  const auto [factors, is_padded] = from.alike({op.a, op.b});
+  return {g.op("Mul", factors), is_padded};
+}
+
+Lowered lower(const ConcatOp& op, Lowering& from, OnnxGraph& g) {
+  const auto [parts, is_padded] = from.alike(op.parts);
+  return {g.join(parts), is_padded};
+}
+
+Lowered lower(const JoinOp& op, Lowering& from, OnnxGraph& g) {
+  const Lowered x = from.get(op.x);
+  Name y = g.slice(x.name, 0, op.y.width);
+  for (Index first = op.y.width; first < op.x.width; first += op.y.width) {
+    const Name part = g.slice(x.name, first, first + op.y.width);
+    y = g.op("Add", {y, op.multiplies ? g.op("Mul", {y, part}) : part});
+  }
+  return {y, x.is_padded};
+}
+
+Lowered lower(const PoolOp& op, Lowering& from, OnnxGraph& g) {
+  const Name mask = from.lists_of(op.values).mask;
+  const Name weights = op.weights ? g.op("Mul", {from.padded(op.weights), mask}) : mask;
+  const Name values = from.padded(op.values);
+  const bool has_zeros_in_padding = !op.weights && !from.get(op.values).is_padded;
+  const Name sum = g.sum(has_zeros_in_padding ? values : g.op("Mul", {values, weights}), 1);
+  return {op.takes_mean ? g.op("Div", {sum, g.op("Max", {g.sum(mask, 1), g.number(1)})}) : sum};
+}
+
+Lowered lower(const ListSoftmaxOp& op, Lowering& from, OnnxGraph& g) {
+  const Name scores = g.op("Where", {from.lists_of(op.scores).exists, from.padded(op.scores), g.number(-1e30F)});
+  return {g.op("Softmax", {scores}, {{"axis", 1}}), true};
+}
+
+Lowered lower(const FoldOp& op, Lowering& from, OnnxGraph& g) {
+  const Index width = op.for_query.width;
+  const auto block = [&](Index index) { return g.slice(from.get(op.weight).name, index * width, (index + 1) * width); };
+  from.set(op.for_position, {g.join({g.op("Sub", {block(1), block(2)}), block(3)})});
+  return {g.op("Add", {block(0), block(2)})};
+}
+
+Lowered lower(const AttentionOp& op, Lowering& from, OnnxGraph& g) {
+  const Name keys = from.padded(op.keys);
+  const std::vector<DenseWeights>& layers = op.mlp.layers();
+  const Name both = g.join({keys, g.op("Mul", {g.unsqueeze(from.get(op.query).name, 1), keys})});
+  Name x = g.op("Add", {apply_dense(from, both, layers[0]), g.unsqueeze(from.get(op.row_terms).name, 1)});
+  for (std::size_t layer = 1; layer < layers.size(); ++layer)
+    x = apply_dense(from, g.op("Sigmoid", {x}), layers[layer]);
+  return {x, true};
+}
+
+/// The candidate's share of the next state is `base + slope * update`. This returns those two, which are zero in the
+/// padding, so that the state stays zero there.
+std::pair<Name, Name> share_of_candidate(const GruOp& op, Lowering& from, OnnxGraph& g) {
+  const Name one = from.lists_of(op.x).mask;
+  if (op.spec.cell == GruCell::kGru) return {one, g.op("Neg", {one})};
+  const Name attention = g.op("Mul", {from.padded(op.attention), one});
+  if (op.spec.cell == GruCell::kAlibaba) return {one, g.op("Sub", {attention, one})};
+  const Name zero = g.op("Sub", {one, one});
+  return op.spec.cell == GruCell::kAugru ? std::pair(zero, attention) : std::pair(attention, zero);
+}
+
+Lowered lower(const GruOp& op, Lowering& from, OnnxGraph& g) {
+  const Index hidden = op.spec.hidden;
+  const Name x = from.padded(op.x);
+  const auto [base, slope] = share_of_candidate(op, from, g);
+  const Name start = g.op("ConstantOfShape", {g.join({g.op("Shape", {x}, {{"end", 1}}), g.integers({hidden})})});
+  const Name state_weight = g.op("Transpose", {from.get(op.state.weight).name});
+  const Name state_bias = from.get(op.state.bias).name;
+  const auto take_step = [&](const Name& state, const OnnxGraph::Names& step) {
+    const auto third = [&](const Name& all, Index index) { return g.slice(all, index * hidden, (index + 1) * hidden); };
+    const auto state_layer = [&](const Name& h) {
+      return g.op("Add", {g.op("MatMul", {h, state_weight}), state_bias});
+    };
+    const Name from_state = state_layer(state);
+    const auto gate = [&](Index index) {
+      return g.op("Sigmoid", {g.op("Add", {third(step[0], index), third(from_state, index)})});
+    };
+    const Name recalled = op.spec.cell == GruCell::kAlibaba ? third(state_layer(g.op("Mul", {gate(0), state})), 2)
+                                                            : g.op("Mul", {gate(0), third(from_state, 2)});
+    const Name candidate = g.op("Tanh", {g.op("Add", {third(step[0], 2), recalled})});
+    const Name share = g.op("Add", {step[1], g.op("Mul", {step[2], gate(1)})});
+    return g.op("Add", {state, g.op("Mul", {share, g.op("Sub", {candidate, state})})});
+  };
+  const auto [last, states] = g.scan(start, {apply_dense(from, x, op.input), base, slope}, take_step);
+  return op.last ? Lowered{last} : Lowered{states, true};
+}
+
+Lowered lower(const EncodeNumberOp& op, Lowering& from, OnnxGraph& g) {
+  Name x = from.get(op.x).name;
+  const Name missing = g.op("IsNaN", {x});
+  if (op.edges) {
+    const Name passed =
+        g.op("ReduceSum", {g.to_floats(g.op("GreaterOrEqual", {x, from.get(op.edges).name})), g.integers({1})});
+    const Name buckets = g.op("Range", {g.number(0), g.number(static_cast<float>(op.edges.width + 1)), g.number(1)});
+    x = g.to_floats(g.op("Equal", {passed, buckets}));
+  } else {
+    if (op.takes_log) {
+      const Name size = g.op("Cast", {g.op("Abs", {x})}, {{"to", onnx::TensorProto::DOUBLE}});
+      x = g.op("Mul", {g.op("Sign", {x}), g.to_floats(g.op("Log", {g.op("Add", {size, g.doubles({1})})}))});
+    }
+    const Name deviation = from.get(op.deviation).name;
+    x = g.op("Clip", {g.op("Div", {g.op("Sub", {x, from.get(op.mean).name}), deviation}),
+                      g.number(-NumberSpec::kFarthest), g.number(NumberSpec::kFarthest)});
+    x = g.op("Where", {g.op("Equal", {deviation, g.number(0)}), g.number(0), x});
+  }
+  return {g.join({g.op("Where", {missing, g.number(0), x}), g.to_floats(missing)})};
+}
+
+Lowered lower(const ForestMarginOp& op, Lowering& from, OnnxGraph& g) {
+  const PackedForest& forest = op.forest.packed;
+  std::vector<double> values;
+  for (const ForestLeaf& leaf : forest.leaves) values.push_back(leaf.value);
+  const Name reached = g.op("Gather", {g.doubles(values), walk_in_onnx(g, forest, from.get(op.x).name)});
+  return {g.to_floats(g.op("Add", {g.op("ReduceSum", {reached, g.integers({1})}), g.doubles({forest.base})}))};
+}
+
+Lowered lower(const ForestLeavesOp& op, Lowering& from, OnnxGraph& g) {
+  OnnxGraph::Integers numbers;
+  for (const ForestLeaf& leaf : op.forest.packed.leaves) numbers.push_back(leaf.number);
+  const Name reached = g.op("Gather", {g.integers(numbers), walk_in_onnx(g, op.forest.packed, from.get(op.x).name)});
+  return {g.op("Mul", {g.sum(g.op("Gather", {from.get(op.weight).name, reached}), 1), g.number(op.scale())})};
+}
+
+Lowered lower(const EmbedPlacesOp& op, Lowering& from, OnnxGraph& g) {
+  return {g.op("Gather", {from.get(op.weight).name, from.get(op.places).name}), true};
+}
+
+Lowered lower(const RowSoftmaxOp& op, Lowering& from, OnnxGraph& g) {
+  return {g.op("Softmax", {from.get(op.logits).name}, {{"axis", 1}})};
+}
+
+Lowered lower(const MixOp& op, Lowering& from, OnnxGraph& g) {
+  const Name experts = g.op("Reshape", {from.get(op.experts).name, g.integers({-1, op.shares.width, op.y.width})});
+  return {g.sum(g.op("Mul", {experts, g.unsqueeze(from.get(op.shares).name, 2)}), 1)};
+}
+
+template <class Op>
+bool lowers_as(const Node& node, Lowering& lowering) {
+  const Op* op = node.as<Op>();
+  if (op != nullptr) lowering.set(node.results[0], lower(*op, lowering, lowering.onnx()));
+  return op != nullptr;
+}
+
+template <class... Ops>
+bool lowers_as_any(const Node& node, Lowering& lowering) {
+  return (lowers_as<Ops>(node, lowering) || ...);
+}
+
+}  // namespace
+
+void lower_node(const Node& node, Lowering& lowering) {
+  if (!lowers_as_any<SpreadOp, DropoutOp, DenseOp, ActivationOp, DiceOp, MultiplyOp, ConcatOp, JoinOp, PoolOp,
+                     ListSoftmaxOp, FoldOp, AttentionOp, GruOp, EncodeNumberOp, ForestMarginOp, ForestLeavesOp,
+                     EmbedPlacesOp, RowSoftmaxOp, MixOp>(node, lowering))
+    throw std::logic_error("ONNX has no form of the operation " + std::string(node.kind));
+}
+
+}  // namespace din

@@ -1,0 +1,95 @@
+#include "train/importance.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "data/order.h"
+#include "score/evaluation.h"
+
+namespace din {
+
+namespace {
+
+/// Returns the places among the singles of each column, since several inputs may read one.
+std::map<std::string, std::vector<Index>> places_by_column(const Schema& schema) {
+  std::map<std::string, std::vector<Index>> places;
+  const InputColumns singles = schema.singles();
+  for (Index place = 0; place < std::ssize(singles); ++place) places[singles[place].name].push_back(place);
+  return places;
+}
+
+/// Some lists of a history, copied in that order.
+struct CopiedLists {
+  CopiedLists(const Dataset::List& list, RowIndices rows) : fields(list.fields) {
+    for (const Index row : rows) {
+      words.insert(words.end(), list.words(row), list.words(row + 1));
+      offsets.push_back(offsets.back() + list.length(row));
+    }
+  }
+
+  Dataset::List view() const { return {fields, offsets, words}; }
+
+  Index fields;
+  std::vector<Index> offsets{0};
+  std::vector<std::uint32_t> words;
+};
+
+}  // namespace
+
+Index affordable_importance_rows(const Schema& schema, const Dataset& data, Index trained_rows) {
+  constexpr Index kFewestRows = 200;
+  constexpr Index kMostRows = 20'000;
+  constexpr Index kMostWords = Index{1} << 24;
+  const Index passes = std::ssize(places_by_column(schema)) + std::ssize(schema.histories) + 1;
+  Index words = 1;
+  for (const Dataset::List& list : data.lists) words += std::ssize(list.ids) / data.rows();
+  const Index rows =
+      std::min({std::max(trained_rows / 10, kMostRows) / passes, kMostRows, kMostWords / words, data.rows()});
+  return rows >= kFewestRows ? rows : 0;
+}
+
+Importance measure_importance(const Schema& schema, const Dataset& data, const RowMaps& maps, Index most_rows,
+                              const std::vector<double>& deviations, Scorer& scorer) {
+  const std::vector<std::uint32_t> rows = sample_rows(data.rows(), most_rows);
+  Random random(0, "importance");
+  std::vector<std::uint32_t> donors = permutation(std::ssize(rows), random);
+  for (std::uint32_t& donor : donors) donor = rows[donor];
+
+  // The sample is a Dataset of its own, so that one history can be replaced. It shares the bags with `data`.
+  Dataset sample = data;
+  std::vector<CopiedLists> lists;
+  for (const Dataset::List& list : data.lists) lists.emplace_back(list, rows);
+  for (std::size_t history = 0; history < lists.size(); ++history) sample.lists[history] = lists[history].view();
+  std::vector<std::uint32_t> singles;
+  for (const Index row : rows) std::copy_n(data.singles_of(row), data.single_count, std::back_inserter(singles));
+  std::vector<std::uint32_t> order(rows.size());
+  std::iota(order.begin(), order.end(), 0U);
+  const auto evaluate = [&] {
+    const std::vector<float> predictions =
+        scorer.predict({.data = sample, .maps = maps, .rows = order, .singles = singles});
+    return evaluate_tasks(schema.tasks, deviations, {data, predictions, rows});
+  };
+
+  Importance importance{std::ssize(rows), evaluate()};
+  for (const auto& [name, places] : places_by_column(schema)) {
+    const auto take_from = [&, &columns = places](const std::vector<std::uint32_t>& sources) {
+      for (std::size_t at = 0; at < rows.size(); ++at) {
+        for (const Index column : columns)
+          singles[at * data.single_count + column] = data.singles_of(sources[at])[column];
+      }
+    };
+    take_from(donors);
+    importance.inputs.push_back({name, false, evaluate()});
+    take_from(rows);
+  }
+  for (std::size_t history = 0; history < lists.size(); ++history) {
+    const CopiedLists shuffled(data.lists[history], donors);
+    sample.lists[history] = shuffled.view();
+    importance.inputs.push_back({schema.histories[history].name, true, evaluate()});
+    sample.lists[history] = lists[history].view();
+  }
+  return importance;
+}
+
+}  // namespace din
