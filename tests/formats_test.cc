@@ -160,5 +160,14 @@ TEST(Parsers, MutatedInputGivesAWholeResultOrAnInputError) {
   }
 }
 
+TEST(ShortNumbers, ArePrintedAsTheLibraryPrintsThem) {
+  std::array<char, 8> text{};
+  for (std::uint32_t half = 0; half < 10'000; ++half) {
+    for (const std::uint32_t value : {half, half * 10'000, half * 10'000 + 9999 - half})
+      ASSERT_EQ(write_short_number(value, text.data()), std::to_string(value));
+  }
+}
+
 }  // namespace
+
 }  // namespace din::test

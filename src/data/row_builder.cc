@@ -195,6 +195,7 @@ void RowBuilder::build(Record& record) {
   for (std::size_t history = 0; history < plan_.lists.size(); cell += plan_.lists[history++].size()) {
     if (!repeat_history(record, history, cell)) add_history(record, history, cell);
   }
+  line_before_ = record.line();
   if (!plan_.options.kept.empty()) kept_.push_back(packed(std::span(record.cells).subspan(cell)));
   // Dictionaries outgrow the caches, so all of a row's slots were asked for before any is waited for.
   for (const Pending& id : pending_) {
@@ -218,7 +219,7 @@ std::uint32_t RowBuilder::new_code(Record& record, Pending id) {
   return kProvisional | fresh_[column.table].add(id.id, id.key);
 }
 
-// The rows of one request or one click follow each other, and the same text gives the same words. Bags are the
+// The rows of one request or one click follow each other, and the same text or list gives the same words. Bags are the
 // exception: each has a number of its own.
 bool RowBuilder::repeat_history(const Record& record, std::size_t history, std::size_t first_cell) {
   const InputColumns& columns = plan_.lists[history];
@@ -227,8 +228,8 @@ bool RowBuilder::repeat_history(const Record& record, std::size_t history, std::
     const Cell cell = record.cells[first_cell + field];
     std::optional<std::string>& before = texts_before_[first_cell + field];
     if (cell.is_list() || columns[field].is_bag()) {
+      repeats = repeats && cell.repeats() && !columns[field].is_bag() && !before && record.line() == line_before_ + 1;
       before.reset();
-      repeats = false;
     } else if (before != cell.text()) {
       before = cell.text();
       repeats = false;

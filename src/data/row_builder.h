@@ -99,7 +99,8 @@ class RowBuilder : public RecordSink {
   SkippedRows skipped_;
   std::unique_ptr<RowBuilder> trial_;  // when skipping: it tries each row first, so that a bad one leaves no trace
   std::vector<Pending> pending_;
-  std::vector<std::optional<std::string>> texts_before_;  // by cell: a history's field in the row before
+  std::vector<std::optional<std::string>> texts_before_;  // by cell: a history's field in the row before, if text
+  Index line_before_ = -1;                                // of that row
   std::vector<Cells> field_storage_;
   std::vector<std::span<const Cell>> fields_;
   Cells bag_storage_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -32,8 +34,13 @@ class RowReader {
   std::vector<std::string> take_kept() { return std::exchange(kept_, {}); }
 
  private:
+  /// Takes blocks from the source until so many wait, or it has ended or failed.
+  void fetch(Index blocks);
+
   RowPlan plan_;
   std::unique_ptr<RecordSource> source_;
+  std::deque<std::unique_ptr<RecordBlock>> waiting_;
+  std::exception_ptr unreadable_;  // It follows those blocks, so that the errors of their lines come first.
   ThreadPool& pool_;
   SkippedRows skipped_;
   IdCounts counts_;

@@ -82,19 +82,75 @@ float half_float(std::uint16_t bits) {
   return bits >> 15 != 0 ? -size : size;
 }
 
+/// Returns whether the `count` values from `at` on equal the `count` before them. None is null.
+using RepeatTest = bool (*)(const ArrowArray& array, Index at, Index count);
+
+template <class Value>
+bool values_repeat(const ArrowArray& array, Index at, Index count) {
+  const char* values = static_cast<const char*>(array.buffers[1]) + at * sizeof(Value);
+  return std::memcmp(values - count * sizeof(Value), values, count * sizeof(Value)) == 0;
+}
+
+template <class Offset>
+bool texts_repeat(const ArrowArray& array, Index at, Index count) {
+  const Index start = value_at<Offset>(array, at);
+  const Index bytes = start - value_at<Offset>(array, at - count);
+  for (Index end = at + 1; end <= at + count; ++end) {
+    if (value_at<Offset>(array, end) - value_at<Offset>(array, end - count) != bytes) return false;
+  }
+  const char* text = static_cast<const char*>(array.buffers[2]) + start;
+  return std::equal(text - bytes, text, text);
+}
+
+/// Returns null for the rarer types, whose repeats are then read again.
+RepeatTest repeat_test(const ArrowSchema& type) {
+  const std::string_view format = type.format;
+  if (type.dictionary != nullptr) return nullptr;
+  if (format == "i" || format == "I" || format == "f") return values_repeat<std::int32_t>;
+  if (format == "l" || format == "L" || format == "g") return values_repeat<std::int64_t>;
+  if (format == "u") return texts_repeat<std::int32_t>;
+  return format == "U" ? texts_repeat<std::int64_t> : nullptr;
+}
+
 /// Turns the values of one column into cells, with the text that they would have in a CSV file.
 class ArrowColumn {
  public:
-  /// `at` includes the array's offset, and the value is not null.
-  using Read = std::function<Cell(const ArrowArray& array, Index at, Record& record)>;
+  /// Fills a run of cells with the values from row `first` on.
+  class Read {
+   public:
+    Read() = default;
+    /// `cell_at(array, at, record)` gives one cell. There `at` includes the array's offset, and the value is not null.
+    /// It is compiled into the loop, so a list costs one indirect call.
+    template <std::invocable<const ArrowArray&, Index, Record&> CellAt>
+    Read(CellAt cell_at)  // NOLINT(google-explicit-constructor)
+        : fill_([cell_at](const ArrowArray& array, Index first, std::span<Cell> cells, Record& record) {
+            const bool may_be_null = array.n_buffers == 0 || array.buffers[0] != nullptr;
+            Index at = array.offset + first;
+            for (Cell& cell : cells) {
+              const bool is_null = may_be_null && (array.n_buffers == 0 || !bit_at(array, at, 0));
+              cell = is_null ? Cell() : cell_at(array, at, record);
+              ++at;
+            }
+          }) {}
 
-  ArrowColumn(const ArrowSchema& type, const FileSyntax& syntax, std::size_t column, int depth = 0) {
+    explicit operator bool() const { return fill_ != nullptr; }
+    void operator()(const ArrowArray& array, Index first, std::span<Cell> cells, Record& record) const {
+      fill_(array, first, cells, record);
+    }
+
+   private:
+    std::function<void(const ArrowArray&, Index, std::span<Cell>, Record&)> fill_;
+  };
+
+  ArrowColumn(const ArrowSchema& type, const FileSyntax& syntax, std::size_t column, int depth = 0,
+              bool is_by_row = true) {
     const std::string_view format = type.format;
     if (type.dictionary != nullptr) {
-      read_ = dictionary_reader(format[0], ArrowColumn(*type.dictionary, syntax, column, depth));
+      read_ = dictionary_reader(format[0], ArrowColumn(*type.dictionary, syntax, column, depth, false));
     } else if ((format == "+l" || format == "+L" || format == "+vl" || format == "+vL" || format.starts_with("+w:")) &&
                depth < kDeepestList) {
-      read_ = list_reader(format, ArrowColumn(*type.children[0], syntax, column, depth + 1), column);
+      read_ = list_reader(format, ArrowColumn(*type.children[0], syntax, column, depth + 1, false), column,
+                          is_by_row ? repeat_test(*type.children[0]) : nullptr);
     } else if (format.size() == 1 && std::strchr("fgcCsSiIlL", format[0]) != nullptr &&
                syntax.takes_typed_numbers(column, depth)) {
       read_ = number_reader(format[0]);
@@ -112,10 +168,8 @@ class ArrowColumn {
                     syntax.name, quote(syntax.columns[column].name), quote(format)));
   }
 
-  Cell cell(const ArrowArray& array, Index row, Record& record) const {
-    const Index at = array.offset + row;
-    if (array.n_buffers == 0 || (array.buffers[0] != nullptr && !bit_at(array, at, 0))) return {};
-    return read_(array, at, record);
+  void read(const ArrowArray& array, Index row, Cell& cell, Record& record) const {
+    read_(array, row, {&cell, 1}, record);
   }
 
  private:
@@ -132,12 +186,14 @@ class ArrowColumn {
   static Read dictionary_reader(char index_type, const ArrowColumn& values) {
     return with_integer_type(index_type, [&](auto type) -> Read {
       return [values](const ArrowArray& array, Index at, Record& record) {
-        return values.cell(*array.dictionary, static_cast<Index>(value_at<decltype(type)>(array, at)), record);
+        Cell cell;
+        values.read(*array.dictionary, static_cast<Index>(value_at<decltype(type)>(array, at)), cell, record);
+        return cell;
       };
     });
   }
 
-  static Read list_reader(std::string_view format, const ArrowColumn& items, std::size_t column) {
+  static Read list_reader(std::string_view format, const ArrowColumn& items, std::size_t column, RepeatTest repeats) {
     const Index fixed = format[1] == 'w' ? std::atoll(format.data() + 3) : -1;
     return [=, large = format.back() == 'L', is_view = format[1] == 'v'](const ArrowArray& array, Index at,
                                                                          Record& record) {
@@ -154,9 +210,11 @@ class ArrowColumn {
         length = offset(at + 1) - first;
       }
       const std::span<Cell> cells = record.new_list(length, column);
-      for (Index item = 0; item < std::ssize(cells); ++item)
-        cells[item] = items.cell(*array.children[0], first + item, record);
-      return Cell::list(cells);
+      items.read_(*array.children[0], first, cells, record);
+      const bool follows_as_long_a_list = !is_view && at > array.offset && first - offset(at - 1) == length;
+      const ArrowArray& values = *array.children[0];
+      return Cell::list(cells, follows_as_long_a_list && repeats != nullptr && values.null_count == 0 && length > 0 &&
+                                   repeats(values, values.offset + first, length));
     };
   }
 
@@ -174,17 +232,27 @@ class ArrowColumn {
     return {bytes, static_cast<std::size_t>(view[0])};
   }
 
+  template <auto find>
+  static Read text_reader(bool is_binary, std::size_t column) {
+    return [=](const ArrowArray& array, Index at, Record& record) {
+      const std::string_view text = find(array, at);
+      if (text.size() > TextSource::kLongestLine || (is_binary && !simdjson::validate_utf8(text)))
+        refuse_bytes(record, column);
+      return Cell(text);
+    };
+  }
+
   static Read text_reader(std::string_view format, std::size_t column) {
-    const auto find = format[0] == 'v' ? view_at : format[0] >= 'a' ? bytes_at<std::int32_t> : bytes_at<std::int64_t>;
-    return
-        [=, is_binary = format.find_first_of("zZ") != format.npos](const ArrowArray& array, Index at, Record& record) {
-          const std::string_view text = find(array, at);
-          if (text.size() > TextSource::kLongestLine || (is_binary && !simdjson::validate_utf8(text)))
-            record.refuse(fmt::format("{} holds bytes that are not UTF-8 text of at most {}", record.name(column),
-                                      describe_bytes(TextSource::kLongestLine)),
-                          "Store it as text.");
-          return Cell(text);
-        };
+    const bool is_binary = format.find_first_of("zZ") != format.npos;
+    if (format[0] == 'v') return text_reader<view_at>(is_binary, column);
+    return format[0] >= 'a' ? text_reader<bytes_at<std::int32_t>>(is_binary, column)
+                            : text_reader<bytes_at<std::int64_t>>(is_binary, column);
+  }
+
+  [[noreturn]] static void refuse_bytes(const Record& record, std::size_t column) {
+    record.refuse(fmt::format("{} holds bytes that are not UTF-8 text of at most {}", record.name(column),
+                              describe_bytes(TextSource::kLongestLine)),
+                  "Store it as text.");
   }
 
   static Read time_reader(std::string_view format) {
@@ -211,7 +279,7 @@ class ArrowColumn {
     const int scale = std::atoi(format.data() + format.find(',') + 1);
     const int bits =
         std::count(format.begin(), format.end(), ',') > 1 ? std::atoi(format.data() + format.rfind(',') + 1) : 128;
-    if (scale < 0) return nullptr;
+    if (scale < 0) return {};
     return [scale, count = bits / 32](const ArrowArray& array, Index at, Record& record) {
       std::array<std::uint32_t, 8> words{};
       for (int word = 0; word < count; ++word) words.at(word) = value_at<std::uint32_t>(array, at * count + word);
@@ -245,11 +313,10 @@ class ArrowColumn {
       return [](const ArrowArray& array, Index at, Record& record) {
         return float_cell(value_at<double>(array, at), record);
       };
-    if (!is_letter_of("cCsSiIlL")) return nullptr;
+    if (!is_letter_of("cCsSiIlL")) return {};
     return with_integer_type(format[0], [](auto type) -> Read {
       return [](const ArrowArray& array, Index at, Record& record) {
-        const fmt::format_int text(value_at<decltype(type)>(array, at));
-        return Cell(record.keep({text.data(), text.size()}));
+        return Cell(record.keep_digits(value_at<decltype(type)>(array, at)));
       };
     });
   }
@@ -266,7 +333,7 @@ struct ArrowLayout {
     for (Index row = 0; row < batch.length; ++row) {
       sink.offer(record, first_row + row, [&] {
         for (const auto& [column, place, reader] : columns)
-          record.cells[column] = reader.cell(*batch.children[place], batch.offset + row, record);
+          reader.read(*batch.children[place], batch.offset + row, record.cells[column], record);
       });
     }
   }

@@ -251,6 +251,8 @@ class ExpressionSource : public RecordSource {
     });
   }
 
+  bool decodes_in_next() const override { return rows_->decodes_in_next(); }
+
  private:
   static std::vector<std::size_t> targets_of(const Expression& expression, const std::vector<WantedColumn>& columns) {
     std::vector<std::size_t> targets;

@@ -60,14 +60,6 @@ std::string written_form(Cell cell) {
 
 }  // namespace
 
-Cell Cell::list(std::span<const Cell> items) {
-  Cell cell;
-  cell.data_ = items.data();
-  cell.size_ = static_cast<std::uint32_t>(items.size());
-  cell.kind_ = kList;
-  return cell;
-}
-
 std::string_view canonical_id(std::string_view id) {
   if (!id.ends_with(".0")) return id;
   const std::string_view whole = id.substr(0, id.size() - 2);

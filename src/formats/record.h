@@ -3,11 +3,16 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
+#include <concepts>
 #include <cstdint>
+#include <cstring>
 #include <memory_resource>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/errors.h"
@@ -21,7 +26,15 @@ class Cell {
  public:
   Cell() = default;
   explicit Cell(std::string_view text) : data_(text.data()), size_(static_cast<std::uint32_t>(text.size())) {}
-  static Cell list(std::span<const Cell> items);
+  /// A source that knows it says whether the list `repeats` that of its column in the line before.
+  static Cell list(std::span<const Cell> items, bool repeats = false) {
+    Cell cell;
+    cell.data_ = items.data();
+    cell.size_ = static_cast<std::uint32_t>(items.size());
+    cell.kind_ = kList;
+    cell.repeats_ = repeats;
+    return cell;
+  }
 
   /// `value` lies within the range of a float.
   static Cell typed_number(double value) {
@@ -32,6 +45,7 @@ class Cell {
   }
 
   bool is_list() const { return kind_ == kList; }
+  bool repeats() const { return repeats_; }
   bool is_number() const { return kind_ == kNumber; }
   bool is_null() const { return size_ == 0 && kind_ == kText; }
   std::string_view text() const { return {static_cast<const char*>(data_), size_}; }
@@ -47,6 +61,7 @@ class Cell {
   };
   std::uint32_t size_ = 0;
   Kind kind_ = kText;
+  bool repeats_ = false;
 };
 
 using Cells = std::vector<Cell>;
@@ -86,6 +101,22 @@ struct FileSyntax {
   }
 };
 
+/// Prints a number below 10^8 to `text`, which has room for eight letters. Ids differ in length from one to the next,
+/// so a loop over their digits would mispredict once for each. This splits all digits at once, in the lanes of one
+/// word.
+inline std::string_view write_short_number(std::uint32_t value, char* text) {
+  static_assert(std::endian::native == std::endian::little);
+  const std::uint64_t fours = value / 10'000 | std::uint64_t{value % 10'000} << 32;
+  const std::uint64_t hundreds = (fours * 10'486 >> 20) & 0x0000007F0000007F;
+  const std::uint64_t pairs = hundreds | (fours - 100 * hundreds) << 16;
+  const std::uint64_t tens = (pairs * 103 >> 10) & 0x000F000F000F000F;
+  const std::uint64_t digits = tens | (pairs - 10 * tens) << 8;
+  const int zeros = std::countr_zero(digits | std::uint64_t{1} << 56) / 8;
+  const std::uint64_t letters = (digits + 0x3030303030303030) >> 8 * zeros;
+  std::memcpy(text, &letters, sizeof letters);
+  return {text, static_cast<std::size_t>(8 - zeros)};
+}
+
 /// The cells that were asked for, and the rules for reading them. Every failure throws InputError with the row's place
 /// and the column. `cell` is that column's cell, or an item of it.
 class Record {
@@ -95,6 +126,14 @@ class Record {
   /// Forgets the row before, and all that was kept for it.
   void start(Index line);
   std::string_view keep(std::string_view text);
+  template <std::integral Integer>
+  std::string_view keep_digits(Integer value) {
+    constexpr std::size_t kMostLetters = 20;
+    auto* text = static_cast<char*>(memory_.allocate(kMostLetters, 1));
+    if (std::cmp_greater_equal(value, 0) && std::cmp_less(value, 100'000'000))
+      return write_short_number(static_cast<std::uint32_t>(value), text);
+    return {text, std::to_chars(text, text + kMostLetters, value).ptr};
+  }
   std::span<Cell> new_list(std::size_t length, std::size_t column);
   Cell keep_list(std::span<const Cell> items, std::size_t column);
 
@@ -106,7 +145,7 @@ class Record {
     return !syntax_.nulls.empty() && std::find(syntax_.nulls.begin(), syntax_.nulls.end(), text) != syntax_.nulls.end();
   }
   /// The same, as an id, but for the rarer spellings: 7.0 is 7. It is quick, and enough to find an id that is known.
-  std::string_view id(std::size_t column, Cell cell) const {
+  [[gnu::always_inline]] std::string_view id(std::size_t column, Cell cell) const {
     const std::string_view written = text(column, cell);
     if (is_null_text(written)) return {};
     return written.size() > 2 && written[written.size() - 2] == '.' ? id_with_point(column, written) : written;

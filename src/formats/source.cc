@@ -116,6 +116,8 @@ class Parts : public RecordSource {
     return nullptr;
   }
 
+  bool decodes_in_next() const override { return options_.format == "parquet"; }
+
  private:
   bool open_next() {
     if (opened_ == parts_.size()) return false;

@@ -56,6 +56,9 @@ class RecordSource {
   const Header& header() const { return header_; }
   /// Null at the end. Throws InputError.
   virtual std::unique_ptr<RecordBlock> next() = 0;
+  /// Returns whether next() does a good share of the parsing, and never waits for a writer. Such a source is best read
+  /// while its earlier blocks are parsed.
+  virtual bool decodes_in_next() const { return false; }
 
  protected:
   explicit RecordSource(std::string name) : name_(std::move(name)) {}

@@ -174,3 +174,19 @@ def test_other_threads_run_during_a_call_and_ctrl_c_ends_it(plain_model):
     with pytest.raises(KeyboardInterrupt):
         plain_model.rank(users, Candidates(), 1)
     assert len(plain_model.score({"item": [1], "items": [[2]]})) == 1
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.int32(), pa.int64()], ids=str)
+def test_a_list_counts_as_repeated_only_if_it_equals_the_one_before(kind, folder, tmp_path):
+    changes = {"histories.0.fields": [ITEM], "features": [], "tables": {"item": {"init_std": 0.5}}}
+    model = din.train(make_config(folder), tmp_path / "run", set=changes, device="cpu", threads=1).load(device="cpu")
+    # The fourth and the fifth have the same letters. The null list hides the same values as its neighbours.
+    lists = [[1, 2], [1, 2], [2, 1], [1, 23], [12, 3], [12, 3], [12, 3], [], [], [5], [5]]
+    whole = pa.array(lists).cast(pa.list_(kind))
+    histories = pa.ListArray.from_arrays(whole.offsets, whole.values, mask=pa.array([at == 5 for at in range(11)]))
+    table = pa.table({"item": [7] * 11, "items": histories})
+
+    apart = np.concatenate([model.score(table.slice(at, 1)) for at in range(11)])
+
+    np.testing.assert_array_equal(model.score(table), apart)
+    assert len(set(apart)) == 6

@@ -60,6 +60,7 @@ class RowGroups : public arrow::RecordBatchReader {
  private:
   /// A batch is bounded in rows, in values, and in bytes once they are decoded.
   std::int64_t rows_for_a_block(int index) const {
+    constexpr double kValuesInCache = 2e4;  // So many are still in the core's cache when they are parsed.
     const std::unique_ptr<parquet::RowGroupMetaData> group = metadata_->RowGroup(index);
     double values = 1;
     double bytes = 1;
@@ -69,7 +70,7 @@ class RowGroups : public arrow::RecordBatchReader {
       bytes += std::max(static_cast<double>(group->ColumnChunk(leaf)->total_uncompressed_size()),
                         count * longest_shared_value(index, leaf));
     }
-    const double share = std::min(1e5 / values, 4e6 / bytes);
+    const double share = std::min(kValuesInCache / values, 4e6 / bytes);
     return static_cast<std::int64_t>(std::clamp(share * static_cast<double>(group->num_rows()), 1.0, 4096.0));
   }
 
