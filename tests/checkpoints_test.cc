@@ -63,6 +63,18 @@ class Resuming : public TrainingCommand {
                                                    "tables.category.type=multihash"};
 };
 
+TEST_F(Resuming, TasksGoOnWithTheirLossesAndFigures) {
+  settings_ =
+      settings_ + tiny_tasks() +
+      Settings{"data.valid=train.jsonl", "data.test=null", "model.experts.widths=[5]", "train.fresh_negatives=false"};
+  for (const int step : {2, 6, 15}) {
+    leave_unfinished(step);
+    succeed(line() + "--resume");
+    expect_whole_result();
+  }
+  EXPECT_EQ(metrics("run")["epochs"][0]["task_losses"].size(), 6U);
+}
+
 TEST_F(Resuming, EveryCheckpointGivesTheWholeRunsFilesAndFigures) {
   for (const int step : {2, 4, 5, 6, 12, 15, 20}) {
     leave_unfinished(step);

@@ -26,7 +26,7 @@ class Ranks : public TrainingCommand, public testing::WithParamInterface<std::st
   void expect_one_ranks_result(const Settings& given, const std::string& optimizer,
                                const std::vector<std::pair<int, Settings>>& placements) const {
     const Settings settings =
-        given + as_in_check(optimizer) + Settings{"data.valid=train.tsv", "data.test=train.tsv", "train.shuffle=true"};
+        Settings{"data.valid=train.tsv", "data.test=train.tsv", "train.shuffle=true"} + given + as_in_check(optimizer);
     succeed(din_train() + flags(settings, "one") + "--force");
     succeed(din_train() + flags(settings + Settings{"train.steps=0"}, "start") + "--force");
     for (const auto& [ranks, placement] : placements) {
@@ -55,6 +55,16 @@ TEST_P(Ranks, DienMatchesOneRank) {
   expect_one_ranks_result(tiny_dien(false) + kMultihashAndHash, "sgd",
                           {{2, kEverySharded}, {3, {}}, {4, kEverySharded}});
   expect_one_ranks_result(tiny_dien(true), "adam", {{2, {}}, {3, kEverySharded}, {4, {}}});
+}
+
+// A request's rows stay on one rank and in one micro-batch, so the parts of a step differ in size.
+TEST_P(Ranks, TasksMatchOneRank) {
+  const Settings model =
+      tiny_tasks() + Settings{R"(model.experts={"own": 1, "widths": [6]})", "model.cross.rank=3",
+                              "histories.0.positions=true", "data.valid=train.jsonl", "data.test=train.jsonl"};
+  expect_one_ranks_result(model, "sgd", {{2, {}}, {3, kEverySharded}});
+  // Dice would take its statistics from each micro-batch.
+  expect_one_ranks_result(model + Settings{"model.activation=prelu"}, "sgd", {{2, {"train.accumulate=4"}}});
 }
 
 TEST_P(Ranks, EveryOptionOfTrainingMatchesOneRank) {

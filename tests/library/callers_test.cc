@@ -74,6 +74,32 @@ TEST(Library, RanksWithTheScoresOfRowsAndMarksPlacesThatStayEmpty) {
   EXPECT_GE(best[1][0].score, best[1][1].score);
 }
 
+TEST(Library, GivesEachTasksScoresAndRanksByAnyBlend) {
+  const din::Model model = load(fixture("tasks"));
+  std::ifstream file(fixture("tasks") / "scores.csv");
+  std::string header;
+  file >> header;
+  std::array<float, 8> stored{};  // For two rows: the blend, click, like and watch.
+  for (float& score : stored) (file >> score).ignore();
+  const auto are_stored = [&](const std::vector<int>& places) {
+    std::vector<float> scores;
+    for (const int place : places) scores.push_back(stored.at(place));
+    return testing::Pointwise(testing::FloatNear(1e-5F), scores);
+  };
+  const din::TaskWeights only_watch{{"click", 0}, {"like", 0}, {"watch", 1}};
+
+  EXPECT_EQ(model.tasks(), (Ids{"click", "like", "watch"}));
+  EXPECT_THAT(load(fixture("din")).tasks(), testing::IsEmpty());
+  EXPECT_THAT(model.score(fixture_rows()), are_stored({0, 4}));
+  EXPECT_THAT(model.score_tasks(fixture_rows(), {"watch", "click"}), are_stored({3, 1, 7, 5}));
+  const std::vector<float> watch = model.score_blend(fixture_rows(), only_watch);
+  EXPECT_THAT(watch, are_stored({3, 7}));
+  EXPECT_THAT(model.rank_blend(fixture_rows(), candidates(), 3, only_watch).at(0),
+              testing::Contains(testing::FieldsAre(1, watch[0])));
+  EXPECT_THAT(refusal([&] { model.score_tasks(fixture_rows(), {"lkie"}); }), HasSubstr("\"like\""));
+  EXPECT_THAT(refusal([&] { model.score_blend(fixture_rows(), {{"like", NAN}}); }), HasSubstr("like"));
+}
+
 TEST(Library, ErrorsNameTheirCauseAndLeaveTheModelUsable) {
   const din::Model model = load(fixture("din"));
 

@@ -15,6 +15,17 @@ ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("DIN_BUILD", ROOT / "build"))
 ITEM = {"target": "item", "history": "items", "table": "item"}
 GENRES = {"target": "genres", "history": "all_genres", "table": "genre", "pool": "mean"}
+TASKS = {
+    "data.request": "request",
+    "tasks": [
+        {"name": "click", "label": "label"},
+        {"name": "like", "blend": 4},
+        {"name": "buy", "given": "click"},
+        {"name": "watch", "loss": "huber", "transform": "log", "blend": 0.01},
+        {"name": "length", "label": "watch", "loss": "squared"},
+        {"name": "order", "label": "label", "loss": "softmax"},
+    ],
+}
 
 
 # A shell's background job starts with Ctrl-C ignored, and the tests that press it would never end.
@@ -35,6 +46,13 @@ def scores_of_command(model, rows):
     return numbers(
         command("din_score", "--model", model, "--input", rows, "--output", "-", "--device", "cpu").split()[1:]
     )
+
+
+def columns_of_command(model, rows, *flags):
+    header, *lines = command(
+        "din_score", "--model", model, "--input", rows, "--output", "-", "--device", "cpu", *flags
+    ).split()
+    return dict(zip(header.split(","), numbers([line.split(",") for line in lines]).T, strict=True))
 
 
 def make_rows(count, seed, items=40):
@@ -61,6 +79,10 @@ def make_rows(count, seed, items=40):
                 "all_genres": [genres(one) for one in past],
                 "ages": [amount() for _ in past],
                 "actions": random.integers(3, size=len(past)).tolist(),
+                "like": None if number % 5 == 0 else item % 2,
+                "buy": int(number % 4 == 1),
+                "watch": item * item % 31,
+                "request": number // 4,
             }
         )
     return rows

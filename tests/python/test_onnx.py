@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pyarrow as pa
 import pytest
-from conftest import GENRES, ITEM, command, make_config, scores_of_command
+from conftest import GENRES, ITEM, TASKS, columns_of_command, command, make_config, scores_of_command
 
 import din
 
@@ -55,6 +55,19 @@ CASES = {
         for use, keys in {"score": {}, "residual": {"residual": True}, "leaves": {"output": "leaves"}}.items()
     },
     "fewer_negatives": {"data.negative_rate": 0.5},
+    "dien_positions": {"histories.0.positions": True},
+    "din_positions_of_retrieved": {
+        "model": DIN,
+        "histories.0.positions": True,
+        "histories.0.retrieve": {"bits": 9, "top": 3},
+    },
+    "din_cross": {"model": DIN | {"cross": {"layers": 2}}},
+}
+TASK_CASES = {
+    "dien_heads": {},
+    "din_ple_cross": {"model": DIN | {"experts": {"own": 1, "widths": [6]}, "cross": {"rank": 3}}},
+    "dnn_mmoe_sampled": {"model": {"type": "dnn", "head": [4], "experts": {"shared": 3}}, "data.negative_rate": 0.5},
+    "residual_forest": {"features.2": {"forest": "forest.json", "residual": True, "task": "like"}},
 }
 
 
@@ -76,6 +89,20 @@ def test_runtime_agrees_for_any_batch(case, folder, rows, tmp_path):
     for chosen in list(range(len(rows))), empty, [0], [1], [3, 0]:
         (scores,) = session.run(["score"], model.onnx_inputs(table.take(chosen)))
         np.testing.assert_allclose(scores, expected[chosen], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", TASK_CASES)
+def test_runtime_agrees_for_every_task(case, folder, rows, tmp_path):
+    blend = ("--blend", "buy=3") if case == "dien_heads" else ()
+    run, session = export(folder, tmp_path, TASKS | TASK_CASES[case], *blend)
+    expected = columns_of_command(run.folder, folder / "new.jsonl", *blend)
+
+    scores = session.run(None, run.load(device="cpu").onnx_inputs(pa.Table.from_pylist(rows)))
+
+    assert [output.name for output in session.get_outputs()] == list(expected)
+    for got, (name, wanted) in zip(scores, expected.items(), strict=True):
+        # A number is in its label's unit, so above 1 the bound is relative.
+        assert (abs(got - wanted) <= 1e-5 * np.maximum(1, abs(wanted))).all() and wanted.std() > 0.003, name
 
 
 def test_feed_by_hand_with_raw_ids_and_hashed_rows_and_external_weights(folder, tmp_path):
