@@ -3,11 +3,14 @@
 Histories are packed. `keys` is [N, E], `owner` [N] names the batch row of each position.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from objectives import predicts_number
 
 
 class Dice(nn.Module):
@@ -33,19 +36,27 @@ ACTIVATIONS: dict[str, Callable[[int], nn.Module]] = {
 }
 
 
-class Mlp(nn.Module):
-    """Hidden layers, then one logit."""
-
+class HiddenLayers(nn.Module):
     def __init__(self, inputs: int, widths: list[int], activation: str) -> None:
         super().__init__()
-        sizes = [inputs, *widths, 1]
-        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in zip(sizes, sizes[1:]))
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in zip([inputs, *widths], widths))
         self.activations = nn.ModuleList(ACTIVATIONS[activation](width) for width in widths)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer, activation in zip(self.layers, self.activations):
             x = activation(layer(x))
-        return self.layers[-1](x)[:, 0]
+        return x
+
+
+class Mlp(HiddenLayers):
+    """Hidden layers, then one logit."""
+
+    def __init__(self, inputs: int, widths: list[int], activation: str) -> None:
+        super().__init__(inputs, widths, activation)
+        self.layers.append(nn.Linear([inputs, *widths][-1], 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers[-1](super().forward(x))[:, 0]
 
 
 def segment_sum(values: Tensor, owner: Tensor, rows: int) -> Tensor:
@@ -123,7 +134,7 @@ class PooledInterest(nn.Module):
         self.width = width
 
     def forward(
-        self, query: Tensor, keys: Tensor, negatives: None, owner: Tensor, lengths: Tensor
+        self, query: Tensor, keys: Tensor, pairs: None, owner: Tensor, lengths: Tensor
     ) -> tuple[Tensor, Tensor | float]:
         return segment_sum(keys * self.attention(query, keys, owner)[:, None], owner, len(query)), 0.0
 
@@ -147,8 +158,9 @@ class EvolvedInterest(nn.Module):
         return (F.softplus(-hit) + F.softplus(miss)).sum() / max(len(states), 1)
 
     def forward(
-        self, query: Tensor, keys: Tensor, negatives: Tensor | None, owner: Tensor, lengths: Tensor
+        self, query: Tensor, keys: Tensor, pairs: tuple[Tensor, Tensor] | None, owner: Tensor, lengths: Tensor
     ) -> tuple[Tensor, Tensor | float]:
+        """`pairs` holds the events, without their places' vectors, and a negative for each."""
         if len(keys) == 0:
             return query.new_zeros(len(query), self.width), 0.0
         time = torch.arange(len(keys)) - (lengths.cumsum(0) - lengths)[owner]
@@ -162,34 +174,107 @@ class EvolvedInterest(nn.Module):
         evolved = self.evolver(states, active.tolist(), weights)
         last = time == lengths[owner] - 1
         interest = segment_sum(evolved.index_select(0, place[last]), owner[last], len(query))
-        if negatives is None:
+        if pairs is None:
             return interest, 0.0
         later = time.nonzero()[:, 0]
-        pairs = keys.index_select(0, later), negatives.index_select(0, later)
-        return interest, self.auxiliary_loss(states.index_select(0, place[later - 1]), *pairs)
+        clicked, unclicked = (items.index_select(0, later) for items in pairs)
+        return interest, self.auxiliary_loss(states.index_select(0, place[later - 1]), clicked, unclicked)
+
+
+class Cross(nn.Module):
+    """The cross layers of DCNv2, with full weights unless there is a `rank`."""
+
+    def __init__(self, width: int, layers: int = 2, rank: int | None = None) -> None:
+        super().__init__()
+
+        def low_rank(rank: int) -> nn.Module:
+            return nn.Sequential(OrderedDict(down=nn.Linear(width, rank, bias=False), up=nn.Linear(rank, width)))
+
+        self.layers = nn.ModuleList(low_rank(rank) if rank else nn.Linear(width, width) for _ in range(layers))
+
+    def forward(self, first: Tensor) -> Tensor:
+        x = first
+        for layer in self.layers:
+            x = first * layer(x) + x
+        return x
+
+
+def make_experts(inputs: int, model: dict, kind: str) -> nn.ModuleList:
+    """`kind` is "shared" or "own"."""
+    spec = model.get("experts", {kind: 0})
+    return nn.ModuleList(HiddenLayers(inputs, spec["widths"], model["activation"]) for _ in range(spec[kind]))
+
+
+class Tower(nn.Module):
+    """What one task has for itself: a head and, in MMoE and PLE, a gate and its own experts."""
+
+    def __init__(self, inputs: int, model: dict, task: dict) -> None:
+        super().__init__()
+        spec = model.get("experts", {"shared": 0, "own": 0, "widths": [inputs]})
+        self.own_experts = make_experts(inputs, model, "own")
+        count = spec["shared"] + spec["own"]
+        self.gate = nn.Linear(inputs, count) if count > 1 else None
+        self.head = Mlp(spec["widths"][-1], model["head"], model["activation"])
+        self.predicts_number = predicts_number(task)
+        if self.predicts_number:
+            self.register_buffer("mean", torch.zeros(1))
+            self.register_buffer("deviation", torch.ones(1))
+
+    def forward(self, x: Tensor, shared: list[Tensor]) -> Tensor:
+        """Returns a logit, or a transformed label. `shared` holds the shared experts' results."""
+        experts = shared + [expert(x) for expert in self.own_experts]
+        if self.gate:
+            x = torch.einsum("be,ebw->bw", self.gate(x).softmax(1), torch.stack(experts))
+        elif experts:
+            x = experts[0]
+        return self.head(x) * self.deviation + self.mean if self.predicts_number else self.head(x)
 
 
 class Network(nn.Module):
-    """Everything after the table look-ups. Returns the logits and the auxiliary loss."""
+    """Everything after the table look-ups. Returns the outputs and the auxiliary loss.
+
+    Besides a config's `model`, that dictionary may hold its `tasks`, and as `positions` the number of places that get
+    a vector. The outputs are [B, tasks] with tasks, and logits [B] without.
+    """
 
     def __init__(self, feature_width: int, width: int, model: dict) -> None:
         super().__init__()
         kind = {"dnn": None, "din": PooledInterest, "dien": EvolvedInterest}[model["type"]]
-        self.histories = nn.ModuleDict({"clicks": kind(width, model)} if kind else {})
-        inputs = feature_width + 3 * width + sum(history.width for history in self.histories.values())
-        self.head = Mlp(inputs, model["head"], model["activation"])
+        history = kind(width, model) if kind else nn.Module()
+        self.histories = nn.ModuleDict({"clicks": history})
+        self.has_interest = kind is not None
+        history.positions = nn.Embedding(model["positions"], width) if model.get("positions") else None
+        if history.positions:
+            nn.init.zeros_(history.positions.weight)
+        inputs = feature_width + 3 * width + (history.width if kind else 0)
+        self.cross = Cross(inputs, **model["cross"]) if "cross" in model else nn.Identity()
+        self.experts = make_experts(inputs, model, "shared")
+        self.tasks = nn.ModuleDict({task["name"]: Tower(inputs, model, task) for task in model.get("tasks", [])})
+        self.towers = list(self.tasks.values()) or [Tower(inputs, model, {})]
+        if not self.tasks:  # The one task's tensors have no prefix.
+            for name, part in self.towers[0].named_children():
+                self.add_module(name, part)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
-                nn.init.zeros_(layer.bias)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
 
     def forward(
         self, features: Tensor, query: Tensor, keys: Tensor, negatives: Tensor | None, lengths: Tensor
     ) -> tuple[Tensor, Tensor | float]:
         owner = torch.repeat_interleave(lengths, output_size=len(keys))
+        history, events = self.histories["clicks"], keys
+        if history.positions:
+            keys = events + history.positions(lengths.cumsum(0)[owner] - 1 - torch.arange(len(events)))
         total = segment_sum(keys, owner, len(query))
         parts, auxiliary = [features, query, total, query * total], 0.0
-        for history in self.histories.values():
-            interest, auxiliary = history(query, keys, negatives, owner, lengths)
+        if self.has_interest:
+            interest, auxiliary = history(
+                query, keys, None if negatives is None else (events, negatives), owner, lengths
+            )
             parts.append(interest)
-        return self.head(torch.cat(parts, 1)), auxiliary
+        x = self.cross(torch.cat(parts, 1))
+        shared = [expert(x) for expert in self.experts]
+        outputs = [tower(x, shared) for tower in self.towers]
+        return torch.stack(outputs, 1) if self.tasks else outputs[0], auxiliary

@@ -68,10 +68,14 @@ def run(network: Network, tables: dict[str, Table], batch: Batch) -> tuple[torch
 
 
 @torch.no_grad()
-def score(network: Network, tables: dict[str, Table], samples: Samples, batch_size: int = 4096) -> np.ndarray:
+def predict(network: Network, tables: dict[str, Table], samples: Samples, batch_size: int = 4096) -> torch.Tensor:
     network.eval()
     chunks = np.array_split(np.arange(len(samples)), -(-len(samples) // batch_size))
-    return torch.cat([run(network, tables, samples.batch(rows))[0] for rows in chunks]).double().sigmoid().cpu().numpy()
+    return torch.cat([run(network, tables, samples.batch(rows))[0] for rows in chunks]).double()
+
+
+def score(network: Network, tables: dict[str, Table], samples: Samples, batch_size: int = 4096) -> np.ndarray:
+    return predict(network, tables, samples, batch_size).sigmoid().cpu().numpy()
 
 
 class Learner:

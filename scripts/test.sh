@@ -22,6 +22,20 @@ test_python() {
   PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python
 }
 
+# On synthetic rows, so that it needs no outside data. PyTorch is large, and has an environment of its own.
+check_against_pytorch() {
+  [[ -x build/torch/bin/pip ]] || python3 -m venv build/torch
+  build/torch/bin/pip install -q --disable-pip-version-check --no-compile numpy safetensors scikit-learn torch
+  rm -rf build/check
+  build/bin/din_synth --config synthetic.json --output build/check
+  local check=(build/torch/bin/python benchmarks/check.py build/bin build/check)
+  "${check[@]}" --model din
+  "${check[@]}" --model dien
+  "${check[@]}" --model dnn --positions --set '{"cross": {}, "experts": {}}'
+  "${check[@]}" --model din --tasks --positions --set '{"cross": {"rank": 8}, "experts": {"own": 1, "widths": [32]}}'
+  "${check[@]}" --model dien --tasks --positions --set '{"experts": {"shared": 3, "widths": [32]}}'
+}
+
 if [[ $mode == --sanitize ]]; then
   scripts/build.sh sanitize "$@"
   ctest --preset sanitize --parallel "$(nproc)"
@@ -42,6 +56,7 @@ fi
 
 DIN_FULL_TESTS=1 ctest --preset full --parallel "$(nproc)"
 test_python
+check_against_pytorch
 cmake --preset dev "$@" >/dev/null
 python3 scripts/compile_alone.py
 scripts/build.sh sanitize "$@" -DDIN_EVERY_INSTRUCTION_SET=ON
