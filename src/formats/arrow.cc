@@ -123,7 +123,8 @@ class ArrowColumn {
     /// It is compiled into the loop, so a list costs one indirect call.
     template <std::invocable<const ArrowArray&, Index, Record&> CellAt>
     Read(CellAt cell_at)  // NOLINT(google-explicit-constructor)
-        : fill_([cell_at](const ArrowArray& array, Index first, std::span<Cell> cells, Record& record) {
+        : fill_([cell_at = std::move(cell_at)](const ArrowArray& array, Index first, std::span<Cell> cells,
+                                               Record& record) {
             const bool may_be_null = array.n_buffers == 0 || array.buffers[0] != nullptr;
             Index at = array.offset + first;
             for (Cell& cell : cells) {

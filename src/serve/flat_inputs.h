@@ -44,7 +44,6 @@ struct FlatArray {
 std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const OpenRecords& open);
 
 /// An id's rows in a hashed table, one for each part. Throws InputError if there can be no such table.
-std::vector<std::uint32_t> hashed_rows(std::string_view id, Index table_rows, Index parts,
-                                       IdRule rule);
+std::vector<std::uint32_t> hashed_rows(std::string_view id, Index table_rows, Index parts, IdRule rule);
 
 }  // namespace din
