@@ -33,6 +33,7 @@ struct ReadOptions {
   std::vector<std::string> nulls;  // texts that stand for a missing value
 
   IdRule ids = IdRule::kByValue;
+  std::string only_part;          // Of a folder or a glob, only the part with this path is read.
   bool keeps_empty_rows = false;  // A line of nothing but separators is a row, unless only such lines follow.
   std::string setting_prefix = "--";
 

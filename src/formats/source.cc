@@ -100,6 +100,7 @@ class Parts : public RecordSource {
     }
     if (options_.format.empty())
       options_.format = common_format(parts_, options_.describes_csv() ? "csv" : options_.usual_format);
+    if (!options_.only_part.empty()) parts_ = {options_.only_part};
     if (options_.describes_csv() && options_.format != "csv") {
       throw InputError(fmt::format("{}: {}, {} and {} describe CSV, and the format is {}.\n  Leave them out.", name_,
                                    options_.setting("columns"), options_.setting("separator"),

@@ -8,8 +8,8 @@
 #include <limits>
 
 #include "data/row_reader.h"
+#include "events/times.h"
 #include "formats/numbers.h"
-#include "prepare/times.h"
 #include "tables/id_files.h"
 
 namespace din::test {

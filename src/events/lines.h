@@ -1,0 +1,64 @@
+// The rules for the lines of a log and of a catalogue.
+#pragma once
+
+#include <map>
+
+#include "events/times.h"
+#include "formats/source.h"
+
+namespace din {
+
+using Names = std::vector<std::string>;
+
+/// How often each thing that people should hear of has happened.
+using Tally = std::map<std::string, Index>;
+
+/// Returns a line for each thing that has happened.
+std::string describe(const Tally& tally);
+
+/// Calls `visit(record)` for each row of at most so many blocks.
+template <class Visit>
+void for_records(RecordSource& source, const Visit& visit, Index most_blocks = Index{1} << 62) {
+  struct Sink : RecordSink {
+    explicit Sink(const Visit& given) : function(given) {}
+    void add(Record& record) override { function(record); }
+    const Visit& function;
+  } sink(visit);
+  for (std::unique_ptr<RecordBlock> block; most_blocks-- > 0 && (block = source.next());) block->parse(sink);
+}
+
+/// Returns nothing if the id is missing.
+std::string_view id_of_cell(Record& record, std::size_t column, Cell cell);
+
+/// Throws InputError for a catalogue's row whose `key`, the record's first column, has had other values.
+[[noreturn]] void refuse_second_row(const Record& record, std::string_view key);
+
+/// Reads the user, the item and the time, which are the first three wanted columns of a log.
+class EventLines {
+ public:
+  static constexpr std::size_t kUser = 0;
+  static constexpr std::size_t kItem = 1;
+  static constexpr std::size_t kTime = 2;
+
+  explicit EventLines(const std::string& time_format) : times_(time_format) {}
+
+  /// Counts the line. The id lasts as long as its cells.
+  std::string_view user(Record& record);
+  static std::string_view item(Record& record);
+  /// Returns nothing if the time is missing, and throws InputError if it cannot be read.
+  std::optional<Time> time(const Record& record);
+
+  Index count() const { return count_; }
+  /// Throws InputError if the times could as well mean something else, and warns of users such as NA.
+  void finish(const std::string& file, const std::string& time_column) const;
+
+ private:
+  TimeParser times_;
+  Index count_ = 0;
+  std::map<std::string, Index> anonymous_;
+};
+
+/// Throws InputError, because a log that was read with those options has no line.
+[[noreturn]] void refuse_log_without_lines(const std::string& file, const ReadOptions& options);
+
+}  // namespace din

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "events/table.h"
+
+namespace din {
+
+/// The lines of one file or part, parsed, in its own order and with dictionaries of its own.
+struct Segment {
+  std::vector<std::span<const std::uint32_t>> chunks;  // whole lines, as an EventTable has them
+  Vocabularies dictionaries;                           // of the users, the items and each column
+  Index lines_read = 0;                                // with those that were dropped
+  Tally dropped;
+  Names absent;
+  std::vector<std::shared_ptr<const void>> owners;  // of the chunks
+};
+
+/// Parses the file, or its `read.only_part`. Rows that `are_requests` may lack any key: their time is then kEndOfTime.
+/// Throws InputError.
+Segment parse_segment(const LogFile& file, const LogSpec& spec, bool are_requests = false);
+
+/// Returns a log's segments. Those of a large log are kept in the cache, one file for each part, so that only a new or
+/// changed part is parsed. Throws InputError.
+std::vector<Segment> load_segments(const LogFile& file, const LogSpec& spec);
+
+/// Returns the folder for the working files of so many lines, or nothing if they are to be held in memory.
+Path paging_folder(const CacheSpec& cache, Index lines);
+
+}  // namespace din

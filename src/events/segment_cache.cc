@@ -1,0 +1,127 @@
+// A cached segment is one file: its lines, its dictionaries, a manifest in JSON, the manifest's size, and a checksum of
+// all before. Its name stands for the part's path and the way of reading it, so a changed part replaces it.
+#include <nlohmann/json.hpp>
+
+#include "core/log.h"
+#include "core/raw_bytes.h"
+#include "data/cache.h"
+#include "events/segment.h"
+#include "io/checksum.h"
+#include "io/drafts.h"
+#include "io/mapping.h"
+
+namespace din {
+
+namespace {
+
+constexpr int kSegmentVersion = 1;
+
+Path segment_path(const LogFile& file, const LogSpec& spec, const Path& part) {
+  std::string text =
+      describe_options(file.read) + fmt::format(" {:?} {} {:?}", spec.time_format, file.has_slates, file.clicked);
+  for (const Path& path : {file.path, part})
+    text += fmt::format(" {:?}", std::filesystem::weakly_canonical(std::filesystem::absolute(path)).string());
+  for (const std::string& key : file.keys) text += fmt::format(" {:?}", key);
+  for (const StoredColumn& column : file.columns)
+    text += fmt::format(" {:?} {} {} {}", column.name, static_cast<int>(column.kind), column.width, column.is_required);
+  return spec.cache.folder / (".din-events-" + checksum(text));
+}
+
+void write_segment(const Segment& segment, const std::string& source, const Path& path) {
+  make_folder(path.has_parent_path() ? path.parent_path() : ".");
+  OutputFile file(path);
+  Checksum sum;
+  const auto write = [&](std::string_view bytes) {
+    file.write(bytes);
+    sum.add(bytes);
+    return bytes.size();
+  };
+  nlohmann::json manifest{{"version", kSegmentVersion},
+                          {"source", source},
+                          {"lines_read", segment.lines_read},
+                          {"dropped", segment.dropped},
+                          {"absent", segment.absent}};
+  std::size_t line_bytes = 0;
+  for (const std::span<const std::uint32_t> chunk : segment.chunks) line_bytes += write(raw_bytes(chunk));
+  manifest["line_bytes"] = line_bytes;
+  for (const Vocabulary& dictionary : segment.dictionaries)
+    manifest["dictionary_bytes"].push_back(write(dictionary.to_text()));
+  write(fmt::format("{:16}", write(manifest.dump())));
+  file.write(sum.digits());
+  file.commit();
+}
+
+/// Throws InputError with the reason if the file cannot be used.
+Segment map_segment(const Path& path, const std::string& source) {
+  constexpr std::size_t kDigits = 16;
+  const auto file = std::make_shared<MappedFile>(path);
+  std::string_view bytes = raw_bytes(file->bytes());
+  if (bytes.size() < 2 * kDigits || !bytes.ends_with(checksum(bytes.substr(0, bytes.size() - kDigits))))
+    throw InputError("it is damaged");
+  bytes.remove_suffix(kDigits);
+  const std::size_t manifest_bytes = std::stoull(std::string(bytes.substr(bytes.size() - kDigits)));
+  const auto manifest = nlohmann::json::parse(bytes.substr(bytes.size() - kDigits - manifest_bytes, manifest_bytes));
+  if (manifest.at("version") != kSegmentVersion) throw InputError("another version of din wrote it");
+  if (manifest.at("source") != source) throw InputError("its source file has changed");
+
+  Segment segment{.lines_read = manifest.at("lines_read"), .owners = {file}};
+  manifest.at("dropped").get_to(segment.dropped);
+  manifest.at("absent").get_to(segment.absent);
+  std::size_t place = manifest.at("line_bytes");
+  segment.chunks.emplace_back(reinterpret_cast<const std::uint32_t*>(bytes.data()), place / sizeof(std::uint32_t));
+  for (const std::size_t size : manifest.at("dictionary_bytes")) {
+    segment.dictionaries.push_back(Vocabulary::from_text(bytes.substr(place, size), path.string()));
+    place += size;
+  }
+  return segment;
+}
+
+Segment load_part(LogFile file, const LogSpec& spec, const Path& part, const std::string& source) {
+  const Path path = segment_path(file, spec, part);
+  try {
+    if (std::filesystem::exists(path)) return map_segment(path, source);
+  } catch (const InputError& error) {
+    log_info("the stored events {} cannot be used: {}", path.string(), error.what());
+  }
+  log_info("parsing {}", part.string());
+  file.read.only_part = part.string();
+  Segment segment = parse_segment(file, spec);
+  try {
+    if (spec.cache.keeps) write_segment(segment, source, path);
+  } catch (const RunError& error) {
+    if (spec.cache.use == CacheSpec::kAlways) throw;
+    const std::string_view message = error.what();
+    log_warning(
+        "its events are not stored, so the next run parses them again.\n  {}\n  Name another folder in data.cache, or "
+        "set it to false.",
+        message.substr(0, message.find('\n')));
+  }
+  return segment;
+}
+
+}  // namespace
+
+std::vector<Segment> load_segments(const LogFile& file, const LogSpec& spec) {
+  const std::vector<Path> parts = list_parts(file.path);
+  std::vector<std::string> sources;
+  std::uintmax_t bytes = 0;
+  for (const Path& part : parts) {
+    if (const std::optional<std::string> state = describe_file_state(part, bytes)) sources.push_back(*state);
+  }
+  const bool is_wanted =
+      spec.cache.use == CacheSpec::kAlways || (spec.cache.use == CacheSpec::kIfLarge && bytes >= Cache::kLargeBytes);
+  const bool can_be_cached = !parts.empty() && sources.size() == parts.size();
+  if (spec.cache.use == CacheSpec::kAlways && !parts.empty() && !can_be_cached)
+    log_warning("data.cache has no effect: {} is not a regular file.", file.path.string());
+  std::vector<Segment> segments;
+  const auto is_stored = [&](const Path& part) { return std::filesystem::exists(segment_path(file, spec, part)); };
+  if (!is_wanted || !can_be_cached || (!spec.cache.keeps && std::none_of(parts.begin(), parts.end(), is_stored))) {
+    segments.push_back(parse_segment(file, spec));
+    return segments;
+  }
+  for (std::size_t part = 0; part < parts.size(); ++part)
+    segments.push_back(load_part(file, spec, parts[part], sources[part]));
+  return segments;
+}
+
+}  // namespace din

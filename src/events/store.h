@@ -1,0 +1,79 @@
+#pragma once
+
+#include "events/attributes.h"
+#include "events/segment.h"
+
+namespace din {
+
+/// Gives one word for any line of an EventTable.
+struct WordReader {
+  std::uint32_t operator()(const std::uint32_t* line) const;
+
+  ValueSource::From from = ValueSource::kLine;
+  bool has_codes = false;
+  Index offset = 0;  // in the line, or in the attributes' row
+  const AttributeTable* attributes = nullptr;
+  const Vocabulary* dictionary = nullptr;  // of its codes
+};
+
+/// Every event of the logs, once and in order of time, with each item's and each user's attributes. Events of one time
+/// stand in the order of a seeded hash of their user and their item, because a file's own order can give labels away.
+class EventStore {
+ public:
+  /// Throws InputError for a bad line, or for a log without events.
+  explicit EventStore(LogSpec spec);
+  EventStore(const EventStore&) = delete;
+  EventStore& operator=(const EventStore&) = delete;
+
+  const LogSpec& spec() const { return spec_; }
+  const EventTable& log(LogKind kind) const { return logs_[kind]; }
+  /// Returns where an event of the main log stood in its files.
+  Index file_order(Index event) const { return file_order_[event]; }
+  /// Returns a line for each kind of line that was dropped.
+  std::string describe_dropped() const { return describe(dropped_); }
+  const Tally& dropped() const { return dropped_; }
+  void log_dropped() const;
+
+  /// Reads rows to be scored, in their order. One without a time gets `usual_time`, or else comes just after the last
+  /// event has arrived.
+  EventTable read_requests(const LogFile& file, std::optional<Time> usual_time = {});
+
+  /// `table` is one of the logs, or has rows with the store's codes.
+  WordReader reader(const ValueSource& source, const EventTable& table) const;
+  /// Returns an outcome of one line: its number, or 0 or 1, or NaN if it is unknown.
+  std::function<float(const std::uint32_t* line)> outcome_reader(const EventOutcome& outcome,
+                                                                 const EventTable& table) const;
+  const Vocabulary& users() const { return users_; }
+  const Vocabulary& items() const { return items_; }
+
+  /// Returns where an array with an entry for each of so many lines is to be kept; see PagedArray.
+  Path pages_for(Index lines) const { return paging_folder(spec_.cache, std::max(lines, logs_[kMainLog].size())); }
+
+ private:
+  /// Adds the segment's ids to the store's, and returns for each word of a line the store's code for each of its own.
+  std::vector<std::vector<std::uint32_t>> adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns);
+  void read_log(LogKind kind);
+  void warn_of_unknown_items() const;
+
+  LogSpec spec_;
+  Vocabulary users_;
+  Vocabulary items_;
+  Vocabulary small_numbers_;  // "0" to "23", for hours and weekdays
+  ColumnDictionaries dictionaries_;
+  AttributeTable item_attributes_;
+  AttributeTable user_attributes_;
+  std::array<EventTable, 2> logs_;
+  PagedArray<std::uint32_t> file_order_;
+  Tally dropped_;
+};
+
+/// Returns a time in whole seconds, modulo 2^32, so that differences of up to 136 years come out right.
+std::uint32_t wrapped_seconds(Time time);
+
+/// Returns `order` sorted by `keys[entry]`, which lie below `key_count`. Entries with equal keys keep their order.
+PagedArray<std::uint32_t> sorted_by_key(std::span<const std::uint32_t> order, std::span<const std::uint32_t> keys,
+                                        Index key_count, const Path& pages);
+/// Returns 0 to count - 1.
+PagedArray<std::uint32_t> counted_up(Index count, const Path& pages);
+
+}  // namespace din

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <bit>
+#include <cstring>
+
+#include "events/spec.h"
+#include "io/paged_array.h"
+
+namespace din {
+
+/// Returns where a column's first word lies among the words of those columns.
+Index offset_of(const std::vector<StoredColumn>& columns, const StoredColumn& column);
+Index width_of(const std::vector<StoredColumn>& columns);
+
+/// Events, or rows that are made from them. Each is a line of words: those below, and then its columns'.
+struct EventTable {
+  static constexpr Index kUserWord = 2;  // The time takes the two before.
+  static constexpr Index kItemWord = 3;
+  static constexpr Index kFirstColumn = 4;
+
+  explicit EventTable(std::vector<StoredColumn> stored = {})
+      : columns(std::move(stored)), width(kFirstColumn + width_of(columns)) {}
+
+  static Time time_in(const std::uint32_t* line) {
+    Time time = 0;
+    std::memcpy(&time, line, sizeof time);
+    return time;
+  }
+
+  Index size() const { return std::ssize(words) / width; }
+  std::uint32_t* line(Index index) const { return words.data() + index * width; }
+  Time time(Index index) const { return time_in(line(index)); }
+  std::uint32_t user(Index index) const { return line(index)[kUserWord]; }
+  std::uint32_t item(Index index) const { return line(index)[kItemWord]; }
+
+  std::vector<StoredColumn> columns;
+  Index width;
+  PagedArray<std::uint32_t> words;
+  Names absent;  // the columns that are not required, and that the file lacks
+};
+
+/// Appends the columns to those that are wanted of a file.
+void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted);
+/// Writes the words of one of the record's cells. Throws InputError if it is not of the column's kind.
+void store_cell(Record& record, std::size_t cell, const StoredColumn& column, Vocabulary& dictionary,
+                std::uint32_t* words);
+
+/// Calls `visit(id)` for each id in the text of a list.
+template <class Visit>
+void for_ids_of_list(std::string_view text, const Visit& visit) {
+  for (std::size_t end = text.find(kEventSeparator); end != text.npos; end = text.find(kEventSeparator)) {
+    visit(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+}
+
+}  // namespace din

@@ -1,0 +1,232 @@
+#include "events/times.h"
+
+#include <absl/time/time.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <ctime>
+
+#include "core/log.h"
+#include "formats/record.h"
+#include "formats/spellings.h"
+
+namespace din {
+namespace {
+
+constexpr std::array<std::string_view, 4> kUnitNames{"seconds", "milliseconds", "microseconds", "nanoseconds"};
+constexpr std::array<Time, 4> kUnits{1'000'000'000, 1'000'000, 1'000, 1};
+constexpr Time kLatest = 9'200'000'000'000'000'000;
+
+const std::vector<std::string>& date_layouts() {
+  static const std::vector<std::string> kLayouts = [] {
+    std::vector<std::string> layouts;
+    for (const std::string date : {"%Y-%m-%d", "%Y/%m/%d"}) {
+      layouts.push_back(date);
+      for (const char* clock : {"T%H:%M:%E*S", " %H:%M:%E*S", "T%H:%M", " %H:%M"}) {
+        for (const char* zone : {"", " %Ez", " UTC"}) layouts.push_back(date + clock + zone);
+      }
+    }
+    return layouts;
+  }();
+  return kLayouts;
+}
+
+constexpr std::string_view kSpreadsheet = "spreadsheet";
+
+/// Returns a format of Python's strptime as absl spells it, with `zone` for %Z. absl's %Y takes any number of digits,
+/// and it passes over a zone's name.
+std::string absl_format(const std::string& format, std::string_view zone) {
+  const bool has_offset = format.find("%z") != format.npos || format.find("%Ez") != format.npos;
+  std::string spelt;
+  for (std::size_t at = 0; at < format.size(); ++at) {
+    if (format[at] != '%' || at + 1 == format.size()) {
+      spelt += format[at];
+      continue;
+    }
+    ++at;
+    if (format[at] == '-' && at + 1 < format.size()) ++at;
+    const char letter = format[at];
+    if (letter == 'G' || letter == 'g' || letter == 'V')
+      throw InputError(fmt::format(
+          "--time-format has %{}, and din reads no ISO weeks.\n  Write the times with their dates.", letter));
+    if (letter == 'Z' && !has_offset) {
+      spelt += zone;
+    } else {
+      spelt += letter == 'Y' ? "%E4Y" : letter == 'f' ? "%E*f" : letter == 'z' ? "%Ez" : std::string{'%', letter};
+    }
+  }
+  return spelt;
+}
+
+/// absl passes over %j too, so the C library reads that. Returns the days that the year has had before.
+int days_before(const std::string& format, const std::string& text) {
+  const std::size_t end = format.find("%j");
+  std::tm fields{};
+  if (end == format.npos || format.find("%d") != format.npos) return 0;
+  return strptime(text.c_str(), format.substr(0, end + 2).c_str(), &fields) != nullptr ? fields.tm_yday : -1;
+}
+
+/// Returns whether the digits are a time in that format, of a year from 1900 to 2099.
+bool fits_compact_format(std::string_view digits, const std::string& format) {
+  const bool has_century = format.starts_with("%Y");
+  if (digits.size() != format.size() + (has_century ? 2 : 0)) return false;
+  if (has_century && !digits.starts_with("19") && !digits.starts_with("20")) return false;
+  absl::Time time;
+  return absl::ParseTime(absl_format(format, ""), std::string(digits), &time, nullptr);
+}
+
+}  // namespace
+
+TimeParser::TimeParser(std::string format)
+    : format_(std::move(format)), compact_formats_{"%Y%m%d",       "%Y%m%d%H", "%Y%m%d%H%M",
+                                                   "%Y%m%d%H%M%S", "%y%m%d%H", "%y%m%d"} {
+  for (const char* zone : {"UTC", "GMT", "Z"}) {
+    if (formats_.empty() || formats_[0] != absl_format(format_, zone)) formats_.push_back(absl_format(format_, zone));
+  }
+  const auto* named = std::find(kUnitNames.begin(), kUnitNames.end(), format_);
+  unit_is_named_ = named != kUnitNames.end();
+  if (!unit_is_named_) return;
+  unit_ = static_cast<int>(named - kUnitNames.begin());
+  format_.clear();
+}
+
+std::optional<Time> TimeParser::parse(std::string_view text) {
+  text = trimmed(text);
+  // Java prints a double as 1.709302141E9, and leaves out only zeros. A spreadsheet's 1.7093E+09 has lost digits.
+  std::string expanded;
+  if (const std::optional<PlainDecimal> number =
+          text.find_first_of("eE") != text.npos ? plain_decimal(text) : std::nullopt) {
+    if (number->implied_zeros == 0 || number->written_digits > 6 || text.find('+') == text.npos)
+      text = expanded = number->whole + (number->fraction.empty() ? "" : "." + number->fraction);
+  }
+  const bool is_count = !text.empty() && text.find_first_not_of("0123456789.,", text[0] == '-' ? 1 : 0) == text.npos;
+  std::optional<Time> time;
+  if (format_ == kSpreadsheet && is_count) {
+    time = parse_days(text);
+  } else if (format_.empty() && is_count) {
+    if (!unit_is_named_) note_look(text);
+    time = parse_count(text);
+  } else {
+    time = parse_date(std::string(text));
+  }
+  if (time || !problem_.empty()) return time;
+  problem_ = format_.empty() ? "which is no count since 1970, and no date from 1678 to 2261 that starts with its year"
+                             : fmt::format("which is no time from 1678 to 2261 in the format {}", quote(format_));
+  if (formats_.size() > 1) problem_ += ", where %Z reads only UTC and GMT, since other names of zones are ambiguous";
+  return std::nullopt;
+}
+
+void TimeParser::note_look(std::string_view number) {
+  if (first_number_.empty()) first_number_ = number;
+  const std::string_view whole = number.substr(0, number.find_first_of(".,"));
+  const bool has_fraction = number.find_first_not_of(".,0", whole.size()) != number.npos;
+  has_fractions_ |= has_fraction;
+  all_look_like_days_ &= whole.size() == 5 && whole >= "32874" && whole < "54789";  // the years 1990 to 2049
+  std::erase_if(compact_formats_,
+                [&](const std::string& format) { return has_fraction || !fits_compact_format(whole, format); });
+}
+
+std::string TimeParser::compact_format() const {
+  return first_number_.empty() || compact_formats_.empty() ? "" : compact_formats_[0];
+}
+
+void TimeParser::require_unambiguous(const std::string& file, const std::string& column) const {
+  const bool may_be_days = !first_number_.empty() && all_look_like_days_;
+  if (compact_format().empty() && !may_be_days) return;
+  const std::string complaint = fmt::format(
+      "{}: {} has numbers such as {}, which may be {} or counts since 1970.\n  Say which with --time-format: {}, or a "
+      "unit such as seconds.",
+      file, column, first_number_, may_be_days ? "a spreadsheet's days" : "dates",
+      may_be_days ? std::string(kSpreadsheet) : "'" + compact_format() + "'");
+  if (!may_be_days || has_fractions_) throw InputError(complaint);
+  log_warning("{} They are read as seconds.", complaint);
+}
+
+std::optional<Time> TimeParser::parse_days(std::string_view text) const {
+  constexpr double kDaysBefore1970 = 25'569;
+  std::string digits(text);
+  std::replace(digits.begin(), digits.end(), ',', '.');
+  double days = 0;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), days).ptr != digits.data() + digits.size() ||
+      days < 0 || days > 130'000)
+    return std::nullopt;
+  return std::llround((days - kDaysBefore1970) * 86'400'000) * 1'000'000;  // A spreadsheet keeps milliseconds.
+}
+
+std::optional<Time> TimeParser::parse_count(std::string_view text) {
+  Time whole = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);
+  const std::string_view fraction = text.substr(std::min<std::size_t>(end - text.data() + 1, text.size()));
+  const bool may_group_thousands = end - text.data() <= 3 && fraction.size() == 3 && *end == ',';
+  if (error != std::errc() || fraction.find_first_of(".,") != fraction.npos || may_group_thousands) return std::nullopt;
+  const auto fits = [&](Time unit) { return whole < kLatest / unit && whole > -kLatest / unit; };
+  const auto unit =
+      unit_is_named_ ? unit_ : static_cast<int>(std::find_if(kUnits.begin(), kUnits.end() - 1, fits) - kUnits.begin());
+  if (!fits(kUnits[unit])) return std::nullopt;
+  if (unit_ >= 0 && unit != unit_) {
+    problem_ =
+        fmt::format("which has the size of {}, but earlier times have that of {}", kUnitNames[unit], kUnitNames[unit_]);
+    return std::nullopt;
+  }
+  unit_ = unit;
+  Time time = whole * kUnits[unit];
+  Time place = text[0] == '-' ? -kUnits[unit] : kUnits[unit];
+  for (const char digit : fraction) time += (digit - '0') * (place /= 10);
+  return time;
+}
+
+std::optional<Time> TimeParser::parse_date(const std::string& text) {
+  absl::Time time;
+  const auto reads = [&](const std::string& layout) { return absl::ParseTime(layout, text, &time, nullptr); };
+  const std::vector<std::string>& layouts = date_layouts();
+  if (!format_.empty() && format_ != kSpreadsheet) {
+    const int days = days_before(format_, text);
+    if (days < 0 || std::none_of(formats_.begin(), formats_.end(), reads)) return std::nullopt;
+    time += absl::Hours(24) * days;
+  } else if (!reads(layouts[last_layout_])) {
+    const auto found = std::find_if(layouts.begin(), layouts.end(), reads);
+    if (found == layouts.end()) return std::nullopt;
+    last_layout_ = found - layouts.begin();
+  }
+  const Time count = absl::ToUnixNanos(time);  // it saturates
+  return count < kLatest && count > -kLatest ? std::optional(count) : std::nullopt;
+}
+
+std::string time_text(Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%E*SZ", absl::FromUnixNanos(time), absl::UTCTimeZone());
+}
+
+std::optional<Time> time_of_flag(const std::string& flag, const std::string& text, const std::string& log_format) {
+  if (text.empty()) return std::nullopt;
+  TimeParser parser(log_format == kSpreadsheet ? log_format : "");
+  const std::optional<Time> time = parser.parse(text);
+  const bool log_has_counts = std::find(kUnitNames.begin(), kUnitNames.end(), log_format) != kUnitNames.end();
+  if (time && parser.compact_format().starts_with("%Y") && !log_has_counts) {
+    throw InputError(
+        fmt::format("{} is {}, which may be a date or a count since 1970.\n  Write a date as 2024-03-01 or "
+                    "2024-03-01T10:00:00Z, or name the log's unit with --time-format.",
+                    flag, quote(text)));
+  }
+  if (time) return time;
+  throw InputError(fmt::format("{} is {}, {}.\n  Write it as 2024-03-01 or 2024-03-01T10:00:00Z.", flag, quote(text),
+                               parser.problem()));
+}
+
+std::optional<Time> parse_duration(const std::string& text) {
+  const bool is_in_days = text.ends_with('d') && text.find_first_not_of("0123456789.") == text.size() - 1;
+  const std::string spelt = is_in_days ? text.substr(0, text.size() - 1) + "h" : text;
+  absl::Duration duration;
+  if (!absl::ParseDuration(spelt, &duration) && !absl::ParseDuration(spelt + "s", &duration)) return std::nullopt;
+  if (duration < absl::ZeroDuration()) return std::nullopt;
+  return absl::ToInt64Nanoseconds(duration * (is_in_days ? 24 : 1));
+}
+
+Time gap_of_flag(const std::string& text) {
+  if (const std::optional<Time> gap = parse_duration(text.empty() ? "0" : text)) return *gap;
+  throw InputError(
+      fmt::format("--gap is {}, which is no duration.\n  Write it as 500ms, 90s, 10m or 24h.", quote(text)));
+}
+
+}  // namespace din
