@@ -8,7 +8,8 @@ void KeptEvents::choose(const BatchRows& source, const BatchSingles& singles, co
   source_ = &source;
   singles_ = &singles;
   offsets_.clear();
-  if (search_ == nullptr || (search_->embedder && !find)) return;
+  is_searched_ = search_ != nullptr && (!search_->embedder || find);
+  if (!is_searched_) return copy_for_ages();
   if (search_->embedder) find(history_, found_);
   const Index top = search_->spec.top;
   const std::int32_t* found = found_.data();
@@ -26,18 +27,28 @@ void KeptEvents::choose(const BatchRows& source, const BatchSingles& singles, co
       match_category(data_row, singles.of_row(row), positions_);
     }
     for (const Index event : std::span(positions_).subspan(offsets_.back()))
-      std::copy_n(list().words(data_row) + event * list().fields, list().fields, std::back_inserter(words_));
+      list().append_events(data_row, event, 1, words_);
     offsets_.push_back(std::ssize(positions_));
   }
 }
 
+void KeptEvents::copy_for_ages() {
+  if (list().age_fields.empty()) return;
+  offsets_.push_back(0);
+  words_.clear();
+  for (const Index data_row : source_->rows) {
+    list().append_events(data_row, 0, list().length(data_row), words_);
+    offsets_.push_back(offsets_.back() + list().length(data_row));
+  }
+}
+
 std::span<const std::uint32_t> KeptEvents::words(Index row) const {
-  if (offsets_.empty()) return {list().words(source_->rows[row]), list().words(source_->rows[row] + Index{1})};
+  if (offsets_.empty()) return list().events(source_->rows[row]);
   return {words_.data() + offsets_[row] * list().fields, words_.data() + offsets_[row + 1] * list().fields};
 }
 
 std::optional<std::span<const std::int32_t>> KeptEvents::positions(Index row) const {
-  if (offsets_.empty()) return std::nullopt;
+  if (!is_searched_) return std::nullopt;
   return std::span(positions_).subspan(offsets_[row], offsets_[row + 1] - offsets_[row]);
 }
 

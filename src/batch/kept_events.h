@@ -28,7 +28,7 @@ class KeptEvents {
   std::optional<std::span<const std::int32_t>> positions(Index row) const;
   /// Returns the place of a row's event in its whole history, where the newest has 0.
   Index place(Index row, Index event) const {
-    return list().length(source_->rows[row]) - 1 - (offsets_.empty() ? event : positions_[offsets_[row] + event]);
+    return list().length(source_->rows[row]) - 1 - (is_searched_ ? positions_[offsets_[row] + event] : event);
   }
   /// Returns whether a row and the row before it, whose events are equal, differ in places that the model learns.
   bool differs_in_places(Index row) const;
@@ -37,6 +37,8 @@ class KeptEvents {
 
  private:
   const Dataset::List& list() const { return source_->data.lists[history_]; }
+  /// Events with ages differ from row to row, so they are copied even if all are kept.
+  void copy_for_ages();
   /// Appends the positions of the newest events that have the category of the target among `singles`.
   void match_category(Index data_row, const std::uint32_t* singles, std::vector<std::int32_t>& positions) const;
 
@@ -45,7 +47,8 @@ class KeptEvents {
   const Network::Search* search_;
   const BatchRows* source_ = nullptr;
   const BatchSingles* singles_ = nullptr;
-  std::vector<Index> offsets_;  // [B + 1], or empty if the history is not searched
+  bool is_searched_ = false;
+  std::vector<Index> offsets_;  // [B + 1], or empty if the events are not copied
   std::vector<std::int32_t> positions_;
   std::vector<std::uint32_t> words_;
   std::vector<std::int32_t> found_;

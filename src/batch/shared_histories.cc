@@ -52,9 +52,7 @@ void find_groups(const Network& network, const BatchRows& batch, const std::vect
 }
 
 std::vector<std::uint32_t> find_group_starts(const Network& network, const Dataset& data) {
-  const auto events_of = [&](Index history, Index row) {
-    return std::span(data.lists[history].words(row), data.lists[history].words(row + 1));
-  };
+  const auto events_of = [&](Index history, Index row) { return data.lists[history].events(row); };
   std::vector<std::uint32_t> starts;
   data.for_rows([&](Index row) {
     if (row == 0 || !same_histories(network, data, row, events_of)) starts.push_back(row);

@@ -5,6 +5,7 @@
 
 #include "config/document.h"
 #include "config/inputs.h"
+#include "config/log.h"
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/errors.h"
@@ -160,6 +161,7 @@ Config load_config(const ConfigOptions& options) {
   config.model = read_model(model, config.schema);
   config.train = read_train(root, config.schema, validates, config.model);
   config.report = read_report(root, config.data);
+  if (config.log) finish_log(root, config);
   config.data.monitors_groups = config.train.monitor.figure == "gauc";
   config.schema.requires_group |= config.data.monitors_groups;
   config.data.keeps_training_groups = config.train.fresh_negatives;

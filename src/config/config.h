@@ -7,6 +7,7 @@
 #include "core/precision.h"
 #include "core/schedule.h"
 #include "data/splits.h"
+#include "events/spec.h"
 #include "models/model.h"
 #include "tables/index.h"
 
@@ -47,6 +48,7 @@ struct TrainSpec {
 struct Config {
   std::string file;  // as messages name it
   DataSpec data;
+  std::optional<LogSpec> log;     // if the rows are made from one
   std::vector<TableSpec> tables;  // those in use, by name
   Schema schema;
   ModelSpec model;

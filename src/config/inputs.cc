@@ -5,6 +5,8 @@
 #include <set>
 
 #include "config/forests.h"
+#include "config/log.h"
+#include "config/table_flags.h"
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/log.h"
@@ -49,46 +51,18 @@ SyntheticSpec read_synthetic(const Section& data) {
   return spec;
 }
 
-/// Reads {"a": "b"}, or the flags' own form: ["a=b"] or "a=b".
-std::vector<std::string> read_column_settings(const Section& data, const std::string& key) {
-  if (!data.has(key)) return {};
-  const Json& given = data.given(key);
-  data.resolve(key, given);
-  const Json entries = given.is_string() ? Json::array({given}) : given;
-  std::vector<std::string> settings;
-  for (const auto& [name, value] : entries.items()) {
-    if (!value.is_string()) data.refuse(key, "must give a text for each column, as in {\"tags\": \",\"}.");
-    settings.push_back((entries.is_object() ? name + "=" : "") + value.get<std::string>());
-  }
-  return settings;
-}
-
-/// These keys enter the resolved config only if they are given.
-void read_table_flags(const Section& data, ReadOptions& options) {
-  const auto text = [&](const std::string& key) { return data.has(key) ? data.text(key) : ""; };
-  const bool lists_columns = data.has("columns") && !data.is_text("columns");
-  options.setting_prefix = "data.";
-  TableFlags{lists_columns ? "" : text("columns"), text("separator"), text("quotes"),
-             read_column_settings(data, "list"),   text("where"),     read_column_settings(data, "derive")}
-      .apply_to(options);
-  if (!lists_columns) return;
-  const Json& names = data.given("columns");
-  if (names.empty() || !names.is_array() ||
-      !std::all_of(names.begin(), names.end(), [](const Json& name) { return name.is_string(); }))
-    data.refuse("columns", "must be a list of names.");
-  data.resolve("columns", names);
-  names.get_to(options.columns);
-}
-
 void read_files(const Section& data, const Path& base, const ConfigOptions& options, DataSpec& spec) {
   const std::string own = data.optional_text("dir");
-  Path folder = own.empty() ? Path(".") : base / own;
+  const bool is_log = data.has("events");
+  Path folder = own.empty() ? Path(is_log && !base.empty() ? base : ".") : base / own;
   if (!options.data_dir.empty()) folder = options.data_dir;
   data.resolve("dir", std::filesystem::weakly_canonical(std::filesystem::absolute(folder)).string());
   spec.folder = folder;
-  data.require("train");
+  if (!is_log) data.require("train");
   for (const Split split : kSplits) {
-    const std::string name = data.optional_text(kSplitNames[split]);
+    if (is_log && data.has(kSplitNames[split]))
+      data.refuse(kSplitNames[split], "names rows, and data.events a log to make them from.\n  Keep one of the two.");
+    const std::string name = is_log ? "" : data.optional_text(kSplitNames[split]);
     if (!name.empty()) spec.files[split] = folder / name;
   }
   spec.read.encoding = data.text("encoding", spec.read.encoding);
@@ -97,8 +71,8 @@ void read_files(const Section& data, const Path& base, const ConfigOptions& opti
   } else {
     spec.read.list_separator = data.text("list_separator", spec.read.list_separator);
   }
-  read_table_flags(data, spec.read);
-  spec.skips_bad_rows = data.boolean("skip_bad_rows", false);
+  read_table_flags(data, "data.", spec.read);
+  spec.skips_bad_rows = !is_log && data.boolean("skip_bad_rows", false);
   spec.cache.folder = folder;
   data.resolve("cache", nullptr);
   if (data.is_text("cache")) {
@@ -137,12 +111,7 @@ InputColumn read_column(const Section& user, const std::string& key, const DataS
           fmt::format("is missing, and \"{}\" needs it.\n  Without a table, a column holds one number.", of_ids));
   }
   InputColumn column{.name = name, .kind = InputColumn::kNumber};
-  column.number.transform = user.choice("transform", {"standardise", "log", "bucket"}, column.number.transform);
-  if (column.number.transform == NumberTransform::kBucket) {
-    column.number.buckets = user.integer("buckets", column.number.buckets, {2, 1024});
-  } else {
-    user.unused({"buckets"}, "\"transform\" is not \"bucket\"");
-  }
+  column.number = read_number_spec(user);
   return column;
 }
 
@@ -208,6 +177,17 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
 
 }  // namespace
 
+NumberSpec read_number_spec(const Section& input) {
+  NumberSpec spec;
+  spec.transform = input.choice("transform", {"standardise", "log", "bucket"}, spec.transform);
+  if (spec.transform == NumberTransform::kBucket) {
+    spec.buckets = input.integer("buckets", spec.buckets, {2, 1024});
+  } else {
+    input.unused({"buckets"}, "\"transform\" is not \"bucket\"");
+  }
+  return spec;
+}
+
 void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
   root.require("data");
   const Section data = root.section("data");
@@ -230,8 +210,11 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
 
   Schema& schema = config.schema;
   read_tasks(root, data, has_dien_columns(spec), schema);
+  if (!spec.is_synthetic() && data.has("events")) config.log = read_log(data, schema, spec);
   data.resolve("group", nullptr);
-  if (!data.is_null("group")) schema.group = read_name(data, "group", spec, kDienSingles, "user");
+  if (!data.is_null("group"))
+    schema.group = read_name(data, "group", spec, kDienSingles,
+                             config.log ? config.log->logs[kMainLog].keys[EventLines::kUser] : "user");
   schema.requires_group = schema.group != "user";
   schema.weight = data.optional_text("weight");
   if (!schema.weight.empty() && has_dien_columns(spec))
@@ -255,7 +238,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
   }
   std::vector<std::vector<Section>> fields;
   for (const Section& feature : features) {
-    if (!feature.has("forest")) tables.note_user(feature, "column");
+    if (!feature.has("forest") && !is_counter(feature, config)) tables.note_user(feature, "column");
   }
   for (const Section& history : histories) {
     fields.push_back(history.sections("fields"));
@@ -263,10 +246,19 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     for (const Section& field : fields.back()) tables.note_user(field, "history");
   }
   config.tables = tables.read_used();
+  std::optional<LogInputs> of_log;
+  if (config.log) of_log.emplace(*config.log, features, fields);
 
   for (const Section& feature : features) {
     const std::string scope = fmt::format("features.{}.", &feature - features.data());
+    if (is_counter(feature, config)) {
+      of_log->add_counter(feature, scope, config.schema.features);
+      continue;
+    }
     if (feature.has("forest")) {
+      if (of_log)
+        feature.refuse("forest",
+                       "needs prepared rows, and data.events names a log.\n  Leave it out, or train on rows.");
       for (const InputColumn& column :
            read_forest_feature(feature, scope, config.data, options.forests, config.schema.tasks))
         config.schema.features.push_back(column);
@@ -276,6 +268,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     InputColumn& column = config.schema.features.emplace_back(read_column(feature, "column", config.data, tables));
     column.of_item = feature.boolean("of_item", false);
     column.scope = scope;
+    if (of_log) of_log->bind_last_feature(feature, config.schema.features);
   }
   const auto is_residual = [](const InputColumn& column) {
     return column.forest && column.forest->use == ForestFeature::kResidual;
@@ -294,6 +287,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     if (spec.targets.empty()) history.refuse("fields", "needs a field with a \"target\", to set the events against.");
     spec.learns_positions = history.has("positions") && history.boolean("positions", false);
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
+    if (of_log) of_log->bind_history(history, spec);
   }
 }
 

@@ -10,4 +10,7 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
 /// Reads `tables`, `features` and `histories`. The data, the optimizer and the model's type must be known.
 void read_inputs(const Section& root, const ConfigOptions& options, Config& config);
 
+/// Reads how a feature or a field turns its numbers into inputs.
+NumberSpec read_number_spec(const Section& input);
+
 }  // namespace din

@@ -70,18 +70,11 @@ Dataset map_rows(Split split, const Schema& schema, std::size_t tables, const Op
 /// All that decides the parsed rows, but for the files' content.
 std::string describe_reading(const DataSpec& spec, const Schema& schema) {
   std::string text =
-      fmt::format("{:?} {:?} {:?} {} {} {} {:?} {:?} {} {:?}", spec.read.format, spec.read.encoding,
-                  spec.read.list_separator, spec.valid_fraction, spec.skips_bad_rows, spec.keeps_training_groups,
-                  schema.request, schema.group, schema.requires_group, schema.weight);
+      describe_options(spec.read) + fmt::format(" {} {} {} {:?} {:?} {} {:?}", spec.valid_fraction, spec.skips_bad_rows,
+                                                spec.keeps_training_groups, schema.request, schema.group,
+                                                schema.requires_group, schema.weight);
   for (const Task& task : schema.tasks)
     text += fmt::format(" task {:?} {} {} {}", task.label, task.name.empty(), task.predicts_number(), task.takes_log);
-  const ReadOptions& read = spec.read;
-  text += fmt::format(" {:?} {} {:?} {}", read.separator, static_cast<int>(read.quotes), read.where,
-                      static_cast<int>(read.ids));
-  for (const std::string& name : read.columns) text += fmt::format(" {:?}", name);
-  for (const ColumnSetting& list : read.lists) text += fmt::format(" list {:?} {:?}", list.column, list.value);
-  for (const ColumnSetting& derived : read.derived)
-    text += fmt::format(" derive {:?} {:?}", derived.column, derived.value);
   for (const Path& file : spec.files)
     text += fmt::format(
         " {:?}", file.empty() ? "" : std::filesystem::weakly_canonical(std::filesystem::absolute(file)).string());
@@ -103,23 +96,39 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
 
 }  // namespace
 
+std::string describe_options(const ReadOptions& read) {
+  std::string text = fmt::format("{:?} {:?} {:?} {:?} {} {:?} {}", read.format, read.encoding, read.list_separator,
+                                 read.separator, static_cast<int>(read.quotes), read.where, static_cast<int>(read.ids));
+  for (const std::string& name : read.columns) text += fmt::format(" {:?}", name);
+  for (const std::string& null : read.nulls) text += fmt::format(" null {:?}", null);
+  for (const ColumnSetting& list : read.lists) text += fmt::format(" list {:?} {:?}", list.column, list.value);
+  for (const ColumnSetting& derived : read.derived)
+    text += fmt::format(" derive {:?} {:?}", derived.column, derived.value);
+  return text;
+}
+
+std::optional<std::string> describe_file_state(const Path& path, std::uintmax_t& bytes) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  bytes += status.st_size;
+  // No tool can set the time of change back, as `cp -p` does that of modification.
+  return fmt::format("{} {}.{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 std::unique_ptr<Cache> Cache::open(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
   if (spec.is_synthetic() || spec.cache.use == CacheSpec::kNever) return nullptr;
   std::string sources;
   std::uintmax_t bytes = 0;
   for (const Path& path : spec.files) {
     for (const Path& part : path.empty() ? std::vector<Path>() : list_parts(path)) {
-      struct stat status {};
-      if (stat(part.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+      const std::optional<std::string> state = describe_file_state(part, bytes);
+      if (!state) {
         if (spec.cache.use == CacheSpec::kAlways)
           log_warning("data.cache has no effect: {} is not a regular file.", part.string());
         return nullptr;
       }
-      // No tool can set the time of change back, as `cp -p` does that of modification.
-      sources +=
-          fmt::format("{:?} {} {}.{} {}.{}\n", part.lexically_relative(path).string(), status.st_size,
-                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-      bytes += status.st_size;
+      sources += fmt::format("{:?} {}\n", part.lexically_relative(path).string(), *state);
     }
   }
   if (spec.cache.use == CacheSpec::kIfLarge && bytes < kLargeBytes) return nullptr;

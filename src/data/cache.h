@@ -48,4 +48,10 @@ class Cache {
   std::deque<OutputFile> files_;  // of the split being written, by array
 };
 
+/// Returns all in `read` that decides what comes of a file.
+std::string describe_options(const ReadOptions& read);
+/// Returns a text that changes whenever the file does, and adds its size to `bytes`. Returns nothing for what is not a
+/// regular file.
+std::optional<std::string> describe_file_state(const Path& path, std::uintmax_t& bytes);
+
 }  // namespace din

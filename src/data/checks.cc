@@ -233,6 +233,7 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
   Inspector inspector(schema, splits);
   const InputColumns singles = schema.singles();
   for (Index at = 0; at < std::ssize(singles); ++at) {
+    if (!singles[at].family.empty()) continue;
     inspector.look_for_giveaway(singles[at], at);
     inspector.look_for_emptiness(singles[at], [&](Index row, const auto& visit) { visit(rows.singles_of(row)[at]); });
     if (singles[at].is_bag())

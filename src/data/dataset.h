@@ -11,6 +11,11 @@
 
 namespace din {
 
+/// Returns the bits of an event's age in seconds, as a float. Both times are in whole seconds, modulo 2^32.
+inline std::uint32_t age_word(std::uint32_t event_seconds, std::uint32_t row_seconds) {
+  return std::bit_cast<std::uint32_t>(static_cast<float>(row_seconds - event_seconds));
+}
+
 /// Parsed rows, with nothing padded. Each value of a row or an event is one word:
 ///
 ///   an id      its code: its number in the dictionary of all ids read for its table, or 0 if it is empty
@@ -26,8 +31,28 @@ struct RowArrays {
     Array<Index> offsets;      // [lists + 1]
     Array<std::uint32_t> ids;  // [items, fields], oldest first
 
+    // The histories of a log are ranges of its events, which overlap. Each then has its first event's number, and the
+    // offsets give only its length. An age depends on the row, so `ids` holds the event's time in its place.
+    std::span<const std::uint32_t> firsts;
+    std::vector<Index> age_fields;
+    std::span<const std::uint32_t> row_seconds;
+
     Index length(Index list) const { return offsets[list + 1] - offsets[list]; }
-    const std::uint32_t* words(Index list) const { return ids.data() + offsets[list] * fields; }
+    const std::uint32_t* words(Index list) const {
+      return ids.data() + (firsts.empty() ? offsets[list] : firsts[list]) * fields;
+    }
+    std::span<const std::uint32_t> events(Index list) const {
+      return {words(list), words(list) + length(list) * fields};
+    }
+
+    /// Appends the words of `count` of a row's events, from `first` on, with their ages.
+    void append_events(Index row, Index first, Index count, std::vector<std::uint32_t>& target) const {
+      target.insert(target.end(), words(row) + first * fields, words(row) + (first + count) * fields);
+      for (const Index field : age_fields) {
+        for (Index at = std::ssize(target) - count * fields + field; at < std::ssize(target); at += fields)
+          target[at] = age_word(target[at], row_seconds[row]);
+      }
+    }
   };
 
   RowArrays(const Schema& schema, std::size_t tables)

@@ -37,7 +37,8 @@ struct InputColumn {
   Kind kind = kId;
   bool of_item = false;  // it describes the target, so it changes with it
   NumberSpec number;
-  std::string scope;  // of a number's statistics: its place in the config, such as "features.2."
+  std::string family;  // If it is one of the numbers of a counter or of a vector, this names them all.
+  std::string scope;   // of a number's statistics: its place in the config, such as "features.2."
 
   // A forest reads float64 numbers, so each of its columns is here twice: for the low word, and for the high one.
   std::shared_ptr<const ForestFeature> forest;

@@ -164,7 +164,7 @@ std::vector<KeptColumn> read_kept_columns(const DataSpec& spec, const Schema& sc
     for (const std::string& packed : reader->take_kept()) {
       std::string_view cells = packed;
       for (KeptColumn& column : columns)
-        column.codes.push_back(column.values.add(id_of_text(PackedCell::take_from(cells).text, spec.read.ids)));
+        column.codes.push_back(column.values.code_of(id_of_text(PackedCell::take_from(cells).text, spec.read.ids)));
     }
     rows.forget_rows();
   }

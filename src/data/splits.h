@@ -41,6 +41,13 @@ struct DataSpec {
   bool has(Split split) const { return is_synthetic() ? synthetic_rows(split) > 0 : !files[split].empty(); }
 };
 
+/// A column that need not be an input, for the rows of one split.
+struct KeptColumn {
+  std::string name;
+  Vocabulary values;
+  std::vector<std::uint32_t> codes;  // For each row, its value's number, or 0 if it is empty.
+};
+
 struct Splits {
   struct Part {
     Dataset rows;
@@ -51,6 +58,8 @@ struct Splits {
   Vocabularies dictionaries;        // of all splits, the training rows' ids first
   std::vector<Index> training_ids;  // by table: how many those are
   std::array<std::optional<Part>, 3> parts;
+  std::vector<KeptColumn> report_columns;              // of the test rows, or else the validation rows
+  std::array<std::optional<double>, 3> item_rate_auc;  // For a log: that of the item's click rate up to each row.
 
   const Dataset& train() const { return parts[kTrain]->rows; }
   /// Null if there is no such split.
@@ -63,13 +72,6 @@ struct Splits {
 /// From the cache, if there is one that is up to date. Throws InputError for a bad line, an empty split, or training
 /// rows of one class.
 Splits load_splits(const DataSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool);
-
-/// A column that need not be an input, for the rows of one split.
-struct KeptColumn {
-  std::string name;
-  Vocabulary values;
-  std::vector<std::uint32_t> codes;  // For each row, its value's number, or 0 if it is empty.
-};
 
 /// Reads a split again for those columns. Returns none if there is no such split.
 std::vector<KeptColumn> read_kept_columns(const DataSpec& spec, const Schema& schema, std::size_t tables, Split split,

@@ -66,25 +66,56 @@ class NumberSummary {
   Index stride_ = 1;
 };
 
+/// The summaries of the numbers among some columns.
+class ColumnSummaries {
+ public:
+  explicit ColumnSummaries(const InputColumns& columns) {
+    for (std::size_t at = 0; at < columns.size(); ++at) {
+      if (columns[at].kind == InputColumn::kNumber)
+        numbers_.push_back({at, columns[at].scope, NumberSummary(columns[at].number)});
+    }
+  }
+
+  bool is_empty() const { return numbers_.empty(); }
+  /// `words` are those of one row or event.
+  void add(const std::uint32_t* words) {
+    for (Number& number : numbers_) number.summary.add(number_in(words[number.place]));
+  }
+  void put(std::map<std::string, std::vector<float>>& tensors) const {
+    for (const Number& number : numbers_) number.summary.put(number.scope, tensors);
+  }
+
+ private:
+  struct Number {
+    std::size_t place;
+    std::string scope;
+    NumberSummary summary;
+  };
+
+  std::vector<Number> numbers_;
+};
+
 }  // namespace
 
 std::map<std::string, std::vector<float>> number_statistics(const Schema& schema, const Dataset& rows) {
   std::map<std::string, std::vector<float>> tensors;
-  const auto summarise = [&](const InputColumns& columns, const Dataset::List* list) {
-    for (Index at = 0; at < std::ssize(columns); ++at) {
-      if (columns[at].kind != InputColumn::kNumber) continue;
-      NumberSummary summary(columns[at].number);
-      rows.for_rows([&](Index row) {
-        if (list == nullptr) return summary.add(number_in(rows.singles_of(row)[at]));
-        for (Index event = 0; event < list->length(row); ++event)
-          summary.add(number_in(list->words(row)[event * list->fields + at]));
-      });
-      summary.put(columns[at].scope, tensors);
-    }
-  };
-  summarise(schema.features, nullptr);
-  for (std::size_t history = 0; history < rows.lists.size(); ++history)
-    summarise(schema.histories[history].lists(), &rows.lists[history]);
+  ColumnSummaries features(schema.features);
+  rows.for_rows([&](Index row) { features.add(rows.singles_of(row)); });
+  features.put(tensors);
+  for (std::size_t history = 0; history < rows.lists.size(); ++history) {
+    const Dataset::List& list = rows.lists[history];
+    ColumnSummaries fields(schema.histories[history].lists());
+    if (fields.is_empty()) continue;
+    // The histories of a log hold each event many times over, so some of them are enough.
+    const Index stride = list.firsts.empty() ? 1 : (list.offsets.back() / 1'000'000) | 1;
+    std::vector<std::uint32_t> words;
+    rows.for_rows([&](Index row) {
+      words.clear();
+      if (row % stride == 0) list.append_events(row, 0, list.length(row), words);
+      for (std::size_t at = 0; at < words.size(); at += list.fields) fields.add(&words[at]);
+    });
+    fields.put(tensors);
+  }
   for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
     const Task& task = schema.tasks[index];
     if (!task.predicts_number()) continue;

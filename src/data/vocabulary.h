@@ -64,6 +64,8 @@ class Vocabulary {
   /// The id's row, which is new if the id is.
   std::uint32_t add(std::string_view id) { return add(id, IdKey(id)); }
   std::uint32_t add(std::string_view id, IdKey key);
+  /// Does as add(), but gives 0 for the empty id, which stands for a missing one.
+  std::uint32_t code_of(std::string_view id) { return id.empty() ? 0 : add(id); }
   /// The row of each id of `other`, in its order.
   std::vector<std::uint32_t> add_all(const Vocabulary& other);
 

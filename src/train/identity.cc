@@ -12,10 +12,11 @@ namespace {
 
 /// Where the input lies and how it is written. describe_input() covers what comes of them.
 const std::vector<std::string> kWhereabouts{
-    "/data/dir",         "/data/train",          "/data/valid",  "/data/test",         "/data/format",
-    "/data/encoding",    "/data/list_separator", "/data/cache",  "/data/source",       "/tables/*/vocabulary",
-    "/tables/*/vectors", "/train/warm_start",    "/prepare/*",   "/features/*/forest", "/data/columns*",
-    "/data/separator",   "/data/quotes",         "/data/list/*", "/data/where",        "/data/derive*"};
+    "/data/dir",         "/data/train",          "/data/valid",   "/data/test",         "/data/format",
+    "/data/encoding",    "/data/list_separator", "/data/cache",   "/data/source",       "/tables/*/vocabulary",
+    "/tables/*/vectors", "/train/warm_start",    "/prepare/*",    "/features/*/forest", "/data/columns*",
+    "/data/separator",   "/data/quotes",         "/data/list/*",  "/data/where",        "/data/derive*",
+    "/data/events",      "/data/items/*",        "/data/users/*", "/data/earlier/file"};
 
 std::string describe_split(const Dataset& rows) {
   constexpr Index kPiece = 1 << 24;

@@ -15,7 +15,8 @@ namespace {
 std::map<std::string, std::vector<Index>> places_by_column(const Schema& schema) {
   std::map<std::string, std::vector<Index>> places;
   const InputColumns singles = schema.singles();
-  for (Index place = 0; place < std::ssize(singles); ++place) places[singles[place].name].push_back(place);
+  for (Index place = 0; place < std::ssize(singles); ++place)
+    places[singles[place].family.empty() ? singles[place].name : singles[place].family].push_back(place);
   return places;
 }
 
@@ -23,7 +24,7 @@ std::map<std::string, std::vector<Index>> places_by_column(const Schema& schema)
 struct CopiedLists {
   CopiedLists(const Dataset::List& list, RowIndices rows) : fields(list.fields) {
     for (const Index row : rows) {
-      words.insert(words.end(), list.words(row), list.words(row + 1));
+      list.append_events(row, 0, list.length(row), words);
       offsets.push_back(offsets.back() + list.length(row));
     }
   }
@@ -43,7 +44,7 @@ Index affordable_importance_rows(const Schema& schema, const Dataset& data, Inde
   constexpr Index kMostWords = Index{1} << 24;
   const Index passes = std::ssize(places_by_column(schema)) + std::ssize(schema.histories) + 1;
   Index words = 1;
-  for (const Dataset::List& list : data.lists) words += std::ssize(list.ids) / data.rows();
+  for (const Dataset::List& list : data.lists) words += list.offsets.back() * list.fields / data.rows();
   const Index rows =
       std::min({std::max(trained_rows / 10, kMostRows) / passes, kMostRows, kMostWords / words, data.rows()});
   return rows >= kFewestRows ? rows : 0;

@@ -9,6 +9,7 @@
 #include "data/checks.h"
 #include "data/labels.h"
 #include "data/order.h"
+#include "events/training_rows.h"
 #include "keys/section.h"
 #include "models/objectives.h"
 #include "prepare/columns.h"
@@ -24,6 +25,13 @@ std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device&
   auto earlier = std::make_unique<EarlierRun>(config);
   inherit_id_rule(config, earlier->model.config.data.read.ids);
   return earlier;
+}
+
+Splits rows_of(const Config& config, ThreadPool& pool) {
+  if (!config.log) return load_splits(config.data, config.schema, config.tables.size(), pool);
+  LogSpec log = *config.log;
+  log.cache.keeps = config.data.cache.keeps;
+  return splits_of_log(log, config.schema, config.tables.size(), pool);
 }
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
@@ -79,7 +87,7 @@ Job::Job(Config job_config, Device& job_device)
     : config(std::move(job_config)),
       device(job_device),
       earlier(check_and_open_earlier(config, device)),
-      splits(load_splits(config.data, config.schema, config.tables.size(), *device.pool)),
+      splits(rows_of(config, *device.pool)),
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
@@ -87,12 +95,14 @@ Job::Job(Config job_config, Device& job_device)
   for (const std::string& suspicion : suspicions_about_tasks(config.schema, splits.train()))
     log_warning("{}", suspicion);
   for (const std::string& suspicion :
-       find_suspicions(config.schema, splits, config.data.files[kTrain].string(), !config.recipe.empty()))
+       find_suspicions(config.schema, splits, config.data.files[kTrain].string(), !config.recipe.empty() || config.log))
     log_warning("{}", suspicion);
   splits.forget_ids();
   if (draws.keeps_requests_whole) requests = order_by_request(config, splits.train());
-  report_columns = read_kept_columns(config.data, config.schema, config.tables.size(), held_out_split(),
-                                     columns_to_report_by(config), *device.pool);
+  if (!config.log) {
+    splits.report_columns = read_kept_columns(config.data, config.schema, config.tables.size(), held_out_split(),
+                                              columns_to_report_by(config), *device.pool);
+  }
   if (config.train.grouped) {
     draws.groups_rows = true;
     group_starts = find_group_starts(network, splits.train());

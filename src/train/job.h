@@ -49,7 +49,6 @@ struct Job {
   CopyForSaving copy_for_saving;
   std::vector<std::uint32_t> group_starts;  // with train.grouped
   RequestOrder requests;                    // of the training rows, if a task has the loss softmax
-  std::vector<KeptColumn> report_columns;   // of the held_out_split()
 };
 
 }  // namespace din

@@ -92,6 +92,9 @@ std::string to_json(const Report& report) {
     json["validations"].push_back(
         {{"epoch", validation.epoch}, {"step", validation.step}, {"valid", json_of(validation.valid)}});
   }
+  if (report.item_rate_auc[kValid] || report.item_rate_auc[kTest])
+    json["item_rate_auc"] = {{"valid", json_of(report.item_rate_auc[kValid])},
+                             {"test", json_of(report.item_rate_auc[kTest])}};
   if (report.diagnosis && !report.diagnosis->by_column.empty()) json["by"] = json_of_columns(*report.diagnosis);
   if (report.importance) json["importance"] = json_of_importance(*report.importance);
   if (!report.config.empty()) json["config"] = Json::parse(report.config);

@@ -54,7 +54,8 @@ struct Report {
   bool stopped_early = false;
   std::optional<Metrics> valid;  // both of the model that was kept
   std::optional<Metrics> test;
-  std::array<std::optional<double>, 3> popularity_auc;  // by Split, like the next
+  std::array<std::optional<double>, 3> popularity_auc;  // by Split, like the next two
+  std::array<std::optional<double>, 3> item_rate_auc;
   std::array<Index, 3> skipped_rows{};
   std::vector<Table> tables;
   std::vector<Epoch> epochs;

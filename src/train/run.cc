@@ -28,7 +28,7 @@ void load_job(const Config& config, Device& device, std::optional<Job>& job) {
   Team& team = *device.team;
   if (team.size() > 1 && config.data.cache.keeps) {
     team.lead([&] {
-      if (Cache::open(config.data, config.schema, config.tables.size(), *device.pool)) load();
+      if (config.log || Cache::open(config.data, config.schema, config.tables.size(), *device.pool)) load();
     });
   }
   team.together(load);
@@ -78,8 +78,11 @@ std::string summarise_run(const Report& report, const Path& folder) {
   if (report.valid) summary += fmt::format("valid: {}\n", describe(*report.valid));
   if (report.test) summary += fmt::format("test:  {}\n", describe(*report.test));
   for (const Split split : {kValid, kTest}) {
-    if (const std::optional<double> area = report.popularity_auc[split])
+    if (const std::optional<double> by_rate = report.item_rate_auc[split]) {
+      summary += fmt::format("the item's rate so far alone: {} auc {:.4f}\n", kSplitNames[split], *by_rate);
+    } else if (const std::optional<double> area = report.popularity_auc[split]) {
       summary += fmt::format("item popularity alone: {} auc {:.4f}\n", kSplitNames[split], *area);
+    }
   }
   return summary;
 }

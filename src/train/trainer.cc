@@ -73,6 +73,7 @@ Report Trainer::run(bool resumes) {
   report_.ranks = team_.size();
   report_.bytes_sent_per_step = stepper_.bytes_sent_a_step();
   team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
+  report_.item_rate_auc = job_.splits.item_rate_auc;
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
   return report_;
@@ -99,8 +100,9 @@ void Trainer::test_and_diagnose() {
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
   const Schema& schema = job_.config.schema;
   const std::vector<double> deviations = state_.weights.label_deviations();
-  team_.lead(
-      [&] { report_.diagnosis = diagnose(schema, job_.splits, split, predictions_, deviations, job_.report_columns); });
+  team_.lead([&] {
+    report_.diagnosis = diagnose(schema, job_.splits, split, predictions_, deviations, job_.splits.report_columns);
+  });
   const Dataset& rows = *job_.splits.rows(split);
   const Index sample = job_.config.report.importance_rows.value_or(
       affordable_importance_rows(schema, rows, job_.rows_in(report_.steps)));

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/read_options.h"
+#include "keys/section.h"
+
+namespace din {
+
+/// Reads the keys that say how a file is written. They enter the resolved config only if they are given. `prefix` is
+/// the section's, such as "data.".
+void read_table_flags(const Section& data, const std::string& prefix, ReadOptions& options);
+
+}  // namespace din

@@ -1,0 +1,166 @@
+#include "events/row_choice.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+#include "core/log.h"
+#include "core/random.h"
+#include "events/rows.h"
+
+namespace din {
+
+namespace {
+
+constexpr std::uint8_t kNoSplit = 3;
+
+class RowChooser {
+ public:
+  RowChooser(const EventStore& store, const Schema& schema)
+      : store_(store),
+        spec_(store.spec()),
+        schema_(schema),
+        log_(store.log(kMainLog)),
+        pages_(store.pages_for(log_.size())),
+        splitter_(spec_.split, spec_.seed, spec_.period,
+                  [&](const auto& visit) {
+                    for (Index event = 0; event < log_.size(); ++event) visit(log_.time(event), event);
+                  }),
+        splits_(log_.size(), {}),
+        donors_(log_.size() * spec_.negatives, {}) {}
+
+  ChosenRows choose() {
+    const PagedArray<std::uint32_t> events = sorted_by_user(store_, log_, counted_up(log_.size(), pages_));
+    for (auto first = events.begin(), end = first; first != events.end(); first = end) {
+      end = std::find_if(first, events.end(), [&](Index event) { return log_.user(event) != log_.user(*first); });
+      split_user({first, end});
+      if (spec_.negatives > 0) draw_negatives({first, end});
+    }
+    if (spec_.negative_rate < 1) thin_out();
+    return write_rows();
+  }
+
+ private:
+  void split_user(std::span<const std::uint32_t> events) {
+    const auto first = std::find_if(events.begin(), events.end(),
+                                    [&](Index event) { return splitter_.is_in_period(log_.time(event)); });
+    const std::string_view user = store_.users().id(log_.user(events[0]));
+    for (auto event = events.begin(); event != events.end(); ++event)
+      splits_[*event] =
+          event < first
+              ? kNoSplit
+              : static_cast<std::uint8_t>(splitter_.of(user, log_.time(*event), event - first, events.end() - first));
+  }
+
+  /// A negative takes the item of a random event that was known by then, so items are drawn by their popularity so far.
+  /// It is none that the user has clicked up to that time. A click without such items gets no row.
+  void draw_negatives(std::span<const std::uint32_t> events) {
+    constexpr int kMostTries = 100;
+    std::unordered_set<std::uint32_t> clicked;
+    auto next = events.begin();
+    for (const Index event : events) {
+      const Time now = log_.time(event);
+      for (; next != events.end() && log_.time(*next) <= now; ++next) clicked.insert(log_.item(*next));
+      const Index known = events_known_at(now, event);
+      Random random = Random(spec_.seed, "negatives").stream(event);
+      Index drawn = 0;
+      for (int tries = 0; known > 0 && drawn < spec_.negatives && tries < kMostTries; ++tries) {
+        const Index donor = random.below(known);
+        if (clicked.contains(log_.item(donor))) continue;
+        donors_[event * spec_.negatives + drawn++] = static_cast<std::uint32_t>(donor);
+        tries = 0;
+      }
+      if (drawn < spec_.negatives && std::exchange(splits_[event], kNoSplit) != kNoSplit) ++without_negatives_;
+    }
+  }
+
+  /// Returns how many of the first `limit` events are known at that time.
+  Index events_known_at(Time now, Index limit) const {
+    Index known = 0;
+    while (known < limit) {
+      const Index middle = known + (limit - known) / 2;
+      if (is_known_at(log_.time(middle), spec_.gap, now)) {
+        known = middle + 1;
+      } else {
+        limit = middle;
+      }
+    }
+    return known;
+  }
+
+  void thin_out() {
+    const WordReader click = store_.reader(spec_.labels[schema_.click_task], log_);
+    const Random random(spec_.seed, "thinning");
+    for (Index event = 0; event < log_.size(); ++event) {
+      if (splits_[event] == kTrain && number_in(click(log_.line(event))) == 0 &&
+          random.stream(event).uniform() >= spec_.negative_rate)
+        splits_[event] = kNoSplit;
+    }
+  }
+
+  /// Returns the words of a line that describe its item, and that a negative therefore takes from its donor.
+  std::vector<Index> words_of_item() const {
+    std::vector<Index> words{EventTable::kItemWord};
+    const InputColumns singles = schema_.singles();
+    for (std::size_t at = 0; at < singles.size(); ++at) {
+      if (singles[at].of_item && spec_.singles[at].from == ValueSource::kLine)
+        words.push_back(store_.reader(spec_.singles[at], log_).offset);
+    }
+    return words;
+  }
+
+  ChosenRows write_rows() const {
+    ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe()};
+    if (without_negatives_ > 0)
+      rows.split += fmt::format(
+          "; {} clicks get no row, since there is no earlier item that their user has not clicked", without_negatives_);
+    for (const std::uint8_t split : splits_) {
+      if (split != kNoSplit) rows.starts[split + 1] += 1 + spec_.negatives;
+    }
+    std::partial_sum(rows.starts.begin(), rows.starts.end(), rows.starts.begin());
+    for (const Split split : {kTrain, kValid}) {
+      if (rows.starts[split + 1] > rows.starts[split]) continue;
+      throw InputError(
+          fmt::format("{}: no row is left to {} on.\n{}  The split: {}.\n  Check the columns' roles and the times, or "
+                      "give a longer log.",
+                      spec_.logs[kMainLog].path.string(), split == kTrain ? "train" : "validate",
+                      store_.describe_dropped(), rows.split));
+    }
+    const Index count = rows.starts.back();
+    if (count >= std::numeric_limits<std::uint32_t>::max())
+      throw InputError(fmt::format(
+          "the log gives {} rows, and the limit is 2^32.\n  Set data.since, or lower data.negatives.", count));
+    rows.lines.absent = log_.absent;
+    rows.lines.words = {static_cast<std::size_t>(count * log_.width), store_.pages_for(count)};
+    rows.is_drawn = {static_cast<std::size_t>(count), store_.pages_for(count)};
+    const std::vector<Index> of_item = words_of_item();
+    std::array<Index, 4> next = rows.starts;
+    for (Index event = 0; event < log_.size(); ++event) {
+      for (Index copy = 0; copy <= spec_.negatives && splits_[event] != kNoSplit; ++copy) {
+        const Index row = next[splits_[event]]++;
+        std::copy_n(log_.line(event), log_.width, rows.lines.line(row));
+        if (copy == 0) continue;
+        rows.is_drawn[row] = 1;
+        for (const Index word : of_item)
+          rows.lines.line(row)[word] = log_.line(donors_[event * spec_.negatives + copy - 1])[word];
+      }
+    }
+    return rows;
+  }
+
+  const EventStore& store_;
+  const LogSpec& spec_;
+  const Schema& schema_;
+  const EventTable& log_;
+  Path pages_;
+  Splitter splitter_;
+  PagedArray<std::uint8_t> splits_;   // by event
+  PagedArray<std::uint32_t> donors_;  // [events, negatives]
+  Index without_negatives_ = 0;
+};
+
+}  // namespace
+
+ChosenRows choose_rows(const EventStore& store, const Schema& schema) { return RowChooser(store, schema).choose(); }
+
+}  // namespace din

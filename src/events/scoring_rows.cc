@@ -1,0 +1,75 @@
+#include "events/scoring_rows.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "events/records.h"
+#include "formats/readers.h"
+
+namespace din {
+
+namespace {
+
+EventTable events_since(const EventStore& store, Time since) {
+  const EventTable& log = store.log(kMainLog);
+  Index first = log.size();
+  while (first > 0 && log.time(first - 1) >= since) --first;
+  if (first == log.size()) {
+    throw InputError(fmt::format("{}: no event is as late as --since, {}.{}", store.spec().logs[kMainLog].path.string(),
+                                 time_text(since),
+                                 first > 0 ? "\n  The last is at " + time_text(log.time(first - 1)) + "." : ""));
+  }
+  const Path pages = store.pages_for(log.size());
+  const PagedArray<std::uint32_t> order = counted_up(log.size() - first, pages);
+  std::sort(order.begin(), order.end(),
+            [&](Index a, Index b) { return store.file_order(first + a) < store.file_order(first + b); });
+  EventTable rows(log.columns);
+  rows.absent = log.absent;
+  rows.words = {order.size() * log.width, pages};
+  for (Index row = 0; row < rows.size(); ++row) std::copy_n(log.line(first + order[row]), log.width, rows.line(row));
+  return rows;
+}
+
+/// Returns the columns that a file of pairs is read for. Labels are optional there.
+std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vector<ValueSource>& kept) {
+  std::vector<StoredColumn> columns;
+  const auto add = [&](const ValueSource& source, bool is_required) {
+    if (source.from == ValueSource::kLine)
+      add_column({source.column.name, source.column.kind, source.column.width, is_required}, columns);
+  };
+  for (const ValueSource& source : spec.singles) add(source, true);
+  for (const ValueSource& source : kept) add(source, true);
+  for (const CounterSpec& counter : spec.counters) {
+    for (const ValueSource& key : counter.keys) add(key, true);
+  }
+  for (const ValueSource& label : spec.labels) add(label, false);
+  for (const std::optional<ValueSource>& source : {spec.group, spec.request}) {
+    if (source) add(*source, false);
+  }
+  return columns;
+}
+
+}  // namespace
+
+OpenRecords open_log_rows(LogSpec spec, const Schema& schema, RowsToScore wanted, ThreadPool& pool) {
+  const std::vector<StoredColumn> of_events = spec.logs[kMainLog].columns;
+  std::vector<ValueSource> kept;
+  for (const std::string& column : wanted.kept) {
+    // A row has one item of its slate, and not the whole cell.
+    const bool is_slate =
+        spec.logs[kMainLog].has_slates && names_one_column(column, spec.logs[kMainLog].keys[EventLines::kItem]);
+    kept.push_back(spec.use(kMainLog, {column, is_slate ? StoredColumn::kId : StoredColumn::kText}));
+  }
+  if (!wanted.since) {
+    spec.logs[kMainLog].columns = of_events;  // The kept columns are those of the pairs.
+    wanted.pairs.columns = columns_of_pairs(spec, kept);
+  }
+  const std::string name = (wanted.since ? spec.logs[kMainLog] : wanted.pairs).path.string();
+  const auto store = std::make_shared<EventStore>(std::move(spec));
+  store->log_dropped();
+  const EventTable lines = wanted.since ? events_since(*store, *wanted.since) : store->read_requests(wanted.pairs);
+  return records_of(std::make_shared<RowsOfLog>(RowsOfLog{name, store, schema, kept, {*store, schema, lines, pool}}), 0,
+                    lines.size());
+}
+
+}  // namespace din
