@@ -6,7 +6,7 @@
 
 #include "core/random.h"
 #include "data/splits.h"
-#include "prepare/times.h"
+#include "events/times.h"
 #include "support/files.h"
 
 namespace din::test {

@@ -1,4 +1,5 @@
 #include "command.h"
+#include "prepare/config_rows.h"
 #include "prepare/prepare.h"
 
 int main(int argc, char** argv) {
@@ -11,6 +12,11 @@ int main(int argc, char** argv) {
   command.optional("--items", "FILE", files.items, "A catalogue, with a row for each item");
   command.optional("--users", "FILE", files.users, "A table with a row for each user");
   command.optional("--history-log", "FILE", files.history_log, "A second log, from which the histories come instead");
+  din::ConfigOptions config;
+  std::string format = "jsonl";
+  command.optional("--config", "FILE", config.file, "Instead, write the rows that this config makes from its log");
+  command.optional("--set", "KEY.PATH=VALUE", config.sets, "With --config: change one of its keys");
+  command.optional("--output-format", "F", format, "With --config: jsonl or parquet");
   command.required("--output", "DIR", prepare.output, "Gets train.jsonl, valid.jsonl, test.jsonl and config.json");
   command.toggle("--force", prepare.force, "Replace those files");
   command.optional("--since", "TIME", prepare.since, "Write rows from this UTC time on; histories reach further back");
@@ -29,5 +35,13 @@ int main(int argc, char** argv) {
     command.table_flags(din::flag_prefix(table), prepare.recipe.tables[table],
                         std::string("--") + din::kInputTableNames[table]);
   prepare.is_given = [&](const std::string& flag) { return command.is_given(flag); };
-  return command.run(argc, argv, [&] { return din::prepare_rows(prepare); });
+  return command.run(argc, argv, [&] {
+    if (config.file.empty()) {
+      if (command.is_given("--set") || command.is_given("--output-format"))
+        throw din::InputError("--set and --output-format need --config.");
+      return din::prepare_rows(prepare);
+    }
+    command.allow_only({"--config", "--set", "--output-format", "--output", "--force"}, "--config");
+    return din::write_rows_of_config(din::load_config(config), prepare.output, format, prepare.force);
+  });
 }

@@ -62,12 +62,12 @@ class JsonLinesEncoder : public Encoder {
 
   void add(std::string_view cells, std::string& bytes) override {
     while (!cells.empty()) {
-      for (const auto& [key, kind] : keys_) {
+      for (const ResultColumn& key : keys_) {
         const auto [text, is_list] = PackedCell::take_from(cells);
-        bytes += key;
-        bytes += text.empty()                              ? "null"
-                 : kind == ResultColumn::kText && !is_list ? lenient_json_string(text)
-                                                           : std::string(text);
+        bytes += key.name;
+        bytes += text.empty()                                  ? "null"
+                 : key.kind == ResultColumn::kText && !is_list ? lenient_json_string(text)
+                                                               : std::string(text);
       }
       bytes += "}\n";
     }

@@ -14,6 +14,7 @@ struct ResultColumn {
 
   std::string name;
   Kind kind;
+  int depth = 0;  // Its cells are lists, nested so deep, of values of that kind.
 };
 using ResultColumns = std::vector<ResultColumn>;
 

@@ -65,7 +65,7 @@ void read_parquet_with(decltype(&din_open_parquet_v1) opener) { other_opener = o
 
 std::unique_ptr<Encoder> make_parquet_encoder(const std::string& file, const ResultColumns& columns) {
   return std::unique_ptr<Encoder>(
-      parquet_entry<decltype(din_encode_parquet_v1)>("din_encode_parquet_v1", file)(&columns));
+      parquet_entry<decltype(din_encode_parquet_v2)>("din_encode_parquet_v2", file)(&columns));
 }
 
 std::unique_ptr<RecordSource> open_parquet(const Path& path, FileSyntax syntax) {

@@ -27,14 +27,14 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
                      [&](std::string_view word) { return spaced.find(fmt::format(" {} ", word)) != spaced.npos; });
 }
 
+}  // namespace
+
 bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found) {
   if (found.distinct.size() < 8 || has_word(column, {"id", "code", "type", "range", "level", "bucket"})) return false;
   return has_word(column, {"duration", "length", "ms",        "sec",   "secs",   "seconds", "minutes",
                            "days",     "count",  "cnt",       "num",   "total",  "views",   "likes",
                            "plays",    "clicks", "followers", "price", "amount", "width",   "height"});
 }
-
-}  // namespace
 
 void advise_on_input(const std::string& column, const FileProfile& file, const Recipe& recipe) {
   const ColumnProfile& found = file.columns.at(column);

@@ -5,6 +5,9 @@
 
 namespace din {
 
+/// Returns whether a column's name and its many values suggest counts, durations or prices.
+bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found);
+
 /// For a column that is to be an input, as ids unless the recipe says otherwise.
 void advise_on_input(const std::string& column, const FileProfile& file, const Recipe& recipe);
 

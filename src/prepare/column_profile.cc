@@ -68,6 +68,10 @@ void ColumnProfile::add(Record& record, std::size_t column) {
   if (cell.is_list() || items.size() != 1 || record.text(column, items[0]) != cell.text()) ++lists;
   for (const Cell item : items) distinct.add(record.text(column, item));
   values += std::ssize(items);
+  for (const Cell item : items.size() > 1 ? items : items.first(0)) {
+    const ParsedNumber number = parse_number(item.text(), false);
+    if (number.fault == ParsedNumber::kNone && number.value != std::floor(number.value)) ++fractions_in_lists;
+  }
   if (cell.is_list()) return;
   const std::string_view text = cell.text();
   if (is_amount(text)) ++amounts;

@@ -14,6 +14,7 @@ struct ColumnProfile {
   Index lists = 0;
   Index values = 0;  // in those cells, with each list's items counted
   Index fractions = 0;
+  Index fractions_in_lists = 0;
   Index with_commas = 0;  // numbers such as 11,62, in a file whose decimal mark is the point
   Index amounts = 0;      // numbers with a currency or a percent sign
   std::array<Index, 2> bits{};

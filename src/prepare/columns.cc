@@ -147,13 +147,6 @@ bool is_named(const Names& names, const std::string& column) {
 
 std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
-std::string_view id_of_cell(Record& record, std::size_t column, Cell cell) {
-  if (cell.is_list())
-    record.refuse(fmt::format("{} has a list where one value is expected", record.name(column)),
-                  "If the column holds several ids, name it with --list.");
-  return record.exact_id(column, record.id(column, cell));
-}
-
 std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind) {
   const Cell cell = record.cells[column];
   if (cell.is_null() || (!cell.is_list() && record.is_null_text(cell.text()))) return "null";

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "events/lines.h"
 #include "prepare/recipe.h"
 
 namespace din {
@@ -67,7 +68,5 @@ bool is_named(const Names& names, const std::string& column);
 
 /// A cell as JSON. Throws InputError if it is not of the attribute's kind.
 std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind);
-/// Empty if it is missing.
-std::string_view id_of_cell(Record& record, std::size_t column, Cell cell);
 
 }  // namespace din

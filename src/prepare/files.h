@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "formats/source.h"
+#include "events/lines.h"
 
 namespace din {
 
@@ -14,16 +14,5 @@ struct LogFiles {
   std::string history_log;
   std::string requests;  // rows to be scored
 };
-
-/// Calls `visit(record)` for each row of at most so many blocks.
-template <class Visit>
-void for_records(RecordSource& source, const Visit& visit, Index most_blocks = Index{1} << 62) {
-  struct Sink : RecordSink {
-    explicit Sink(const Visit& given) : function(given) {}
-    void add(Record& record) override { function(record); }
-    const Visit& function;
-  } sink(visit);
-  for (std::unique_ptr<RecordBlock> block; most_blocks-- > 0 && (block = source.next());) block->parse(sink);
-}
 
 }  // namespace din

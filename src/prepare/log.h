@@ -1,19 +1,10 @@
 #pragma once
 
 #include <functional>
-#include <limits>
-#include <map>
 
-#include "data/vocabulary.h"
-#include "prepare/columns.h"
-#include "prepare/database.h"
-#include "prepare/files.h"
-#include "prepare/times.h"
+#include "prepare/stored_log.h"
 
 namespace din {
-
-/// Stands for the time of a request that has none, and of a cut that is not made.
-inline constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
 
 struct Event {
   enum Flag { kTarget = 1, kClicked = 2, kInHistory = 4 };
@@ -27,14 +18,11 @@ struct Event {
   bool is(Flag flag) const { return (flags & flag) != 0; }
 };
 
-/// How often each thing that people should hear of has happened.
-using Tally = std::map<std::string, Index>;
-
-/// All input files, read. Events and users are on disk, and items in memory.
+/// All input files, read. The events are in an event store, and the attributes of items and users in memory.
 class Log {
  public:
-  /// Events from `as_of` on are ignored. Throws InputError.
-  Log(const LogFiles& files, const Recipe& recipe, const Columns& columns, Time as_of, const Database& database,
+  /// Events from `as_of` on are ignored. The store's working files go into `folder`. Throws InputError.
+  Log(const LogFiles& files, const Recipe& recipe, const Columns& columns, Time as_of, const Path& folder,
       Tally& tally);
 
   const Vocabulary& items() const { return items_; }
@@ -44,6 +32,7 @@ class Log {
   /// As members of a JSON object.
   std::string user_values(std::string_view user);
 
+  const Path& folder() const { return store_->spec().cache.folder; }
   Index targets() const { return targets_; }
   /// Calls `visit(time, mark, item, clicked)` for each target, in no order.
   void for_targets(const std::function<void(Time, std::uint64_t, std::uint32_t, bool)>& visit) const;
@@ -52,28 +41,37 @@ class Log {
   void for_users(const std::function<void(std::string_view user, const std::vector<Event>&)>& visit) const;
 
  private:
-  struct Reading;
+  struct Source {
+    StoredLog log;
+    bool holds_requests;
+    PagedArray<std::uint64_t> marks;  // by event
+    std::vector<bool> is_dropped;
+  };
 
   void read_catalogue(const std::string& path);
   void read_users(const std::string& path);
-  void drop_repeats();
-  void read_log(InputTable table, const std::string& path, const Reading& reading);
+  void read_events(const LogFiles& files, Time as_of, const Path& folder);
+  /// `order` holds the events in the order of their file, if an item's first values matter.
+  void add_source(StoredLog log, bool holds_requests, std::span<const std::uint32_t> order, const std::string& file);
+  void note_item_fields(const StoredLog& log, Index event, std::uint32_t item);
+  void drop_repeats(Source& source);
   std::uint32_t add_item(std::string_view id);
-  std::string members(Record& record, std::size_t first_cell, std::span<const Attribute> attributes) const;
-  bool is_click(const Record& record, std::size_t cell) const;
+  static Index flags_of(const Source& source, Index event);
+  std::string_view user_of(std::uint32_t code) const { return code > 0 ? store_->users().id(code) : ""; }
 
   const Recipe& recipe_;
   const Columns& columns_;
-  Time as_of_;
-  const Database& database_;
   Tally& tally_;
+  std::optional<EventStore> store_;
+  std::vector<Source> sources_;
+  std::vector<std::uint32_t> item_codes_;  // by the store's code. An item of ignored events alone has none.
   Vocabulary items_;
   Index catalogue_size_ = 0;
-  Vocabulary values_;                       // every distinct JSON value of an item
+  Vocabulary values_;                       // every distinct JSON value of an item, and text of a user
   std::vector<std::uint32_t> item_values_;  // [codes, attributes], as codes of those; 0 is null
-  std::optional<Database::Statement> find_user_;
+  Vocabulary users_;
+  std::vector<std::uint32_t> user_values_;  // by user, as codes of values_
   Index targets_ = 0;
-  Index targets_not_in_catalogue_ = 0;
 };
 
 }  // namespace din

@@ -88,12 +88,6 @@ void require_free_names(const PrepareOptions& options, const Names& names) {
   }
 }
 
-std::string describe(const Tally& tally) {
-  std::string text;
-  for (const auto& [what, count] : tally) text += count > 0 ? fmt::format("  {} {}\n", count, what) : "";
-  return text;
-}
-
 /// Returns nothing if every test row is later than all training rows.
 std::string describe_training_on_the_future(const WrittenRows& written) {
   if (written.first_tested >= written.last_trained) return "";
@@ -126,7 +120,7 @@ std::string prepare_rows(const PrepareOptions& options) {
   };
   const Period period{time_of("--since", options.since), time_of("--valid-from", options.valid_from),
                       time_of("--test-from", options.test_from), time_of("--as-of", options.as_of)};
-  Splitter::rule_for(recipe, period);
+  const Splitter::Rule rule = Splitter::rule_for(recipe.split, !recipe.label.empty(), period);
   const bool scores = !options.files.requests.empty();
   const Names names = scores ? Names{"score.jsonl"} : Names{"train.jsonl", "valid.jsonl", "test.jsonl", "config.json"};
   const Path folder = options.output;
@@ -137,18 +131,19 @@ std::string prepare_rows(const PrepareOptions& options) {
   const std::string left_out = model ? "" : survey_files(options.files, recipe);
   const Columns columns(recipe);
 
-  const Database database(folder);
   Tally tally;
-  Log log(options.files, recipe, columns, period.as_of.value_or(kEndOfTime), database, tally);
+  Log log(options.files, recipe, columns, period.as_of.value_or(kEndOfTime), folder, tally);
   std::string summary = "columns\n" + columns.describe(recipe) + left_out + "rows\n";
   if (scores) {
     OutputFile file(folder / names[0]);
-    write_requested_rows(log, recipe, columns, database, options.lists_seen, file, tally);
+    write_requested_rows(log, recipe, columns, options.lists_seen, file, tally);
     file.commit();
     return summary + fmt::format("  {} in {}\n", log.targets(), (folder / names[0]).string()) + describe(tally);
   }
 
-  const Splitter splitter(recipe, period, log);
+  const Splitter splitter(rule, recipe.seed, period, [&](const auto& visit) {
+    log.for_targets([&](Time time, std::uint64_t mark, std::uint32_t, bool) { visit(time, mark); });
+  });
   Publication publication(folder);
   std::array files{OutputFile(publication.add(names[kTrain])), OutputFile(publication.add(names[kValid])),
                    OutputFile(publication.add(names[kTest]))};

@@ -5,11 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/source.h"
+#include "events/lines.h"
 
 namespace din {
-
-using Names = std::vector<std::string>;
 
 /// The files that din_prepare reads, and the names of their flags.
 enum InputTable { kEvents, kItems, kUsers, kHistoryLog, kRequests };

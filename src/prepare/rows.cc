@@ -44,7 +44,7 @@ void RowText::start_user(std::string_view user, const std::vector<Event>& events
 }
 
 Index RowText::events_before(Time time) const {
-  const auto is_before = [&](Time other) { return static_cast<__int128_t>(other) + gap_ < time; };
+  const auto is_before = [&](Time other) { return is_known_at(other, gap_, time); };
   return std::partition_point(times_.begin(), times_.end(), is_before) - times_.begin();
 }
 

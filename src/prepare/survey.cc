@@ -168,12 +168,12 @@ class Survey {
 
 }  // namespace
 
-std::string survey_files(const LogFiles& files, Recipe& recipe) {
+std::string survey_files(const LogFiles& files, Recipe& recipe, const Names& other_roles) {
   Survey survey(recipe);
   const Names inputs =
       joined({recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()});
   survey.look_at_log(kEvents, files.events, {{recipe.user}, {recipe.item}, {recipe.time}}, inputs,
-                     {recipe.label, recipe.rating, recipe.weight});
+                     joined({{recipe.label, recipe.rating, recipe.weight}, other_roles}));
   if (recipe.has_catalogue)
     recipe.catalogue_columns = survey.keep_attributes(kItems, files.items, recipe.item_in_catalogue());
   if (recipe.has_users) recipe.user_columns = survey.keep_attributes(kUsers, files.users, recipe.user_in_table());

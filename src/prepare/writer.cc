@@ -125,10 +125,13 @@ WrittenRows write_labelled_rows(Log& log, const Recipe& recipe, const Columns& c
   return writer.written;
 }
 
-void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, const Database& database,
-                          bool lists_seen, OutputFile& file, Tally& tally) {
-  database.execute("CREATE TABLE requested(number, text)");
-  Database::Statement insert(database, "INSERT INTO requested VALUES(?, ?)");
+void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, bool lists_seen, OutputFile& file,
+                          Tally& tally) {
+  // The rows come by user, so they wait in pieces of pages until they can be written in their own order.
+  constexpr std::size_t kPieceBytes = 16 << 20;
+  std::vector<PagedArray<char>> pieces;
+  std::span<char> room;
+  std::vector<std::string_view> in_order(log.targets());
   RowText rows(log, recipe, columns);
   log.for_users([&](std::string_view user, const std::vector<Event>& events) {
     bool started = false;
@@ -141,11 +144,14 @@ void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns
       rows.start_event(event);
       if (lists_seen) rows.add_seen(event, events);
       rows.append_row("", event.item, text);
-      insert.run(static_cast<Index>(event.mark), text);
+      if (text.size() > room.size())
+        room = pieces.emplace_back(std::max(kPieceBytes, text.size()), pieces.empty() ? Path() : log.folder());
+      std::copy(text.begin(), text.end(), room.begin());
+      in_order[event.mark - 1] = {room.data(), text.size()};
+      room = room.subspan(text.size());
     }
   });
-  Database::Statement select(database, "SELECT text FROM requested ORDER BY number");
-  for (bool more = select.run(); more; more = select.step()) file.write(select.text(0));
+  for (const std::string_view text : in_order) file.write(text);
 }
 
 }  // namespace din

@@ -2,9 +2,10 @@
 
 #include <array>
 
+#include "events/splitter.h"
 #include "io/drafts.h"
+#include "prepare/log.h"
 #include "prepare/rows.h"
-#include "prepare/splitter.h"
 
 namespace din {
 
@@ -24,7 +25,7 @@ WrittenRows write_labelled_rows(Log& log, const Recipe& recipe, const Columns& c
 
 /// Writes a row for each request, in their order. If it `lists_seen`, each row also has all of its user's clicked
 /// items.
-void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, const Database& database,
-                          bool lists_seen, OutputFile& file, Tally& tally);
+void write_requested_rows(Log& log, const Recipe& recipe, const Columns& columns, bool lists_seen, OutputFile& file,
+                          Tally& tally);
 
 }  // namespace din

@@ -1,4 +1,5 @@
 #include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_nested.h>
 #include <arrow/array/builder_primitive.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/record_batch.h>
@@ -7,6 +8,7 @@
 #include <parquet/exception.h>
 
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "formats/parquet/module.h"
 
@@ -37,8 +39,11 @@ class ParquetEncoder : public din::Encoder {
  public:
   explicit ParquetEncoder(din::ResultColumns columns) : columns_(std::move(columns)) {
     arrow::FieldVector fields;
-    for (const auto& [name, kind] : columns_)
-      fields.push_back(arrow::field(name, std::array{arrow::int64(), arrow::float32(), arrow::utf8()}[kind]));
+    for (const auto& [name, kind, depth] : columns_) {
+      std::shared_ptr<arrow::DataType> type = std::array{arrow::int64(), arrow::float32(), arrow::utf8()}[kind];
+      for (int level = 0; level < depth; ++level) type = arrow::list(type);
+      fields.push_back(arrow::field(name, type));
+    }
     const auto schema = arrow::schema(fields);
     const auto properties = parquet::WriterProperties::Builder()
                                 .compression(arrow::Compression::SNAPPY)
@@ -72,8 +77,20 @@ class ParquetEncoder : public din::Encoder {
     return rows_->GetFieldAs<Builder>(column)->Append(number);
   }
 
+  static arrow::Status append_json(const nlohmann::json& value, arrow::ArrayBuilder& builder) {
+    if (value.is_null()) return builder.AppendNull();
+    if (value.is_string())
+      return dynamic_cast<arrow::StringBuilder&>(builder).Append(value.get_ref<const std::string&>());
+    if (value.is_number()) return dynamic_cast<arrow::FloatBuilder&>(builder).Append(value.get<float>());
+    auto& list = dynamic_cast<arrow::ListBuilder&>(builder);
+    ARROW_RETURN_NOT_OK(list.Append());
+    for (const nlohmann::json& item : value) ARROW_RETURN_NOT_OK(append_json(item, *list.value_builder()));
+    return arrow::Status::OK();
+  }
+
   arrow::Status append(int column, std::string_view text) {
     if (text.empty()) return rows_->GetField(column)->AppendNull();
+    if (columns_[column].depth > 0) return append_json(nlohmann::json::parse(text), *rows_->GetField(column));
     if (columns_[column].kind == ResultColumn::kInteger) return append_number<arrow::Int64Builder>(column, text);
     if (columns_[column].kind == ResultColumn::kFloat) return append_number<arrow::FloatBuilder>(column, text);
     return rows_->GetFieldAs<arrow::StringBuilder>(column)->Append(text);
@@ -87,4 +104,4 @@ class ParquetEncoder : public din::Encoder {
 
 }  // namespace
 
-din::Encoder* din_encode_parquet_v1(const din::ResultColumns* columns) { return new ParquetEncoder(*columns); }
+din::Encoder* din_encode_parquet_v2(const din::ResultColumns* columns) { return new ParquetEncoder(*columns); }

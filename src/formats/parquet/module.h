@@ -12,4 +12,4 @@ extern "C" bool din_open_parquet_v1(int descriptor, const char* wanted, ArrowArr
                                     std::size_t error_size);
 
 /// A new encoder, which the caller owns. Numbers are int64 and float32. Failures throw std::exception.
-extern "C" din::Encoder* din_encode_parquet_v1(const din::ResultColumns* columns);
+extern "C" din::Encoder* din_encode_parquet_v2(const din::ResultColumns* columns);

@@ -1,0 +1,178 @@
+#include "prepare/config_rows.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "events/records.h"
+#include "events/row_choice.h"
+#include "formats/encoders.h"
+#include "formats/readers.h"
+#include "io/drafts.h"
+#include "keys/section.h"
+#include "prepare/columns.h"
+
+namespace din {
+
+namespace {
+
+constexpr const char* kMarkOfWrittenRows = "Rows that din_prepare --config wrote.";
+
+void append_as_json(Cell cell, std::string& text) {
+  if (cell.is_number()) {
+    text += fmt::to_string(static_cast<float>(cell.number()));
+  } else if (!cell.is_list()) {
+    text += cell.is_null() ? "null" : lenient_json_string(cell.text());
+  } else {
+    text += '[';
+    for (const Cell& item : cell.items()) {
+      if (&item != cell.items().data()) text += ',';
+      append_as_json(item, text);
+    }
+    text += ']';
+  }
+}
+
+/// The columns that the model reads, each once, and then those that say which event a row is.
+struct WrittenColumns {
+  WrittenColumns(const Config& config, LogSpec& spec) {
+    const auto add = [&](const std::string& name, bool is_number, int depth) {
+      const auto is_it = [&](const WantedColumn& other) { return names_one_column(other.name, name); };
+      if (name.empty() || std::any_of(wanted.begin(), wanted.end(), is_it)) return false;
+      wanted.push_back({.name = name, .depth_of_typed_numbers = is_number ? depth : -1});
+      written.push_back({name, is_number ? ResultColumn::kFloat : ResultColumn::kText, depth});
+      return true;
+    };
+    const Schema& schema = config.schema;
+    for (const Task& task : schema.tasks) add(task.label, true, 0);
+    add(schema.weight, true, 0);
+    for (const InputColumn& input : schema.singles())
+      add(input.name, input.kind == InputColumn::kNumber, input.is_bag() ? 1 : 0);
+    for (const HistorySpec& history : schema.histories) {
+      for (const InputColumn& input : history.lists())
+        add(input.name, input.kind == InputColumn::kNumber, input.is_bag() ? 2 : 1);
+    }
+    const std::array<std::string, 3> keys = spec.logs[kMainLog].keys;
+    Names carried = config.report.by.value_or(Names());
+    carried.insert(carried.begin(), {keys[EventLines::kUser], keys[EventLines::kItem], schema.group, schema.request});
+    for (const std::string& name : carried) {
+      if (add(name, false, 0)) kept.push_back(spec.use(kMainLog, {name}));
+    }
+    if (add(keys[EventLines::kTime], false, 0))
+      kept.push_back(spec.use(kMainLog, {keys[EventLines::kTime], StoredColumn::kText}));
+  }
+
+  std::vector<WantedColumn> wanted;
+  ResultColumns written;
+  std::vector<ValueSource> kept;
+};
+
+void write_records(RecordSource& source, const ResultColumns& columns, const Path& path, const std::string& format) {
+  const std::unique_ptr<Encoder> encoder = make_encoder(path.string(), format, columns, false);
+  OutputFile file(path);
+  std::string cells;
+  const auto flush = [&](bool is_last) {
+    std::string bytes;
+    encoder->add(std::exchange(cells, ""), bytes);
+    if (is_last) encoder->finish(bytes);
+    file.write(bytes);
+  };
+  for_records(source, [&](const Record& record) {
+    for (const Cell cell : record.cells) {
+      std::string text;
+      if (cell.is_list() || cell.is_number()) append_as_json(cell, text);
+      PackedCell{text.empty() ? cell.text() : text, cell.is_list()}.append_to(cells);
+    }
+    if (cells.size() >= 16 << 20) flush(false);
+  });
+  flush(true);
+  file.commit();
+}
+
+/// Counters and vectors become a feature for each of their numbers.
+Json features_of_rows(const Config& config) {
+  Json features = Json::array();
+  for (const InputColumn& column : config.schema.features) {
+    Json& feature = features.emplace_back(Json{{"column", column.name}});
+    if (column.kind != InputColumn::kNumber) feature["table"] = config.tables[column.table].name;
+    if (column.is_bag()) feature["pool"] = column.kind == InputColumn::kSumOfIds ? "sum" : "mean";
+    if (column.number.transform == NumberTransform::kLog) feature["transform"] = "log";
+    if (column.number.transform == NumberTransform::kBucket)
+      feature.update({{"transform", "bucket"}, {"buckets", column.number.buckets}});
+    if (column.of_item) feature["of_item"] = true;
+  }
+  return features;
+}
+
+std::string config_of_rows(const Config& config, const Json& files) {
+  Json json = Json::parse(config.resolved);
+  Json data{{"dir", "."}, {"source", kMarkOfWrittenRows}};
+  data.update(files);
+  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids"}) {
+    if (json["data"].contains(key)) data[key] = json["data"][key];
+  }
+  json["data"] = data;
+  json["features"] = features_of_rows(config);
+  for (Json& history : json["histories"]) {
+    for (const char* key : {"log", "only"}) history.erase(key);
+    for (Json& field : history["fields"])
+      field["history"] = history["name"].get<std::string>() + "." + field["history"].get<std::string>();
+  }
+  return json.dump(2) + "\n";
+}
+
+/// The config beside them proves that the rows are din's.
+void require_free_folder(const Path& folder, const Names& names, bool force) {
+  const Path config = folder / "config.json";
+  const bool is_ours = std::filesystem::is_regular_file(config) &&
+                       !std::filesystem::exists(folder / "weights.safetensors") &&
+                       read_start(config, 1 << 12).find(kMarkOfWrittenRows) != std::string::npos;
+  for (const std::string& name : names) {
+    if (!std::filesystem::exists(folder / name)) continue;
+    if (!force)
+      throw InputError(fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.",
+                                   (folder / name).string()));
+    const bool is_named_there =
+        is_ours && (name == "config.json" || read_file(config).find(json_string(name)) != std::string::npos);
+    if (!is_named_there) refuse_foreign_path(folder / name);
+  }
+}
+
+}  // namespace
+
+std::string write_rows_of_config(const Config& config, const Path& folder, const std::string& format, bool force) {
+  if (!config.log)
+    throw InputError(
+        fmt::format("{}: it has no data.events, so its rows are files already.\n  din_init writes a config for a log.",
+                    config.file));
+  if (format != "jsonl" && format != "parquet") throw InputError("--output-format must be jsonl or parquet.");
+  const Names names{"train." + format, "valid." + format, "test." + format, "config.json"};
+  const FolderLock lock(folder);
+  require_free_folder(folder, names, force);
+
+  LogSpec spec = *config.log;
+  spec.cache.keeps = false;
+  const WrittenColumns columns(config, spec);
+  const auto store = std::make_shared<EventStore>(std::move(spec));
+  const ChosenRows chosen = choose_rows(*store, config.schema);
+  ThreadPool pool(available_cores());
+  const auto rows = std::make_shared<RowsOfLog>(RowsOfLog{
+      config.file, store, config.schema, columns.kept, {*store, config.schema, chosen.lines, pool}, chosen.is_drawn});
+
+  Publication publication(folder);
+  Json files;
+  std::string summary = "rows\n";
+  for (const Split split : kSplits) {
+    const Index count = chosen.starts[split + 1] - chosen.starts[split];
+    if (count == 0) continue;
+    write_records(*records_of(rows, chosen.starts[split], chosen.starts[split + 1])(columns.wanted), columns.written,
+                  publication.add(names[split]), format);
+    files[kSplitNames[split]] = names[split];
+    summary += fmt::format("  {:<14}{:>11} rows\n", names[split], count);
+  }
+  write_file(publication.add("config.json"), config_of_rows(config, files));
+  publication.commit();
+  return fmt::format("{}  {}\n{}next\n  din_train --config {}\n", summary, chosen.split, store->describe_dropped(),
+                     (folder / "config.json").string());
+}
+
+}  // namespace din
