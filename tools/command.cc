@@ -7,6 +7,7 @@
 #include "core/huge_pages.h"
 #include "core/log.h"
 #include "io/drafts.h"
+#include "score/log_input.h"
 
 namespace din {
 namespace {
@@ -116,12 +117,33 @@ void Command::launch_flags(LaunchOptions& options, DeviceOptions& device) {
   });
 }
 
-void Command::input_flags(std::string& input, ReadOptions& options, TableFlags& flags, const std::string& help) {
-  required("--input", "FILE", input, help);
+void Command::reading_flags(ReadOptions& options, TableFlags& flags, const std::string& file) {
   optional("--format", "F", options.format,
            "The input's format: csv, jsonl, parquet or dien; by default its extension decides");
   optional("--encoding", "NAME", options.encoding, "The input's encoding, by any name that iconv knows");
-  table_flags("--", flags, "--input");
+  table_flags("--", flags, file);
+}
+
+void Command::allow_only(const std::vector<std::string>& flags, const std::string& reason) const {
+  for (const CLI::Option* given : app_->parse_order()) {
+    if (std::find(flags.begin(), flags.end(), given->get_name()) == flags.end())
+      throw InputError(fmt::format("{} does not go with {}.\n  Leave it out.", given->get_name(), reason));
+  }
+}
+
+void Command::log_flags(LogScoring& log) {
+  optional("--events", "FILE", log.events, "Or a log to make the rows from, for a model that was trained from one");
+  optional("--since", "TIME", log.since, "Take the log's own events from this UTC time on");
+  for (const auto& [flag, file, help] :
+       {std::tuple("--pairs", &log.pairs, "Or this file's users and items, each as of its time or after the log"),
+        {"--items", &log.items, "The log's catalogue"},
+        {"--users", &log.users, "The log's table of users"},
+        {"--earlier", &log.earlier, "The second log"}}) {
+    optional(flag, "FILE", file->path, help);
+    table_flags(std::string(flag) + "-", file->flags, flag);
+  }
+  optional("--item-vectors", "FILE", log.item_vectors, "The items' vectors");
+  optional("--as-of", "TIME", log.as_of, "Ignore all events from this time on");
 }
 
 void Command::table_flags(const std::string& prefix, TableFlags& flags, const std::string& file) {

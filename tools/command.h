@@ -14,6 +14,8 @@ class App;
 
 namespace din {
 
+struct LogScoring;
+
 /// What the programs share: flags, --help and --version, and the step from errors to exit statuses.
 class Command {
  public:
@@ -42,12 +44,19 @@ class Command {
   void device_flags(DeviceOptions& options);
   /// `--gpus` also chooses the device.
   void launch_flags(LaunchOptions& options, DeviceOptions& device);
-  void input_flags(std::string& input, ReadOptions& options, TableFlags& flags, const std::string& help);
+  /// Adds the flags that say how the main input, `file`, is written.
+  void reading_flags(ReadOptions& options, TableFlags& flags, const std::string& file);
+  /// Adds the flags that name a log in place of --input, and the rows to be made from it.
+  void log_flags(LogScoring& log);
   /// Adds the flags that describe `file`, each with `prefix` in front. One that exists already is left as it is.
   void table_flags(const std::string& prefix, TableFlags& flags, const std::string& file);
 
   /// Returns whether the command line has that flag. Call it from `work`.
   bool is_given(const std::string& flag) const;
+
+  /// Throws InputError for any given flag but those, since it would have no effect beside `reason`. Call it from
+  /// `work`.
+  void allow_only(const std::vector<std::string>& flags, const std::string& reason) const;
 
   /// Parses the flags, calls `work`, and prints what it returns on standard output. Returns the exit status.
   int run(int argc, char** argv, const std::function<std::string()>& work);

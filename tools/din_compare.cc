@@ -9,8 +9,10 @@ int main(int argc, char** argv) {
                        "Scores two models on the same rows. The status is 3 if the second is clearly worse.");
   command.required("FIRST", "DIR", compare.models[0], "The model/ folder of the model in use");
   command.required("SECOND", "DIR", compare.models[1], "That of the new one");
-  command.input_flags(compare.input, compare.read, compare.input_flags,
-                      "Labelled rows that neither was trained on: a file, a folder of parts or a glob");
+  command.optional("--input", "FILE", compare.input,
+                   "Labelled rows that neither was trained on: a file, a folder of parts or a glob");
+  command.log_flags(compare.log);
+  command.reading_flags(compare.read, compare.input_flags, "--input or --events");
   command.optional("--group", "COL", compare.group,
                    "The column to resample by; by default the first model's data.group");
   command.optional("--metric", "NAME", compare.metric,

@@ -7,8 +7,10 @@ int main(int argc, char** argv) {
   din::LaunchOptions launch;
   din::Command command("din_score", "Writes each input row's scores, or its best candidates.");
   command.required("--model", "DIR", score.model, "The model/ folder of a run");
-  command.input_flags(score.input, score.read, score.input_flags,
-                      "The rows to score: a file, a folder of parts or a glob; - is standard input");
+  command.optional("--input", "FILE", score.input,
+                   "The rows to score: a file, a folder of parts or a glob; - is standard input");
+  command.log_flags(score.log);
+  command.reading_flags(score.read, score.input_flags, "--input or --events");
   command.required("--output", "FILE", score.results.output, "Where the scores go; - is standard output");
   command.optional("--output-format", "F", score.results.format,
                    "csv, jsonl or parquet; by default the extension decides, or else csv");

@@ -30,8 +30,13 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
   schema.request.clear();
   schema.requires_group = !options.group.empty() || model.config.schema.requires_group;
   if (!options.group.empty()) schema.group = options.group;
-  ModelInput input(model, file_opener(options.input, options.read, model.config, options.input_flags), schema,
-                   reads_labels ? RowOptions{.keeps_groups = true} : kInputsAlone, pool);
+  Config of_log = model.config;
+  if (of_log.log && !options.group.empty()) of_log.log->group = of_log.log->use(kMainLog, {options.group});
+  ModelInput input(model,
+                   options.log.events.empty()
+                       ? file_opener(options.input, options.read, model.config, options.input_flags)
+                       : log_opener(options.log, options.read, options.input_flags, {}, of_log, pool),
+                   schema, reads_labels ? RowOptions{.keeps_groups = true} : kInputsAlone, pool);
   Scorer scorer(model.weights, pool);
   const Scoring scoring(schema.tasks);
   ScoredRows all{.tasks = schema.tasks, .group = input.plan().group ? schema.group : ""};
@@ -39,13 +44,13 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
     const std::vector<float> predictions = scorer.predict(input.rows(), input.maps());
     input.rows().for_rows([&](Index row) {
       scoring.blended(scoring.of_row(predictions, row), static_cast<Index>(all.rows()) + row,
-                      options.input);  // It refuses NaN.
+                      options.rows_file());  // It refuses NaN.
     });
     all.predictions.insert(all.predictions.end(), predictions.begin(), predictions.end());
     all.labels.insert(all.labels.end(), input.rows().labels.begin(), input.rows().labels.end());
     all.groups.insert(all.groups.end(), input.rows().groups.begin(), input.rows().groups.end());
   }
-  if (all.predictions.empty()) refuse_file_without_rows(options.input);
+  if (all.predictions.empty()) refuse_file_without_rows(options.rows_file());
   for (const std::string& suspicion : input.suspicions()) log_warning("{}", suspicion);
   return all;
 }
@@ -161,7 +166,7 @@ Decision decide(const CompareOptions& options, const TaskComparison& task) {
     if (!options.metric.empty() && !task.comparison.figures[figure]) {
       throw InputError(fmt::format(
           "{}: {} is undefined on these rows, so it cannot decide.\n  Give rows of both classes, or another --metric.",
-          options.input, options.metric));
+          options.rows_file(), options.metric));
     }
     if (task.judge(figure) != "unclear") return {task.judge(figure), task.label(figure)};
   }
@@ -211,13 +216,14 @@ std::string describe_comparison(const std::vector<TaskComparison>& tasks, const 
 }
 
 void check_options(const CompareOptions& options) {
+  check_log_flags(options.input, options.log);
   if (options.strict && (!options.metric.empty() || !options.task.empty())) {
     throw InputError(fmt::format("--strict lets every figure decide, and {} only some.\n  Keep one of the two flags.",
                                  options.metric.empty() ? "--task" : "--metric"));
   }
-  if (options.input == "-" || std::filesystem::is_fifo(options.input))
-    throw InputError(
-        fmt::format("{}: each model reads the input, so it cannot be a pipe.\n  Save it as a file.", options.input));
+  if (options.rows_file() == "-" || std::filesystem::is_fifo(options.rows_file()))
+    throw InputError(fmt::format("{}: each model reads the input, so it cannot be a pipe.\n  Save it as a file.",
+                                 options.rows_file()));
 }
 
 }  // namespace
@@ -229,15 +235,15 @@ Verdict compare_models(const CompareOptions& options, Device& device) {
   };
   const std::array models{score(0), score(1)};
   if (models[0].rows() != models[1].rows())
-    throw InputError(fmt::format("{}: the file changed while it was read.", options.input));
+    throw InputError(fmt::format("{}: the file changed while it was read.", options.rows_file()));
   const std::vector<TaskComparison> tasks = compare_tasks(options, models, *device.pool);
   const Index groups = tasks[0].comparison.groups;
   if (groups < 2) {
     throw InputError(fmt::format(
         "{}: there is one {}, and nothing to resample.\n  Give more rows, or name another column with --group.",
-        options.input, models[0].group.empty() ? "row" : "value of " + quote(models[0].group)));
+        options.rows_file(), models[0].group.empty() ? "row" : "value of " + quote(models[0].group)));
   }
-  if (groups < 50) log_warning("{}: with only {} groups, the intervals are too narrow.", options.input, groups);
+  if (groups < 50) log_warning("{}: with only {} groups, the intervals are too narrow.", options.rows_file(), groups);
 
   Decision decision = decide(options, tasks[0]);
   for (const TaskComparison& task : tasks) heed_worse_figures(task, options.strict, decision);

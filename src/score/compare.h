@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.h"
-#include "formats/source.h"
+#include "score/log_input.h"
 
 namespace din {
 
@@ -15,6 +15,13 @@ struct CompareOptions {
   std::string task;     // whose figures decide; empty for the first that both models have
   bool strict = false;  // The second model is worse if any figure of any task is, calibration included.
   bool json = false;
+  LogScoring log;  // in place of `input`
+
+  /// Returns the file that has the rows.
+  const std::string& rows_file() const {
+    if (log.events.empty()) return input;
+    return log.pairs.path.empty() ? log.events : log.pairs.path;
+  }
 };
 
 struct Verdict {

@@ -21,7 +21,7 @@ Explanation::Explanation(const LoadedModel& model, Index top) : schema_(model.co
 void Explanation::add_columns(ResultColumns& columns) const {
   for (const HistorySpec& history : schema_.histories) {
     for (Index rank = 1; rank <= std::min(top_, history.max_length); ++rank) {
-      for (const auto& [name, kind] : ResultColumns{
+      for (const auto& [name, kind, depth] : ResultColumns{
                {"item", ResultColumn::kText}, {"position", ResultColumn::kInteger}, {"weight", ResultColumn::kFloat}})
         columns.push_back({fmt::format("{}_{}_{}", history.name, name, rank), kind});
     }

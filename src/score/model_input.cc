@@ -92,7 +92,7 @@ std::vector<std::string> ModelInput::suspicions() const {
   }
   for (std::size_t at = 0; at < has_value_.size() && rows_read_ >= kFewestRows; ++at) {
     const InputColumn& column = plan().singles[at];
-    if (has_known_id_[at] || column.name.ends_with(seen_key_for("")) ||
+    if (has_known_id_[at] || !column.family.empty() || column.name.ends_with(seen_key_for("")) ||
         !source().header().has(plan().first_single + at))
       continue;
     if (!has_value_[at]) {
@@ -124,8 +124,15 @@ ReadOptions options_for_model(ReadOptions options, const TableFlags& flags, cons
 
 OpenRecords file_opener(const std::string& path, const ReadOptions& options, const Config& model,
                         const TableFlags& flags) {
-  return [path, read = options_for_model(options, flags, model)](const std::vector<WantedColumn>& columns) {
-    return open_records(path, read, columns);
+  return [path, read = options_for_model(options, flags, model),
+          is_of_log = model.log.has_value()](const std::vector<WantedColumn>& columns) {
+    try {
+      return open_records(path, read, columns);
+    } catch (const InputError& error) {
+      if (!is_of_log) throw;
+      throw InputError(fmt::format(
+          "{}\n  This model was trained from a log. Give that as --events, with --since or --pairs.", error.what()));
+    }
   };
 }
 

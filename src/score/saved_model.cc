@@ -38,6 +38,15 @@ std::string config_checksum(nlohmann::json config) {
   }
   for (const char* key : {"negative_rate", "ids", "list_separator", "list", "derive"})
     scoring[key] = config["data"][key];
+  if (config["data"].contains("events")) {
+    for (const char* key : {"user", "item", "time", "gap", "seed", "outcomes", "drop_repeats"})
+      scoring["log"][key] = config["data"][key];
+    for (const char* file : {"items", "users", "earlier"}) {
+      if (config["data"][file].is_object()) config["data"][file].erase("file");
+      if (config["data"][file].contains("vectors")) config["data"][file]["vectors"].erase("file");
+      scoring["log"][file] = config["data"][file];
+    }
+  }
   scoring = scoring.flatten();
   for (nlohmann::json& value : scoring) {
     if (value.is_number()) value = value.get<double>();  // Other tools write 1.0 as 1.

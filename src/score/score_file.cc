@@ -24,8 +24,18 @@ bool name_one_file(const std::string& first, const std::string& second) {
   return first == second || (resolved(first) == resolved(second) && !unresolved);
 }
 
+std::vector<std::string> files_read(const ScoreOptions& options) {
+  const LogScoring& log = options.log;
+  return {options.input,  options.candidates, log.events,     log.items.path,
+          log.users.path, log.earlier.path,   log.pairs.path, log.item_vectors};
+}
+
 void check_flags(const ScoreOptions& options, const Team& team) {
+  check_log_flags(options.input, options.log);
   const bool ranks = !options.candidates.empty();
+  if (ranks && !options.log.events.empty())
+    throw InputError(
+        "--candidates ranks for the rows of --input.\n  With --events, list each user's candidates in --pairs.");
   if (ranks != (options.top > 0))
     throw InputError("--candidates and --top go together.\n  Give both to rank, or neither to score.");
   for_table_flags([&](const char* name, const char*, const char*, auto member) {
@@ -36,21 +46,23 @@ void check_flags(const ScoreOptions& options, const Team& team) {
     throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
   if (ranks && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
     throw InputError("--explain and --metrics are for scoring rows.\n  Leave them out when ranking.");
+  const std::vector<std::string> files = files_read(options);
+  const Index piped = std::count(files.begin(), files.end(), "-");
   if (options.input == "-" && options.candidates == "-")
     throw InputError("--input and --candidates cannot both be standard input.");
-  if (team.size() > 1 && (options.input == "-" || options.candidates == "-"))
+  if (piped > 1) throw InputError("only one file can be standard input.");
+  if (team.size() > 1 && piped > 0)
     throw InputError("only one rank could read standard input.\n  Name a file that all of them see.");
   if (name_one_file(options.metrics, options.results.output))
     throw InputError("--metrics and --output name the same file.");
-  for (const std::string& output : {options.results.output, options.metrics})
-    require_replaceable(output, {options.input, options.candidates});
+  for (const std::string& output : {options.results.output, options.metrics}) require_replaceable(output, files);
 }
 
 void require_same_files(const ScoreOptions& options, const SavedModel& model, Team& team) {
   if (team.size() == 1) return;
   std::string own = model.file.stored_checksum();
   std::error_code no_size;
-  for (const std::string& input : {options.input, options.candidates}) {
+  for (const std::string& input : files_read(options)) {
     for (const Path& part : list_parts(input)) own += fmt::format(" {}", std::filesystem::file_size(part, no_size));
   }
   const bool agrees = team.all_gather(own)[0] == own;
@@ -173,6 +185,8 @@ class FileScorer {
 
  private:
   OpenRecords input_opener() const {
+    if (!options_.log.events.empty())
+      return log_opener(options_.log, options_.read, options_.input_flags, kept_, model_.config, pool_);
     ReadOptions read = options_.read;
     read.keeps_empty_rows = true;
     return file_opener(options_.input, read, model_.config, options_.input_flags);

@@ -4,6 +4,7 @@
 
 #include "device/device.h"
 #include "formats/source.h"
+#include "score/log_input.h"
 #include "score/results.h"
 #include "score/scorer.h"
 
@@ -26,6 +27,7 @@ struct ScoreOptions {
   bool skips_verifying = false;  // a large model
   TableFlags input_flags;
   TableFlags candidates_flags;
+  LogScoring log;  // in place of `input`
 };
 
 /// Writes each input row's score or its best candidates, in order. It streams, so the input may be of any size.

@@ -88,10 +88,24 @@ OpenRecords Service::records(const OpenRows& rows, const std::string& name, cons
 
 Service::Scores Service::score(const OpenRows& rows, const BlendOverrides& blend,
                                std::vector<std::string>* warnings) const {
+  return score_records([&](const LoadedModel& model, ThreadPool&) { return records(rows, "rows", model); }, blend,
+                       warnings);
+}
+
+Service::Scores Service::score_log(const LogScoring& log, const BlendOverrides& blend,
+                                   std::vector<std::string>* warnings) const {
+  check_log_flags("", log);
+  return score_records(
+      [&](const LoadedModel& model, ThreadPool& pool) { return log_opener(log, {}, {}, {}, model.config, pool); },
+      blend, warnings);
+}
+
+Service::Scores Service::score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
+                                       const BlendOverrides& blend, std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
   return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
-    ModelInput input(model, records(rows, "rows", model), model.config.schema.for_scoring(), kInputsAlone, pool);
+    ModelInput input(model, open(model, pool), model.config.schema.for_scoring(), kInputsAlone, pool);
     const Scoring scoring(model.config.schema.tasks, blend);
     Scores scores{names_of(model.config.schema.tasks)};
     while (input.read()) {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "device/device.h"
+#include "score/log_input.h"
 #include "score/ranker.h"
 
 namespace din {
@@ -38,9 +39,11 @@ class Service {
   std::shared_ptr<const LoadedModel> model() const;
   std::string device_name() const;
 
-  /// Both leave in `warnings`, if given, what din_score would warn of.
+  /// All three leave in `warnings`, if given, what din_score would warn of.
   Scores score(const OpenRows& rows, const BlendOverrides& blend = {},
                std::vector<std::string>* warnings = nullptr) const;
+  /// Does as score(), for rows that are made from a log.
+  Scores score_log(const LogScoring& log, const BlendOverrides& blend, std::vector<std::string>* warnings) const;
   Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
                std::vector<std::string>* warnings = nullptr) const;
 
@@ -50,6 +53,8 @@ class Service {
  private:
   class Edition;
   std::shared_ptr<Edition> current() const;
+  Scores score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
+                       const BlendOverrides& blend, std::vector<std::string>* warnings) const;
 
   Path folder_;
   DeviceOptions options_;
