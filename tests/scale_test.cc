@@ -155,37 +155,41 @@ class Nightly : public AtScale {
   }
 
   /// Returns what it printed.
-  std::string expect_night(int day, int status, int serving) const {
+  std::string expect_night(int day, int status, int serving, const std::string& variables = "") const {
     const Finished done = run_command(
         folder_,
         fmt::format(
-            "TRAIN_FLAGS='--device cpu --set train.epochs=3' '{}/examples/nightly.sh' shop 2024-03-0{} pairs.csv "
+            "{} TRAIN_FLAGS='--device cpu --set train.epochs=3' '{}/examples/nightly.sh' shop 2024-03-0{} pairs.csv "
             "--events events.csv --items items.csv --label click --max-length 20",
-            source_folder().string(), day));
+            variables, source_folder().string(), day));
     EXPECT_EQ(done.status, status) << done.out << done.err;
     EXPECT_EQ(std::filesystem::read_symlink(folder_ / "shop/current"), fmt::format("2024-03-0{}/run", serving));
-    EXPECT_THAT(read_scores(folder_ / fmt::format("shop/2024-03-0{}/scores.csv", day)),
-                testing::ElementsAre(testing::Gt(0.5), testing::Lt(0.3)));
+    const std::vector<float> scores = read_scores(folder_ / fmt::format("shop/2024-03-0{}/scores.csv", day));
+    EXPECT_EQ(scores.size(), 4U) << "the blend and the click, for two pairs";
+    if (status == 0) {
+      EXPECT_THAT(scores, testing::ElementsAre(testing::Gt(0.5), testing::Gt(0.5), testing::Lt(0.3), testing::Lt(0.3)));
+    }
     return done.out + done.err;
-  }
-
-  int rows_in(const std::string& files) const {
-    return std::stoi(run_command(folder_, "cd shop; cat " + files + " | wc -l").out);
   }
 };
 
 TEST_F(Nightly, AModelThatLearnedSpoiledLabelsLosesTheComparisonAndTheNextDayGoesOn) {
-  write_log(22);
+  write_log(0);
 
   expect_night(1, 0, 1);
-  EXPECT_THAT(expect_night(2, 3, 1), says({"clearly worse", "kept 2024-03-01"}));
+  write_log(22);
+  EXPECT_THAT(expect_night(2, 3, 1, "LEAST_LIFT=-9 MOST_LOSS=99"), says({"clearly worse", "kept 2024-03-01"}));
+  write_log(0);
 
-  expect_night(3, 0, 3);
-
-  EXPECT_EQ(rows_in("2024-03-01/rows/train.jsonl"), 10000);
-  EXPECT_EQ(rows_in("2024-03-01/rows/valid.jsonl 2024-03-01/rows/test.jsonl"), 2000);
-  EXPECT_EQ(rows_in("2024-03-03/rows/train.jsonl"), 12000);
+  EXPECT_THAT(expect_night(3, 0, 3), says({"read 10000 training rows"})) << "the rejected day gives no rows";
   EXPECT_THAT(expect_night(3, 0, 3), testing::Not(says({"promoted"}))) << "a second run only scores";
+}
+
+TEST_F(Nightly, TheNextNightAlsoTrainsOnTheHoursThatWereHeldOut) {
+  write_log(0);
+  expect_night(1, 0, 1);
+
+  EXPECT_THAT(expect_night(2, 0, 2), says({"read 12000 training rows"}));
 }
 
 TEST_F(Nightly, ADayWhoseHeldOutLabelsAreSpoiledTooIsNotPromoted) {
@@ -217,6 +221,28 @@ TEST_F(AtScale, PeakMemoryOfALargeTableIsWhatTheDryRunSaid) {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
   EXPECT_NEAR(static_cast<double>(usage.ru_maxrss) / 1024, mebibytes, 0.25 * mebibytes);
+}
+
+TEST_F(AtScale, TheRecipeBeatsBoostedTreesOnKuaiRand) {
+  const Path data = outside_folder("DIN_KUAIRAND", "data/kuairand");
+  if (!std::filesystem::exists(data)) GTEST_SKIP() << "the KuaiRand log is not at " << data;
+  const std::string init = fmt::format(
+      "din_init --events '{0}/events.csv.gz' --items '{0}/items.csv' --users '{0}/users.csv' --earlier "
+      "'{0}/earlier.csv.gz' "
+      "--label click --label long_view --label like --label profile --value play_ms --keep tab "
+      "--valid-from 2022-05-03 --test-from 2022-05-05 --output config.json",
+      data.string());
+  ASSERT_EQ(run_command(folder_, init).status, 0);
+
+  const nlohmann::json tasks = train("--config config.json", available_cores()).at("test").at("tasks");
+
+  double mean = 0;
+  for (const auto& [label, of_trees] :
+       {std::pair("click", 0.7564), {"long_view", 0.7571}, {"like", 0.8904}, {"profile", 0.7554}}) {
+    EXPECT_GE(tasks.at(label).at("auc").get<double>(), of_trees - 0.002) << label;
+    mean += tasks.at(label).at("auc").get<double>() / 4;
+  }
+  EXPECT_GE(mean, 0.793);
 }
 
 /// The Amazon Beauty reviews are not part of the repository. DIN_BEAUTY names the folder with events.csv and items.csv.

@@ -1,0 +1,302 @@
+#include "init/first_config.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "core/log.h"
+#include "events/spec.h"
+#include "prepare/columns.h"
+
+namespace din {
+
+namespace {
+
+/// Tables and tasks lend their names to files, tensors and flags.
+std::string name_for(std::string column) {
+  std::replace_if(
+      column.begin(), column.end(),
+      [](unsigned char letter) { return letter < ' ' || std::strchr("./\\,=", letter) != nullptr; }, '_');
+  return column.starts_with('@') ? column.substr(1) + "_of_event" : column;
+}
+
+std::string relative_to_config(const std::string& file, const std::string& config) {
+  namespace fs = std::filesystem;
+  const Path folder = fs::weakly_canonical(fs::absolute(config).parent_path());
+  const Path path = fs::absolute(file);
+  return (fs::weakly_canonical(path.parent_path()) / path.filename()).lexically_proximate(folder).string();
+}
+
+void put_if_any(Json& json, const char* key, const auto& value) {
+  if (!value.empty()) json[key] = value;
+}
+
+void put_table_flags(const TableFlags& flags, Json& json) {
+  for_table_flags(
+      [&](const char* name, const char*, const char*, auto member) { put_if_any(json, name, flags.*member); });
+}
+
+Names outcomes_of_actions(const std::string& column, const Names& actions) {
+  Names outcomes;
+  for (const std::string& action : column.empty() ? Names() : actions) outcomes.push_back(column + "=" + action);
+  return outcomes;
+}
+
+class ConfigWriter {
+ public:
+  ConfigWriter(const InitOptions& options, const ColumnRoles& roles, const LogFacts& facts)
+      : options_(options), roles_(roles), recipe_(roles.recipe), facts_(facts) {}
+
+  Json write() {
+    Json json{{"version", 1}, {"data", data()}};
+    if (has_labels()) json["tasks"] = tasks();
+    json["tables"] = Json::object();
+    json["features"] = features();
+    json["histories"] = histories();
+    json["tables"] = tables_;
+    json.update(training());
+    Names reported;
+    for (const InputRole& input : roles_.inputs) {
+      if (input.owner == InputRole::kOfEvent && input.kind == InputRole::kId) reported.push_back(input.name);
+    }
+    if (!reported.empty()) json["report"]["by"] = reported;
+    return json;
+  }
+
+ private:
+  bool has_labels() const { return !recipe_.samples_negatives(); }
+  bool has_earlier() const { return !options_.files.history_log.empty(); }
+  bool takes_log(const std::string& value) const { return !is_named(facts_.negative_values, value); }
+  Index id_count(const std::string& column) const {
+    return facts_.id_counts.contains(column) ? facts_.id_counts.at(column) : 0;
+  }
+
+  Json attribute_file(InputTable table, const std::string& path, const std::string& key, InputRole::Owner owner) const {
+    Json file{{"file", relative_to_config(path, options_.output)}};
+    put_if_any(file, "key", key);
+    for (const InputRole& input : roles_.inputs) {
+      if (input.owner == owner && !input.is_in_log && input.name != kVectorColumn)
+        file["attributes"].push_back(input.name);
+    }
+    put_table_flags(recipe_.tables[table], file);
+    return file;
+  }
+
+  Json earlier_file() const {
+    Json file{{"file", relative_to_config(options_.files.history_log, options_.output)}};
+    put_if_any(file, "user", recipe_.history_user);
+    put_if_any(file, "item", recipe_.history_item);
+    put_if_any(file, "time", recipe_.history_time);
+    put_if_any(file, "outcomes", outcomes_of_actions(roles_.earlier_action, facts_.earlier_actions));
+    put_table_flags(recipe_.tables[kHistoryLog], file);
+    return file;
+  }
+
+  /// A rating says more than whether it was high, and an action is an outcome that no task learns.
+  Names outcomes() const {
+    Names names = roles_.labels;
+    for (const std::string& value : roles_.values) names.push_back((takes_log(value) ? "log:" : "mean:") + value);
+    if (!recipe_.rating.empty()) names.push_back("mean:" + recipe_.rating);
+    for (const std::string& action : outcomes_of_actions(roles_.action, facts_.actions)) names.push_back(action);
+    return names;
+  }
+
+  Json data() const {
+    const LogFiles& files = options_.files;
+    const Recipe usual;
+    Json json{{"events", relative_to_config(files.events, options_.output)},
+              {"user", recipe_.user},
+              {"item", recipe_.item},
+              {"time", recipe_.time}};
+    if (options_.is_given("--format")) json["format"] = recipe_.format;
+    if (recipe_.encoding != usual.encoding) json["encoding"] = recipe_.encoding;
+    if (recipe_.list_separator != usual.list_separator) json["list_separator"] = recipe_.list_separator;
+    put_table_flags(recipe_.tables[kEvents], json);
+    put_if_any(json, "nulls", recipe_.nulls);
+    put_if_any(json, "time_format", recipe_.time_format);
+    if (options_.has_slates || !options_.clicked.empty())
+      put_if_any(json["slates"] = Json::object(), "clicked", options_.clicked);
+    if (!files.items.empty())
+      json["items"] = attribute_file(kItems, files.items, recipe_.items_key, InputRole::kOfItem);
+    if (!files.users.empty())
+      json["users"] = attribute_file(kUsers, files.users, recipe_.users_key, InputRole::kOfUser);
+    if (!options_.item_vectors.empty()) {
+      Json& vectors = json["items"]["vectors"] = {{"file", relative_to_config(options_.item_vectors, options_.output)}};
+      put_if_any(vectors, "column", roles_.vector_column);
+    }
+    if (has_earlier()) json["earlier"] = earlier_file();
+    put_if_any(json, "outcomes", outcomes());
+    for (const char* key : {"request", "group"}) put_if_any(json, key, roles_.request);
+    put_if_any(json, "weight", recipe_.weight);
+    json["gap"] = recipe_.gap.empty() ? "0s" : recipe_.gap;
+    if (recipe_.drops_repeats) json["drop_repeats"] = true;
+    if (recipe_.seed != usual.seed) json["seed"] = recipe_.seed;
+    if (recipe_.negative_rate < 1) json["negative_rate"] = recipe_.negative_rate;
+    if (!has_labels()) json["negatives"] = options_.is_given("--negatives") ? recipe_.negatives : 4;
+    put_if_any(json, "split", recipe_.split);
+    put_if_any(json, "since", options_.since);
+    put_if_any(json, "valid_from", options_.valid_from);
+    put_if_any(json, "test_from", options_.test_from);
+    put_if_any(json, "as_of", options_.as_of);
+    return json;
+  }
+
+  Json tasks() const {
+    Json json = Json::array();
+    const auto add = [&](const std::string& column) -> Json& {
+      Json& task = json.emplace_back(Json{{"name", name_for(column)}});
+      if (name_for(column) != column) task["label"] = column;
+      return task;
+    };
+    for (const std::string& label : roles_.labels) add(label);
+    for (const std::string& value : roles_.values) {
+      Json& task = add(value);
+      task["loss"] = "huber";
+      if (takes_log(value)) task["transform"] = "log";
+    }
+    return json;
+  }
+
+  /// Adds to `input` how its column enters the model. A table's width grows with the fourth root of its ids.
+  Json input_of(const InputRole& role, Json input) {
+    if (role.kind == InputRole::kNumber) input["transform"] = "bucket";
+    if (role.kind == InputRole::kVector) input["width"] = role.width;
+    if (role.kind == InputRole::kNumber || role.kind == InputRole::kVector) return input;
+    const auto width = static_cast<Index>(std::ceil(1.6 * std::pow(static_cast<double>(id_count(role.name)), 0.25)));
+    // Where counters say what is popular now, ids only overfit, so their tables stay narrow and forget quickly.
+    tables_[name_for(role.name)] =
+        has_labels() ? Json{{"dim", std::clamp<Index>(round_up(width, 8), 8, 32)}, {"half_life", 0.25}}
+                     : Json{{"dim", 32}, {"half_life", 0.4}};
+    // Where items live briefly, training should meet unknown ids as often as scoring will.
+    const double new_share =
+        facts_.new_shares.contains(role.name) ? std::floor(10 * facts_.new_shares.at(role.name)) / 10 : 0;
+    if (has_labels() && new_share > 0) tables_[name_for(role.name)]["id_dropout"] = std::min(new_share, 0.9);
+    input["table"] = name_for(role.name);
+    if (role.kind == InputRole::kList) input["pool"] = "mean";
+    return input;
+  }
+
+  /// Returns the columns of ids of that owner: up to `most`, those with the most ids first.
+  std::vector<InputRole> ids_of(InputRole::Owner owner, std::size_t most) const {
+    std::vector<InputRole> ids;
+    std::copy_if(roles_.inputs.begin(), roles_.inputs.end(), std::back_inserter(ids), [&](const InputRole& input) {
+      return input.owner == owner && (input.kind == InputRole::kId || input.kind == InputRole::kList);
+    });
+    std::stable_sort(ids.begin(), ids.end(),
+                     [&](const InputRole& a, const InputRole& b) { return id_count(a.name) > id_count(b.name); });
+    ids.resize(std::min(ids.size(), most));
+    return ids;
+  }
+
+  /// These are the item's columns that histories have too.
+  std::vector<InputRole> item_fields() const {
+    std::vector<InputRole> fields = ids_of(InputRole::kOfItem, 2);
+    fields.insert(fields.begin(), {recipe_.item, InputRole::kOfItem});
+    return fields;
+  }
+
+  Json features() {
+    Json json = Json::array();
+    const std::vector<InputRole> targets = item_fields();
+    for (const InputRole& input : roles_.inputs) {
+      if (std::any_of(targets.begin(), targets.end(),
+                      [&](const InputRole& target) { return target.name == input.name; }))
+        continue;
+      json.push_back(input_of(input, {{"column", input.name}}));
+      if (input.owner == InputRole::kOfItem && input.is_in_log) json.back()["of_item"] = true;
+    }
+    if (!facts_.has_real_times) return json;
+    if (facts_.trains_on_whole_days) json.push_back(input_of({"@hour"}, {{"column", "@hour"}}));
+    add_counters(json);
+    return json;
+  }
+
+  void add_counters(Json& features) const {
+    const std::string& user = recipe_.user;
+    const std::string& item = recipe_.item;
+    features.push_back({{"counters", {user}}, {"half_lives", {"10m", "1d", "forever"}}, {"ages", true}});
+    features.push_back({{"counters", {item}}, {"half_lives", {"1h", "1d", "forever"}}, {"ages", true}});
+    features.push_back({{"counters", Names{user, item}}, {"ages", true}});
+    for (const InputRole& attribute : ids_of(InputRole::kOfItem, 3)) {
+      features.push_back({{"counters", {attribute.name}}});
+      features.push_back({{"counters", Names{user, attribute.name}}});
+    }
+    for (const InputRole& context : ids_of(InputRole::kOfEvent, 2)) {
+      for (const std::string& owner : {user, item}) features.push_back({{"counters", Names{owner, context.name}}});
+    }
+    if (!has_earlier()) return;
+    for (const Names& keys : {Names{user}, {item}, {user, item}})
+      features.push_back({{"counters", keys}, {"log", "earlier"}});
+    for (const InputRole& attribute : ids_of(InputRole::kOfItem, 3)) {
+      if (!attribute.is_in_log) features.push_back({{"counters", Names{user, attribute.name}}, {"log", "earlier"}});
+    }
+  }
+
+  Json history(const std::string& name, bool is_earlier) {
+    Json fields = Json::array();
+    for (const InputRole& field : item_fields()) {
+      if (!is_earlier || !field.is_in_log)
+        fields.push_back(input_of(field, {{"target", field.name}, {"history", field.name}}));
+    }
+    Json json{{"name", name}, {"max_length", options_.is_given("--max-length") ? recipe_.max_length : 50}};
+    if (is_earlier) json["log"] = "earlier";
+    if (const std::string& action = is_earlier ? roles_.earlier_action : roles_.action; !action.empty())
+      fields.push_back(input_of({action}, {{"history", action}}));
+    if (!is_earlier) {
+      for (const InputRole& context : ids_of(InputRole::kOfEvent, 2))
+        fields.push_back(input_of(context, {{"history", context.name}}));
+      for (const std::string& label : roles_.labels) fields.push_back({{"history", label}});
+      for (const std::string& value : roles_.values) fields.push_back({{"history", value}, {"transform", "log"}});
+      if (!recipe_.rating.empty()) fields.push_back({{"history", recipe_.rating}});
+    }
+    if (facts_.has_real_times) {
+      fields.push_back({{"history", "@age"}, {"transform", "log"}});
+    } else {
+      json["positions"] = true;
+    }
+    json["fields"] = fields;
+    return json;
+  }
+
+  Json histories() {
+    Json json = Json::array({history("events", false)});
+    // The rarer kinds of event, such as carts and purchases, would be crowded out of that one by the most frequent.
+    for (std::size_t rank = 1; rank < std::min<std::size_t>(facts_.actions.size(), 4); ++rank)
+      json.emplace_back(history("events_" + name_for(facts_.actions[rank]), false))["only"] =
+          roles_.action + "=" + facts_.actions[rank];
+    if (has_earlier()) json.push_back(history("earlier", true));
+    return json;
+  }
+
+  Json training() const {
+    constexpr Index kStepsPerEpoch = 256;
+    const auto batch_size = std::bit_floor(std::clamp<std::size_t>(facts_.training_rows / kStepsPerEpoch, 32, 1024));
+    const Index epochs = facts_.training_rows <= 1'000'000 ? 4 : 2;
+    Json json{{"model", {{"type", "din"}, {"attention", {32}}, {"head", {64, 32}}}},
+              {"optimizer", {{"lr", 0.006}, {"table_lr", 0.003}, {"average_half_life", 1}}},
+              {"train", {{"epochs", epochs}, {"batch_size", batch_size}}}};
+    if (!has_labels() || !roles_.request.empty()) json["train"]["grouped"] = true;
+    if (!has_labels()) return json;
+    // The weight decay acts at each step, so it falls as an epoch has more of them.
+    const double steps =
+        std::max<double>(kStepsPerEpoch, static_cast<double>(facts_.training_rows) / static_cast<double>(batch_size));
+    json["optimizer"] = {
+        {"lr", 0.004}, {"weight_decay", std::ceil(100 * 1000 / steps) / 1000}, {"average_half_life", 0.7}};
+    return json;
+  }
+
+  const InitOptions& options_;
+  const ColumnRoles& roles_;
+  const Recipe& recipe_;
+  const LogFacts& facts_;
+  Json tables_;
+};
+
+}  // namespace
+
+Json first_config(const InitOptions& options, const ColumnRoles& roles, const LogFacts& facts) {
+  return ConfigWriter(options, roles, facts).write();
+}
+
+}  // namespace din
