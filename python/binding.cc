@@ -5,8 +5,10 @@
 #include <pybind11/stl.h>
 
 #include "core/interruption.h"
+#include "core/log.h"
 #include "formats/expressions.h"
 #include "formats/readers.h"
+#include "init/init.h"
 #include "prepare/columns.h"
 #include "serve/flat_inputs.h"
 #include "serve/forest_rows.h"
@@ -72,6 +74,43 @@ py::tuple score(const Service& service, const py::capsule& rows, const BlendOver
   std::vector<std::string> warnings;
   const Service::Scores scores = without_gil([&] { return service.score(open, blend, &warnings); });
   return py::make_tuple(bytes_of(scores.blended), scores.tasks, bytes_of(scores.of_tasks), warnings);
+}
+
+py::tuple score_log(const Service& service, std::map<std::string, std::string> given, const BlendOverrides& blend) {
+  const LogScoring log{given["events"],       {given["items"]}, {given["users"]}, {given["earlier"]},
+                       given["item_vectors"], given["since"],   given["as_of"],   {given["pairs"]}};
+  std::vector<std::string> warnings;
+  const Service::Scores scores = without_gil([&] { return service.score_log(log, blend, &warnings); });
+  return py::make_tuple(bytes_of(scores.blended), scores.tasks, bytes_of(scores.of_tasks), warnings);
+}
+
+/// `flags` holds din_init's optional flags, with a text standing for a list of one.
+std::string init(const std::string& events, const std::string& output, const std::map<std::string, py::object>& flags) {
+  InitOptions options{
+      .files = {events}, .output = output, .is_given = [&](const std::string& flag) { return flags.contains(flag); }};
+  Names known;
+  const auto take = [&]<class Value>(const std::string& flag, Value& value) {
+    if (std::find(known.begin(), known.end(), flag) != known.end()) return;
+    known.push_back(flag);
+    if (!flags.contains(flag)) return;
+    const bool is_list_of_one = std::is_same_v<Value, Names> && py::isinstance<py::str>(flags.at(flag));
+    try {
+      value = (is_list_of_one ? py::object(py::make_tuple(flags.at(flag))) : flags.at(flag)).template cast<Value>();
+    } catch (const py::cast_error&) {
+      throw InputError(fmt::format("{} cannot be {}.", flag, std::string(py::repr(flags.at(flag)))));
+    }
+  };
+  for_init_settings(options, [&](const Setting& setting, auto& value) { take(setting.flag, value); });
+  for (const InitFile& file : kInitFiles) {
+    for_table_flags([&](const std::string& name, const char*, const char*, auto member) {
+      take(file.prefix + name, options.recipe.tables[file.table].*member);
+    });
+  }
+  for (const auto& [flag, value] : flags) {
+    if (std::find(known.begin(), known.end(), flag) == known.end())
+      throw InputError(fmt::format("din_init has no flag {}.{}", flag, suggest(flag, known)));
+  }
+  return without_gil([&] { return write_first_config(options); });
 }
 
 py::tuple rank(const Service& service, const py::capsule& rows, const py::capsule& candidates, Index top,
@@ -158,6 +197,7 @@ PYBIND11_MODULE(_engine, module) {
   py::register_exception<RunError>(module, "RunError", PyExc_RuntimeError);
   read_parquet_with(open_with_pyarrow);
   module.attr("version") = DIN_VERSION;
+  module.def("init", init);
   module.def("train", train);
   module.def("write_file", [](const std::string& path, const std::string& text) {
     require_replaceable(path);
@@ -185,6 +225,7 @@ PYBIND11_MODULE(_engine, module) {
       .def("source_columns", source_columns)
       .def("tasks", [](const Service& service) { return names_of(service.model()->config.schema.tasks); })
       .def("score", score)
+      .def("score_log", score_log)
       .def("rank", rank)
       .def("flatten", flatten);
 }

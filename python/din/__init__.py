@@ -3,6 +3,7 @@
 from din import forest
 from din._engine import InputError, RunError
 from din._engine import version as __version__
+from din._init import init
 from din._model import DataWarning, Model, Ranking, hash_rows, load
 from din._training import Run, train
 
@@ -16,6 +17,7 @@ __all__ = [
     "__version__",
     "forest",
     "hash_rows",
+    "init",
     "load",
     "train",
 ]

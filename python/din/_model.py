@@ -1,8 +1,10 @@
 """A saved model: scores, rankings, and the inputs of its ONNX graph."""
 
 import os
+import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 from din import _engine
 from din._exit import engine_call
 from din._lists import Pairs
-from din._tables import Data, stream_of, to_table
+from din._tables import Data, Place, as_file, stream_of, to_table
 
 
 class DataWarning(UserWarning):
@@ -85,6 +87,38 @@ class Model:
         """The columns that `din_score` writes: `score`, and `score_NAME` for each task."""
         with engine_call():
             scores, tasks, task_scores, suspicions = self._service.score(self._stream(data, pairs), dict(blend or {}))
+        warn_of(suspicions)
+        return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
+
+    def score_log(
+        self,
+        events: Data | Place,
+        *,
+        since: str | None = None,
+        pairs: Data | Place | None = None,
+        items: Data | Place | None = None,
+        users: Data | Place | None = None,
+        earlier: Data | Place | None = None,
+        item_vectors: Data | Place | None = None,
+        as_of: str | None = None,
+        blend: Mapping[str, float] | None = None,
+    ) -> dict[str, NDArray[np.float32]]:
+        """The columns that `din_score --events` writes, for the events `since` a time or for the rows of `pairs`.
+
+        Each file may be a table instead, and `item_vectors` a matrix.
+        """
+        files = {
+            "events": events,
+            "pairs": pairs,
+            "items": items,
+            "users": users,
+            "earlier": earlier,
+            "item_vectors": item_vectors,
+        }
+        with tempfile.TemporaryDirectory() as folder, engine_call():
+            given = {name: as_file(one, Path(folder, name)) for name, one in files.items() if one is not None}
+            given |= {"since": str(since or ""), "as_of": str(as_of or "")}
+            scores, tasks, task_scores, suspicions = self._service.score_log(given, dict(blend or {}))
         warn_of(suspicions)
         return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
 

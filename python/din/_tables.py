@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -170,3 +171,22 @@ def parquet_stream(descriptor: int, is_wanted: Callable[[int], bool]) -> object:
                 yield batch.select(schema.names)
 
     return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__()
+
+
+Place = str | os.PathLike[str]
+
+
+def write_table(data: Data, path: Path, pairs: Pairs = None) -> None:
+    whole = to_table(data, pairs)
+    pq.write_table(pa.table([storable(column) for column in whole.columns], whole.column_names), path)
+
+
+def as_file(given: Data | Place, stem: Path) -> str:
+    """Returns a file's own path, or writes a table or a matrix to `stem` with a fitting extension."""
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    if isinstance(given, np.ndarray):
+        np.save(path := stem.with_name(stem.name + ".npy"), given.astype(np.float32))
+    else:
+        write_table(given, path := stem.with_name(stem.name + ".parquet"))
+    return str(path)

@@ -10,16 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from din import _engine
 from din._lists import Pairs
 from din._model import Model, load
-from din._tables import Data, storable, to_table
+from din._tables import Data, Place, write_table
 from din.tensorboard import Relay
 
-Place = str | os.PathLike[str]
 SPLITS = ("train", "valid", "test")
 
 
@@ -46,10 +42,7 @@ def write_splits(tables: Mapping[str, Data], pairs: Pairs, folder: Path) -> dict
             f"data has the keys {list(tables)}.\n  Give it a table for train, and perhaps for valid and test."
         )
     for split, table in tables.items():
-        whole = to_table(table, pairs)
-        pq.write_table(
-            pa.table([storable(column) for column in whole.columns], whole.column_names), folder / f"{split}.parquet"
-        )
+        write_table(table, folder / f"{split}.parquet", pairs)
     return {"data.format": "parquet"} | {
         f"data.{split}": f"{split}.parquet" if split in tables else None for split in SPLITS
     }

@@ -1,0 +1,86 @@
+"""From data frames of a log to scores."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from conftest import command, numbers
+
+import din
+
+pytestmark = pytest.mark.filterwarnings("ignore::din.DataWarning")
+RANDOM = np.random.default_rng(1)
+VECTORS = RANDOM.normal(size=(40, 3)).astype(np.float32)
+ITEMS = pd.DataFrame({"item": range(40), "genres": [[f"g{item % 3}", "all"][: item % 3] for item in range(40)]})
+EVENTS = pd.DataFrame(
+    {
+        "user": RANDOM.integers(20, size=800),
+        "item": RANDOM.integers(40, size=800),
+        "time": pd.date_range("2024-03-01", periods=800, freq="10min"),
+        "seconds": RANDOM.exponential(20, size=800),
+    }
+).assign(click=lambda log: VECTORS[log.item, 0] > 0)
+
+
+def train(folder, **files):
+    config = din.init(EVENTS, folder / "log.json", label="click", value=["seconds"], test_from="2024-03-06", **files)
+    return din.train(config, folder / "run", device="cpu", threads=1)
+
+
+def test_frames_give_the_scores_of_the_commands_on_their_files(tmp_path):
+    EVENTS.to_csv(tmp_path / "events.csv", index=False)
+    ITEMS.to_json(tmp_path / "items.jsonl", orient="records", lines=True)
+    model = train(tmp_path, items=ITEMS).load(device="cpu")
+
+    scores = model.score_log(EVENTS, items=ITEMS, since="2024-03-06")
+
+    files = "--events", tmp_path / "events.csv", "--items", tmp_path / "items.jsonl", "--since", "2024-03-06"
+    header, *lines = command(
+        "din_score", "--model", tmp_path / "run", *files, "--output", "-", "--device", "cpu"
+    ).split()
+    assert header.split(",") == list(scores)
+    np.testing.assert_array_equal(np.stack(list(scores.values()), 1), numbers([line.split(",") for line in lines]))
+    pairs = EVENTS[EVENTS.time >= "2024-03-06"][["user", "item", "time"]]
+    np.testing.assert_array_equal(model.score_log(EVENTS, items=ITEMS, pairs=pairs)["score"], scores["score"])
+
+
+def test_vectors_are_the_same_numbers_in_any_form(tmp_path):
+    column = {"embedding": list(VECTORS)}
+    forms = {
+        "column": {"items": ITEMS.assign(**column)},
+        "matrix": {"items": ITEMS, "item_vectors": np.asfortranarray(VECTORS)},
+        "table": {"items": ITEMS, "item_vectors": ITEMS[["item"]].assign(**column)[::-1]},
+    }
+
+    scores = [
+        train(tmp_path / form, **files).load(device="cpu").score_log(EVENTS, since="2024-03-06", **files)["score"]
+        for form, files in forms.items()
+    ]
+
+    np.testing.assert_array_equal(scores[0], scores[1])
+    np.testing.assert_array_equal(scores[0], scores[2])
+    with pytest.raises(din.InputError, match="39 rows of 3 numbers, but .* has 40 items"):
+        train(tmp_path / "short", items=ITEMS, item_vectors=VECTORS[1:])
+    assert not list((tmp_path / "short").iterdir())
+
+
+def test_rows_written_as_parquet_have_real_lists_and_feed_the_exported_graph(tmp_path):
+    model = train(tmp_path, items=ITEMS).load(device="cpu")
+    command(
+        "din_prepare", "--config", tmp_path / "log.json", "--output", tmp_path / "rows", "--output-format", "parquet"
+    )
+    command("din_export", "--model", tmp_path / "run", "--output", tmp_path / "model.onnx")
+    rows = pq.read_table(tmp_path / "rows/test.parquet")
+
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["score"], model.onnx_inputs(rows))
+
+    assert isinstance(rows["events.genres"][0].as_py()[0], list)
+    expected = model.score_log(EVENTS, items=ITEMS, since="2024-03-06")["score"]
+    np.testing.assert_array_equal(model.score(rows), expected)
+    np.testing.assert_allclose(exported, expected, atol=1e-5, rtol=0)
+
+
+def test_an_unknown_flag_is_named(tmp_path):
+    with pytest.raises(din.InputError, match='--lable.*"--label"'):
+        din.init(EVENTS, tmp_path / "log.json", lable="click")
