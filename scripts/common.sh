@@ -26,7 +26,9 @@ install_missing() {
 # Trains on the rows in a folder and scores its test rows. A new folder first gets synthetic rows and a config.
 train_and_score() {
   local folder=$1
-  [[ -e $folder/config.json ]] || build/bin/din_synth --config synthetic.json --output "$folder"
-  build/bin/din_train --config "$folder/config.json" --output "$folder/run" --force
-  build/bin/din_score --model "$folder/run/model" --input "$folder/test.tsv" --output "$folder/scores.csv"
+  [[ -e $folder/events.csv ]] || examples/invent_log.sh "$folder"
+  local log=(--events "$folder/events.csv" --items "$folder/items.csv")
+  [[ -e $folder/log.json ]] || build/bin/din_init "${log[@]}" --label click --label like --output "$folder/log.json"
+  build/bin/din_train --config "$folder/log.json" --output "$folder/run" --force
+  build/bin/din_score --model "$folder/run" "${log[@]}" --since 2024-03-14 --keep user,item --output "$folder/scores.csv"
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, trains DIN on synthetic clicks and scores. Everything stays in demo/, and a second
+# Installs what is missing, builds, trains DIN on an invented log and scores. Everything stays in demo/, and a second
 # run trains on whatever you have changed there.
 source "$(dirname "$0")/common.sh"
 
@@ -9,8 +9,8 @@ train_and_score demo
 cat <<'TEXT'
 
 The demo left these for you to edit. Run scripts/demo.sh again to train on your changes.
-  demo/config.json               the config
-  demo/{train,valid,test}.tsv    the rows
-  demo/scores.csv                a score for each test row
+  demo/log.json                  the config
+  demo/{events,items}.csv        the log and its catalogue
+  demo/scores.csv                the scores of the last day's events
   demo/run/                      the model and its metrics
 TEXT
