@@ -22,6 +22,7 @@ Value Graph::input(std::string name, Axis axis, Index width, GraphInput::Source 
 }
 
 Value Graph::variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start) {
+  if (shares_variables_) return variable_named(name).value;
   if (!places_of_variables_.emplace(name, variables_.size()).second)
     throw ShapeError(fmt::format("two variables are named {}", name));
   const Value result = value(Axis::fixed(shape.size() == 2 ? shape[0] : 1), shape.back());

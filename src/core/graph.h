@@ -18,6 +18,7 @@ struct Variable {
     float constant = 0;
     float uniform_bound = 0;  // if positive, values are drawn from within plus or minus this
     bool is_normal = false;   // or from the standard normal distribution
+    bool falls = false;       // or row r is the logit of 1 / (2 + 2 r)
   };
 
   Value value;
@@ -30,20 +31,34 @@ struct Variable {
 
 /// A value that each batch supplies.
 struct GraphInput {
-  /// Embeddings are the table rows of some ids.
-  enum Source { kEmbeddings, kNumbers, kPlaces, kSeeds, kLabels, kWeights, kRequests };
+  /// Embeddings are the table rows of some ids. Those from kLabels on are for a loss, and the last three of them are as
+  /// in SampledItems.
+  enum Source {
+    kEmbeddings,
+    kNumbers,
+    kSeeds,
+    kPlaces,
+    kEventSeeds,
+    kLabels,
+    kWeights,
+    kRequests,
+    kCorrections,
+    kOwnSlots,
+    kSeenSlots
+  };
 
   std::string name;
   Value value;
   Source source;
   Index task = 0;  // whose loss reads it
 
-  bool is_for_a_loss() const { return source == kLabels || source == kWeights || source == kRequests; }
+  bool is_for_a_loss() const { return source >= kLabels; }
 };
 
 /// A value that scoring hands back.
 struct GraphOutput {
-  enum Role { kPrediction, kAttention };
+  /// The last three are a shortlist's: its two vectors, and the logit that a ranker adds to theirs.
+  enum Role { kPrediction, kAttention, kUserVector, kItemVector, kRankerLogit };
 
   std::string name;  // of the task, or of the history
   Value value;
@@ -53,7 +68,8 @@ struct GraphOutput {
 /// A loss [1, 1]. Training lowers the weighted sum of all of them.
 struct Objective {
   /// A task's loss is a mean over rows. DIEN's auxiliary loss is a mean over a history's pairs of neighbouring events.
-  enum Kind { kTask, kAuxiliary };
+  /// Beside a shortlist, whose loss is the task's, the ranker's is a mean over rows too.
+  enum Kind { kTask, kAuxiliary, kRanker };
 
   std::string name;
   Value loss;
@@ -83,6 +99,15 @@ class Graph {
   Value input(std::string name, Axis axis, Index width, GraphInput::Source source, Index task = 0);
   /// A shape of [W] gives a value of one row. Throws ShapeError if the name is taken.
   Value variable(std::string name, std::vector<Index> shape, Variable::Role role, Variable::Start start);
+  /// Returns what `build` does. Meanwhile variable() gives the one that has the name, so layers can be applied twice.
+  template <class Build>
+  Value sharing_variables(const Build& build) {
+    shares_variables_ = true;
+    const Value result = build();
+    shares_variables_ = false;
+    return result;
+  }
+
   /// Bytes that never change and are no saved tensor. Returns their place, for Pass::constant().
   std::size_t constant(std::span<const std::byte> bytes);
   const std::vector<std::byte>& constants() const { return constants_; }
@@ -119,6 +144,7 @@ class Graph {
 
   int value_count_ = 0;
   bool asks_for_longest_lists_ = false;
+  bool shares_variables_ = false;
   std::vector<Variable> variables_;
   std::unordered_map<std::string, std::size_t> places_of_variables_;
   std::vector<Node> nodes_;

@@ -16,17 +16,22 @@ struct Axis {
   Kind kind = kRows;
   Index number = 0;  // kFixed: how many rows; kPositions: which of the batch's lists
 
-  Index within = -1;    // kPositions: the list that has one of these lists for each position, or -1 for the rows
-  bool shared = false;  // once for each group of rows with the same histories, and not once for each row
+  Index within = -1;       // kPositions: the list that has one of these lists for each position, or -1 for the rows
+  bool shared = false;     // once for each group of rows with the same histories, and not once for each row
+  Index fixed_owners = 0;  // kPositions: if positive, the lists belong to a fixed axis of so many rows
 
   static Axis fixed(Index rows) { return {kFixed, rows}; }
   static Axis rows() { return {kRows, 0}; }
   static Axis groups() { return {kRows, 0, -1, true}; }
   static Axis positions(Index list, Axis owners = rows()) {
-    return {kPositions, list, owners.kind == kPositions ? owners.number : -1, owners.shared};
+    return {kPositions, list, owners.kind == kPositions ? owners.number : -1, owners.shared,
+            owners.kind == kFixed ? owners.number : 0};
   }
   /// kPositions: what has one list each.
-  Axis owners() const { return within < 0 ? Axis{kRows, 0, -1, shared} : Axis{kPositions, within, -1, shared}; }
+  Axis owners() const {
+    if (fixed_owners > 0) return fixed(fixed_owners);
+    return within < 0 ? Axis{kRows, 0, -1, shared} : Axis{kPositions, within, -1, shared};
+  }
   bool operator==(const Axis&) const = default;
 };
 

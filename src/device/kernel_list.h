@@ -8,12 +8,15 @@
   DO(activation)                     \
   DO(attention)                      \
   DO(auxiliary_loss)                 \
+  DO(catalogue_loss)                 \
   DO(combine)                        \
+  DO(cosine)                         \
   DO(dense)                          \
   DO(dice)                           \
   DO(dropout)                        \
   DO(forest)                         \
   DO(gru)                            \
+  DO(item_search)                    \
   DO(key)                            \
   DO(loss)                           \
   DO(mixture)                        \

@@ -6,7 +6,7 @@ namespace din {
 namespace {
 
 Value activate(Pointwise function, Value x, Value slope) {
-  require_shapes(x.axis == Axis::rows(), "activation", "needs x [B, W]", {x});
+  require_shapes(x.axis == Axis::rows() || !slope, "activation", "needs x [B, W] for a slope", {x});
   return x.graph->add(ActivationOp{function, x, slope, x.graph->value(x.axis, x.width)});
 }
 

@@ -15,8 +15,7 @@ void launch_mask(const DropoutOp& op, Pass& pass, Input from, Gradient to) {
 
 Value dropout(Value x, Value seeds, double rate) {
   if (rate == 0) return x;
-  require_shapes(x.axis == Axis::rows() && seeds.axis == Axis::rows() && seeds.width == 1, "dropout",
-                 "needs x [B, W] and seeds [B, 1]", {x, seeds});
+  require_shapes(x.axis == seeds.axis && seeds.width == 1, "dropout", "needs a seed for each row", {x, seeds});
   Graph& graph = *x.graph;
   std::uint32_t layer = 0;
   for (const Node& node : graph.nodes()) layer += node.kind == DropoutOp::kKind ? 1 : 0;

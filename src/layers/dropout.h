@@ -7,8 +7,8 @@
 
 namespace din {
 
-/// In training, sets each cell of `x` [B, W] to zero with probability `rate`, and divides the others by 1 - rate.
-/// `seeds` [B, 1] holds 32 random bits a row, in place of a float. They and the number of earlier dropouts in the
+/// In training, sets each cell of `x` [R, W] to zero with probability `rate`, and divides the others by 1 - rate.
+/// `seeds` [R, 1] holds 32 random bits a row, in place of a float. They and the number of earlier dropouts in the
 /// graph alone decide a row's mask, so the backward pass draws it again. At rate 0 the result is `x` itself.
 Value dropout(Value x, Value seeds, double rate);
 

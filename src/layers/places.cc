@@ -12,12 +12,12 @@ const std::int32_t* read_places(Pass& pass, Value places) {
 
 }  // namespace
 
-Value embed_places(const Scope& scope, Value places, Index count, Index width) {
+Value embed_places(const Scope& scope, Value places, Index count, Index width, Variable::Start start) {
   require_shapes(places.axis.kind == Axis::kPositions && places.width == 1, "embed_places", "needs places [N, 1]",
                  {places});
   Graph& graph = *places.graph;
   return graph.add(
-      EmbedPlacesOp{places, scope.parameter("weight", {count, width}, {}), graph.value(places.axis, width)});
+      EmbedPlacesOp{places, scope.parameter("weight", {count, width}, start), graph.value(places.axis, width)});
 }
 
 void EmbedPlacesOp::forward(Pass& pass) const {

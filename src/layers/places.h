@@ -10,8 +10,8 @@ namespace din {
 ///                    a history they fall, with gaps where retrieval has left events out
 ///   result  [N, width]
 ///
-/// Parameter: `weight` [count, width]. It starts at zero, so a model starts as it would without it.
-Value embed_places(const Scope& scope, Value places, Index count, Index width);
+/// Parameter: `weight` [count, width]. By default it starts at zero, so a model starts as it would without it.
+Value embed_places(const Scope& scope, Value places, Index count, Index width, Variable::Start start = {});
 
 struct EmbedPlacesOp {
   static constexpr std::string_view kKind = "embed_places";

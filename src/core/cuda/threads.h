@@ -50,6 +50,12 @@ DIN_MATH T warp_sum(T value) {
   return value;
 }
 
+DIN_MATH float warp_dot(const float* a, const float* b, Index width, int lane) {
+  float sum = 0;
+  for (Index column = lane; column < width; column += kWarp) sum = mul_add(a[column], b[column], sum);
+  return warp_sum(sum);
+}
+
 DIN_MATH float warp_max(float value) {
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
     value = fmaxf(value, __shfl_xor_sync(~0U, value, distance));

@@ -12,10 +12,13 @@ namespace {
 #include "layers/activation_math.h"
 
 void forward(const ActivationForward& args, ThreadPool& pool) {
-  for_cells(pool, args.x.rows, args.x.width, [=](Index row, auto at) { activation_forward(args, row, at); });
+  for_cells(pool, args.x.live_rows(), args.x.width, [=](Index row, auto at) { activation_forward(args, row, at); });
 }
 
 void backward(const ActivationBackward& args, const ColumnSums<1>& scratch, ThreadPool& pool) {
+  if (args.function != Pointwise::kPrelu)
+    return for_cells(pool, args.x.live_rows(), args.x.width,
+                     [=](Index row, auto at) { activation_backward(args, row, at); });
   const double* dslope = scratch.run(
       pool, [=](Index row, auto at, Floats* sums) { sums[0] = sums[0] + activation_backward(args, row, at); });
   for (Index column = 0; column < args.dslope.width; ++column) {

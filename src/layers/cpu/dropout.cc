@@ -10,7 +10,7 @@ namespace din::cpu::HWY_NAMESPACE {
 namespace {
 
 void apply_mask(const ApplyMask& args, ThreadPool& pool) {
-  for_rows(pool, args.x.rows, [=](Index row) {
+  for_rows(pool, args.x.live_rows(), [=](Index row) {
     const std::uint32_t seed = args.seed_of(row);
     for_columns(args.x.width, [&](auto at) {
       float factors[kLanes];  // a loop of fixed length, which the compiler turns into vector code

@@ -2,6 +2,7 @@
 #include "layers/activation.h"
 #include "layers/attention.h"
 #include "layers/combine.h"
+#include "layers/cosine.h"
 #include "layers/dice.h"
 #include "layers/dropout.h"
 #include "layers/forest.h"
@@ -37,9 +38,24 @@ Lowered lower(const DenseOp& op, Lowering& from, OnnxGraph&) {
 }
 
 Lowered lower(const ActivationOp& op, Lowering& from, OnnxGraph& g) {
-  const Name x = from.get(op.x).name;
+  const auto [x, is_padded] = from.get(op.x);
   if (op.function == Pointwise::kPrelu) return {g.op("PRelu", {x, from.get(op.slope).name})};
-  return {g.op(op.function == Pointwise::kRelu ? "Relu" : "Sigmoid", {x})};
+  return {g.op(op.function == Pointwise::kRelu ? "Relu" : "Sigmoid", {x}), is_padded};
+}
+
+Name row_products(OnnxGraph& g, const Name& a, const Name& b) {
+  return g.op("ReduceSum", {g.op("Mul", {a, b}), g.integers({1})});
+}
+
+Lowered lower(const UnitRowsOp& op, Lowering& from, OnnxGraph& g) {
+  const Name x = from.get(op.x).name;
+  return {g.op("Div", {x, g.op("Sqrt", {g.op("Add", {row_products(g, x, x), g.number(kLeastSquaredLength)})})})};
+}
+
+Lowered lower(const CosineLogitOp& op, Lowering& from, OnnxGraph& g) {
+  const Name users = from.get(op.a).name;
+  const Name cosines = row_products(g, users, from.get(op.b).name);
+  return {g.op("Mul", {g.op("Sub", {cosines, g.number(1)}), g.number(op.scale)})};
 }
 
 Lowered lower(const DiceOp& op, Lowering& from, OnnxGraph& g) {
@@ -204,7 +220,7 @@ bool lowers_as_any(const Node& node, Lowering& lowering) {
 void lower_node(const Node& node, Lowering& lowering) {
   if (!lowers_as_any<SpreadOp, DropoutOp, DenseOp, ActivationOp, DiceOp, MultiplyOp, ConcatOp, JoinOp, PoolOp,
                      ListSoftmaxOp, FoldOp, AttentionOp, GruOp, EncodeNumberOp, ForestMarginOp, ForestLeavesOp,
-                     EmbedPlacesOp, RowSoftmaxOp, MixOp>(node, lowering))
+                     EmbedPlacesOp, RowSoftmaxOp, MixOp, UnitRowsOp, CosineLogitOp>(node, lowering))
     throw std::logic_error("ONNX has no form of the operation " + std::string(node.kind));
 }
 

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "core/graph.h"
+#include "core/pass.h"
+
+namespace din {
+
+/// A sample of S items that all clicks of a batch share. A *slot* is an item's place in it, as a float, or -1.
+struct SampledItems {
+  Value vectors;      // [S, E], of unit length
+  Value corrections;  // [S, 1]: minus the logarithm of each item's chance to be in the sample
+  Value own_slots;    // [B, 1], of the rows' targets
+  Value seen_slots;   // [N, 1], of the items that are no rivals for a row. It may be absent.
+};
+
+/// A sampled softmax: the mean over the clicks of the cross-entropy of the target among its rivals, as [1, 1].
+///
+///   loss = log(exp(u . t / T) + sum over rivals i of exp(u . vectors[i] / T + corrections[i])) - u . t / T
+///
+/// `users` and `targets` are [B, E], of unit length. The first of every `rows_a_click` rows is a click, and the others
+/// are ignored. A click's rivals are all of the sample but its own slot and its seen ones. If the sample is the whole
+/// catalogue, this is the exact softmax. The backward pass reads all three matrices of vectors.
+Value catalogue_loss(Value users, Value targets, const SampledItems& sample, double temperature, Index rows_a_click);
+
+struct CatalogueLossOp {
+  static constexpr std::string_view kKind = "catalogue_loss";
+  float scale;
+  Index rows_a_click;
+  Value users;
+  Value targets;
+  SampledItems sample;
+  Value shares;  // room for CatalogueSoftmax::shares
+  Value loss;
+
+  Values inputs() const {
+    return {users, targets, sample.vectors, sample.corrections, sample.own_slots, sample.seen_slots};
+  }
+  Values results() const { return {loss}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+/// What both directions read. There are C clicks.
+struct CatalogueSoftmax {
+  float scale;
+  Index rows_a_click;
+  Input users;
+  Input targets;
+  Input items;
+  /// [C, pitch_for(S)]: each rival's share of the softmax, then the target's share less 1, and then the click's loss.
+  Output shares;
+
+  /// The rows do not lie a power of two apart, where they would compete for the same lines of a cache.
+  static constexpr Index pitch_for(Index items) { return round_up(items + 2, 32) + 16; }
+
+  DIN_HOST_DEVICE const float* user_of(Index click) const { return users.row(click * rows_a_click); }
+  DIN_HOST_DEVICE const float* target_of(Index click) const { return targets.row(click * rows_a_click); }
+  DIN_HOST_DEVICE float& own_share(Index click) const { return shares.row(click)[items.rows]; }
+  DIN_HOST_DEVICE float& loss_of(Index click) const { return shares.row(click)[items.rows + 1]; }
+};
+
+struct CatalogueLossForward : CatalogueSoftmax {
+  Input corrections;
+  Input own_slots;
+  Segments histories;
+  Input seen_slots;
+  Output loss;
+
+  /// Sets the cosines of the slots that are no rivals far below all others. It takes every `step`-th of them.
+  DIN_HOST_DEVICE void strike_out(Index click, Index first = 0, Index step = 1) const {
+    const Index row = click * rows_a_click;
+    const Index seen = seen_slots.data != nullptr ? histories.end(row) - histories.begin(row) : 0;
+    for (Index at = first; at <= seen; at += step) {
+      const float slot = at < seen ? seen_slots.data[histories.begin(row) + at] : own_slots.data[row];
+      if (slot >= 0) shares.row(click)[static_cast<Index>(slot)] = -1e6F;
+    }
+  }
+};
+
+struct CatalogueLossBackward : CatalogueSoftmax {
+  Input dloss;
+  Gradient dusers;
+  Gradient dtargets;
+  Gradient ditems;
+
+  DIN_HOST_DEVICE float factor() const { return dloss.data[0] * scale / static_cast<float>(shares.rows); }
+};
+
+}  // namespace din

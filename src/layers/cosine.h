@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+
+#include "core/graph.h"
+#include "core/pass.h"
+
+namespace din {
+
+/// Returns each row of `x` divided by its length. A row of zeros stays zero. The backward pass reads `x`.
+Value unit_rows(Value x);
+
+/// Returns (a . b - 1) / temperature for each row of two values [B, W] of unit rows, as [B, 1]. A softmax ignores the
+/// shift. It keeps the logit below 0, where a sigmoid loses none of its digits. Nothing gets a gradient.
+Value cosine_logit(Value a, Value b, double temperature);
+
+struct UnitRowsOp {
+  static constexpr std::string_view kKind = "unit_rows";
+  Value x;
+  Value y;
+
+  Values inputs() const { return {x}; }
+  Values results() const { return {y}; }
+  void forward(Pass& pass) const;
+  void backward(Pass& pass) const;
+};
+
+struct CosineLogitOp {
+  static constexpr std::string_view kKind = "cosine_logit";
+  float scale;
+  Value a;
+  Value b;
+  Value y;
+
+  Values inputs() const { return {a, b}; }
+  Values results() const { return {y}; }
+  std::string attributes() const { return std::to_string(scale); }
+  void forward(Pass& pass) const;
+};
+
+/// This is added to a squared length.
+inline constexpr float kLeastSquaredLength = 1e-20F;
+
+struct UnitRowsForward {
+  Input x;
+  Output y;
+};
+
+struct UnitRowsBackward {
+  Input x;
+  Input dy;
+  Gradient dx;
+};
+
+struct CosineLogitForward {
+  float scale;
+  Input a;
+  Input b;
+  Output y;
+};
+
+}  // namespace din

@@ -1,0 +1,132 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "layers/cpu/catalogue_loss.cc"
+#include <hwy/foreach_target.h>
+
+#include "core/cpu/gemm.h"
+#include "core/cpu/simd.h"
+#include "layers/catalogue_loss.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace din::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Index kTileRows = 4 * kGemmRows;
+
+/// The sample is multiplied in panels of so many items, each of which is transposed by itself.
+constexpr Index kPanelItems = 64;
+
+struct ForwardScratch {
+  float* panels;  // [panels, E, kPanelItems]
+
+  ForwardScratch(const CatalogueLossForward& args, ScratchAllocator& allocator)
+      : panels(allocator.take<float>(round_up(args.items.rows, kPanelItems) * args.items.width)) {}
+};
+
+/// Turns one click's cosines into shares.
+void take_softmax(const CatalogueLossForward& args, Index click) {
+  const Index count = args.items.rows;
+  float* shares = args.shares.row(click);
+  args.strike_out(click);
+  const float own = dot(args.user_of(click), args.target_of(click), args.users.width) * args.scale;
+  Floats largest = own;
+  for_columns(count, [&](auto at) DIN_INLINE_LAMBDA {
+    const Floats logits = mul_add(at.load(shares), args.scale, at.load(args.corrections.data));
+    at.store(logits, shares);
+    largest = hn::Max(largest.raw, (at.keep(logits - own) + own).raw);
+  });
+  const float top = hn::GetLane(hn::MaxOfLanes(Tag(), largest.raw));
+  Floats sums = 0.0F;
+  for_columns(count, [&](auto at) DIN_INLINE_LAMBDA {
+    const Floats weights = at.keep(exp_of_minus(top - at.load(shares), 0.0F));
+    at.store(weights, shares);
+    sums = sums + weights;
+  });
+  const float rivals = sum_of_lanes(sums);
+  const float total = rivals + expf(own - top);
+  for_columns(count, [&](auto at) DIN_INLINE_LAMBDA { at.store(at.load(shares) * (1 / total), shares); });
+  args.own_share(click) = -rivals / total;
+  args.loss_of(click) = logf(total) + top - own;
+}
+
+void forward(const CatalogueLossForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
+  const Index width = args.items.width;
+  pool.run_ranges(args.items.rows, kPanelItems, [&](Index begin, Index end, int) {
+    transpose({args.items.row(begin), width}, end - begin, width, {scratch.panels + begin * width, kPanelItems});
+  });
+  pool.run_ranges(args.shares.rows, kTileRows, [&](Index begin, Index end, int) {
+    for (Index item = 0; item < args.items.rows; item += kPanelItems) {
+      gemm({end - begin,
+            std::min(kPanelItems, args.items.rows - item),
+            width,
+            as_is(args.user_of(begin), args.rows_a_click * width),
+            {scratch.panels + item * width, kPanelItems},
+            {args.shares.row(begin) + item, args.shares.width}});
+    }
+    for (Index click = begin; click < end; ++click) take_softmax(args, click);
+  });
+  double sum = 0;
+  for (Index click = 0; click < args.shares.rows; ++click) sum += args.loss_of(click);
+  args.loss.data[0] = static_cast<float>(sum / static_cast<double>(args.shares.rows));
+}
+
+struct BackwardScratch {
+  Output tiles;  // [workers, kTileRows * E]
+
+  BackwardScratch(const CatalogueLossBackward& args, ScratchAllocator& allocator)
+      : tiles(allocator.take_per_worker(kTileRows * args.items.width)) {}
+};
+
+void put_click_gradients(const CatalogueLossBackward& args, Index click, const float* of_rivals) {
+  const Index row = click * args.rows_a_click;
+  const float factor = args.factor();
+  const float own = args.own_share(click);
+  for_columns(args.users.width, [&](auto at) {
+    put(at, mul_add(at.load(args.target_of(click)), own, at.load(of_rivals)) * factor, args.dusers.row(row),
+        args.dusers.add);
+    put(at, at.load(args.user_of(click)) * (own * factor), args.dtargets.row(row), args.dtargets.add);
+  });
+  for (const Gradient& gradient : {args.dusers, args.dtargets}) {
+    if (!gradient.add) std::fill(gradient.row(row + 1), gradient.row(row + args.rows_a_click), 0.0F);
+  }
+}
+
+void backward(const CatalogueLossBackward& args, const BackwardScratch& scratch, ThreadPool& pool) {
+  const Index width = args.items.width;
+  const Output& shares = args.shares;
+  pool.run_ranges(shares.rows, kTileRows, [&](Index begin, Index end, int worker) {
+    float* tile = scratch.tiles.row(worker);
+    gemm({end - begin,
+          width,
+          args.items.rows,
+          as_is(shares.row(begin), shares.width),
+          {args.items.data, width},
+          {tile, width}});
+    for (Index click = begin; click < end; ++click) put_click_gradients(args, click, tile + (click - begin) * width);
+  });
+  pool.run_ranges(args.items.rows, kTileRows, [&](Index begin, Index end, int worker) {
+    float* tile = scratch.tiles.row(worker);
+    gemm({end - begin,
+          width,
+          shares.rows,
+          transposed(shares.data + begin, shares.width),
+          {args.users.data, args.rows_a_click * width},
+          {tile, width}});
+    const float factor = args.factor();
+    for_columns((end - begin) * width,
+                [&](auto at) { put(at, at.load(tile) * factor, args.ditems.row(begin), args.ditems.add); });
+  });
+}
+
+}  // namespace
+
+void add_catalogue_loss_kernels(Kernels& kernels) {
+  kernels.add(forward);
+  kernels.add(backward);
+}
+
+}  // namespace din::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+DIN_EXPORT_CPU_KERNELS(add_catalogue_loss_kernels)
+#endif
