@@ -127,6 +127,34 @@ class ResampledErrors {
   std::vector<Sums> groups_;
 };
 
+/// The same for means. It takes the number of rows from the labels, and nothing else.
+class ResampledMeans {
+ public:
+  ResampledMeans(std::span<const float> terms, std::span<const float> labels, const Members& members)
+      : width_(terms.size() / labels.size()), sums_(members.size() * (width_ + 1)) {
+    for (std::size_t group = 0; group < members.size(); ++group) {
+      double* sums = &sums_[group * (width_ + 1)];
+      sums[width_] = static_cast<double>(members[group].size());
+      for (const std::size_t row : members[group]) {
+        for (std::size_t figure = 0; figure < width_; ++figure) sums[figure] += terms[row * width_ + figure];
+      }
+    }
+  }
+
+  Figures figures(const std::vector<std::uint32_t>& counts) const {
+    Figures means(width_ + 1);
+    for (std::size_t group = 0; group < counts.size(); ++group) {
+      for (std::size_t at = 0; at <= width_; ++at) means[at] += counts[group] * sums_[group * (width_ + 1) + at];
+    }
+    for (std::size_t figure = 0; figure < width_; ++figure) means[figure] /= means[width_];
+    return means;
+  }
+
+ private:
+  std::size_t width_;
+  std::vector<double> sums_;  // For each group, those of its terms, and then its rows.
+};
+
 Members members_of(std::span<const std::uint64_t> groups, std::size_t rows) {
   std::vector<std::uint32_t> order(rows);
   std::iota(order.begin(), order.end(), 0U);
@@ -183,6 +211,11 @@ Comparison compare_logits(std::span<const float> first, std::span<const float> s
 Comparison compare_numbers(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
                            std::span<const std::uint64_t> groups, ThreadPool& pool) {
   return bootstrap<ResampledErrors>({"mae", "rmse"}, first, second, labels, groups, pool);
+}
+
+Comparison compare_means(const std::vector<std::string>& names, std::span<const float> first,
+                         std::span<const float> second, std::span<const std::uint64_t> groups, ThreadPool& pool) {
+  return bootstrap<ResampledMeans>(names, first, second, first.first(first.size() / names.size()), groups, pool);
 }
 
 }  // namespace din

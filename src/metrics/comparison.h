@@ -38,4 +38,8 @@ Comparison compare_logits(std::span<const float> first, std::span<const float> s
 Comparison compare_numbers(std::span<const float> first, std::span<const float> second, std::span<const float> labels,
                            std::span<const std::uint64_t> groups, ThreadPool& pool);
 
+/// Does the same for figures that are means over the rows, given each row's terms as [rows, names].
+Comparison compare_means(const std::vector<std::string>& names, std::span<const float> first,
+                         std::span<const float> second, std::span<const std::uint64_t> groups, ThreadPool& pool);
+
 }  // namespace din

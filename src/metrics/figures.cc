@@ -20,6 +20,7 @@ constexpr std::array kFigures{Figure{"auc", &Metrics::auc, true},
                               Figure{"calibration", &Metrics::calibration, true},
                               Figure{"ece", &Metrics::ece, true},
                               Figure{"request_auc", &Metrics::request_auc, false},
+                              Figure{"request_ndcg", &Metrics::request_ndcg, false},
                               Figure{"mae", &Metrics::mae, false},
                               Figure{"rmse", &Metrics::rmse, false},
                               Figure{"loss", &Metrics::loss, false}};
@@ -27,6 +28,7 @@ constexpr std::array kFigures{Figure{"auc", &Metrics::auc, true},
 Json own_figures(const Metrics& metrics) {
   const bool is_task_of_number = !metrics.task.empty() && metrics.mae;
   Json json = Json::object();
+  for (const auto& [name, value] : metrics.of_catalogue) json[name] = value;
   for (const auto& [name, member, is_always_written] : kFigures) {
     if (metrics.*member || (is_always_written && !is_task_of_number)) json[name] = json_of(metrics.*member);
   }
@@ -35,6 +37,9 @@ Json own_figures(const Metrics& metrics) {
 
 Metrics own_figures_from(const Json& json) {
   Metrics metrics;
+  for (const auto& [name, value] : json.items()) {
+    if (name == "mrr" || name.find('@') != std::string::npos) metrics.of_catalogue.emplace_back(name, value);
+  }
   for (const Figure& figure : kFigures) {
     if (json.value(figure.name, Json()).is_number()) metrics.*figure.member = json[figure.name].get<double>();
   }
@@ -43,6 +48,7 @@ Metrics own_figures_from(const Json& json) {
 
 std::string describe_own_figures(const Metrics& metrics) {
   std::vector<std::string> parts;
+  for (const auto& [name, value] : metrics.of_catalogue) parts.push_back(fmt::format("{} {:.4f}", name, value));
   for (const Figure& figure : kFigures) {
     if (const std::optional<double> value = metrics.*figure.member)
       parts.push_back(fmt::format("{} {:.4f}", figure.name, *value));
@@ -79,10 +85,17 @@ Json flat_json_of(const Metrics& metrics) {
 }
 
 std::optional<double> figure_named(const Metrics& metrics, std::string_view name) {
+  for (const auto& [own, value] : metrics.of_catalogue) {
+    if (own == name) return value;
+  }
   for (const Figure& figure : kFigures) {
     if (figure.name == name) return metrics.*figure.member;
   }
   return std::nullopt;
+}
+
+bool is_more_better(std::string_view figure) {
+  return figure.ends_with("auc") || figure.ends_with("ndcg") || figure == "mrr" || figure.find('@') != figure.npos;
 }
 
 std::string describe(const Metrics& metrics, std::string_view remark) {

@@ -18,6 +18,8 @@ nlohmann::ordered_json flat_json_of(const Metrics& metrics);
 /// Returns the figure that has that key in the JSON.
 std::optional<double> figure_named(const Metrics& metrics, std::string_view name);
 
+bool is_more_better(std::string_view figure);
+
 /// Returns a line for people, and one more for each named task.
 std::string describe(const Metrics& metrics, std::string_view remark = "");
 

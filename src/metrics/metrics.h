@@ -8,6 +8,8 @@
 
 namespace din {
 
+using NamedFigures = std::vector<std::pair<std::string, double>>;
+
 /// A figure that is undefined is absent.
 struct Metrics {
   std::optional<double> auc;          // exact; a tie counts half
@@ -17,10 +19,12 @@ struct Metrics {
   std::optional<double> calibration;  // predicted clicks over real clicks
   std::optional<double> ece;          // the mean gap between score and click rate, over ten equal ranges of score
 
-  std::optional<double> request_auc;  // as gauc, with each request as a group
-  std::optional<double> mae;          // These two are of a number, in the label's own unit.
+  std::optional<double> request_auc;   // as gauc, with each request as a group
+  std::optional<double> request_ndcg;  // the mean over the requests with both classes
+  std::optional<double> mae;           // These two are of a number, in the label's own unit.
   std::optional<double> rmse;
   std::optional<double> loss;  // Only named tasks have it. Beside `tasks` it is their weighted total.
+  NamedFigures of_catalogue;   // These are a shortlist's, such as hr@10.
 
   // A model with named tasks has each one's figures in `tasks`, and the first one's also above.
   std::string task;

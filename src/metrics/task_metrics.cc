@@ -5,6 +5,7 @@
 #include <map>
 
 #include "metrics/predictions.h"
+#include "metrics/ranking.h"
 
 namespace din {
 
@@ -61,6 +62,7 @@ Metrics metrics_of_task(const Task& task, double deviation, const TaskRows& rows
     // A softmax fixes only the differences within a request, so its scores are no probabilities.
     if (task.loss == TaskLoss::kSoftmax) metrics = {metrics.auc, metrics.gauc};
     if (!rows.requests.empty()) metrics.request_auc = grouped_auc_of(rows.predictions, rows.labels, rows.requests);
+    if (!rows.requests.empty()) metrics.request_ndcg = mean_request_ndcg(rows.predictions, rows.labels, rows.requests);
     if (!rows.requests.empty() && task.loss == TaskLoss::kSoftmax) metrics.loss = softmax_loss(rows);
   }
   metrics.task = task.name;
