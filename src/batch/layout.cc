@@ -42,7 +42,7 @@ void write_shares(const Network& network, const BatchPlan& plan, LossShare* shar
         pairs += static_cast<double>(std::max<Index>(plan.events(objective.index).length_in_training(row) - 1, 0));
       return pairs;
     };
-    if (objective.kind == Objective::kTask) {
+    if (objective.kind != Objective::kAuxiliary) {
       add(static_cast<double>(source.rows.size()) / rows, objective.weight);
     } else {
       add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, objective.weight);
@@ -62,17 +62,40 @@ float loss_input(const GraphInput& input, const Tasks& tasks, const BatchRows& s
   return std::isnan(label) ? 0 : transformed_label(tasks[input.task], label);
 }
 
-void write_column(const BatchLayout::Column& column, const Tasks& tasks, const BatchPlan& plan, Index row,
-                  std::byte* batch) {
-  if (column.input.source != GraphInput::kPlaces) {
-    at<float>(batch, column.place)[row] = loss_input(column.input, tasks, plan.source(), row);
-    return;
+/// Writes a row's part of the inputs that a shortlist's loss reads.
+void write_sample_input(const GraphInput& input, const BatchPlan& plan, Index row, float* values) {
+  const Catalogue& catalogue = plan.source().draws->items->catalogue();
+  const ItemSample& sample = plan.sample();
+  if (input.source == GraphInput::kOwnSlots) {
+    values[row] = static_cast<float>(sample.slot_of(plan.singles_of(row)[catalogue.item_column]));
+  } else if (input.source == GraphInput::kSeenSlots) {
+    const BatchPlan::Words items = plan.words({input.value.axis, catalogue.item_field}, row);
+    for (Index event = 0; event < items.count; ++event)
+      values[items.first + event] = static_cast<float>(sample.slot_of(items.data[event * items.stride]));
+  } else {
+    for (auto [slot, end] = plan.share_of_sample(row); slot < end; ++slot)
+      values[slot] = -std::log(sample.chances[slot]);
   }
-  const Axis positions = column.input.value.axis;
-  const BatchPlan::Words events = plan.words({positions}, row);
-  for (Index event = 0; event < events.count; ++event)
-    at<std::int32_t>(batch, column.place)[events.first + event] =
-        static_cast<std::int32_t>(plan.events(positions.number).place(row, event));
+}
+
+/// Writes the places of a row's events or, given the row's `seed`, their seeds.
+void write_event_input(const GraphInput& input, const BatchPlan& plan, Index row, std::uint32_t seed,
+                       std::uint32_t* words) {
+  const Index history = input.value.axis.number;
+  const BatchPlan::Words events = plan.words({input.value.axis}, row);
+  for (Index event = 0; event < events.count; ++event) {
+    const auto place = static_cast<std::uint32_t>(plan.events(history).place(row, event));
+    words[events.first + event] = input.source == GraphInput::kPlaces ? place : draw_bits(~seed, place);
+  }
+}
+
+void write_column(const BatchLayout::Column& column, const Tasks& tasks, const BatchPlan& plan, Index row,
+                  std::uint32_t seed, std::byte* batch) {
+  const GraphInput& input = column.input;
+  if (!input.is_for_a_loss()) return write_event_input(input, plan, row, seed, at<std::uint32_t>(batch, column.place));
+  if (input.source >= GraphInput::kCorrections)
+    return write_sample_input(input, plan, row, at<float>(batch, column.place));
+  at<float>(batch, column.place)[row] = loss_input(input, tasks, plan.source(), row);
 }
 
 void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* batch) {
@@ -156,7 +179,8 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   shares = take_words(std::ssize(network.graph().objectives()) * static_cast<Index>(sizeof(LossShare) / 4));
   seeds = take_words(extents.rows);
   for (const GraphInput& input : network.graph().inputs()) {
-    if (input.source == GraphInput::kPlaces || (input.is_for_a_loss() && mode != Mode::kScoring))
+    if (input.source == GraphInput::kPlaces || input.source == GraphInput::kEventSeeds ||
+        (input.is_for_a_loss() && mode != Mode::kScoring))
       columns.push_back({input, take_words(extents.along(input.value.axis))});
   }
   for (const Axis owners : owners_of_lists(network)) offsets.push_back(take_words(extents.along(owners) + 1));
@@ -223,7 +247,8 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
       if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
     }
     for (const BatchLayout::Column& column : layout.columns) {
-      for (Index row = begin; row < end; ++row) write_column(column, network.tasks(), plan, row, batch);
+      for (Index row = begin; row < end; ++row)
+        write_column(column, network.tasks(), plan, row, seeds != nullptr ? seeds[row] : 0, batch);
     }
     write_draws(layout, plan, begin, end, batch);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
@@ -241,7 +266,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
       const KeyWriter writer{lookup, plan, seeds,
                              at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
       for (Index row = begin; row < end; ++row) writer.write_row(row);
-      if (end < std::ssize(rows) || lookup.value.axis == Axis::rows()) continue;
+      if (end < std::ssize(rows) || lookup.value.axis.kind != Axis::kPositions) continue;
       std::fill(writer.keys + plan.offsets(lookup.value.axis.number).back() * lookup.keys,
                 writer.keys + layout.extents.along(lookup.value.axis) * lookup.keys,
                 static_cast<std::uint32_t>(network.tables().banks[lookup.bank].rows));

@@ -38,7 +38,7 @@ struct BatchLayout {
     std::size_t sources;
   };
 
-  /// A graph input with one word for each row or event: labels, weights, starts of requests, or places.
+  /// A graph input with one word for each row or event: such as labels, weights or places.
   struct Column {
     GraphInput input;
     std::size_t place;

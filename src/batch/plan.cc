@@ -18,6 +18,7 @@ void BatchPlan::make(const BatchRows& source, ThreadPool& pool, const KeptEvents
   source_ = &source;
   source.data.note_read(std::ssize(source.rows));
   singles_.draw(source, pool);
+  if (source.draws != nullptr && source.draws->items) draw_sample();
   while (histories_.size() < source.data.lists.size()) histories_.emplace_back(network_, std::ssize(histories_));
   for (KeptEvents& history : histories_) history.choose(source, singles_, find);
   groups_.clear();
@@ -33,6 +34,15 @@ void BatchPlan::make(const BatchRows& source, ThreadPool& pool, const KeptEvents
     }
   });
   for (const Lookup* lookup : bags) add_up(offsets_[lookup->value.axis.number]);
+}
+
+void BatchPlan::draw_sample() {
+  const ItemSampler& sampler = *source_->draws->items;
+  const Dataset& items = sampler.catalogue().items;
+  sampler.draw(source_->step_stream(), sample_);
+  sample_singles_.clear();
+  for (const Index place : sample_.places)
+    sample_singles_.insert(sample_singles_.end(), items.singles_of(place), items.singles_of(place + 1));
 }
 
 bool BatchPlan::lay_out_histories() {
@@ -58,7 +68,8 @@ std::vector<const Lookup*> BatchPlan::make_room_for_bags() {
   for (const Lookup& lookup : network_.lookups()) {
     if (!lookup.is_bag()) continue;
     const Axis owners = lookup.origin.axis;
-    const Index count = owners == Axis::rows() ? std::ssize(source_->rows) : offsets_[owners.number].back();
+    Index count = owners.kind == Axis::kFixed ? owners.number : std::ssize(source_->rows);
+    if (owners.kind == Axis::kPositions) count = offsets_[owners.number].back();
     offsets_[lookup.value.axis.number].assign(count + 1, 0);
     if (holds(lookup.origin)) bags.push_back(&lookup);
   }
@@ -87,6 +98,11 @@ void BatchPlan::draw_negatives(Index row) {
 BatchPlan::Words BatchPlan::words(const Origin& origin, Index row) const {
   const Dataset& data = source_->data;
   if (origin.axis == Axis::rows()) return {singles_of(row) + origin.first_column, 0, 1, row};
+  if (origin.source == Origin::kItemSample) {
+    const auto [begin, end] = share_of_sample(row);
+    if (begin == end) return {nullptr, 0, 0, begin};
+    return {&sample_singles_[begin * data.single_count + origin.first_column], data.single_count, end - begin, begin};
+  }
   const Index history = origin.axis.number;
   const Index group = groups_.empty() ? row : groups_[row];
   const Index first = offsets_[history][group];

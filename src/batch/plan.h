@@ -35,6 +35,15 @@ class BatchPlan {
   bool follows(Index row) const { return !groups_.empty() && row > 0 && groups_[row] == groups_[row - 1]; }
   const std::uint32_t* singles_of(Index row) const { return singles_.of_row(row); }
   const KeptEvents& events(Index history) const { return histories_[history]; }
+  /// It is empty unless the batch trains a shortlist.
+  const ItemSample& sample() const { return sample_; }
+
+  /// Returns the slots of that sample that one row of the batch packs: from the first up to the second.
+  std::pair<Index, Index> share_of_sample(Index row) const {
+    const Index rows = std::ssize(source_->rows);
+    return {std::ssize(sample_.places) * row / rows, std::ssize(sample_.places) * (row + 1) / rows};
+  }
+
   /// Returns what one row of the batch has. Of a group, the first row alone has events.
   Words words(const Origin& origin, Index row) const;
   /// A list has one more offset than it has owners, which are the groups, the rows, or a history's positions.
@@ -47,6 +56,7 @@ class BatchPlan {
   /// Returns the look-ups of bags that the batch holds, with room for their offsets.
   std::vector<const Lookup*> make_room_for_bags();
   void draw_negatives(Index row);
+  void draw_sample();
   void note_bag_lengths(const Lookup& lookup, Index row);
 
   const Network& network_;
@@ -57,6 +67,8 @@ class BatchPlan {
   std::vector<std::int32_t> groups_;
   std::vector<std::vector<std::int32_t>> offsets_;     // by list
   std::vector<std::vector<std::uint32_t>> negatives_;  // [N, fields] for each history that samples them
+  ItemSample sample_;
+  std::vector<std::uint32_t> sample_singles_;  // [S, singles]
 };
 
 }  // namespace din

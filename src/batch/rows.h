@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/link.h"
+#include "data/catalogue.h"
 #include "data/negatives.h"
 #include "data/requests.h"
 #include "tables/index.h"
@@ -28,6 +29,7 @@ struct TrainingDraws {
   std::vector<double> mean_weights;   // by task, as mean_task_weights() gives them
   bool keeps_requests_whole = false;  // A softmax loss needs all rows of a request in one batch, on one rank.
   bool groups_rows = false;           // Neighbours with the same histories also share their negatives.
+  std::optional<ItemSampler> items;   // for a shortlist
 };
 
 /// Says who draws DIEN's sampled negatives; see DeviceNegatives.
@@ -48,6 +50,9 @@ struct BatchRows {
   bool stands_in = false;
 
   Index single_count() const { return singles.empty() ? data.single_count : std::ssize(singles) / std::ssize(rows); }
+
+  /// Returns the number of the random stream of a step's own draws, which all its parts share.
+  Index step_stream() const { return epoch << 32 | (whole.empty() ? rows : whole)[0]; }
 
   /// Returns the batch of `some` rows, which are a subspan of `rows`.
   BatchRows part(RowIndices some) const {

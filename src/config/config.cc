@@ -6,6 +6,7 @@
 #include "config/document.h"
 #include "config/inputs.h"
 #include "config/log.h"
+#include "config/ranking.h"
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/errors.h"
@@ -66,7 +67,8 @@ OptimizerSpec read_optimizer(const Section& root, bool validates) {
   return spec;
 }
 
-TrainSpec read_train(const Section& root, const Schema& schema, bool validates, ModelSpec& model) {
+TrainSpec read_train(const Section& root, const Schema& schema, bool validates, const ReportSpec& report,
+                     ModelSpec& model) {
   const Section train = root.section("train");
   TrainSpec spec;
   spec.epochs = train.integer("epochs", spec.epochs, {1, 1'000'000'000});
@@ -99,7 +101,7 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   }
   spec.warm_start = train.optional_text("warm_start");
   if (!spec.warm_start.empty()) train.resolve("warm_start", std::filesystem::absolute(spec.warm_start).string());
-  if (model.type == ModelType::kDnn || schema.histories.empty()) {
+  if (model.type == ModelType::kDnn || !model.has_ranker() || schema.histories.empty()) {
     train.unused({"recompute"}, "the model saves nothing for each event");
   } else {
     spec.recompute = train.boolean("recompute", spec.recompute);
@@ -115,15 +117,22 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   }
   spec.eval_steps = train.optional_integer("eval_steps");
   spec.patience = train.optional_integer("patience");
-  spec.monitor = read_monitor(train, schema);
+  spec.monitor = model.shortlist ? read_ranking_monitor(train, report.tops) : read_monitor(train, schema);
   return spec;
 }
 
 /// These keys enter the resolved config only if they are given.
-ReportSpec read_report(const Section& root, const DataSpec& data) {
+ReportSpec read_report(const Section& root, const DataSpec& data, const ModelSpec& model) {
   ReportSpec spec;
   if (!root.has("report")) return spec;
   const Section report = root.section("report");
+  if (model.shortlist) {
+    spec.tops = report.integers("top", spec.tops, {1, 10'000});
+    if (spec.tops.empty()) report.refuse("top", "is empty.\n  Name at least one K, as in [10].");
+    spec.ranking_rows = report.optional_integer("ranking_rows");
+  } else {
+    report.unused({"top", "ranking_rows"}, "only a model with a shortlist ranks the catalogue as it trains");
+  }
   if (!data.has(kValid) && !data.has(kTest) && data.valid_fraction == 0) {
     report.unused({"by", "importance_rows"}, "there are no held-out rows");
     return spec;
@@ -159,9 +168,10 @@ Config load_config(const ConfigOptions& options) {
   config.optimizer = read_optimizer(root, validates);
   read_inputs(root, options, config);
   config.model = read_model(model, config.schema);
-  config.train = read_train(root, config.schema, validates, config.model);
-  config.report = read_report(root, config.data);
+  config.report = read_report(root, config.data, config.model);
+  config.train = read_train(root, config.schema, validates, config.report, config.model);
   if (config.log) finish_log(root, config);
+  finish_ranking(root, config);
   config.data.monitors_groups = config.train.monitor.figure == "gauc";
   config.schema.requires_group |= config.data.monitors_groups;
   config.data.keeps_training_groups = config.train.fresh_negatives;

@@ -23,6 +23,8 @@ struct Monitor {
 struct ReportSpec {
   std::optional<std::vector<std::string>> by;  // the columns by whose values it gives figures
   std::optional<Index> importance_rows;
+  std::vector<Index> tops{10};  // A shortlist is measured by the top K for each of these.
+  std::optional<Index> ranking_rows;
 };
 
 struct TrainSpec {

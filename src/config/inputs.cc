@@ -143,6 +143,19 @@ void read_fields(const std::vector<Section>& fields, const TableReader& tables, 
   }
 }
 
+void require_one_width(const Section& section, const HistorySpec& history, const std::vector<TableSpec>& tables) {
+  if (section.has("retrieve"))
+    section.refuse("combine", "\"add\" does not go with \"retrieve\".\n  Leave one of the two out.");
+  const TableSpec& first = tables[history.events[0].table];
+  for (const InputColumn& field : history.events) {
+    const TableSpec& table = tables[field.table];
+    if (table.dim == first.dim) continue;
+    section.refuse("combine",
+                   fmt::format("is \"add\", but table {} has the dim {}, and {} has {}.\n  Give them one width.",
+                               quote(first.name), first.dim, quote(table.name), table.dim));
+  }
+}
+
 Index read_category_field(const Section& retrieve, const HistorySpec& history) {
   Section::Names targets;
   for (const InputColumn& target : history.targets) targets.push_back(target.name);
@@ -286,6 +299,8 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     read_fields(fields[index], tables, config, spec);
     if (spec.targets.empty()) history.refuse("fields", "needs a field with a \"target\", to set the events against.");
     spec.learns_positions = history.has("positions") && history.boolean("positions", false);
+    spec.adds_fields = history.has("combine") && history.one_of("combine", {"concat", "add"}) == 1;
+    if (spec.adds_fields) require_one_width(history, spec, config.tables);
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
     if (of_log) of_log->bind_history(history, spec);
   }

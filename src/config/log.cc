@@ -221,6 +221,7 @@ void LogInputs::bind_last_feature(const Section& feature, InputColumns& columns)
   const Index width = feature.integer("width", {}, {1, 4096});
   ValueSource source = source_of_row(feature, "column", {column.name, StoredColumn::kVector, width});
   columns.pop_back();
+  column.of_item |= source.from == ValueSource::kItemAttribute;
   for (; source.element < width; ++source.element) {
     columns.push_back(member_of_family(column, fmt::format("[{}]", source.element), source.element));
     log_.singles.push_back(source);

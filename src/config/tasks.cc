@@ -88,7 +88,7 @@ Section::Names figures_of(const Task& task, const Schema& schema) {
   if (task.predicts_number()) return {"mae", "rmse"};
   Section::Names figures{"auc", "gauc"};
   if (task.loss == TaskLoss::kLogistic) figures.emplace_back("logloss");
-  if (!schema.request.empty()) figures.emplace_back("request_auc");
+  if (!schema.request.empty()) figures.insert(figures.end(), {"request_auc", "request_ndcg"});
   return figures;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -174,5 +175,10 @@ struct Dataset : RowArrays<ArrayView> {
 };
 
 inline float number_in(std::uint32_t word) { return std::bit_cast<float>(word); }
+
+inline bool has_events(const Dataset& data, Index row) {
+  return std::any_of(data.lists.begin(), data.lists.end(),
+                     [&](const Dataset::List& list) { return list.length(row) > 0; });
+}
 
 }  // namespace din

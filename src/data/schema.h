@@ -60,6 +60,7 @@ struct HistorySpec {
 
   std::optional<RetrievalSpec> retrieval;
   bool learns_positions = false;
+  bool adds_fields = false;  // The fields with a target are added up, and not set side by side.
 
   /// The columns with a list a row.
   InputColumns lists() const {

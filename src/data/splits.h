@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "data/catalogue.h"
 #include "data/row_reader.h"
 #include "data/synthetic.h"
 
@@ -60,6 +61,7 @@ struct Splits {
   std::array<std::optional<Part>, 3> parts;
   std::vector<KeptColumn> report_columns;              // of the test rows, or else the validation rows
   std::array<std::optional<double>, 3> item_rate_auc;  // For a log: that of the item's click rate up to each row.
+  std::shared_ptr<const Catalogue> catalogue;          // for a shortlist
 
   const Dataset& train() const { return parts[kTrain]->rows; }
   /// Null if there is no such split.

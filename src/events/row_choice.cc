@@ -27,13 +27,16 @@ class RowChooser {
                     for (Index event = 0; event < log_.size(); ++event) visit(log_.time(event), event);
                   }),
         splits_(log_.size(), {}),
-        donors_(log_.size() * spec_.negatives, {}) {}
+        donors_(log_.size() * spec_.negatives, {}),
+        stands_alone_(log_.size()),
+        training_clicks_(store.items().size() + 1) {}
 
   ChosenRows choose() {
     const PagedArray<std::uint32_t> events = sorted_by_user(store_, log_, counted_up(log_.size(), pages_));
     for (auto first = events.begin(), end = first; first != events.end(); first = end) {
       end = std::find_if(first, events.end(), [&](Index event) { return log_.user(event) != log_.user(*first); });
       split_user({first, end});
+      if (spec_.has_shortlist()) leave_out_first_clicks({first, end});
       if (spec_.negatives > 0) draw_negatives({first, end});
     }
     if (spec_.negative_rate < 1) thin_out();
@@ -53,7 +56,8 @@ class RowChooser {
   }
 
   /// A negative takes the item of a random event that was known by then, so items are drawn by their popularity so far.
-  /// It is none that the user has clicked up to that time. A click without such items gets no row.
+  /// It is none that the user has clicked up to that time. A click without such items gets no row, unless
+  /// a shortlist is to rank the catalogue for it.
   void draw_negatives(std::span<const std::uint32_t> events) {
     constexpr int kMostTries = 100;
     std::unordered_set<std::uint32_t> clicked;
@@ -61,6 +65,10 @@ class RowChooser {
     for (const Index event : events) {
       const Time now = log_.time(event);
       for (; next != events.end() && log_.time(*next) <= now; ++next) clicked.insert(log_.item(*next));
+      if (spec_.has_shortlist() && splits_[event] == kTrain) {
+        std::fill_n(&donors_[event * spec_.negatives], spec_.negatives, event);
+        continue;
+      }
       const Index known = events_known_at(now, event);
       Random random = Random(spec_.seed, "negatives").stream(event);
       Index drawn = 0;
@@ -70,7 +78,9 @@ class RowChooser {
         donors_[event * spec_.negatives + drawn++] = static_cast<std::uint32_t>(donor);
         tries = 0;
       }
-      if (drawn < spec_.negatives && std::exchange(splits_[event], kNoSplit) != kNoSplit) ++without_negatives_;
+      stands_alone_[event] = drawn < spec_.negatives;
+      if (stands_alone_[event] && !spec_.has_shortlist() && std::exchange(splits_[event], kNoSplit) != kNoSplit)
+        ++without_negatives_;
     }
   }
 
@@ -98,24 +108,30 @@ class RowChooser {
     }
   }
 
-  /// Returns the words of a line that describe its item, and that a negative therefore takes from its donor.
-  std::vector<Index> words_of_item() const {
-    std::vector<Index> words{EventTable::kItemWord};
-    const InputColumns singles = schema_.singles();
-    for (std::size_t at = 0; at < singles.size(); ++at) {
-      if (singles[at].of_item && spec_.singles[at].from == ValueSource::kLine)
-        words.push_back(store_.reader(spec_.singles[at], log_).offset);
+  /// A shortlist learns nothing of a user from a click without a past.
+  void leave_out_first_clicks(std::span<const std::uint32_t> events) {
+    for (const Index event : events) {
+      if (splits_[event] == kTrain) ++training_clicks_[log_.item(event)];
+      const bool has_past =
+          is_known_at(log_.time(events[0]), spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0;
+      if (splits_[event] == kTrain && !has_past) splits_[event] = kNoSplit;
     }
-    return words;
+  }
+
+  Index rows_of(Index event) const {
+    if (splits_[event] == kNoSplit) return 0;
+    const bool lacks_negatives =
+        splits_[event] == kTrain ? spec_.training_negatives == LogSpec::kNoNegatives : stands_alone_[event];
+    return lacks_negatives ? 1 : 1 + spec_.negatives;
   }
 
   ChosenRows write_rows() const {
-    ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe()};
+    ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe(), training_clicks_};
     if (without_negatives_ > 0)
       rows.split += fmt::format(
           "; {} clicks get no row, since there is no earlier item that their user has not clicked", without_negatives_);
-    for (const std::uint8_t split : splits_) {
-      if (split != kNoSplit) rows.starts[split + 1] += 1 + spec_.negatives;
+    for (Index event = 0; event < log_.size(); ++event) {
+      if (splits_[event] != kNoSplit) rows.starts[splits_[event] + 1] += rows_of(event);
     }
     std::partial_sum(rows.starts.begin(), rows.starts.end(), rows.starts.begin());
     for (const Split split : {kTrain, kValid}) {
@@ -133,10 +149,10 @@ class RowChooser {
     rows.lines.absent = log_.absent;
     rows.lines.words = {static_cast<std::size_t>(count * log_.width), store_.pages_for(count)};
     rows.is_drawn = {static_cast<std::size_t>(count), store_.pages_for(count)};
-    const std::vector<Index> of_item = words_of_item();
+    const std::vector<Index> of_item = store_.words_of_item(schema_);
     std::array<Index, 4> next = rows.starts;
     for (Index event = 0; event < log_.size(); ++event) {
-      for (Index copy = 0; copy <= spec_.negatives && splits_[event] != kNoSplit; ++copy) {
+      for (Index copy = 0; copy < rows_of(event); ++copy) {
         const Index row = next[splits_[event]]++;
         std::copy_n(log_.line(event), log_.width, rows.lines.line(row));
         if (copy == 0) continue;
@@ -156,6 +172,8 @@ class RowChooser {
   Splitter splitter_;
   PagedArray<std::uint8_t> splits_;   // by event
   PagedArray<std::uint32_t> donors_;  // [events, negatives]
+  std::vector<bool> stands_alone_;    // by event: whether no negatives were found for it
+  std::vector<Index> training_clicks_;
   Index without_negatives_ = 0;
 };
 

@@ -7,9 +7,10 @@ namespace din {
 /// The rows that a log gives for training: those of each split together, in order of time.
 struct ChosenRows {
   EventTable lines;
-  std::array<Index, 4> starts{};      // of each split's rows, and their end
-  PagedArray<std::uint8_t> is_drawn;  // by row: whether it is a drawn negative
-  std::string split;                  // how they were split, for people
+  std::array<Index, 4> starts{};       // of each split's rows, and their end
+  PagedArray<std::uint8_t> is_drawn;   // by row: whether it is a drawn negative
+  std::string split;                   // how they were split, for people
+  std::vector<Index> training_clicks;  // For a shortlist, by the item's code.
 };
 
 /// Splits the events, thins the unclicked training rows out, and draws negatives where every event is a click. Throws

@@ -28,6 +28,13 @@ ValueSource LogSpec::use(LogKind log, const StoredColumn& column) {
   return {ValueSource::kLine, column};
 }
 
+Index LogSpec::item_field() const {
+  const std::vector<ValueSource>& fields = histories[0].fields;
+  const auto found = std::find_if(fields.begin(), fields.end(),
+                                  [](const ValueSource& field) { return field.from == ValueSource::kItemId; });
+  return found != fields.end() ? found - fields.begin() : -1;
+}
+
 void add_column(const StoredColumn& column, std::vector<StoredColumn>& columns) {
   const auto is_one_number = [](const StoredColumn& one) {
     return !one.has_codes() && one.kind < StoredColumn::kVector;

@@ -111,6 +111,10 @@ struct LogSpec {
   Splitter::Rule split = Splitter::kTime;
   double negative_rate = 1;
   Index negatives = 0;  // If so many are drawn for each event, then every event is a click.
+  /// A shortlist's training rows have room for negatives that each step draws, or none. Held-out rows always have
+  /// theirs.
+  enum TrainingNegatives { kByPopularity, kFromShortlist, kNoNegatives } training_negatives = kByPopularity;
+  std::optional<Index> ranking_rows;  // the most held-out clicks for which a shortlist ranks the catalogue
 
   std::vector<ValueSource> singles;  // as Schema::singles()
   std::vector<CounterSpec> counters;
@@ -120,6 +124,11 @@ struct LogSpec {
   std::optional<ValueSource> request;
   std::optional<ValueSource> weight;
   std::vector<ValueSource> reported;  // the columns of report.by
+
+  bool has_shortlist() const { return training_negatives != kByPopularity; }
+
+  /// Returns the first history's field with the item's id, or -1.
+  Index item_field() const;
 
   /// Returns where that log's events get a column from, and has it read from there.
   ValueSource use(LogKind log, const StoredColumn& column);

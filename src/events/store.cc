@@ -216,6 +216,16 @@ EventTable EventStore::read_requests(const LogFile& file, std::optional<Time> us
   return table;
 }
 
+std::vector<Index> EventStore::words_of_item(const Schema& schema) const {
+  std::vector<Index> words{EventTable::kItemWord};
+  const InputColumns singles = schema.singles();
+  for (std::size_t at = 0; at < singles.size(); ++at) {
+    if (singles[at].of_item && spec_.singles[at].from == ValueSource::kLine)
+      words.push_back(reader(spec_.singles[at], logs_[kMainLog]).offset);
+  }
+  return words;
+}
+
 WordReader EventStore::reader(const ValueSource& source, const EventTable& table) const {
   WordReader words{source.from, source.column.has_codes()};
   if (source.from == ValueSource::kUserId || source.from == ValueSource::kMoment) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/schema.h"
 #include "events/attributes.h"
 #include "events/segment.h"
 
@@ -45,6 +46,12 @@ class EventStore {
                                                                  const EventTable& table) const;
   const Vocabulary& users() const { return users_; }
   const Vocabulary& items() const { return items_; }
+
+  /// The items' codes up to this one are the catalogue: the items of its file or, without one, all of the logs'.
+  Index catalogue_size() const { return spec_.items.path.empty() ? items_.size() : item_attributes_.count; }
+
+  /// Returns the words of a main log's line that describe its item, for a model of that schema.
+  std::vector<Index> words_of_item(const Schema& schema) const;
 
   /// Returns where an array with an entry for each of so many lines is to be kept; see PagedArray.
   Path pages_for(Index lines) const { return paging_folder(spec_.cache, std::max(lines, logs_[kMainLog].size())); }

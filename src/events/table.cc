@@ -68,6 +68,13 @@ Index width_of(const std::vector<StoredColumn>& columns) {
   return width;
 }
 
+std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns) {
+  std::vector<std::uint32_t> line(EventTable::kFirstColumn);
+  for (const StoredColumn& column : columns)
+    line.insert(line.end(), column.width, column.has_codes() ? 0 : std::bit_cast<std::uint32_t>(NAN));
+  return line;
+}
+
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted) {
   for (const StoredColumn& column : columns) {
     WantedColumn& own = wanted.emplace_back(WantedColumn{column.name, column.is_required});

@@ -39,6 +39,9 @@ struct EventTable {
   Names absent;  // the columns that are not required, and that the file lacks
 };
 
+/// Returns a line of a table with those columns, in which all values are missing.
+std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns);
+
 /// Appends the columns to those that are wanted of a file.
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted);
 /// Writes the words of one of the record's cells. Throws InputError if it is not of the column's kind.

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/random.h"
 #include "data/labels.h"
+#include "events/catalogue_rows.h"
 #include "events/counters.h"
 #include "events/row_choice.h"
 #include "events/rows.h"
@@ -27,7 +28,9 @@ struct LogArrays : Dataset::Storage {
   PagedArray<std::uint32_t> singles;
   std::vector<LogRows::History> histories;
   std::vector<PagedArray<Index>> offsets;
-  std::vector<RowBuffer::List> bags;  // by table
+  std::vector<RowBuffer::List> bags;       // by table
+  PagedArray<std::uint32_t> item_singles;  // These two are the catalogue's.
+  PagedArray<float> item_labels;
 };
 
 /// Turns the store's codes into those of the model's tables, which are numbered as they first occur.
@@ -114,12 +117,17 @@ class SplitsBuilder {
     std::array<IdCounts, 3> counts;
     for (const Split split : kSplits) counts[split] = write_split(split, pool);
     rows_.counters.clear();
+    if (spec_.has_shortlist()) write_item_singles();
     recode_histories();
     for (const std::vector<Index>& table : counts[kTrain]) splits_.training_ids.push_back(std::ssize(table) - 1);
     for (const Split split : kSplits) {
       if (size_of(split) > 0) splits_.parts[split] = {view_of(split), std::move(counts[split])};
     }
-    require_labels_to_learn(schema_, splits_.train(), spec_.logs[kMainLog].path.string());
+    if (spec_.has_shortlist()) {
+      splits_.catalogue = catalogue();
+    } else {
+      require_labels_to_learn(schema_, splits_.train(), spec_.logs[kMainLog].path.string());
+    }
     measure_item_rates();
     keep_reported_columns(size_of(kTest) > 0 ? kTest : kValid);
     return std::move(splits_);
@@ -167,6 +175,10 @@ class SplitsBuilder {
       required(*spec_.request, word(table.line(row)) != 0, row);
       return hash_of(word, row);
     });
+    if (spec_.training_negatives == LogSpec::kFromShortlist) {
+      arrays_->requests = {static_cast<std::size_t>(size_of(kTrain)), pages_};
+      for (Index row = 0; row < size_of(kTrain); ++row) arrays_->requests[row] = row / (1 + spec_.negatives);
+    }
     arrays_->seconds = {static_cast<std::size_t>(table.size()), pages_};
     for (Index row = 0; row < table.size(); ++row) arrays_->seconds[row] = wrapped_seconds(table.time(row));
   }
@@ -229,7 +241,7 @@ class SplitsBuilder {
     rows.labels = part_of(arrays_->labels, rows.task_count);
     if (split == kTrain) rows.weights = part_of(arrays_->weights);
     rows.groups = part_of(arrays_->groups);
-    rows.requests = part_of(arrays_->requests);
+    if (split == kTrain || spec_.request) rows.requests = part_of(arrays_->requests);
     rows.singles = part_of(arrays_->singles, rows.single_count);
     for (std::size_t table = 0; table < rows.bags.size(); ++table)
       rows.bags[table] = {1, arrays_->bags[table].offsets, arrays_->bags[table].ids};
@@ -246,6 +258,36 @@ class SplitsBuilder {
     }
     rows.storage = arrays_;
     return rows;
+  }
+
+  void write_item_singles() {
+    const InputColumns singles = schema_.singles();
+    const std::vector<TableCodes::Column> columns = codes_.columns_for(singles, rows_.readers);
+    IdCounts unused(splits_.dictionaries.size());
+    arrays_->item_singles = catalogue_singles(store_, schema_);
+    for (std::size_t at = 0; at < arrays_->item_singles.size(); at += singles.size()) {
+      codes_.note(columns, &arrays_->item_singles[at], unused);
+      TableCodes::recode(columns, &arrays_->item_singles[at]);
+    }
+  }
+
+  std::shared_ptr<const Catalogue> catalogue() {
+    const Index size = store_.catalogue_size();
+    Dataset items(schema_, splits_.dictionaries.size());
+    items.labels = arrays_->item_labels = {static_cast<std::size_t>(size), pages_};
+    items.singles = arrays_->item_singles;
+    items.bags = splits_.train().bags;
+    for (Dataset::List& list : items.lists) list.offsets = arrays_->offsets.emplace_back(size + 1, pages_);
+    items.storage = arrays_;
+    const auto own =
+        std::make_shared<Catalogue>(Catalogue{items, schema_.first_target(0) + spec_.item_field(), spec_.item_field()});
+    const InputColumns singles = schema_.singles();
+    for (Index at = 0; at < std::ssize(singles); ++at) {
+      if (singles[at].of_item) own->item_columns.push_back(at);
+    }
+    own->clicks.assign(chosen_.training_clicks.begin() + 1, chosen_.training_clicks.begin() + 1 + size);
+    for (const Split split : {kValid, kTest}) own->held_out[split] = held_out_clicks(store_, chosen_, split);
+    return own;
   }
 
   void measure_item_rates() {

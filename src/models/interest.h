@@ -13,8 +13,10 @@ struct EmbeddedHistory {
   Value target;   // [B, E]
   Value events;   // [N, E]
   Value context;  // [N, W]: the fields that only past events have, if any
-  Value places;   // [N, 1], as embed_places() takes them, if the model learns positions
+  Value places;   // [N, 1], as embed_places() takes them, if the model reads them
   Index max_length = 0;
+  bool learns_positions = false;
+  Value seeds;      // [N, 1], for a shortlist's dropout
   Value negatives;  // [N, E]. Only DIEN's auxiliary loss reads them.
 };
 

@@ -1,6 +1,7 @@
 #include "models/model.h"
 
 #include "layers/combine.h"
+#include "layers/cosine.h"
 #include "layers/dense.h"
 #include "layers/places.h"
 #include "layers/pooling.h"
@@ -13,7 +14,8 @@ Value keys_of(const Scope& scope, const EmbeddedHistory& history) {
   Value keys = history.events;
   if (history.context)
     keys = keys + dense(history.context, dense_weights(scope / "context", history.context.width, keys.width, false));
-  if (history.places) keys = keys + embed_places(scope / "positions", history.places, history.max_length, keys.width);
+  if (history.learns_positions)
+    keys = keys + embed_places(scope / "positions", history.places, history.max_length, keys.width);
   return keys;
 }
 
@@ -59,9 +61,19 @@ Value from_standard_units(const Scope& scope, Value output) {
   return dense(output, {scope.statistic("deviation", 1, 1), scope.statistic("mean", 1, 0)});
 }
 
+Value add_shortlist(const Scope& scope, const ShortlistSpec& spec, const Embedded& batch) {
+  const Value users = user_vector(scope, spec, batch.histories, batch.user_features);
+  const Value items = item_vector(scope, batch.histories[0].target, batch.item_features);
+  scope.graph().add_output({"", users, GraphOutput::kUserVector});
+  scope.graph().add_output({"", items, GraphOutput::kItemVector});
+  return cosine_logit(users, items, spec.temperature);
+}
+
 }  // namespace
 
 void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, const Embedded& batch) {
+  const Value of_shortlist = spec.shortlist ? add_shortlist(model / "shortlist", *spec.shortlist, batch) : Value{};
+  if (!spec.has_ranker()) return model.graph().add_output({"", of_shortlist, GraphOutput::kPrediction});
   const Values inputs =
       run_blocks(model, spec.blocks, join_inputs(model, spec, batch), {tasks, spec.head, batch.seeds});
   for (Index index = 0; index < std::ssize(tasks); ++index) {
@@ -70,6 +82,10 @@ void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, 
     if (tasks[index].predicts_number()) output = from_standard_units(scope, output);
     for (const auto& [residual, task] : batch.residuals) {
       if (task == index) output = output + residual;
+    }
+    if (of_shortlist) {
+      model.graph().add_output({"", output, GraphOutput::kRankerLogit});
+      output = output + of_shortlist;
     }
     model.graph().add_output({tasks[index].name, output, GraphOutput::kPrediction});
   }

@@ -4,14 +4,17 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "models/block.h"
 #include "models/interest.h"
+#include "models/shortlist.h"
 
 namespace din {
 
-enum class ModelType { kDnn, kDin, kDien };
+/// The last has a shortlist and no ranker.
+enum class ModelType { kDnn, kDin, kDien, kShortlist };
 
 struct ModelSpec {
   ModelType type = ModelType::kDin;
@@ -19,6 +22,11 @@ struct ModelSpec {
   DienSpec dien;
   std::vector<ModelBlock> blocks;
   MlpSpec head;
+  std::optional<ShortlistSpec> shortlist;
+  double sampling_correction = 0;  // Ranking a catalogue adds so many times the logarithm of an item's clicks.
+
+  bool has_ranker() const { return type != ModelType::kShortlist; }
+  bool has_two_stages() const { return shortlist && has_ranker(); }
 
   /// Returns whether any layer has the head's activation. A block that serves each task has hidden layers too.
   bool has_activations() const {
@@ -39,6 +47,8 @@ struct Embedded {
   std::vector<EmbeddedHistory> histories;
   Value seeds;  // [B, 1], for dropout
   std::vector<Residual> residuals;
+  Values user_features;  // With a shortlist, these two share the features out.
+  Values item_features;
 };
 
 /// Adds the model to the scope's graph, with an output for each task and each history's attention, and with DIEN's

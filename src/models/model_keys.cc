@@ -59,14 +59,42 @@ void read_dien(const Section& model, const Schema& schema, ModelSpec& spec) {
   }
 }
 
+ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
+  ShortlistSpec spec;
+  spec.temperature = keys.number("temperature", spec.temperature, {0.01, 100});
+  spec.dropout = keys.number("dropout", spec.dropout, kBelowOne);
+  spec.sample = keys.integer("sample", spec.sample, {2, 1 << 20});
+  spec.skips_seen = keys.boolean("skip_seen", spec.skips_seen);
+  if (has_ranker) {
+    spec.candidates = keys.integer("candidates", spec.candidates, {2, 10'000});
+    spec.ranker_weight = keys.number("ranker_weight", spec.ranker_weight, {.most = 1e6, .without_least = true});
+  } else {
+    keys.unused({"candidates", "ranker_weight"}, "the type \"shortlist\" has no ranker");
+  }
+  return spec;
+}
+
 }  // namespace
 
 ModelType read_model_type(const Section& model) {
-  return static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien"}));
+  return static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien", "shortlist"}));
 }
 
 ModelSpec read_model(const Section& model, const Schema& schema) {
   ModelSpec spec{read_model_type(model)};
+  if (!spec.has_ranker() || model.has("shortlist")) {
+    spec.shortlist = read_shortlist(model.section("shortlist"), spec.has_ranker());
+    model.unused({"sampling_correction"}, "a shortlist's loss is corrected already");
+  } else if (model.has("sampling_correction")) {
+    spec.sampling_correction = model.number("sampling_correction", 0, {.most = 4});
+  }
+  if (!spec.has_ranker()) {
+    model.unused({"attention", "softmax", "hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent",
+                  "dropout", "head", "activation"},
+                 "the type \"shortlist\" has no ranker");
+    spec.head.widths.clear();
+    return spec;
+  }
   if (spec.type == ModelType::kDnn || schema.histories.empty()) {
     model.unused({"attention", "softmax"}, schema.histories.empty() ? "there is no history" : "dnn has no attention");
   } else {

@@ -37,4 +37,25 @@ void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weight
   }
 }
 
+void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives) {
+  const Values ranker = graph.outputs(GraphOutput::kRankerLogit);
+  const Index rows_a_click = ranker.empty() ? 1 : 1 + negatives;
+  const SampledItems items{
+      sample, graph.input("corrections", sample.axis, 1, GraphInput::kCorrections),
+      graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots),
+      spec.skips_seen ? spread(graph.input("seen slots", Axis::positions(0, Axis::groups()), 1, GraphInput::kSeenSlots))
+                      : Value{}};
+  const Value loss = catalogue_loss(graph.outputs(GraphOutput::kUserVector)[0],
+                                    graph.outputs(GraphOutput::kItemVector)[0], items, spec.temperature, rows_a_click);
+  graph.add_objective({"shortlist", loss, 1, Objective::kTask, 0});
+  if (ranker.empty()) return;
+
+  // The negatives are drawn by the shortlist's own softmax, so their sampling correction cancels its logit. The ranker
+  // learns what that logit lacks.
+  const Value of_ranker = request_loss(ranker[0], graph.input("labels", Axis::rows(), 1, GraphInput::kLabels), {},
+                                       graph.input("requests", Axis::rows(), 1, GraphInput::kRequests));
+  graph.add_objective({"ranker", of_ranker, static_cast<float>(spec.ranker_weight * static_cast<double>(rows_a_click)),
+                       Objective::kRanker, 0});
+}
+
 }  // namespace din

@@ -1,6 +1,8 @@
 #include "network/network.h"
 
 #include "core/chance.h"
+#include "core/errors.h"
+#include "core/log.h"
 #include "io/checksum.h"
 #include "layers/combine.h"
 #include "layers/forest.h"
@@ -18,26 +20,81 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
     has_dropout_ |= table.spec.id_dropout > 0;
   }
 
-  Embedded batch{embed({Axis::rows()}, schema.features), {}, seeds_, residuals_};
+  Embedded batch{.seeds = seeds_};
+  if (model.shortlist) {
+    embed_by_owner({Axis::rows()}, schema.features, batch);
+    has_dropout_ |= model.shortlist->dropout > 0;
+  } else {
+    batch.features = embed({Axis::rows()}, schema.features);
+  }
+  batch.residuals = residuals_;
   for (const HistorySpec& history : schema.histories) {
     const Axis positions = Axis::positions(std::ssize(batch.histories), Axis::groups());
-    const Value target = concat(embed({Axis::rows(), schema.first_target(batch.histories.size())}, history.targets));
-    const Value events = concat(embed({positions}, history.events));
+    const Value target =
+        embed_fields({Axis::rows(), schema.first_target(batch.histories.size())}, history, history.targets);
+    const Value events = embed_fields({positions}, history, history.events);
     const Value context =
         history.context.empty() ? Value{} : concat(embed({positions, std::ssize(history.events)}, history.context));
-    const Value places = history.learns_positions
+    const Value places = history.learns_positions || model.shortlist
                              ? graph_.input("places in " + history.name, positions, 1, GraphInput::kPlaces)
                              : Value{};
-    batch.histories.push_back({history.name, target, events, context, places, history.max_length});
+    const Value seeds =
+        model.shortlist ? graph_.input("seeds of " + history.name, positions, 1, GraphInput::kEventSeeds) : Value{};
+    batch.histories.push_back(
+        {history.name, target, events, context, places, history.max_length, history.learns_positions, seeds});
     if (history.retrieval) add_search(schema, batch.histories.size() - 1, batch.histories.back());
     batch.histories.back().negatives = embed_negatives(history, model, events);
   }
   build_model(Scope(graph_), model, tasks_, batch);
   task_outputs_ = concat(graph_.outputs(GraphOutput::kPrediction));
+  if (model.sampling_correction > 0) add_correction(schema, tables);
 }
 
 Network::Network(TableLayout tables, const InputColumns& fields) : tables_(std::move(tables)), list_count_(1) {
   events_ = concat(embed({Axis::positions(0, Axis::groups())}, fields));
+}
+
+Value Network::embed_fields(Origin origin, const HistorySpec& history, const InputColumns& columns) {
+  const Value joined = concat(embed(origin, columns));
+  return history.adds_fields && columns.size() > 1 ? join_parts(joined, std::ssize(columns), Combine::kAdd) : joined;
+}
+
+void Network::embed_by_owner(Origin origin, const InputColumns& features, Embedded& batch) {
+  for (auto first = features.begin(), end = first; first != features.end();
+       origin.first_column += end - first, first = end) {
+    end = std::find_if(first, features.end(),
+                       [&](const InputColumn& column) { return column.of_item != first->of_item; });
+    if (origin.source == Origin::kItemSample && !first->of_item) continue;
+    for (const Value& value : embed(origin, {first, end})) {
+      batch.features.push_back(value);
+      (first->of_item ? batch.item_features : batch.user_features).push_back(value);
+    }
+  }
+}
+
+Value Network::embed_item_sample(const Schema& schema, Index size) {
+  return graph_.sharing_variables([&] {
+    Embedded sample;
+    embed_by_owner({Axis::fixed(size), 0, Origin::kItemSample}, schema.features, sample);
+    const HistorySpec& history = schema.histories[0];
+    const Value fields =
+        embed_fields({Axis::fixed(size), schema.first_target(0), Origin::kItemSample}, history, history.targets);
+    return item_vector(Scope(graph_) / "shortlist", fields, sample.item_features);
+  });
+}
+
+void Network::add_correction(const Schema& schema, const TableIndexes& tables) {
+  const InputColumns singles = schema.singles();
+  const Index column = item_column(singles, id_counts(tables));
+  const TableIndex& table = tables[singles[column].table];
+  if (table.spec.parts > 1) {
+    throw InputError(
+        fmt::format("model.sampling_correction needs one row for each item, and table {} has {} parts.\n  Give it the "
+                    "type \"vocab\" or \"hash\".",
+                    quote(table.spec.name), table.spec.parts));
+  }
+  correction_ = {column, singles[column].table};
+  graph_.variable(Correction::kName, {table.rows()}, Variable::kStatistic, {});
 }
 
 void Network::add_search(const Schema& schema, std::size_t history, const EmbeddedHistory& embedded) {
@@ -74,8 +131,9 @@ const Lookup* Network::bag_of(Index history, Index field) const {
 Value Network::embed_negatives(const HistorySpec& history, const ModelSpec& model, Value events) {
   const Index first_given = std::ssize(history.events) + std::ssize(history.context);
   if (!history.negatives.empty())
-    return concat(embed({events.axis, first_given, Origin::kGivenNegatives}, history.negatives));
-  if (model.has_auxiliary_loss()) return concat(embed({events.axis, 0, Origin::kSampledNegatives}, history.events));
+    return embed_fields({events.axis, first_given, Origin::kGivenNegatives}, history, history.negatives);
+  if (model.has_auxiliary_loss())
+    return embed_fields({events.axis, 0, Origin::kSampledNegatives}, history, history.events);
   return graph_.value(events.axis, events.width);  // only a shape: nothing will read it
 }
 

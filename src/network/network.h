@@ -15,9 +15,9 @@ namespace din {
 
 /// Where some words of a batch come from.
 struct Origin {
-  enum Source { kAlways, kGivenNegatives, kSampledNegatives };  // scoring leaves negatives out
+  enum Source { kAlways, kGivenNegatives, kSampledNegatives, kItemSample };  // Scoring has only the first.
 
-  Axis axis;  // a Dataset's singles, or the events of a history
+  Axis axis;  // a Dataset's singles, the events of a history, or the singles of a shortlist's sample
   Index first_column = 0;
   Source source = kAlways;
 
@@ -75,6 +75,9 @@ class Network {
   const Graph& graph() const { return graph_; }
   /// Training adds its objectives through this, before anything else reads the graph.
   Graph& graph() { return graph_; }
+  /// Returns the vectors [size, E] of a shortlist's sample of items, which each training batch then holds.
+  Value embed_item_sample(const Schema& schema, Index size);
+
   const Tasks& tasks() const { return tasks_; }
   const TableLayout& tables() const { return tables_; }
   const std::vector<Lookup>& lookups() const { return lookups_; }
@@ -96,9 +99,22 @@ class Network {
   /// Returns the tasks' outputs side by side, [B, tasks].
   Value task_outputs() const { return task_outputs_; }
 
- private:
-  /// One value for each number, bag, and run of ids that share a bank.
+  /// Where a model with a sampling correction keeps it.
+  struct Correction {
+    static constexpr const char* kName = "sampling_correction";  // a statistic, with a number for each row of the table
+    Index column;                                                // of the item, among the singles
+    std::size_t table;
+  };
+
+  const std::optional<Correction>& correction() const { return correction_; }
+
+ private:  /// One value for each number, bag, and run of ids that share a bank.
   std::vector<Value> embed(Origin origin, const InputColumns& columns);
+  Value embed_fields(Origin origin, const HistorySpec& history, const InputColumns& columns);
+  /// Embeds the features in their order, and shares them out between the user and the item. A sample has only the
+  /// item's.
+  void embed_by_owner(Origin origin, const InputColumns& features, Embedded& batch);
+  void add_correction(const Schema& schema, const TableIndexes& tables);
   Value look_up(Origin origin, std::span<const InputColumn> run);
   Value apply_forest(Origin origin, const ForestFeature& feature, Index words);
   void add_search(const Schema& schema, std::size_t history, const EmbeddedHistory& embedded);
@@ -116,6 +132,7 @@ class Network {
   Value events_;
   std::map<Index, Search> searches_;
   std::vector<Embedded::Residual> residuals_;
+  std::optional<Correction> correction_;
 };
 
 }  // namespace din

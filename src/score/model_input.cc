@@ -136,10 +136,4 @@ OpenRecords file_opener(const std::string& path, const ReadOptions& options, con
   };
 }
 
-std::vector<Index> id_counts(const TableIndexes& tables) {
-  std::vector<Index> counts;
-  for (const TableIndex& table : tables) counts.push_back(std::max(table.spec.rows, table.vocabulary.size()));
-  return counts;
-}
-
 }  // namespace din

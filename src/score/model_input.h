@@ -64,7 +64,4 @@ ReadOptions options_for_model(ReadOptions options, const TableFlags& flags, cons
 OpenRecords file_opener(const std::string& path, const ReadOptions& options, const Config& model,
                         const TableFlags& flags = {});
 
-/// For item_column().
-std::vector<Index> id_counts(const TableIndexes& tables);
-
 }  // namespace din

@@ -12,9 +12,10 @@
 
 namespace din {
 
-Scorer::Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Index batch_size)
+Scorer::Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Value result, Index batch_size)
     : weights_(weights),
       backends_(backends),
+      result_(result),
       batch_size_(batch_size),
       attention_(weights.network().graph().outputs(GraphOutput::kAttention).size()),
       runner_(weights, backends, Mode::kScoring, pool,
@@ -27,8 +28,8 @@ void Scorer::record(Recorder& recorder, const PlacedBatch& batch) const {
   for (std::size_t list = 0; list < attention_.size(); ++list) {
     pass.bind(attention[list], Place::outside(attention_[list].as<float>()));
   }
-  pass.forward({network.task_outputs()});
-  pass.launch(CopyToRow{pass.read(network.task_outputs()), outputs_.as<float>(), &batch.header()->first_row});
+  pass.forward({result_});
+  pass.launch(CopyToRow{pass.read(result_), outputs_.as<float>(), &batch.header()->first_row});
 }
 
 void Scorer::grow(Buffer& buffer, Index floats) {
@@ -48,7 +49,7 @@ void Scorer::reserve(const Dataset& data) { reserve(data, all_rows(data)); }
 void Scorer::reserve(const Dataset& data, RowIndices rows) {
   const Extents largest = largest_extents(weights_.network(), data, rows, batch_size_);
   grow(outputs_,
-       (std::ssize(rows) + 1) * weights_.network().task_outputs().width);  // the last for a row that only stands in
+       (std::ssize(rows) + 1) * result_.width);  // the last for a row that only stands in
   for (std::size_t list = 0; list < attention_.size(); ++list) grow(attention_[list], largest.positions[list]);
   runner_.reserve(largest);
 }
@@ -89,11 +90,10 @@ std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
     for (Index list = 0; attention != nullptr && list < std::ssize(attention_); ++list)
       note_attention(list, own, (*attention)[list]);
   }
-  const Tasks& tasks = weights_.network().tasks();
-  std::vector<float> result(rows * tasks.size());
+  std::vector<float> result(rows * result_.width);
   if (backends_.link != nullptr) backends_.link->sum(std::span(outputs_.as<float>(), result.size()));
   backend.download(result.data(), outputs_.as<float>(), float_bytes(std::ssize(result)));
-  outputs_to_predictions(tasks, result);
+  if (result_.id == weights_.network().task_outputs().id) outputs_to_predictions(weights_.network().tasks(), result);
   return result;
 }
 

@@ -18,7 +18,12 @@ class Scorer {
   Scorer(const Weights& weights, ThreadPool& pool, Index batch_size = kDefaultBatchSize)
       : Scorer(weights, weights.backends(), pool, batch_size) {}
   /// On back ends of its own, which share the weights' memory.
-  Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Index batch_size = kDefaultBatchSize);
+  Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Index batch_size = kDefaultBatchSize)
+      : Scorer(weights, backends, pool, weights.network().task_outputs(), batch_size) {}
+
+  /// It gives that value of the graph in place of the predictions, such as a shortlist's vectors.
+  Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Value result,
+         Index batch_size = kDefaultBatchSize);
 
   /// Takes the memory that scoring `data` needs.
   void reserve(const Dataset& data);
@@ -40,6 +45,7 @@ class Scorer {
 
   const Weights& weights_;
   Backends backends_;
+  Value result_;
   Index batch_size_;
   Buffer outputs_;
   std::vector<Buffer> attention_;  // of the latest batch

@@ -97,4 +97,10 @@ void extend_map(const TableIndex& index, const Vocabulary& dictionary, RowMap& m
   });
 }
 
+std::vector<Index> id_counts(const TableIndexes& tables) {
+  std::vector<Index> counts;
+  for (const TableIndex& table : tables) counts.push_back(std::max(table.spec.rows, table.vocabulary.size()));
+  return counts;
+}
+
 }  // namespace din

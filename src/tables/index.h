@@ -56,4 +56,7 @@ void split_into_digits(Index number, std::span<const Index> sizes, std::uint32_t
 /// Adds the codes of `dictionary` that `map` lacks.
 void extend_map(const TableIndex& index, const Vocabulary& dictionary, RowMap& map, ThreadPool& pool);
 
+/// Returns how many ids each table tells apart, for item_column().
+std::vector<Index> id_counts(const TableIndexes& tables);
+
 }  // namespace din

@@ -45,6 +45,7 @@ std::string describe_input(const Job& job) {
   for (const Split split : kSplits) {
     if (const Dataset* rows = job.splits.rows(split)) json["data"][kSplitNames[split]] = describe_split(*rows);
   }
+  if (job.splits.catalogue) json["data"]["items"] = describe_split(job.splits.catalogue->items);
   for (std::size_t table = 0; table < job.tables.indexes.size(); ++table) {
     const TableIndex& index = job.tables.indexes[table];
     Checksum sum;

@@ -39,7 +39,8 @@ TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
   const auto is_softmax = [](const Task& task) { return task.loss == TaskLoss::kSoftmax; };
   TrainingDraws draws{.seed = config.train.seed,
                       .mean_weights = mean_task_weights(schema.tasks, splits.train()),
-                      .keeps_requests_whole = std::any_of(schema.tasks.begin(), schema.tasks.end(), is_softmax)};
+                      .keeps_requests_whole = config.model.has_ranker() &&
+                                              std::any_of(schema.tasks.begin(), schema.tasks.end(), is_softmax)};
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
     std::optional<NegativeSampler>& sampler = draws.negatives.emplace_back();
     if (!config.model.has_auxiliary_loss() || !schema.histories[history].negatives.empty()) continue;
@@ -47,6 +48,7 @@ TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
                     draws.seed);
   }
   if (config.train.fresh_negatives) draws.targets.emplace(schema, splits.train(), splits.training_ids, draws.seed);
+  if (config.model.shortlist) draws.items.emplace(*splits.catalogue, config.model.shortlist->sample, draws.seed);
   return draws;
 }
 
@@ -91,7 +93,12 @@ Job::Job(Config job_config, Device& job_device)
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
-  add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
+  if (draws.items) {
+    const Value sample = network.embed_item_sample(config.schema, draws.items->size());
+    add_shortlist_objectives(network.graph(), *config.model.shortlist, sample, config.log->negatives);
+  } else {
+    add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
+  }
   for (const std::string& suspicion : suspicions_about_tasks(config.schema, splits.train()))
     log_warning("{}", suspicion);
   for (const std::string& suspicion :

@@ -29,6 +29,18 @@ Json json_of_harm(const Metrics& intact, const Metrics& shuffled) {
   return {{"auc_drop", minus(intact.auc, shuffled.auc)}, {"loss_rise", minus(loss_of(shuffled), loss_of(intact))}};
 }
 
+Json json_of_ranking(const Report::Ranking& ranking) {
+  Json json{{"split", kSplitNames[ranking.split]}, {"items", ranking.items}, {"clicks", ranking.clicks}};
+  for (const auto& [name, value] : ranking.popularity) json["popularity"][name] = value;
+  for (std::size_t figure = 0; ranking.stages && figure < ranking.stages->names.size(); ++figure) {
+    const std::string& name = ranking.stages->names[figure];
+    const Difference& own = *ranking.stages->figures[figure];
+    json["shortlist_alone"][name] = own.first;
+    json["ranker_gain"][name] = {{"difference", own.second - own.first}, {"low", own.low}, {"high", own.high}};
+  }
+  return json;
+}
+
 Json json_of_importance(const Importance& importance) {
   Json json{{"rows", importance.rows}, {"inputs", Json::array()}};
   for (const auto& [name, is_history, shuffled] : importance.inputs) {
@@ -96,6 +108,7 @@ std::string to_json(const Report& report) {
     json["item_rate_auc"] = {{"valid", json_of(report.item_rate_auc[kValid])},
                              {"test", json_of(report.item_rate_auc[kTest])}};
   if (report.diagnosis && !report.diagnosis->by_column.empty()) json["by"] = json_of_columns(*report.diagnosis);
+  if (report.ranking) json["ranking"] = json_of_ranking(*report.ranking);
   if (report.importance) json["importance"] = json_of_importance(*report.importance);
   if (!report.config.empty()) json["config"] = Json::parse(report.config);
   if (!report.input.empty()) json["input"] = Json::parse(report.input);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/tensor.h"
+#include "metrics/comparison.h"
 #include "metrics/figures.h"
 #include "train/diagnosis.h"
 #include "train/importance.h"
@@ -44,6 +45,15 @@ struct Report {
     std::array<std::optional<double>, 3> unknown_share;  // by Split
   };
 
+  /// What a model with a shortlist is held against, on the split that the report looks into.
+  struct Ranking {
+    Split split;
+    Index items;
+    Index clicks;
+    NamedFigures popularity;
+    std::optional<Comparison> stages;  // The first is the shortlist alone, and the second both stages.
+  };
+
   std::string device;
   Index ranks = 1;
   double bytes_sent_per_step = 0;
@@ -64,6 +74,7 @@ struct Report {
   std::string input;   // likewise; see describe_input()
   std::optional<Diagnosis> diagnosis;
   std::optional<Importance> importance;
+  std::optional<Ranking> ranking;
 };
 
 std::string to_json(const Report& report);

@@ -72,6 +72,18 @@ void require_rows_of_finished_run(const RunFolder& folder, Config config) {
   });
 }
 
+std::string summarise_ranking(const Report::Ranking& ranking) {
+  const char* split = kSplitNames[ranking.split];
+  std::string summary =
+      fmt::format("item popularity alone: {} {}\n", split, describe(Metrics{.of_catalogue = ranking.popularity}));
+  if (!ranking.stages) return summary;
+  constexpr std::size_t kNdcg = 1;
+  const Difference& own = *ranking.stages->figures[kNdcg];
+  return summary +
+         fmt::format("the shortlist alone: {} {} {:.4f}, to which the ranker adds {:+.4f} ({:+.4f} to {:+.4f})\n",
+                     split, ranking.stages->names[kNdcg], own.first, own.second - own.first, own.low, own.high);
+}
+
 std::string summarise_run(const Report& report, const Path& folder) {
   std::string summary =
       fmt::format("model: {} (epoch {}, step {})\n", (folder / "model").string(), report.best_epoch, report.best_step);
@@ -84,7 +96,7 @@ std::string summarise_run(const Report& report, const Path& folder) {
       summary += fmt::format("item popularity alone: {} auc {:.4f}\n", kSplitNames[split], *area);
     }
   }
-  return summary;
+  return report.ranking ? summary + summarise_ranking(*report.ranking) : summary;
 }
 
 }  // namespace

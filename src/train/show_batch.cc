@@ -51,6 +51,7 @@ class BatchText {
     return read<std::int32_t>(layout_.offsets[list.number], live(list.owners()) + 1);
   }
   Index live(Axis axis) const {
+    if (axis.kind == Axis::kFixed) return axis.number;
     if (axis.kind != Axis::kRows) return offsets(axis).back();
     return axis.shared && !plan_.groups().empty() ? plan_.groups().back() + 1 : layout_.extents.rows;
   }
@@ -86,6 +87,7 @@ class BatchText {
   std::string head(const std::string& column, const Origin& origin) const {
     std::string text = fmt::format(R"("column": {})", lenient_json_string(column));
     if (origin.axis == Axis::rows()) return text;
+    if (origin.source == Origin::kItemSample) return text + R"(, "item_sample": true)";
     if (origin.is_sampled()) text += R"(, "sampled_negatives": true)";
     return fmt::format(R"({}, "history": {}, "offsets": [{}])", text,
                        lenient_json_string(job_.config.schema.histories[origin.axis.number].name),
@@ -114,8 +116,9 @@ class BatchText {
       std::string text =
           fmt::format(R"({{{}, "table": {})", head(column.name, lookup.origin), lenient_json_string(table.spec.name));
       if (lookup.is_bag())
-        text += fmt::format(R"(, "{}": [{}])", lookup.origin.axis == Axis::rows() ? "offsets" : "event_offsets",
-                            fmt::join(offsets(lookup.value.axis), ", "));
+        text +=
+            fmt::format(R"(, "{}": [{}])", lookup.origin.axis.kind != Axis::kPositions ? "offsets" : "event_offsets",
+                        fmt::join(offsets(lookup.value.axis), ", "));
       text += fmt::format(R"(, "values": [{}])", fmt::join(values, ", "));
       if (table.spec.type == TableType::kVocab) text += fmt::format(R"(, "ids": [{}])", fmt::join(ids, ", "));
       inputs.push_back(text + "}");

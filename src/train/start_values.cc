@@ -107,6 +107,24 @@ void start_table(const Job& job, std::size_t table, TableMemory& memory) {
   });
 }
 
+/// The most clicked item's correction is 0, so that no score comes nearer to 1 and loses digits. The unknown id has no
+/// clicks.
+std::vector<float> sampling_correction(const Job& job) {
+  const auto [column, table] = *job.network.correction();
+  const TableIndex& index = job.tables.indexes[table];
+  const Dataset& rows = job.splits.train();
+  std::vector<double> clicks(index.rows());
+  rows.for_rows([&, item = column, &map = job.tables.maps[table]](Index row) {
+    clicks[map[rows.singles_of(row)[item]]] += rows.is_click(row) ? 1 : 0;
+  });
+  if (!index.spec.hashed()) clicks[0] = 0;
+  const double most = *std::max_element(clicks.begin(), clicks.end());
+  std::vector<float> corrections;
+  for (const double own : clicks)
+    corrections.push_back(static_cast<float>(job.config.model.sampling_correction * std::log((own + 1) / (most + 1))));
+  return corrections;
+}
+
 std::vector<float> draw_variable(const Variable& variable, std::uint64_t seed) {
   std::vector<float> values(variable.value.axis.number * variable.value.width, variable.start.constant);
   Random random(seed, variable.name);
@@ -114,6 +132,8 @@ std::vector<float> draw_variable(const Variable& variable, std::uint64_t seed) {
   for (float& value : values) {
     if (bound > 0) value = static_cast<float>(bound * (2 * random.uniform() - 1));
     if (variable.start.is_normal) value = random.normal_pair()[0];
+    const Index row = (&value - values.data()) / variable.value.width;
+    if (variable.start.falls) value = -std::log(static_cast<float>(1 + 2 * row));
   }
   return values;
 }
@@ -134,6 +154,7 @@ void set_start_values(const Job& job, TrainingState& state) {
     std::optional<std::vector<float>> values;
     if (earlier != nullptr) values = earlier->warm_start.inherited(variable, "", earlier->model.file);
     if (!values && of_numbers.contains(tensor.name)) values = of_numbers.at(tensor.name);
+    if (tensor.name == Network::Correction::kName) values = sampling_correction(job);
     upload(tensor, values ? *values : draw_variable(variable, job.config.train.seed));
   }
   weights.start_averages();

@@ -214,10 +214,9 @@ void Stepper::step(const BatchRows& source, const Rates& rates) {
   const BatchHeader header{rates, weights_.begin_step()};
   ++steps_;
   if (parts_ == 0) return runner_.run(source, header);
-  BatchRows part = source;
-  part.whole = source.rows;
   for (Index index = 0; index < parts_; ++index) {
-    part.rows = source.share(index, parts_);
+    BatchRows part = source.part(source.share(index, parts_));
+    part.whole = source.rows;
     if (!part.rows.empty()) run_part(part, header, part.rows.data() == source.rows.data());
   }
   workbench_.run([this](Recorder& recorder) { record_merge_and_update(recorder, false); });

@@ -32,7 +32,10 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       scorer_(state_.weights, *job.device.pool),
       saver_(state_, job.config.optimizer, job.copy_for_saving),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
-      progress_(job.total_steps(), names_of(job.config.schema.tasks)) {}
+      progress_(job.total_steps(), names_of(job.config.schema.tasks)) {
+  if (job.config.model.shortlist) catalogue_ranker_.emplace(job, state_.weights, scorer_);
+  if (job.config.model.has_two_stages()) hard_negatives_.emplace(job, state_.weights);
+}
 
 void Trainer::resume() {
   const Standing standing = checkpoints_->load(state_, best_model_);
@@ -72,7 +75,7 @@ Report Trainer::run(bool resumes) {
   report_.device = job_.device.backend->name();
   report_.ranks = team_.size();
   report_.bytes_sent_per_step = stepper_.bytes_sent_a_step();
-  team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
+  if (!catalogue_ranker_) team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
   report_.item_rate_auc = job_.splits.item_rate_auc;
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
@@ -96,7 +99,8 @@ void Trainer::test_and_diagnose() {
   const Split split = job_.held_out_split();
   if (!job_.splits.parts[split]) return;
   if (report_.best_step != report_.steps) best_model_.restore(state_.weights);
-  const Metrics metrics = evaluate(*job_.splits.rows(split));
+  const Metrics metrics = evaluate(split);
+  if (catalogue_ranker_) compare_ranking(split);
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
   const Schema& schema = job_.config.schema;
   const std::vector<double> deviations = state_.weights.label_deviations();
@@ -107,6 +111,23 @@ void Trainer::test_and_diagnose() {
   const Index sample = job_.config.report.importance_rows.value_or(
       affordable_importance_rows(schema, rows, job_.rows_in(report_.steps)));
   if (sample > 0) report_.importance = measure_importance(schema, rows, job_.tables.maps, sample, deviations, scorer_);
+}
+
+void Trainer::compare_ranking(Split split) {
+  const std::vector<Index>& tops = job_.config.report.tops;
+  const Catalogue& catalogue = *job_.splits.catalogue;
+  team_.lead([&] {
+    Report::Ranking& ranking =
+        report_.ranking.emplace(Report::Ranking{split, catalogue.items.rows(), std::ssize(ranks_.of_model)});
+    ranking.popularity = catalogue_ranker_->rank_by_popularity(split).figures(tops);
+    if (!job_.config.model.has_ranker()) return;
+    const Dataset& rows = *job_.splits.rows(split);
+    std::vector<std::uint64_t> groups;
+    for (const Index row : rows.groups.empty() ? RowIndices() : catalogue.held_out[split].rows)
+      groups.push_back(rows.groups[row]);
+    ranking.stages = compare_means(rank_figure_names(tops), rank_terms(ranks_.of_shortlist, tops),
+                                   rank_terms(ranks_.of_model, tops), groups, *job_.device.pool);
+  });
 }
 
 void Trainer::run_epoch(Index number) {
@@ -168,7 +189,11 @@ void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
   const Stopwatch running;
   Stopwatch since_look;
   while (report_.steps < last && signal_ == 0) {
-    const BatchRows batch = job_.batch(order, report_.steps);
+    BatchRows batch = job_.batch(order, report_.steps);
+    if (hard_negatives_) {
+      stepper_.settle();
+      batch.singles = hard_negatives_->draw(batch);
+    }
     const Rates rates = schedule_.at(++report_.steps, epoch.epoch);
     stepper_.step(batch, rates);
     epoch.lr = job_.config.optimizer.lr * rates.share;
@@ -209,7 +234,8 @@ void Trainer::diverged(const std::string& what, Index step) const {
   throw RunError(fmt::format("{} is not finite at step {}.\n  {}", what, step, cause));
 }
 
-Metrics Trainer::evaluate(const Dataset& rows) {
+Metrics Trainer::evaluate(Split split) {
+  const Dataset& rows = *job_.splits.rows(split);
   predictions_ = scorer_.predict(rows, job_.tables.maps);
   Metrics metrics;
   team_.together([&] {
@@ -218,13 +244,17 @@ Metrics Trainer::evaluate(const Dataset& rows) {
       diverged("a held-out row's logit", report_.steps);
     metrics = evaluate_tasks(job_.config.schema.tasks, state_.weights.label_deviations(), {rows, predictions_});
   });
+  if (catalogue_ranker_) {
+    ranks_ = catalogue_ranker_->rank(split);
+    metrics.of_catalogue = ranks_.figures(job_.config.report.tops);
+  }
   return metrics;
 }
 
 double Trainer::figure_of_merit(const Metrics& metrics) {
   const auto& [name, task] = spec_.monitor;
   if (const std::optional<double> figure = figure_named(task < 0 ? metrics : metrics.tasks[task], name))
-    return name.ends_with("auc") ? *figure : -*figure;
+    return is_more_better(name) ? *figure : -*figure;
   const char* stand_in = metrics.tasks.empty() ? "logloss" : "loss";
   const std::optional<double> loss = figure_named(metrics, stand_in);
   if (!loss)
@@ -248,7 +278,7 @@ bool Trainer::note_validation(const Metrics& metrics) {
 }
 
 Metrics Trainer::validate(Index epoch) {
-  const Metrics metrics = evaluate(*job_.splits.rows(kValid));
+  const Metrics metrics = evaluate(kValid);
   const bool gained = note_validation(metrics);
   log_info("valid at step {}: {}", report_.steps, describe(metrics, gained ? " (best)" : ""));
   report_.validations.push_back({epoch, report_.steps, metrics});

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "score/scorer.h"
+#include "train/catalogue_ranks.h"
 #include "train/checkpoints.h"
+#include "train/hard_negatives.h"
 #include "train/job.h"
 #include "train/progress.h"
 #include "train/saver.h"
@@ -33,10 +35,12 @@ class Trainer {
   /// Queues steps up to `last`, or until a rank has had a signal, and waits for them.
   void run_steps(const std::vector<std::uint32_t>& order, Index last);
   void check_losses();
-  /// Leaves the rows' predictions in `predictions_`.
-  Metrics evaluate(const Dataset& rows);
+  /// Leaves the rows' predictions in `predictions_`, and a shortlist's ranks in `ranks_`.
+  Metrics evaluate(Split split);
   /// Measures the model that was kept on the test rows, and finds out where it does well and what it relies on.
   void test_and_diagnose();
+  /// Holds a shortlist's model against popularity and, if it has a ranker, against the shortlist alone.
+  void compare_ranking(Split split);
   /// Returns the monitored figure, with the sign that makes more better.
   double figure_of_merit(const Metrics& metrics);
   /// Whether it is the best so far.
@@ -57,11 +61,14 @@ class Trainer {
   TrainingState state_;
   Stepper stepper_;
   Scorer scorer_;
+  std::optional<CatalogueRanker> catalogue_ranker_;
+  std::optional<HardNegatives> hard_negatives_;
   Saver saver_;
   Schedule schedule_;
   Progress progress_;
   Report report_;
   std::vector<float> predictions_;
+  CatalogueRanks ranks_;
   Losses losses_;  // of the epoch, at the last look
   Index signal_ = 0;
   Index last_checkpoint_ = 0;  // its step

@@ -55,7 +55,7 @@ std::set<std::string> input_names(const Schema& schema) {
     causes.push_back(fmt::format("{} is {}, but {}", quote(key), ours, theirs));
   throw InputError(fmt::format(
       "{}: {} in {}.\n  A warm start keeps the model and its optimizer. It may add tasks, and features other than a "
-      "residual forest. Change the rest back, or leave train.warm_start out.",
+      "residual forest or a shortlist's. Change the rest back, or leave train.warm_start out.",
       config.file, fmt::join(causes, "; "), earlier.file));
 }
 
@@ -94,10 +94,12 @@ void require_same_tables_and_optimizer(const Config& config, const Config& earli
   if (!keys.empty()) refuse_change(config, earlier, {keys[0]});
 }
 
-/// Dropout and the auxiliary loss change no score, so they may come and go.
+/// Dropout and the auxiliary loss change no score, so they may come and go. A sampling correction is counted anew.
 std::vector<std::string> describe_model(const Schema& schema, const TableIndexes& tables, ModelSpec spec,
                                         std::map<std::string, std::vector<Index>>& shapes) {
   spec.head.dropout = 0;
+  spec.sampling_correction = 0;
+  if (spec.shortlist) spec.shortlist->dropout = 0;
   const Network network(schema, tables, spec);
   for (const Variable& variable : network.graph().variables()) shapes[variable.name] = variable.shape;
   return describe_graph(network.graph(), {network.task_outputs()});
@@ -190,6 +192,7 @@ Schema WarmStart::without_additions(const Config& config, const SavedModel& earl
   }
   if (next != earlier_features.end()) refuse_other_model(config, before);
   added_width_ = first_column - std::ssize(feature_columns_);
+  if (added_width_ > 0 && config.model.shortlist) refuse_other_model(config, before);
   return schema;
 }
 

@@ -1,0 +1,60 @@
+#include "events/catalogue_rows.h"
+
+#include <algorithm>
+
+#include "events/rows.h"
+
+namespace din {
+
+PagedArray<std::uint32_t> catalogue_singles(const EventStore& store, const Schema& schema) {
+  const EventTable& log = store.log(kMainLog);
+  std::vector<const std::uint32_t*> last_events(store.items().size() + 1);
+  for (Index event = 0; event < log.size(); ++event) last_events[log.item(event)] = log.line(event);
+  const InputColumns columns = schema.singles();
+  const PagedArray<std::uint32_t> singles(store.catalogue_size() * columns.size(),
+                                          store.pages_for(store.catalogue_size()));
+  std::vector<std::uint32_t> blank = blank_line(log.columns);
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    if (!columns[at].of_item) continue;
+    const WordReader word = store.reader(store.spec().singles[at], log);
+    for (std::uint32_t code = 1; code <= store.catalogue_size(); ++code) {
+      blank[EventTable::kItemWord] = code;
+      singles[(code - 1) * columns.size() + at] = word(last_events[code] != nullptr ? last_events[code] : blank.data());
+    }
+  }
+  return singles;
+}
+
+HeldOutClicks held_out_clicks(const EventStore& store, const ChosenRows& rows, Split split) {
+  constexpr Index kAffordablePairs = 2'000'000'000;
+  const Index size = store.catalogue_size();
+  std::vector<std::uint32_t> all;
+  for (Index row = rows.starts[split]; row < rows.starts[split + 1]; ++row) {
+    if (rows.is_drawn[row] == 0) all.push_back(static_cast<std::uint32_t>(row));
+  }
+  const Index count = std::min(
+      std::ssize(all), store.spec().ranking_rows.value_or(std::clamp<Index>(kAffordablePairs / size, 2000, 100'000)));
+  const auto by_user = [&](const EventTable& log) {
+    return sorted_by_user(store, log, counted_up(log.size(), store.pages_for(log.size())));
+  };
+  const std::array events{by_user(store.log(kMainLog)), by_user(store.log(kEarlierLog))};
+
+  HeldOutClicks clicks;
+  for (Index click = 0; click < count; ++click) {
+    const Index row = all[click * std::ssize(all) / count];
+    clicks.rows.push_back(static_cast<std::uint32_t>(row - rows.starts[split]));
+    clicks.places.push_back(rows.lines.item(row) <= size ? static_cast<std::int32_t>(rows.lines.item(row)) - 1 : -1);
+    for (const LogKind kind : {kMainLog, kEarlierLog}) {
+      const EventTable& log = store.log(kind);
+      for (const Index event :
+           std::ranges::equal_range(events[kind], rows.lines.user(row), {}, [&](Index own) { return log.user(own); })) {
+        if (!is_known_at(log.time(event), store.spec().gap, rows.lines.time(row))) break;
+        if (log.item(event) <= size) clicks.seen.places.push_back(static_cast<std::int32_t>(log.item(event)) - 1);
+      }
+    }
+    clicks.seen.end_list();
+  }
+  return clicks;
+}
+
+}  // namespace din

@@ -1,0 +1,28 @@
+// The shortlist head: one vector for the user and one for each item, so that a matrix product ranks a catalogue.
+#pragma once
+
+#include <vector>
+
+#include "layers/catalogue_loss.h"
+#include "models/interest.h"
+
+namespace din {
+
+struct ShortlistSpec {
+  double temperature = 0.08;
+  double dropout = 0.4;    // of the events' vectors
+  Index sample = 4096;     // the most items in a step's softmax
+  bool skips_seen = true;  // The items in a row's history are no rivals of its target.
+  Index candidates = 100;  // that a ranker gets
+  double ranker_weight = 1;
+};
+
+/// Returns the user's vector [B, E], of unit length: the events' sum, each weighted by its place and its context, plus
+/// a projection of the `features`. E is the width of the first history's events.
+Value user_vector(const Scope& scope, const ShortlistSpec& spec, const std::vector<EmbeddedHistory>& histories,
+                  const Values& features);
+
+/// Returns the items' vectors, of unit length, from their fields [R, E] and any other features of theirs.
+Value item_vector(const Scope& scope, Value fields, const Values& features);
+
+}  // namespace din

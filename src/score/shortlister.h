@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "data/catalogue.h"
+#include "layers/item_search.h"
+#include "metrics/ranking.h"
+#include "score/scorer.h"
+
+namespace din {
+
+/// Items' vectors in a back end's memory, by place.
+class ItemVectors {
+ public:
+  ItemVectors(Backend& backend, Index width) : backend_(&backend), width_(width) {}
+
+  Input matrix() const { return {values_.as<float>(), count_, width_}; }
+
+  /// Makes room for so many items at once.
+  void reserve(Index count);
+
+  /// Sets the vectors from that place on, which may be the end.
+  void put(Index first, std::span<const float> vectors);
+
+ private:
+  Backend* backend_;
+  Index width_;
+  Index count_ = 0;
+  Buffer values_;
+};
+
+/// One caller's workspace for the first stage of a model with a shortlist.
+class Shortlister {
+ public:
+  struct Lists {
+    std::vector<std::vector<FoundItem>> best;  // by user, the best first, with cosines as their scores
+    Ranks ranks;                               // of the targets, if there are any
+  };
+
+  Shortlister(const Weights& weights, Backends backends, ThreadPool& pool);
+
+  Index width() const { return width_; }
+
+  /// Both return [rows, width()]. Ranks share the rows out, as for a Scorer.
+  std::vector<float> user_vectors(const BatchRows& rows) { return users_.predict(rows); }
+  std::vector<float> item_vectors(const BatchRows& rows) { return items_.predict(rows); }
+
+  /// Returns up to `top` items for each user. `targets` is empty, or has a place or -1 for each.
+  Lists search(std::span<const float> users, const ItemVectors& items, const PlaceLists& excluded, Index top,
+               std::span<const std::int32_t> targets = {});
+
+ private:
+  Backend& backend_;
+  ThreadPool& pool_;
+  Index width_;
+  Scorer users_;
+  Scorer items_;
+  Workbench workbench_;
+  Buffer parcel_;  // the arguments of a search, and its results
+};
+
+/// Returns the rank that a ranker gives a target, whose rank in the shortlist was `earlier`. `scores` are those of the
+/// candidates, and the target's is at `own` if it is one.
+std::int32_t rank_after_ranker(std::int32_t earlier, std::span<const float> scores, Index own);
+
+}  // namespace din
