@@ -1,4 +1,5 @@
 #include "events/counters.h"
+#include "events/event_sums.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,65 +7,6 @@
 namespace din {
 
 namespace {
-
-/// The decayed sums of some events, which are added in order of time.
-class EventSums {
- public:
-  EventSums(std::span<const double> half_lives, Index outcomes)
-      : half_lives_(half_lives), stride_(1 + 2 * outcomes), sums_(half_lives.size() * stride_) {}
-
-  void clear() {
-    if (std::exchange(first_, kEndOfTime) != kEndOfTime) std::fill(sums_.begin(), sums_.end(), 0);
-  }
-
-  /// An outcome that is NaN is unknown.
-  void add(Time time, std::span<const float> outcomes) {
-    for (std::size_t life = 0; life < half_lives_.size(); ++life) {
-      double* sums = &sums_[life * stride_];
-      if (const double left = share_left(life, time); left != 1) {
-        for (Index at = 0; at < stride_; ++at) sums[at] *= left;
-      }
-      ++sums[0];
-      for (std::size_t outcome = 0; outcome < outcomes.size(); ++outcome) {
-        if (std::isnan(outcomes[outcome])) continue;
-        ++sums[1 + 2 * outcome];
-        sums[2 + 2 * outcome] += outcomes[outcome];
-      }
-    }
-    first_ = std::min(first_, time);
-    last_ = time;
-  }
-
-  bool is_empty() const { return first_ == kEndOfTime; }
-  Time first() const { return first_; }
-  Time last() const { return last_; }
-  /// The three sums below stand as at the last event. This returns the share of them that is left at `now`.
-  double share_left(std::size_t life, Time now) const {
-    return is_empty() || std::isinf(half_lives_[life]) ? 1
-                                                       : std::exp2(-seconds_between(last_, now) / half_lives_[life]);
-  }
-  double count(std::size_t life) const { return sums_[life * stride_]; }
-  double known(std::size_t life, std::size_t outcome) const { return sums_[life * stride_ + 1 + 2 * outcome]; }
-  double total(std::size_t life, std::size_t outcome) const { return sums_[life * stride_ + 2 + 2 * outcome]; }
-
- private:
-  std::span<const double> half_lives_;
-  Index stride_;
-  std::vector<double> sums_;  // For each half-life: the events, and then each outcome's known ones and their total.
-  Time first_ = kEndOfTime;
-  Time last_ = 0;
-};
-
-/// Returns how far an outcome lies above what is `usual` in the whole log: for a share as a log odds ratio, and for a
-/// number as a difference. It is 0 without events, and few events move it little.
-double lift_of(const EventOutcome& outcome, double known, double total, double usual) {
-  constexpr double kPrior = 2;  // so many usual events or, for a share, hits and misses
-  if (known == 0) return 0;
-  if (!outcome.is_share()) return (total - known * usual) / (known + kPrior);
-  const double hits = (total + kPrior) / (known * usual + kPrior);
-  const double misses = (known - total + kPrior) / (known * (1 - usual) + kPrior);
-  return std::log(hits / misses);
-}
 
 /// What all counters over one log share.
 class CountedLog {
@@ -90,9 +32,7 @@ class CountedLog {
     Index event = 0;
     for (const Index row : by_time) {
       for (; event < events_.size() && is_known(event, row); ++event) all.add(events_.time(event), outcomes_of(event));
-      for (std::size_t outcome = 0; outcome < width; ++outcome)
-        usual_[row * width + outcome] =
-            static_cast<float>(all.total(0, outcome) / std::max(all.known(0, outcome), 1.0));
+      for (std::size_t outcome = 0; outcome < width; ++outcome) usual_[row * width + outcome] = all.mean(outcome);
     }
   }
 
@@ -121,7 +61,8 @@ class CountedLog {
       }
       float* numbers = &values.numbers[at * width];
       std::fill_n(numbers, width, NAN);
-      if (rows.has_all_keys(row)) describe_sums(counter, sums, row, numbers);
+      if (rows.has_all_keys(row))
+        describe_sums(counter, outcomes_, sums, rows_.time(row), usual_.data() + row * outcomes_.size(), numbers);
       values.places[row] = static_cast<std::uint32_t>(at);
     }
     values.places = values.places.moved_to(pages_);
@@ -153,47 +94,21 @@ class CountedLog {
     for (const PagedArray<std::uint32_t>& codes : keyed.keys) __builtin_prefetch(&codes[line]);
   }
 
-  /// A list counts by its first id. This returns a number for that id by the list's code.
-  static std::vector<std::uint32_t> first_ids(const Vocabulary& lists) {
-    Vocabulary ids;
-    std::vector<std::uint32_t> codes(lists.size() + 1);
-    for (Index list = 1; list <= lists.size(); ++list) {
-      const std::size_t end = lists.id(list).find(kEventSeparator);
-      if (end != std::string_view::npos) codes[list] = ids.code_of(lists.id(list).substr(0, end));
-    }
-    return codes;
-  }
-
   Keyed sort_by_keys(const CounterSpec& counter, const EventTable& table,
                      std::span<const std::uint32_t> by_time) const {
     Keyed keyed{std::vector<PagedArray<std::uint32_t>>(counter.keys.size())};
     for (Index key = std::ssize(counter.keys) - 1; key >= 0; --key) {
       const WordReader word = store_.reader(counter.keys[key], table);
       const bool is_list = counter.keys[key].column.kind == StoredColumn::kList;
-      const std::vector<std::uint32_t> firsts = is_list ? first_ids(*word.dictionary) : std::vector<std::uint32_t>();
+      FirstIds firsts;
+      if (is_list) firsts.extend(*word.dictionary);
       const PagedArray<std::uint32_t>& codes = keyed.keys[key] = PagedArray<std::uint32_t>(table.size(), pages_);
       for (Index line = 0; line < table.size(); ++line)
-        codes[line] = is_list ? firsts[word(table.line(line))] : word(table.line(line));
+        codes[line] = is_list ? firsts.codes[word(table.line(line))] : word(table.line(line));
       keyed.order = sorted_by_key(by_time, codes, word.dictionary->size() + 1, pages_);
       by_time = keyed.order;
     }
     return keyed;
-  }
-
-  void describe_sums(const CounterSpec& counter, const EventSums& sums, Index row, float* numbers) const {
-    const Time now = rows_.time(row);
-    for (std::size_t life = 0; life < counter.half_lives.size(); ++life) {
-      const double left = sums.share_left(life, now);
-      *numbers++ = static_cast<float>(std::log1p(left * sums.count(life)));
-      for (std::size_t outcome = 0; outcome < outcomes_.size(); ++outcome) {
-        *numbers++ =
-            static_cast<float>(lift_of(outcomes_[outcome], left * sums.known(life, outcome),
-                                       left * sums.total(life, outcome), usual_[row * outcomes_.size() + outcome]));
-      }
-    }
-    if (!counter.has_ages || sums.is_empty()) return;
-    numbers[0] = static_cast<float>(std::log1p(seconds_between(sums.first(), now)));
-    numbers[1] = static_cast<float>(std::log1p(seconds_between(sums.last(), now)));
   }
 
   bool is_known(Index event, Index row) const {

@@ -193,15 +193,19 @@ void EventStore::log_dropped() const {
   }
 }
 
-EventTable EventStore::read_requests(const LogFile& file, std::optional<Time> usual_time) {
-  const Segment segment = parse_segment(file, spec_, true);
-  if (segment.lines_read == 0) refuse_log_without_lines(file.path.string(), file.read);
-  const std::vector<std::vector<std::uint32_t>> codes = adopt_ids(segment, file.columns);
+Time EventStore::last_time() const {
   Time last = -kEndOfTime;
   for (const EventTable& events : logs_) {
     if (events.size() > 0) last = std::max(last, events.time(events.size() - 1));
   }
-  const Time time = usual_time.value_or(last + std::min(spec_.gap, kEndOfTime - 1 - std::max<Time>(last, 0)) + 1);
+  return last;
+}
+
+EventTable EventStore::read_requests(const LogFile& file, std::optional<Time> usual_time) {
+  const Segment segment = parse_segment(file, spec_, true);
+  if (segment.lines_read == 0) refuse_log_without_lines(file.path.string(), file.read);
+  const std::vector<std::vector<std::uint32_t>> codes = adopt_ids(segment, file.columns);
+  const Time time = usual_time.value_or(time_after(last_time()));
 
   EventTable table(file.columns);
   table.absent = segment.absent;

@@ -35,6 +35,12 @@ class EventStore {
   const Tally& dropped() const { return dropped_; }
   void log_dropped() const;
 
+  /// Returns the time of the last event in either log.
+  Time last_time() const;
+
+  /// Returns the first time at which an event of that time is known.
+  Time time_after(Time time) const { return time + std::min(spec_.gap, kEndOfTime - 1 - std::max<Time>(time, 0)) + 1; }
+
   /// Reads rows to be scored, in their order. One without a time gets `usual_time`, or else comes just after the last
   /// event has arrived.
   EventTable read_requests(const LogFile& file, std::optional<Time> usual_time = {});

@@ -1,0 +1,199 @@
+#include "events/counter_index.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <optional>
+
+#include "events/counters.h"
+#include "events/event_sums.h"
+
+namespace din {
+
+class CounterIndex::Counter {
+ public:
+  using Key = std::array<std::uint32_t, 4>;
+
+  /// The events of the user whose rows are asked for.
+  struct UserEvents {
+    IndexedLog::Events events;
+    std::vector<float> outcomes;  // [events, outcomes]
+  };
+
+  Counter(const CounterIndex& index, const EventStore& store, const CounterSpec& spec)
+      : index_(index), log_(index.log_), spec_(spec) {
+    for (const ValueSource& key : spec.keys) {
+      Column& column =
+          columns_.emplace_back(Column{store.reader(key, log_.table()), store.reader(key, store.log(kMainLog))});
+      if (key.column.kind == StoredColumn::kList) column.firsts.emplace().extend(*column.of_events.dictionary);
+      is_by_user_ |= key.from == ValueSource::kUserId;
+    }
+    if (is_by_user_) return;
+    for (std::uint32_t event = 0; event < log_.size(); ++event) tallies_[key_of(event)].events.push_back(event);
+    for (auto& [key, tally] : tallies_) sum_up(tally, 0);
+  }
+
+  bool is_by_user() const { return is_by_user_; }
+
+  /// Returns the sums of a key's events that are known at `now`. They may lie in `scratch`.
+  const EventSums& sums_at(const Key& key, Time now, EventSums& scratch) const {
+    const auto found = tallies_.find(key);
+    scratch.clear();
+    if (found == tallies_.end()) return scratch;
+    const Tally& tally = found->second;
+    const IndexedLog::Events known = log_.known_at(tally.events, now);
+    if (known.size() == tally.events.size() && tally.latest) return *tally.latest;
+    const std::size_t marks = known.size() / kEventsAMark;
+    if (marks > 0) scratch = tally.marks[marks - 1];
+    add_events(known.subspan(marks * kEventsAMark), scratch);
+    return scratch;
+  }
+
+  EventSums no_sums() const { return {spec_.half_lives, std::ssize(index_.outcomes_)}; }
+
+  void write(Matrix<const std::uint32_t> lines, const Strangers& strangers, const UserEvents& user, const float* usual,
+             Matrix<std::uint32_t> singles) const {
+    const Time now = EventTable::time_in(lines.data);
+    const Index width = counter_width(spec_, std::ssize(index_.outcomes_));
+    absl::flat_hash_map<Key, Index> first_rows;
+    std::vector<Key> keys;
+    std::vector<Index> twins;  // for each row, the first with its key
+    for (Index row = 0; row < lines.rows; ++row) {
+      keys.push_back(key_in(lines.row(row), &Column::of_rows, strangers));
+      twins.push_back(row > 0 && keys[row] == keys[row - 1] ? twins.back()
+                                                            : first_rows.try_emplace(keys.back(), row).first->second);
+    }
+    const absl::flat_hash_map<Index, EventSums> of_user = sum_user_events(user, first_rows);
+
+    EventSums scratch = no_sums();
+    std::vector<float> numbers;
+    for (Index row = 0; row < lines.rows; ++row) {
+      std::uint32_t* words = singles.row(row) + spec_.first_single;
+      if (twins[row] < row) {
+        std::copy_n(singles.row(twins[row]) + spec_.first_single, width, words);
+        continue;
+      }
+      numbers.assign(width, NAN);
+      if (std::count(keys[row].begin(), keys[row].begin() + std::ssize(columns_), 0) == 0) {
+        const auto own = of_user.find(row);
+        describe_sums(spec_, index_.outcomes_, own != of_user.end() ? own->second : sums_at(keys[row], now, scratch),
+                      now, usual, numbers.data());
+      }
+      std::memcpy(words, numbers.data(), float_bytes(width));
+    }
+  }
+
+ private:
+  static constexpr std::size_t kEventsAMark = 64;
+  static constexpr std::size_t kFewEvents = 4;  // They are added up anew for each request.
+
+  struct Column {
+    WordReader of_events;
+    WordReader of_rows;
+    std::optional<FirstIds> firsts;
+  };
+
+  struct Tally {
+    std::vector<std::uint32_t> events;
+    std::vector<EventSums> marks;
+    std::unique_ptr<EventSums> latest;
+  };
+
+  Key key_in(const std::uint32_t* line, WordReader Column::*reader, const Strangers& strangers) const {
+    Key key{};
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      const Column& column = columns_[at];
+      const std::uint32_t code = key[at] = (column.*reader)(line);
+      if (!column.firsts) continue;
+      if (!Strangers::is_one(code)) {
+        key[at] = column.firsts->codes[code];
+        continue;
+      }
+      const std::string_view first = FirstIds::of_list(strangers.id_of(*column.of_rows.dictionary, code));
+      if (const std::uint32_t known = column.firsts->ids.find(first); known > 0 || first.empty()) key[at] = known;
+    }
+    return key;
+  }
+
+  Key key_of(Index event) const { return key_in(log_.line(event), &Column::of_events, no_strangers_); }
+
+  void add_events(IndexedLog::Events events, EventSums& sums) const {
+    std::vector<float> outcomes;
+    for (const Index event : events) {
+      outcomes.clear();
+      index_.read_outcomes(event, outcomes);
+      sums.add(log_.time(event), outcomes);
+    }
+  }
+
+  /// Brings a tally's sums up to date, given that its events before `first` are as they were.
+  void sum_up(Tally& tally, std::size_t first) const {
+    const IndexedLog::Events events = tally.events;
+    if (events.size() <= kFewEvents) return;
+    tally.marks.resize(first / kEventsAMark, no_sums());
+    tally.latest = std::make_unique<EventSums>(tally.marks.empty() ? no_sums() : tally.marks.back());
+    for (first = tally.marks.size() * kEventsAMark; first < events.size(); first += kEventsAMark) {
+      add_events(events.subspan(first, std::min(kEventsAMark, events.size() - first)), *tally.latest);
+      if (first + kEventsAMark <= events.size()) tally.marks.push_back(*tally.latest);
+    }
+  }
+
+  /// Returns the sums of the user's events for those keys that have any, by the key's first row.
+  absl::flat_hash_map<Index, EventSums> sum_user_events(const UserEvents& user,
+                                                        const absl::flat_hash_map<Key, Index>& first_rows) const {
+    absl::flat_hash_map<Index, EventSums> sums;
+    const Index width = std::ssize(index_.outcomes_);
+    for (Index at = 0; is_by_user_ && at < std::ssize(user.events); ++at) {
+      const auto found = first_rows.find(key_of(user.events[at]));
+      if (found == first_rows.end()) continue;
+      sums.try_emplace(found->second, spec_.half_lives, width)
+          .first->second.add(log_.time(user.events[at]), std::span(user.outcomes).subspan(at * width, width));
+    }
+    return sums;
+  }
+
+  const CounterIndex& index_;
+  const IndexedLog& log_;
+  const CounterSpec& spec_;
+  std::vector<Column> columns_;
+  Strangers no_strangers_;
+  bool is_by_user_ = false;
+  absl::flat_hash_map<Key, Tally> tallies_;
+};
+
+CounterIndex::CounterIndex(const EventStore& store, LogKind kind, const IndexedLog& log)
+    : log_(log), outcomes_(store.spec().logs[kind].outcomes) {
+  for (const EventOutcome& outcome : outcomes_) outcome_readers_.push_back(store.outcome_reader(outcome, log.table()));
+  for (const CounterSpec& spec : store.spec().counters) {
+    if (spec.log != kind) continue;
+    if (counters_.empty()) counters_.push_back(std::make_unique<Counter>(*this, store, of_all_events_));
+    counters_.push_back(std::make_unique<Counter>(*this, store, spec));
+  }
+}
+
+CounterIndex::~CounterIndex() = default;
+
+void CounterIndex::read_outcomes(Index event, std::vector<float>& values) const {
+  for (const auto& read : outcome_readers_) values.push_back(read(log_.line(event)));
+}
+
+void CounterIndex::write(Matrix<const std::uint32_t> lines, const Strangers& strangers,
+                         Matrix<std::uint32_t> singles) const {
+  if (counters_.empty() || lines.rows == 0) return;
+  const Time now = EventTable::time_in(lines.data);
+  EventSums scratch = counters_[0]->no_sums();
+  const EventSums& all = counters_[0]->sums_at({}, now, scratch);
+  std::vector<float> usual;
+  for (std::size_t outcome = 0; outcome < outcomes_.size(); ++outcome) usual.push_back(all.mean(outcome));
+
+  Counter::UserEvents user;
+  if (std::ranges::any_of(counters_, &Counter::is_by_user))
+    user.events = log_.of_user(lines.data[EventTable::kUserWord], now);
+  for (const Index event : user.events) read_outcomes(event, user.outcomes);
+  for (const std::unique_ptr<Counter>& counter : std::span(counters_).subspan(1))
+    counter->write(lines, strangers, user, usual.data(), singles);
+}
+
+}  // namespace din

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "events/indexed_log.h"
+
+namespace din {
+
+/// The counters over one log, for any user at any time. They equal those of count_events().
+///
+/// A counter by the user takes no memory, since a request walks through its user's events. Any other keeps a list of
+/// each key's events, with their sums at every 64th and at the last.
+class CounterIndex {
+ public:
+  /// Both must outlive this.
+  CounterIndex(const EventStore& store, LogKind kind, const IndexedLog& log);
+  ~CounterIndex();
+  CounterIndex(const CounterIndex&) = delete;
+  CounterIndex& operator=(const CounterIndex&) = delete;
+
+  /// Writes this log's counters into `singles`, [rows, singles]. `lines` are those rows as the main log would have
+  /// them, all of one user at one time. Any number of threads may call it.
+  void write(Matrix<const std::uint32_t> lines, const Strangers& strangers, Matrix<std::uint32_t> singles) const;
+
+ private:
+  class Counter;
+
+  /// Appends an event's outcomes.
+  void read_outcomes(Index event, std::vector<float>& values) const;
+
+  const IndexedLog& log_;
+  const std::vector<EventOutcome>& outcomes_;
+  std::vector<std::function<float(const std::uint32_t*)>> outcome_readers_;
+  CounterSpec of_all_events_{.half_lives = {HUGE_VAL}};
+  std::vector<std::unique_ptr<Counter>> counters_;  // If there are any, the first is that one.
+};
+
+}  // namespace din

@@ -1,0 +1,44 @@
+#include "events/event_sums.h"
+#include "formats/record.h"
+
+namespace din {
+namespace {
+
+/// Returns how far an outcome lies above what is `usual` in the whole log: for a share as a log odds ratio, and for a
+/// number as a difference. It is 0 without events, and few events move it little.
+double lift_of(const EventOutcome& outcome, double known, double total, double usual) {
+  constexpr double kPrior = 2;  // so many usual events or, for a share, hits and misses
+  if (known == 0) return 0;
+  if (!outcome.is_share()) return (total - known * usual) / (known + kPrior);
+  const double hits = (total + kPrior) / (known * usual + kPrior);
+  const double misses = (known - total + kPrior) / (known * (1 - usual) + kPrior);
+  return std::log(hits / misses);
+}
+
+}  // namespace
+
+void describe_sums(const CounterSpec& counter, const std::vector<EventOutcome>& outcomes, const EventSums& sums,
+                   Time now, const float* usual, float* numbers) {
+  for (std::size_t life = 0; life < counter.half_lives.size(); ++life) {
+    const double left = sums.share_left(life, now);
+    *numbers++ = static_cast<float>(std::log1p(left * sums.count(life)));
+    for (std::size_t outcome = 0; outcome < outcomes.size(); ++outcome)
+      *numbers++ = static_cast<float>(lift_of(outcomes[outcome], left * sums.known(life, outcome),
+                                              left * sums.total(life, outcome), usual[outcome]));
+  }
+  if (!counter.has_ages || sums.is_empty()) return;
+  numbers[0] = static_cast<float>(std::log1p(seconds_between(sums.first(), now)));
+  numbers[1] = static_cast<float>(std::log1p(seconds_between(sums.last(), now)));
+}
+
+std::string_view FirstIds::of_list(std::string_view list) {
+  const std::size_t end = list.find(kEventSeparator);
+  return end != std::string_view::npos ? list.substr(0, end) : "";
+}
+
+void FirstIds::extend(const Vocabulary& lists) {
+  for (Index list = std::ssize(codes); list <= lists.size(); ++list)
+    codes.push_back(ids.code_of(of_list(lists.id(list))));
+}
+
+}  // namespace din

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "events/store.h"
+
+namespace din {
+
+/// The ids of some requests that a store lacks. They get codes of their own, so a request never changes the store.
+class Strangers {
+ public:
+  static bool is_one(std::uint32_t code) { return code >= kFirst; }
+
+  /// Returns the id's code in `dictionary`, or else a stranger's. The empty id has 0.
+  std::uint32_t code_of(const Vocabulary& dictionary, std::string_view id) {
+    const std::uint32_t known = dictionary.find(id);
+    return known > 0 || id.empty() ? known : kFirst + ids_.add(id);
+  }
+
+  std::string_view id_of(const Vocabulary& dictionary, std::uint32_t code) const {
+    if (is_one(code)) return ids_.id(code - kFirst);
+    return code > 0 ? dictionary.id(code) : "";
+  }
+
+ private:
+  static constexpr std::uint32_t kFirst = 1U << 31;
+
+  Vocabulary ids_;
+};
+
+/// One log of a store, with a list of each user's events. An event is its number.
+class IndexedLog {
+ public:
+  using Events = std::span<const std::uint32_t>;
+
+  /// The store must outlive this.
+  IndexedLog(const EventStore& store, LogKind kind);
+
+  const EventTable& table() const { return table_; }
+  Index size() const { return table_.size(); }
+  const std::uint32_t* line(Index event) const { return table_.line(event); }
+  Time time(Index event) const { return EventTable::time_in(line(event)); }
+
+  /// Returns those of `events`, which are in order of time, that are known at `now`.
+  Events known_at(Events events, Time now) const;
+
+  /// Returns a user's events that are known at `now`, oldest first.
+  Events of_user(std::uint32_t user, Time now) const {
+    return user < by_user_.size() ? known_at(by_user_[user], now) : Events();
+  }
+
+  /// Returns null if the item has no event.
+  const std::uint32_t* last_of_item(std::uint32_t item) const {
+    return item < last_of_items_.size() && last_of_items_[item] >= 0 ? line(last_of_items_[item]) : nullptr;
+  }
+
+ private:
+  const EventStore& store_;
+  const EventTable& table_;
+  std::vector<std::vector<std::uint32_t>> by_user_;
+  std::vector<Index> last_of_items_;
+};
+
+}  // namespace din

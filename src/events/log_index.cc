@@ -1,0 +1,93 @@
+#include "events/log_index.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "data/dataset.h"
+
+namespace din {
+
+LogIndex::LogIndex(LogSpec log_spec, const Schema& schema)
+    : store_(std::move(log_spec)),
+      logs_{{{store_, kMainLog}, {store_, kEarlierLog}}},
+      counters_{{{store_, kMainLog, logs_[kMainLog]}, {store_, kEarlierLog, logs_[kEarlierLog]}}},
+      blank_(blank_line(store_.log(kMainLog).columns)),
+      clicks_(store_.items().size() + 1),
+      last_time_(store_.last_time()) {
+  store_.log_dropped();
+  const EventTable& events = store_.log(kMainLog);
+  const std::vector<Index> of_item = store_.words_of_item(schema);
+  const auto add_context = [&](const ValueSource& source) {
+    if (source.from != ValueSource::kLine || source.element > 0) return;
+    const WordReader word = store_.reader(source, events);
+    if (std::ranges::any_of(context_, [&](const Context& other) { return other.word.offset == word.offset; })) return;
+    context_.push_back({source.column, word, std::ranges::count(of_item, word.offset) > 0});
+    context_.back().column.is_required = false;
+  };
+  std::ranges::for_each(spec().singles, add_context);
+  for (const CounterSpec& counter : spec().counters) std::ranges::for_each(counter.keys, add_context);
+
+  if (!spec().labels.empty() && !schema.tasks[schema.click_task].predicts_number())
+    click_ = store_.reader(spec().labels[schema.click_task], events);
+  for (Index event = 0; event < events.size(); ++event)
+    clicks_[events.item(event)] += is_click(events.line(event)) ? 1 : 0;
+}
+
+Request LogIndex::request_for(std::uint32_t user, Time time) const {
+  Request request{blank_};
+  std::memcpy(request.line.data(), &time, sizeof time);
+  request.line[EventTable::kUserWord] = user;
+  const IndexedLog::Events events = logs_[kMainLog].of_user(user, time);
+  for (const auto& [column, word, is_of_item] : context_) {
+    if (!events.empty() && !is_of_item)
+      std::copy_n(logs_[kMainLog].line(events.back()) + word.offset, column.width, &request.line[word.offset]);
+  }
+  return request;
+}
+
+Requests LogIndex::read_requests(const OpenRecords& open, bool has_items, Time usual_time) const {
+  constexpr std::size_t kFirstCell = 3;
+  const std::array<std::string, 3>& keys = spec().logs[kMainLog].keys;
+  std::vector<WantedColumn> wanted{
+      {keys[EventLines::kUser]}, {keys[EventLines::kItem], has_items}, {keys[EventLines::kTime], false}};
+  for (const Context& context : context_) want_columns({context.column}, wanted);
+  const std::unique_ptr<RecordSource> source = open(wanted);
+  EventLines lines(spec().time_format);
+  Vocabulary own_ids;
+  Requests requests;
+  for_records(*source, [&](Record& record) {
+    const std::uint32_t user = requests.strangers.code_of(
+        store_.users(), id_of_cell(record, EventLines::kUser, record.cells[EventLines::kUser]));
+    std::vector<std::uint32_t>& line =
+        requests.all.emplace_back(request_for(user, lines.time(record).value_or(usual_time))).line;
+    if (has_items) line[EventTable::kItemWord] = requests.strangers.code_of(store_.items(), EventLines::item(record));
+    for (std::size_t at = 0; at < context_.size(); ++at) {
+      if (!source->header().has(kFirstCell + at)) continue;
+      const WordReader& word = context_[at].word;
+      std::uint32_t& code = line[word.offset];
+      store_cell(record, kFirstCell + at, context_[at].column, own_ids, &code);
+      if (word.has_codes && code > 0) code = requests.strangers.code_of(*word.dictionary, own_ids.id(code));
+    }
+  });
+  lines.finish(source->name(), keys[EventLines::kTime]);
+  return requests;
+}
+
+void LogIndex::put_item(const Request& request, std::uint32_t item, std::uint32_t* line) const {
+  line[EventTable::kItemWord] = item;
+  for (const auto& [column, word, is_of_item] : context_) {
+    if (!is_of_item || request.line[word.offset] != blank_[word.offset]) continue;
+    const std::uint32_t* last = logs_[kMainLog].last_of_item(item);
+    std::copy_n((last != nullptr ? last : blank_.data()) + word.offset, column.width, line + word.offset);
+  }
+}
+
+std::vector<std::uint32_t> LogIndex::clicks_at(Time now) const {
+  const IndexedLog& events = logs_[kMainLog];
+  std::vector<std::uint32_t> clicks = clicks_;
+  for (Index event = events.size() - 1; event >= 0 && !is_known_at(events.time(event), spec().gap, now); --event)
+    clicks[events.line(event)[EventTable::kItemWord]] -= is_click(events.line(event)) ? 1 : 0;
+  return clicks;
+}
+
+}  // namespace din
