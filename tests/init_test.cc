@@ -70,9 +70,10 @@ TEST_F(FirstConfig, SlatesInEitherLayoutGiveTheSameRows) {
   EXPECT_TRUE(rows("mind.csv --slates") == rows("lists.jsonl --clicked hit"));
   EXPECT_EQ(succeed("jq -s -c '[length, (map(.click) | add), (map(.\"@moment\") | unique | length)]' rows/*.jsonl").out,
             "[120,40,40]\n");
+  rows("mind.csv --slates");
   train({"tasks.0.loss=softmax"});
   EXPECT_EQ(metrics("run").at("test").at("gauc"), metrics("run").at("test").at("request_auc"));
-  succeed("din_score --model run --events lists.jsonl --since 2024-03-01 --keep item,click --output scores.csv");
+  succeed("din_score --model run --events mind.csv --since 2024-03-01 --keep item,click --output scores.csv");
   EXPECT_THAT(succeed("cut -d, -f3- scores.csv").out, testing::StartsWith("item,click\nN0,0\nN1,1\nN2,0\n"));
 }
 

@@ -171,7 +171,7 @@ Config load_config(const ConfigOptions& options) {
   config.report = read_report(root, config.data, config.model);
   config.train = read_train(root, config.schema, validates, config.report, config.model);
   if (config.log) finish_log(root, config);
-  finish_ranking(root, config);
+  finish_ranking(model, config);
   config.data.monitors_groups = config.train.monitor.figure == "gauc";
   config.schema.requires_group |= config.data.monitors_groups;
   config.data.keeps_training_groups = config.train.fresh_negatives;

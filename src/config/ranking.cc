@@ -58,8 +58,7 @@ Monitor read_ranking_monitor(const Section& train, const std::vector<Index>& top
   return {names[train.one_of("monitor", names, 1)]};
 }
 
-void finish_ranking(const Section& root, Config& config) {
-  const Section model = root.section("model");
+void finish_ranking(const Section& model, Config& config) {
   const InputColumns singles = config.schema.singles();
   const auto names_the_item = [](const InputColumn& column) {
     return column.of_item && column.kind == InputColumn::kId;

@@ -11,6 +11,6 @@ Monitor read_ranking_monitor(const Section& train, const std::vector<Index>& top
 
 /// Throws InputError unless the rest of the config suits its shortlist or its sampling correction. Has the log make a
 /// shortlist's rows.
-void finish_ranking(const Section& root, Config& config);
+void finish_ranking(const Section& model, Config& config);
 
 }  // namespace din

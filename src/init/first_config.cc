@@ -55,7 +55,7 @@ class ConfigWriter {
     json["features"] = features();
     json["histories"] = histories();
     json["tables"] = tables_;
-    json.update(training());
+    json.update(has_labels() ? training() : shortlist_training());
     Names reported;
     for (const InputRole& input : roles_.inputs) {
       if (input.owner == InputRole::kOfEvent && input.kind == InputRole::kId) reported.push_back(input.name);
@@ -66,6 +66,7 @@ class ConfigWriter {
 
  private:
   bool has_labels() const { return !recipe_.samples_negatives(); }
+  Index negatives() const { return options_.is_given("--negatives") ? recipe_.negatives : 4; }
   bool has_earlier() const { return !options_.files.history_log.empty(); }
   bool takes_log(const std::string& value) const { return !is_named(facts_.negative_values, value); }
   Index id_count(const std::string& column) const {
@@ -127,13 +128,14 @@ class ConfigWriter {
     }
     if (has_earlier()) json["earlier"] = earlier_file();
     put_if_any(json, "outcomes", outcomes());
-    for (const char* key : {"request", "group"}) put_if_any(json, key, roles_.request);
+    if (has_labels()) put_if_any(json, "request", roles_.request);
+    put_if_any(json, "group", roles_.request);
     put_if_any(json, "weight", recipe_.weight);
     json["gap"] = recipe_.gap.empty() ? "0s" : recipe_.gap;
     if (recipe_.drops_repeats) json["drop_repeats"] = true;
     if (recipe_.seed != usual.seed) json["seed"] = recipe_.seed;
     if (recipe_.negative_rate < 1) json["negative_rate"] = recipe_.negative_rate;
-    if (!has_labels()) json["negatives"] = options_.is_given("--negatives") ? recipe_.negatives : 4;
+    if (!has_labels()) json["negatives"] = negatives();
     put_if_any(json, "split", recipe_.split);
     put_if_any(json, "since", options_.since);
     put_if_any(json, "valid_from", options_.valid_from);
@@ -165,9 +167,9 @@ class ConfigWriter {
     if (role.kind == InputRole::kNumber || role.kind == InputRole::kVector) return input;
     const auto width = static_cast<Index>(std::ceil(1.6 * std::pow(static_cast<double>(id_count(role.name)), 0.25)));
     // Where counters say what is popular now, ids only overfit, so their tables stay narrow and forget quickly.
-    tables_[name_for(role.name)] =
-        has_labels() ? Json{{"dim", std::clamp<Index>(round_up(width, 8), 8, 32)}, {"half_life", 0.25}}
-                     : Json{{"dim", 32}, {"half_life", 0.4}};
+    tables_[name_for(role.name)] = {{"dim", std::clamp<Index>(round_up(width, 8), 8, 32)},
+                                    {"half_life", has_labels() ? 0.25 : 4}};
+    if (!has_labels() && input.contains("target")) tables_[name_for(role.name)] = shortlist_table(role);
     // Where items live briefly, training should meet unknown ids as often as scoring will.
     const double new_share =
         facts_.new_shares.contains(role.name) ? std::floor(10 * facts_.new_shares.at(role.name)) / 10 : 0;
@@ -175,6 +177,17 @@ class ConfigWriter {
     input["table"] = name_for(role.name);
     if (role.kind == InputRole::kList) input["pool"] = "mean";
     return input;
+  }
+
+  /// The fields of an item are added up, so their tables have one width. Wider did better as far as it was tried, but
+  /// the items' table with its state should stay near a gigabyte. Dropped ids teach the model to find a new item by its
+  /// attributes.
+  Json shortlist_table(const InputRole& role) const {
+    const auto affordable =
+        std::bit_floor(static_cast<std::size_t>((Index{1} << 26) / std::max<Index>(id_count(recipe_.item), 1)));
+    Json table{{"dim", std::clamp<std::size_t>(affordable, 64, 256)}, {"init_std", 0.02}};
+    if (role.name == recipe_.item) table["id_dropout"] = 0.15;
+    return table;
   }
 
   /// Returns the columns of ids of that owner: up to `most`, those with the most ids first.
@@ -191,7 +204,7 @@ class ConfigWriter {
 
   /// These are the item's columns that histories have too.
   std::vector<InputRole> item_fields() const {
-    std::vector<InputRole> fields = ids_of(InputRole::kOfItem, 2);
+    std::vector<InputRole> fields = ids_of(InputRole::kOfItem, has_labels() ? 2 : 4);
     fields.insert(fields.begin(), {recipe_.item, InputRole::kOfItem});
     return fields;
   }
@@ -206,7 +219,7 @@ class ConfigWriter {
       json.push_back(input_of(input, {{"column", input.name}}));
       if (input.owner == InputRole::kOfItem && input.is_in_log) json.back()["of_item"] = true;
     }
-    if (!facts_.has_real_times) return json;
+    if (!facts_.has_real_times || !has_labels()) return json;
     if (facts_.trains_on_whole_days) json.push_back(input_of({"@hour"}, {{"column", "@hour"}}));
     add_counters(json);
     return json;
@@ -252,9 +265,10 @@ class ConfigWriter {
     }
     if (facts_.has_real_times) {
       fields.push_back({{"history", "@age"}, {"transform", "log"}});
-    } else {
+    } else if (has_labels() || options_.adds_ranker) {
       json["positions"] = true;
     }
+    if (!has_labels()) json["combine"] = "add";
     json["fields"] = fields;
     return json;
   }
@@ -269,20 +283,36 @@ class ConfigWriter {
     return json;
   }
 
+  static Index batch_size(Index rows, Index steps_per_epoch) {
+    return static_cast<Index>(std::bit_floor(std::clamp<std::size_t>(rows / steps_per_epoch, 32, 1024)));
+  }
+
   Json training() const {
     constexpr Index kStepsPerEpoch = 256;
-    const auto batch_size = std::bit_floor(std::clamp<std::size_t>(facts_.training_rows / kStepsPerEpoch, 32, 1024));
-    const Index epochs = facts_.training_rows <= 1'000'000 ? 4 : 2;
-    Json json{{"model", {{"type", "din"}, {"attention", {32}}, {"head", {64, 32}}}},
-              {"optimizer", {{"lr", 0.006}, {"table_lr", 0.003}, {"average_half_life", 1}}},
-              {"train", {{"epochs", epochs}, {"batch_size", batch_size}}}};
-    if (!has_labels() || !roles_.request.empty()) json["train"]["grouped"] = true;
-    if (!has_labels()) return json;
+    const Index rows = batch_size(facts_.training_rows, kStepsPerEpoch);
     // The weight decay acts at each step, so it falls as an epoch has more of them.
     const double steps =
-        std::max<double>(kStepsPerEpoch, static_cast<double>(facts_.training_rows) / static_cast<double>(batch_size));
-    json["optimizer"] = {
-        {"lr", 0.004}, {"weight_decay", std::ceil(100 * 1000 / steps) / 1000}, {"average_half_life", 0.7}};
+        std::max<double>(kStepsPerEpoch, static_cast<double>(facts_.training_rows) / static_cast<double>(rows));
+    Json json{{"model", {{"type", "din"}, {"attention", {32}}, {"head", {64, 32}}}},
+              {"optimizer",
+               {{"lr", 0.004}, {"weight_decay", std::ceil(100 * 1000 / steps) / 1000}, {"average_half_life", 0.7}}},
+              {"train", {{"epochs", facts_.training_rows <= 1'000'000 ? 4 : 2}, {"batch_size", rows}}}};
+    if (!roles_.request.empty()) json["train"]["grouped"] = true;
+    return json;
+  }
+
+  Json shortlist_training() const {
+    const Index rows_a_click = options_.adds_ranker ? 1 + negatives() : 1;
+    const Index clicks = facts_.training_rows / rows_a_click;
+    Json json{{"model", {{"type", "shortlist"}}},
+              {"optimizer", {{"lr", 0.01}, {"table_lr", 0.004}, {"average_half_life", 1.5}}},
+              {"train",
+               {{"epochs", clicks <= 1'000'000 ? 20 : 6},
+                {"patience", 2},
+                {"batch_size", batch_size(clicks, 128) * rows_a_click}}}};
+    if (!options_.adds_ranker) return json;
+    json["model"] = {{"type", "din"}, {"shortlist", Json::object()}, {"attention", {32}}, {"head", {64, 32}}};
+    json["train"]["grouped"] = true;
     return json;
   }
 

@@ -116,8 +116,9 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
   std::string text;
   for (const Split split : kSplits)
     text += fmt::format("  {:<6}{:>11} rows\n", kSplitNames[split], rows.starts[split + 1] - rows.starts[split]);
-  if (const Index negatives = store.spec().negatives; negatives > 0)
-    text += fmt::format("  every event is a click, and gets {} negatives from the items known by then\n", negatives);
+  if (store.spec().has_shortlist())
+    text +=
+        fmt::format("  every event is a click, so the model ranks the catalogue's {} items\n", store.catalogue_size());
   text += facts.has_real_times
               ? fmt::format("  from {} to {}\n", time_text(log.time(0)), time_text(log.time(log.size() - 1)))
               : "  the times are taken for places in a sequence, so there are no counters and no ages\n";
@@ -137,6 +138,9 @@ std::string write_first_config(const InitOptions& options) {
     });
   }
   const ColumnRoles roles(options);
+  if (options.adds_ranker && !roles.recipe.samples_negatives())
+    throw InputError(
+        "--ranker is for a log without outcomes. With them the model is a ranker already.\n  Leave it out.");
   if (const Path folder = Path(options.output).parent_path(); !folder.empty()) make_folder(folder);
 
   const Config trial = checked_config(first_config(options, roles, {.negative_values = roles.values}), options.output);

@@ -111,6 +111,12 @@ std::string config_of_rows(const Config& config, const Json& files) {
     if (json["data"].contains(key)) data[key] = json["data"][key];
   }
   json["data"] = data;
+  if (config.model.shortlist) {
+    json["model"].erase("shortlist");
+    if (!config.model.has_ranker()) json["model"] = {{"type", "din"}};
+    json["train"].erase("monitor");
+    json.erase("report");
+  }
   json["features"] = features_of_rows(config);
   for (Json& history : json["histories"]) {
     for (const char* key : {"log", "only"}) history.erase(key);
@@ -151,6 +157,11 @@ std::string write_rows_of_config(const Config& config, const Path& folder, const
 
   LogSpec spec = *config.log;
   spec.cache.keeps = false;
+  spec.training_negatives = LogSpec::kByPopularity;
+  if (config.model.shortlist)
+    log_info(
+        "a shortlist needs the log itself, so the rows get negatives by popularity, and their config has a ranker "
+        "alone");
   const WrittenColumns columns(config, spec);
   const auto store = std::make_shared<EventStore>(std::move(spec));
   const ChosenRows chosen = choose_rows(*store, config.schema);
