@@ -7,7 +7,7 @@
 #include "core/huge_pages.h"
 #include "core/log.h"
 #include "io/drafts.h"
-#include "score/log_input.h"
+#include "score/recommend_input.h"
 
 namespace din {
 namespace {
@@ -144,6 +144,11 @@ void Command::log_flags(LogScoring& log) {
   }
   optional("--item-vectors", "FILE", log.item_vectors, "The items' vectors");
   optional("--as-of", "TIME", log.as_of, "Ignore all events from this time on");
+}
+
+void Command::item_rule_flags(ItemRuleFlags& rules) {
+  optional("--block", "FILE", rules.block, "Never recommend the items of this file");
+  optional("--catalogue-where", "SQL", rules.where, "Recommend only the rows of --items for which this holds");
 }
 
 void Command::table_flags(const std::string& prefix, TableFlags& flags, const std::string& file) {

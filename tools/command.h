@@ -14,6 +14,7 @@ class App;
 
 namespace din {
 
+struct ItemRuleFlags;
 struct LogScoring;
 
 /// What the programs share: flags, --help and --version, and the step from errors to exit statuses.
@@ -48,6 +49,8 @@ class Command {
   void reading_flags(ReadOptions& options, TableFlags& flags, const std::string& file);
   /// Adds the flags that name a log in place of --input, and the rows to be made from it.
   void log_flags(LogScoring& log);
+
+  void item_rule_flags(ItemRuleFlags& rules);
   /// Adds the flags that describe `file`, each with `prefix` in front. One that exists already is left as it is.
   void table_flags(const std::string& prefix, TableFlags& flags, const std::string& file);
 

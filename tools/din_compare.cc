@@ -13,10 +13,12 @@ int main(int argc, char** argv) {
                    "Labelled rows that neither was trained on: a file, a folder of parts or a glob");
   command.log_flags(compare.log);
   command.reading_flags(compare.read, compare.input_flags, "--input or --events");
+  command.positive("--top", compare.top,
+                   "Compare HR and NDCG of so many items from the catalogue; without labels, by default 10");
   command.optional("--group", "COL", compare.group,
                    "The column to resample by; by default the first model's data.group");
   command.optional("--metric", "NAME", compare.metric,
-                   "Let auc, gauc, logloss, mae or rmse decide; by default the first that differs clearly");
+                   "Let one figure decide, such as auc, logloss or ndcg@10; by default the first that differs clearly");
   command.optional("--task", "NAME", compare.task, "Let this task's figures decide; by default the first task's");
   command.toggle("--strict", compare.strict, "Call the second worse if any figure clearly is, calibration included");
   command.toggle("--json", compare.json, "Print the figures as JSON");

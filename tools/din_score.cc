@@ -20,10 +20,19 @@ int main(int argc, char** argv) {
   command.optional("--blend", "NAME=WEIGHT", score.blend,
                    "That task's weight in the score, in place of the model's own");
   command.optional("--metrics", "FILE", score.metrics, "Write the labelled rows' metrics there, as JSON");
-  command.optional("--candidates", "FILE", score.candidates, "Rank the items of this catalogue for each input row");
+  command.optional("--candidates", "FILE", score.candidates,
+                   "Rank the items of this catalogue for each input row. With --events, it lists each user's own");
   command.table_flags("--candidates-", score.candidates_flags, "--candidates");
-  command.positive("--top", score.top, "How many candidates to write for each row");
-  command.toggle("--exclude-seen", score.excludes_seen, "Leave out the candidates that a row's history holds");
+  command.positive("--top", score.top, "Write so many items: for each input row, or each user of --events");
+  command.optional("--for", "FILE", score.for_users.path, "Or only for the users of this file");
+  command.table_flags("--for-", score.for_users.flags, "--for");
+  command.item_rule_flags(score.item_rules);
+  din::Index shortlist = 0;
+  command.optional("--shortlist", "N", shortlist,
+                   "Hand the ranker so many candidates, and not the model's own number; 0 skips it");
+  command.optional("--vectors", "OF", score.vectors, "Write a shortlist's vectors of the items or the users");
+  command.toggle("--exclude-seen", score.excludes_seen,
+                 "Leave out the candidates that a row's history holds, or a user's whole past");
   command.toggle("--explain", score.explain, "Add each row's three most attended history items, with their weights");
   command.positive("--explain-top", score.explain_top, "The same, with so many items");
   command.positive("--batch-size", score.batch_size, "Rows scored at a time");
@@ -31,6 +40,7 @@ int main(int argc, char** argv) {
   command.device_flags(device);
   command.launch_flags(launch, device);
   return command.run(argc, argv, [&] {
+    if (command.is_given("--shortlist")) score.shortlist = shortlist;
     return din::run_on_team(launch, [&](const std::shared_ptr<din::Team>& team) {
       din::Device opened = din::open_device(device, team);
       din::score_file(score, opened, *team);

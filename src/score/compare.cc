@@ -7,12 +7,18 @@
 #include "core/log.h"
 #include "keys/section.h"
 #include "metrics/comparison.h"
+#include "metrics/figures.h"
+#include "metrics/task_metrics.h"
+#include "score/click_ranks.h"
 #include "score/model_input.h"
 #include "score/scorer.h"
 
 namespace din {
 
 namespace {
+
+/// It is compared only if --metric names it, since the rows need not have their requests otherwise.
+constexpr const char* kRequestNdcg = "request_ndcg";
 
 /// One model's predictions for all rows of the input. Only the first model's have labels and groups.
 struct ScoredRows {
@@ -21,13 +27,14 @@ struct ScoredRows {
   std::vector<float> labels;
   std::vector<std::uint64_t> groups;
   std::string group;  // their column
+  std::vector<std::uint64_t> requests;
 
   std::size_t rows() const { return predictions.size() / tasks.size(); }
 };
 
 ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bool reads_labels, ThreadPool& pool) {
   Schema schema = model.config.schema.for_scoring();
-  schema.request.clear();
+  if (!reads_labels || options.metric != kRequestNdcg) schema.request.clear();
   schema.requires_group = !options.group.empty() || model.config.schema.requires_group;
   if (!options.group.empty()) schema.group = options.group;
   Config of_log = model.config;
@@ -49,6 +56,7 @@ ScoredRows score_all(const CompareOptions& options, const LoadedModel& model, bo
     all.predictions.insert(all.predictions.end(), predictions.begin(), predictions.end());
     all.labels.insert(all.labels.end(), input.rows().labels.begin(), input.rows().labels.end());
     all.groups.insert(all.groups.end(), input.rows().groups.begin(), input.rows().groups.end());
+    all.requests.insert(all.requests.end(), input.rows().requests.begin(), input.rows().requests.end());
   }
   if (all.predictions.empty()) refuse_file_without_rows(options.rows_file());
   for (const std::string& suspicion : input.suspicions()) log_warning("{}", suspicion);
@@ -66,7 +74,7 @@ struct TaskComparison {
   std::string judge(std::size_t figure) const {
     const std::optional<Difference>& difference = comparison.figures[figure];
     if (!difference || (difference->low <= 0 && difference->high >= 0)) return "unclear";
-    return (difference->low > 0) == comparison.names[figure].ends_with("auc") ? "better" : "worse";
+    return (difference->low > 0) == is_more_better(comparison.names[figure]) ? "better" : "worse";
   }
 
   /// The calibration gap is shown only in a strict comparison.
@@ -81,28 +89,46 @@ bool are_one_task(const Task& first, const Task& second) {
   return first.name.empty() == second.name.empty() ? first.name == second.name : first.label == second.label;
 }
 
+void add_request_ndcg(const std::array<std::vector<float>, 2>& scores, const TaskRows& rows, Comparison& comparison,
+                      ThreadPool& pool) {
+  std::array<std::vector<float>, 2> terms;
+  std::vector<std::uint64_t> groups;
+  for (std::size_t model = 0; model < 2; ++model) {
+    for (const auto& [row, ndcg] : ndcg_of_requests(scores[model], rows.labels, rows.requests)) {
+      terms[model].push_back(ndcg);
+      if (model == 0 && !rows.groups.empty()) groups.push_back(rows.groups[row]);
+    }
+  }
+  comparison.names.insert(comparison.names.begin(), kRequestNdcg);
+  comparison.figures.insert(
+      comparison.figures.begin(),
+      terms[0].empty() ? std::nullopt : compare_means({kRequestNdcg}, terms[0], terms[1], groups, pool).figures[0]);
+}
+
 Comparison compare_task(const std::array<ScoredRows, 2>& models, std::array<std::size_t, 2> places, ThreadPool& pool) {
   std::array<std::vector<float>, 2> values;
-  std::vector<float> labels;
-  std::vector<std::uint64_t> groups;
+  TaskRows rows;
   for (std::size_t row = 0; row < models[0].rows(); ++row) {
     const float label = models[0].labels[row * models[0].tasks.size() + places[0]];
     if (std::isnan(label)) continue;
-    labels.push_back(label);
-    if (!models[0].groups.empty()) groups.push_back(models[0].groups[row]);
+    rows.labels.push_back(label);
+    if (!models[0].groups.empty()) rows.groups.push_back(models[0].groups[row]);
+    if (!models[0].requests.empty()) rows.requests.push_back(models[0].requests[row]);
     for (std::size_t model = 0; model < 2; ++model) {
       const Task& task = models[model].tasks[places[model]];
       const float prediction = models[model].predictions[row * models[model].tasks.size() + places[model]];
       values[model].push_back(task.predicts_number() ? score_of(task, prediction) : prediction);
     }
   }
-  if (models[0].tasks[places[0]].predicts_number()) return compare_numbers(values[0], values[1], labels, groups, pool);
-  Comparison comparison = compare_logits(values[0], values[1], labels, groups, pool);
+  if (models[0].tasks[places[0]].predicts_number())
+    return compare_numbers(values[0], values[1], rows.labels, rows.groups, pool);
+  Comparison comparison = compare_logits(values[0], values[1], rows.labels, rows.groups, pool);
   // The scores of a softmax are no probabilities, so only their order is compared.
   if (models[0].tasks[places[0]].loss == TaskLoss::kSoftmax || models[1].tasks[places[1]].loss == TaskLoss::kSoftmax) {
     comparison.names.resize(2);
     comparison.figures.resize(2);
   }
+  if (!rows.requests.empty()) add_request_ndcg(values, rows, comparison, pool);
   return comparison;
 }
 
@@ -188,17 +214,24 @@ void heed_worse_figures(const TaskComparison& task, bool strict, Decision& decis
   }
 }
 
-std::string describe_comparison(const std::vector<TaskComparison>& tasks, const ScoredRows& first, bool strict,
-                                const Decision& decision) {
+struct Compared {
+  std::size_t rows;
+  std::string group;  // the column that was resampled by, or nothing
+  std::vector<TaskComparison> tasks;
+};
+
+std::string describe_comparison(const Compared& compared, bool strict, const Decision& decision) {
+  const std::vector<TaskComparison>& tasks = compared.tasks;
   std::size_t width = 8;
   for (const TaskComparison& task : tasks) {
     for (std::size_t figure = 0; figure < task.shown_figures(strict); ++figure)
       width = std::max(width, task.label(figure).size() + 1);
   }
-  std::string text = fmt::format(
-      "{} rows, resampled {}\n{:{}}{:>9}{:>9}{:>12}   95% interval\n", first.rows(),
-      first.group.empty() ? "one by one" : fmt::format("by {} ({} of them)", first.group, tasks[0].comparison.groups),
-      "", width, "first", "second", "difference");
+  std::string text = fmt::format("{} rows, resampled {}\n{:{}}{:>9}{:>9}{:>12}   95% interval\n", compared.rows,
+                                 compared.group.empty()
+                                     ? "one by one"
+                                     : fmt::format("by {} ({} of them)", compared.group, tasks[0].comparison.groups),
+                                 "", width, "first", "second", "difference");
   for (const TaskComparison& task : tasks) {
     for (std::size_t figure = 0; figure < task.shown_figures(strict); ++figure) {
       text += fmt::format("{:{}}", task.label(figure), width);
@@ -226,28 +259,60 @@ void check_options(const CompareOptions& options) {
                                  options.rows_file()));
 }
 
-}  // namespace
-
-Verdict compare_models(const CompareOptions& options, Device& device) {
-  check_options(options);
+Compared compare_scores(const CompareOptions& options, Device& device) {
   const auto score = [&](std::size_t model) {
     return score_all(options, *load_model(options.models[model], device.backends()), model == 0, *device.pool);
   };
   const std::array models{score(0), score(1)};
   if (models[0].rows() != models[1].rows())
     throw InputError(fmt::format("{}: the file changed while it was read.", options.rows_file()));
-  const std::vector<TaskComparison> tasks = compare_tasks(options, models, *device.pool);
+  return {models[0].rows(), models[0].group, compare_tasks(options, models, *device.pool)};
+}
+
+Compared compare_rankings(const CompareOptions& options, Device& device) {
+  if (options.log.events.empty() || !options.group.empty() || !options.task.empty())
+    throw InputError(
+        "the catalogue is ranked from --events, by the blend, and resampled by user.\n  Leave --input, --group and "
+        "--task out.");
+  const auto rank = [&](std::size_t model) {
+    return rank_clicks(options, *load_model(options.models[model], device.backends()), *device.pool);
+  };
+  const std::array models{rank(0), rank(1)};
+  if (models[0].users != models[1].users)
+    throw InputError(fmt::format("{}: the two models find different clicks in it.\n  List the clicks in --pairs.",
+                                 options.rows_file()));
+  const std::vector<Index> tops{options.top > 0 ? options.top : ReportSpec().tops[0]};
+  return {models[0].users.size(),
+          "user",
+          {{"", compare_means(rank_figure_names(tops), rank_terms(models[0].ranks, tops),
+                              rank_terms(models[1].ranks, tops), models[0].users, *device.pool)}}};
+}
+
+/// Every event of such a model's log is a click, so its rows have no labels to be scored against.
+bool has_only_clicks(const CompareOptions& options) {
+  if (options.log.events.empty()) return false;
+  const SavedModel first(options.models[0], true);
+  return first.config.log && first.config.log->negatives > 0;
+}
+
+}  // namespace
+
+Verdict compare_models(const CompareOptions& options, Device& device) {
+  check_options(options);
+  const Compared compared =
+      (options.top > 0 || has_only_clicks(options) ? compare_rankings : compare_scores)(options, device);
+  const std::vector<TaskComparison>& tasks = compared.tasks;
   const Index groups = tasks[0].comparison.groups;
   if (groups < 2) {
     throw InputError(fmt::format(
         "{}: there is one {}, and nothing to resample.\n  Give more rows, or name another column with --group.",
-        options.rows_file(), models[0].group.empty() ? "row" : "value of " + quote(models[0].group)));
+        options.rows_file(), compared.group.empty() ? "row" : "value of " + quote(compared.group)));
   }
   if (groups < 50) log_warning("{}: with only {} groups, the intervals are too narrow.", options.rows_file(), groups);
 
   Decision decision = decide(options, tasks[0]);
   for (const TaskComparison& task : tasks) heed_worse_figures(task, options.strict, decision);
-  Json json{{"rows", models[0].rows()},
+  Json json{{"rows", compared.rows},
             {"groups", groups},
             {"verdict", decision.verdict},
             {"decided_by", decision.decided_by.empty() ? Json() : Json(decision.decided_by)}};
@@ -255,7 +320,7 @@ Verdict compare_models(const CompareOptions& options, Device& device) {
   for (const TaskComparison& task : tasks) {
     if (!task.name.empty()) json["tasks"][task.name] = json_of_figures(task, options.strict);
   }
-  return {options.json ? json.dump() + "\n" : describe_comparison(tasks, models[0], options.strict, decision),
+  return {options.json ? json.dump() + "\n" : describe_comparison(compared, options.strict, decision),
           decision.verdict == "worse"};
 }
 

@@ -15,6 +15,7 @@ struct CompareOptions {
   std::string task;     // whose figures decide; empty for the first that both models have
   bool strict = false;  // The second model is worse if any figure of any task is, calibration included.
   bool json = false;
+  Index top = 0;   // If positive, the clicks' ranks in the catalogue are compared. Without labels it is 10 by default.
   LogScoring log;  // in place of `input`
 
   /// Returns the file that has the rows.

@@ -45,14 +45,15 @@ void replace_file(const FlaggedFile& given, const std::string& flag, const Confi
 
 }  // namespace
 
-void check_log_flags(const std::string& input, const LogScoring& log) {
+void check_log_flags(const std::string& input, const LogScoring& log, bool recommends) {
   if (input.empty() == log.events.empty())
     throw InputError(
         "either --input or --events is required.\n  --input names rows, and --events a log to make them from.");
-  if (!log.events.empty() && log.since.empty() == log.pairs.path.empty())
+  if (!log.events.empty() &&
+      std::ranges::count(std::array{!log.since.empty(), !log.pairs.path.empty(), recommends}, true) != 1)
     throw InputError(
-        "--events needs either --since or --pairs.\n  The first scores the log's own events, and the second another "
-        "file's rows.");
+        "--events needs either --since or --pairs, or else din_score's --top.\n  The first scores the log's own "
+        "events, the second another file's rows, and the third the catalogue.");
   for (const auto& [flag, value] :
        {std::pair("--since", &log.since), {"--as-of", &log.as_of}, {"--item-vectors", &log.item_vectors}}) {
     if (log.events.empty() && !value->empty()) throw InputError(fmt::format("{} needs --events.", flag));
@@ -69,8 +70,7 @@ void check_log_flags(const std::string& input, const LogScoring& log) {
   }
 }
 
-OpenRecords log_opener(const LogScoring& log, const ReadOptions& read, const TableFlags& flags, const Names& kept,
-                       const Config& model, ThreadPool& pool) {
+LogSpec log_spec_for(const LogScoring& log, const ReadOptions& read, const TableFlags& flags, const Config& model) {
   if (!model.log) {
     throw InputError(
         fmt::format("{}: this model was trained on prepared rows, and not from a log.\n  Give it rows with --input. "
@@ -92,18 +92,36 @@ OpenRecords log_opener(const LogScoring& log, const ReadOptions& read, const Tab
   replace_file(log.users, "--users", model, spec.users);
   replace_file(log.earlier, "--earlier", model, spec.logs[kEarlierLog]);
 
-  const ReadOptions& of_events = events.read;
-  ReadOptions of_pairs{.encoding = of_events.encoding,
-                       .list_separator = of_events.list_separator,
-                       .usual_format = "csv",
-                       .lists = of_events.lists,
-                       .derived = of_events.derived,
-                       .nulls = of_events.nulls,
-                       .ids = of_events.ids,
-                       .keeps_empty_rows = true};
-  of_pairs.mark_derived_as_inherited();
-  apply_flags(log.pairs.flags, "--pairs-", of_pairs);
-  RowsToScore rows{time_of_flag("--since", log.since, spec.time_format), {log.pairs.path, of_pairs, events.keys}, kept};
+  return spec;
+}
+
+ReadOptions options_for_requests(const LogSpec& spec, const TableFlags& flags, const std::string& prefix) {
+  const ReadOptions& of_events = spec.logs[kMainLog].read;
+  ReadOptions options{.encoding = of_events.encoding,
+                      .list_separator = of_events.list_separator,
+                      .usual_format = "csv",
+                      .lists = of_events.lists,
+                      .derived = of_events.derived,
+                      .nulls = of_events.nulls,
+                      .ids = of_events.ids,
+                      .keeps_empty_rows = true};
+  options.mark_derived_as_inherited();
+  apply_flags(flags, prefix, options);
+  return options;
+}
+
+OpenRecords requests_opener(const LogSpec& spec, const FlaggedFile& file, const std::string& flag) {
+  if (file.path.empty()) return nullptr;
+  return [path = file.path, read = options_for_requests(spec, file.flags, flag + "-")](
+             const std::vector<WantedColumn>& columns) { return open_records(path, read, columns); };
+}
+
+OpenRecords log_opener(const LogScoring& log, const ReadOptions& read, const TableFlags& flags, const Names& kept,
+                       const Config& model, ThreadPool& pool) {
+  LogSpec spec = log_spec_for(log, read, flags, model);
+  RowsToScore rows{time_of_flag("--since", log.since, spec.time_format),
+                   {log.pairs.path, options_for_requests(spec, log.pairs.flags, "--pairs-"), spec.logs[kMainLog].keys},
+                   kept};
   return open_log_rows(std::move(spec), model.schema, std::move(rows), pool);
 }
 

@@ -22,11 +22,20 @@ struct LogScoring {
   FlaggedFile pairs;
 };
 
-/// Throws InputError unless the flags name either rows or a log, and for a log what is to be scored.
-void check_log_flags(const std::string& input, const LogScoring& log);
+/// Throws InputError unless the flags name either rows or a log, and for a log what is to be scored,
+/// which a command that `recommends` must not say.
+void check_log_flags(const std::string& input, const LogScoring& log, bool recommends = false);
 
-/// Reads those files as the model's own were read, but for what the flags say, and returns the rows to be scored.
-/// `read` has the events' format and encoding, if flags gave them. Throws InputError.
+/// Returns how those files are read: as the model's own were, but for what the flags say. `read` has the events' format
+/// and encoding, if flags gave them. Throws InputError.
+LogSpec log_spec_for(const LogScoring& log, const ReadOptions& read, const TableFlags& flags, const Config& model);
+
+/// Returns the options for a file of requests to that log, such as --pairs, whose flags start with `prefix`.
+ReadOptions options_for_requests(const LogSpec& spec, const TableFlags& flags, const std::string& prefix);
+
+OpenRecords requests_opener(const LogSpec& spec, const FlaggedFile& file, const std::string& flag);
+
+/// Reads the log, and returns the rows to be scored.
 OpenRecords log_opener(const LogScoring& log, const ReadOptions& read, const TableFlags& flags, const Names& kept,
                        const Config& model, ThreadPool& pool);
 

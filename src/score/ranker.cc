@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "formats/readers.h"
 #include "prepare/columns.h"
+#include "score/sampling_correction.h"
 
 namespace din {
 namespace {
@@ -47,9 +48,10 @@ void keep_best(Ranker::Choices& choices, Index top) {
 
 }  // namespace
 
-Ranker::Ranker(const SavedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
+Ranker::Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
                const RankOptions& options, ThreadPool& pool)
-    : options_(options),
+    : model_(model),
+      options_(options),
       scoring_(model.config.schema.tasks, options.blend),
       singles_(model.config.schema.singles()),
       item_(find_item_column(model, singles_)),
@@ -150,8 +152,9 @@ std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end
   std::vector<Index> places;
   std::vector<std::uint32_t> singles;
   const auto score_pairs = [&] {
-    const std::vector<float> predictions =
-        scorer.predict({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
+    const BatchRows pairs{.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles};
+    std::vector<float> predictions = scorer.predict(pairs);
+    correct_for_sampling(model_, pairs, predictions);
     for (std::size_t pair = 0; pair < rows.size(); ++pair) {
       Choices& choices = chosen[rows[pair] - first];
       const std::span<const float> own = scoring_.of_row(predictions, static_cast<Index>(pair));

@@ -24,7 +24,7 @@ class Ranker {
   using Choices = std::vector<Choice>;
 
   /// Reads the catalogue. Throws InputError.
-  Ranker(const SavedModel& model, const OpenRecords& rows, const OpenRecords& candidates, const RankOptions& options,
+  Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates, const RankOptions& options,
          ThreadPool& pool);
 
   /// The caller reads it.
@@ -51,6 +51,7 @@ class Ranker {
   /// The sorted codes of the items in a row's histories, if those are to be left out.
   std::vector<std::uint32_t> seen_by(Index row) const;
 
+  const LoadedModel& model_;
   RankOptions options_;
   Scoring scoring_;
   InputColumns singles_;

@@ -178,6 +178,11 @@ LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defer
   }
   require_own_config(*this);  // It comes last, since the checks above can say more of what is wrong.
   weights.prepare_for_scoring();
+  if (network.correction()) {
+    const TensorSource& tensor = file.tensors().at(Network::Correction::kName);
+    corrections.resize(tensor.size());
+    tensor.read(0, corrections);
+  }
   if (!defers) check_mapped_tables();
 }
 

@@ -58,6 +58,7 @@ struct LoadedModel : SavedModel {
   std::vector<bool> on_host;
   std::optional<MappedFile> mapping;
   Weights weights;
+  std::vector<float> corrections;  // as Network::Correction has them, on the host
 
  private:
   std::vector<const float*> map_tables(Backends backends);

@@ -10,6 +10,8 @@
 #include "score/explanation.h"
 #include "score/file_metrics.h"
 #include "score/ranker.h"
+#include "score/recommend_file.h"
+#include "score/sampling_correction.h"
 
 namespace din {
 namespace {
@@ -26,25 +28,48 @@ bool name_one_file(const std::string& first, const std::string& second) {
 
 std::vector<std::string> files_read(const ScoreOptions& options) {
   const LogScoring& log = options.log;
-  return {options.input,  options.candidates, log.events,     log.items.path,
-          log.users.path, log.earlier.path,   log.pairs.path, log.item_vectors};
+  return {options.input,    options.candidates, log.events,       log.items.path,         log.users.path,
+          log.earlier.path, log.pairs.path,     log.item_vectors, options.for_users.path, options.item_rules.block};
+}
+
+void check_recommending_flags(const ScoreOptions& options) {
+  const bool writes_vectors = !options.vectors.empty();
+  const auto require = [](bool is_given, const char* flag, bool is_allowed, const char* needs) {
+    if (is_given && !is_allowed) throw InputError(fmt::format("{} needs {}.", flag, needs));
+  };
+  const bool has_top = options.recommends() && !writes_vectors;
+  require(writes_vectors, "--vectors", options.vectors == "items" || options.vectors == "users",
+          "the value items or users");
+  require(writes_vectors, "--vectors", options.recommends() && options.top == 0,
+          "--events, and takes the place of --top");
+  require(!options.for_users.path.empty(), "--for", has_top || options.vectors == "users", "--events and --top");
+  require(!options.item_rules.block.empty(), "--block", has_top || options.vectors == "items", "--events and --top");
+  require(!options.item_rules.where.empty(), "--catalogue-where",
+          (has_top && options.candidates.empty()) || options.vectors == "items",
+          "--events and --top, without --candidates");
+  require(options.shortlist.has_value(), "--shortlist", has_top && options.candidates.empty(),
+          "--events and --top, without --candidates");
+  require(!options.kept.empty(), "--keep", !options.recommends(), "rows to copy from, and --top writes users");
+  for_table_flags([&](const char* name, const char*, const char*, auto member) {
+    require(!(options.for_users.flags.*member).empty(), fmt::format("--for-{}", name).c_str(),
+            !options.for_users.path.empty(), "--for");
+  });
 }
 
 void check_flags(const ScoreOptions& options, const Team& team) {
-  check_log_flags(options.input, options.log);
-  const bool ranks = !options.candidates.empty();
-  if (ranks && !options.log.events.empty())
-    throw InputError(
-        "--candidates ranks for the rows of --input.\n  With --events, list each user's candidates in --pairs.");
-  if (ranks != (options.top > 0))
+  check_log_flags(options.input, options.log, options.recommends());
+  check_recommending_flags(options);
+  const bool has_candidates = !options.candidates.empty();
+  const bool ranks = options.top > 0;
+  if (has_candidates != ranks && !(ranks && options.recommends()))
     throw InputError("--candidates and --top go together.\n  Give both to rank, or neither to score.");
   for_table_flags([&](const char* name, const char*, const char*, auto member) {
-    if (!ranks && !(options.candidates_flags.*member).empty())
+    if (!has_candidates && !(options.candidates_flags.*member).empty())
       throw InputError(fmt::format("--candidates-{} is for ranking.\n  Add --candidates and --top.", name));
   });
   if (!ranks && options.excludes_seen)
     throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
-  if (ranks && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
+  if ((ranks || options.recommends()) && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
     throw InputError("--explain and --metrics are for scoring rows.\n  Leave them out when ranking.");
   const std::vector<std::string> files = files_read(options);
   const Index piped = std::count(files.begin(), files.end(), "-");
@@ -158,6 +183,7 @@ class FileScorer {
     });
     ResultFile file = start(with_scores(
         {{"row", ResultColumn::kInteger}, {"rank", ResultColumn::kInteger}, {"item", ResultColumn::kText}}));
+    if (const std::string doubt = doubt_about_sampling(model_); !doubt.empty()) warn({doubt});
     ModelInput& input = ranker->input();
     const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
     bool more = true;
@@ -275,6 +301,7 @@ void score_file(const ScoreOptions& options, Device& device, Team& team) {
     blend_of(model->config.schema.tasks, parse_blend(options.blend));  // All ranks share its refusal.
   });
   require_same_files(options, *model, team);
+  if (options.recommends()) return recommend_to_file(options, *model, *device.pool, team);
   FileScorer scorer(options, *model, *device.pool, team);
   try {
     if (options.candidates.empty()) return scorer.score();

@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "formats/source.h"
 #include "score/log_input.h"
+#include "score/recommend_input.h"
 #include "score/results.h"
 #include "score/scorer.h"
 
@@ -28,6 +29,14 @@ struct ScoreOptions {
   TableFlags input_flags;
   TableFlags candidates_flags;
   LogScoring log;  // in place of `input`
+
+  // These are for recommending from that log. There `candidates` are each user's own.
+  FlaggedFile for_users;
+  ItemRuleFlags item_rules;
+  std::optional<Index> shortlist;
+  std::string vectors;  // "items" or "users"
+
+  bool recommends() const { return !log.events.empty() && (top > 0 || !vectors.empty()); }
 };
 
 /// Writes each input row's score or its best candidates, in order. It streams, so the input may be of any size.

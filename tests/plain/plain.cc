@@ -309,4 +309,30 @@ Mat product_logit(Mat a, const Mat& b) {
   return a;
 }
 
+Mat unit_rows(Mat x) {
+  for (Index row = 0; row < x.rows; ++row) {
+    double squares = 0;
+    for (Index column = 0; column < x.width; ++column) squares += x(row, column) * x(row, column);
+    for (Index column = 0; column < x.width && squares > 0; ++column) x(row, column) /= std::sqrt(squares);
+  }
+  return x;
+}
+
+Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
+                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals) {
+  double sum = 0;
+  for (Index row = 0; row < users.rows; row += rows_a_click) {
+    const auto logit = [&](const Mat& vectors, Index item) {
+      double product = 0;
+      for (Index column = 0; column < users.width; ++column) product += users(row, column) * vectors(item, column);
+      return product / temperature;
+    };
+    double partition = std::exp(logit(targets, row));
+    for (Index item = 0; item < items.rows; ++item)
+      partition += rivals(row, item) ? std::exp(logit(items, item) + corrections(item, 0)) : 0;
+    sum += std::log(partition) - logit(targets, row);
+  }
+  return {1, 1, {sum * static_cast<double>(rows_a_click) / static_cast<double>(users.rows)}};
+}
+
 }  // namespace din::plain

@@ -2,6 +2,7 @@
 // engine. They have no backward pass; tests differentiate them numerically.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -67,6 +68,10 @@ Mat click_loss(const Mat& logits, const Mat& labels, const Mat& weights = {});
 Mat regression_loss(const Mat& predictions, const Mat& targets, const Mat& weights, double deviation, bool is_huber);
 /// Rows with the same number in `requests` are compared, wherever they lie.
 Mat request_loss(const Mat& logits, const Mat& labels, const Mat& weights, const std::vector<Index>& requests);
+Mat unit_rows(Mat x);
+/// `rivals(row, item)` says whether that item competes with the row's target.
+Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
+                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals);
 Mat product_logit(Mat a, const Mat& b);
 
 }  // namespace din::plain

@@ -1,0 +1,62 @@
+#include "score/recommend_input.h"
+
+#include <map>
+
+#include "core/log.h"
+
+namespace din {
+
+ItemRules read_item_rules(const ItemRuleFlags& flags, const LogSpec& spec) {
+  ItemRules rules;
+  if (!flags.block.empty()) {
+    const std::vector<WantedColumn> wanted{{spec.logs[kMainLog].keys[EventLines::kItem]}};
+    for_records(*requests_opener(spec, {flags.block}, "--block")(wanted),
+                [&](Record& record) { rules.blocked.emplace_back(id_of_cell(record, 0, record.cells[0])); });
+  }
+  if (flags.where.empty()) return rules;
+  if (spec.items.path.empty())
+    throw InputError(
+        "--catalogue-where reads the columns of --items, and the model has no such file.\n  List the unwanted items in "
+        "--block.");
+  ReadOptions options = spec.items.read;
+  options.where = flags.where;
+  options.setting_prefix = "--catalogue-";
+  Vocabulary& allowed = rules.allowed.emplace();
+  for_records(*open_records(spec.items.path, options, {{spec.items.key}}),
+              [&](Record& record) { allowed.code_of(id_of_cell(record, 0, record.cells[0])); });
+  return rules;
+}
+
+Requests requests_for_users(const LogIndex& index, const OpenRecords& users, const OpenRecords& candidates) {
+  const EventStore& store = index.store();
+  Requests requests;
+  if (users) requests = index.read_requests(users, false, index.end());
+  if (!candidates) {
+    for (std::uint32_t user = 1; !users && user <= store.users().size(); ++user)
+      requests.all.push_back(index.request_for(user, index.end()));
+    return requests;
+  }
+
+  Requests pairs = index.read_requests(candidates, true, index.end());
+  const auto own_code = [&](const Vocabulary& dictionary, std::uint32_t code) {
+    return users ? requests.strangers.code_of(dictionary, pairs.strangers.id_of(dictionary, code)) : code;
+  };
+  std::map<std::uint32_t, std::vector<std::uint32_t>> by_user;
+  for (Request& pair : pairs.all) {
+    const auto [found, is_new] = by_user.try_emplace(own_code(store.users(), pair.user()));
+    if (pair.target() != 0)
+      found->second.push_back(own_code(store.items(), std::exchange(pair.line[EventTable::kItemWord], 0)));
+    if (is_new && !users) requests.all.push_back(index.request_for(pair.user(), pair.time()));
+  }
+  if (!users) requests.strangers = std::move(pairs.strangers);
+  for (Request& request : requests.all) request.items = by_user[request.user()];
+  return requests;
+}
+
+void require_shortlist(const Config& model) {
+  if (!model.model.shortlist)
+    throw InputError(fmt::format(
+        "{}: only a model with a shortlist has vectors.\n  din_init writes one for a log without labels.", model.file));
+}
+
+}  // namespace din

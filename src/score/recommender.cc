@@ -1,0 +1,242 @@
+#include "score/recommender.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/interruption.h"
+#include "core/log.h"
+#include "score/sampling_correction.h"
+
+namespace din {
+namespace {
+
+constexpr Index kPairsAtATime = 1 << 15;
+constexpr std::array<std::uint32_t, 1> kNoItem{};
+
+}  // namespace
+
+struct Recommender::Errand {
+  const Request& request;
+  Recommendation& result;
+  std::vector<std::uint32_t> seen;  // if they are to be left out
+  std::vector<std::uint32_t> candidates;
+  std::vector<std::uint32_t> places;  // of those among the user's own
+  bool is_shortlisted = false;
+
+  bool has_seen(std::uint32_t item) const { return std::binary_search(seen.begin(), seen.end(), item); }
+
+  /// Keeps the best of the candidates, given their scores. Returns where those stood.
+  std::vector<std::uint32_t> keep_best(std::span<const float> scores, Index top) {
+    std::vector<std::uint32_t> order(candidates.size());
+    std::iota(order.begin(), order.end(), 0U);
+    const auto is_better = [&](Index a, Index b) { return scores[a] != scores[b] ? scores[a] > scores[b] : a < b; };
+    if (top < std::ssize(order)) {
+      std::nth_element(order.begin(), order.begin() + top, order.end(), is_better);
+      order.resize(top);
+    }
+    std::sort(order.begin(), order.end(), is_better);
+    for (const Index at : order) {
+      result.items.push_back(candidates[at]);
+      if (request.items) result.places.push_back(places[at]);
+      result.scores.push_back(scores[at]);
+    }
+    if (request.target() != 0) {
+      const Index own = std::ranges::find(candidates, request.target()) - candidates.begin();
+      if (!is_shortlisted) result.rank_of_target = own < std::ssize(candidates) ? 1 : 0;
+      result.rank_of_target = rank_after_ranker(result.rank_of_target, scores, own);
+    }
+    candidates = {};
+    return order;
+  }
+};
+
+Recommender::Workspace::Workspace(const Recommender& recommender, Backends backends, ThreadPool& pool)
+    : rows_(recommender.model_, recommender.index_, recommender.ids_),
+      scorer_(recommender.model_.weights, backends, pool) {
+  if (recommender.model_.config.model.shortlist) shortlister_.emplace(recommender.model_.weights, backends, pool);
+}
+
+Recommender::Recommender(const LoadedModel& model, LogSpec spec, const ItemRules& rules, ThreadPool& pool)
+    : model_(model),
+      index_(std::move(spec), model.config.schema),
+      ids_(model, index_),
+      places_(index_.store().items().size() + 1, -1) {
+  for (const std::string& id : rules.blocked) blocked_.code_of(id);
+  const Vocabulary& items = index_.store().items();
+  for (std::uint32_t item = 1; item <= index_.store().catalogue_size(); ++item) {
+    if (blocked_.find(items.id(item)) > 0 || (rules.allowed && rules.allowed->find(items.id(item)) == 0)) continue;
+    places_[item] = static_cast<std::int32_t>(catalogue_.size());
+    catalogue_.push_back(item);
+  }
+  if (catalogue_.empty())
+    throw InputError("no item of the catalogue is left to recommend.\n  Check --block and --catalogue-where.");
+  if (!model.config.model.shortlist) return;
+
+  Workspace workspace(*this, model.weights.backends(), pool);
+  vectors_.emplace(model.weights.backend(), workspace.shortlister_->width()).reserve(std::ssize(catalogue_));
+  for (Index first = 0; first < std::ssize(catalogue_); first += kPairsAtATime)
+    vectors_->put(first, item_vectors(batch_of(catalogue_, first, kPairsAtATime), workspace));
+}
+
+std::string Recommender::check(const RecommendOptions& options) const {
+  const ModelSpec& spec = model_.config.model;
+  if (options.top < 1) throw InputError(fmt::format("top is {}, and must be 1 or more.", options.top));
+  if (options.candidates && (!spec.has_two_stages() || *options.candidates < 0))
+    throw InputError(
+        "--shortlist takes 0 or more candidates, for a model with a shortlist and a ranker.\n  Leave it out.");
+  blend_of(model_.config.schema.tasks, options.blend);
+  if (!spec.shortlist || !spec.shortlist->skips_seen || options.excludes_seen) return doubt_about_sampling(model_);
+  return "this model was trained to choose among unseen items, so what a user has seen will come first.\n  Add "
+         "--exclude-seen, or train with model.shortlist.skip_seen=false.";
+}
+
+std::vector<std::uint32_t> Recommender::seen_by(const Request& request) const {
+  std::vector<std::uint32_t> seen;
+  for (const LogKind kind : {kMainLog, kEarlierLog}) {
+    const IndexedLog& log = index_.log(kind);
+    for (const Index event : log.of_user(request.user(), request.time()))
+      seen.push_back(log.line(event)[EventTable::kItemWord]);
+  }
+  std::sort(seen.begin(), seen.end());
+  return seen;
+}
+
+bool Recommender::has_history(const Request& request) const {
+  return std::ranges::any_of(index_.spec().histories, [&](const HistorySource& history) {
+    return !index_.log(history.log).of_user(request.user(), request.time()).empty();
+  });
+}
+
+void Recommender::take_own_candidates(Errand& errand, const Strangers& strangers) const {
+  for (const std::uint32_t& item : *errand.request.items) {
+    const bool is_blocked = blocked_.size() > 0 && blocked_.find(strangers.id_of(index_.store().items(), item)) > 0;
+    if (is_blocked || errand.has_seen(item)) continue;
+    errand.candidates.push_back(item);
+    errand.places.push_back(static_cast<std::uint32_t>(&item - errand.request.items->data()));
+  }
+}
+
+void Recommender::take_popular(Errand& errand, Index top) const {
+  const std::vector<std::uint32_t> clicks = index_.clicks_at(errand.request.time());
+  const double all = std::max(std::accumulate(clicks.begin(), clicks.end(), 0.0), 1.0);
+  std::vector<float> shares;
+  for (const std::uint32_t item : errand.candidates) shares.push_back(static_cast<float>(clicks[item] / all));
+  errand.keep_best(shares, top);
+}
+
+std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const Strangers& strangers,
+                                             Workspace& workspace) const {
+  workspace.rows_.clear();
+  for (const Request& request : requests) workspace.rows_.add(request, kNoItem, strangers);
+  return workspace.shortlister_->user_vectors(workspace.rows_.batch());
+}
+
+std::vector<float> Recommender::item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const {
+  workspace.rows_.clear();
+  workspace.rows_.add(index_.request_for(0, index_.end()), items, {});
+  return workspace.shortlister_->item_vectors(workspace.rows_.batch());
+}
+
+void Recommender::search(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
+                         Workspace& workspace) const {
+  if (errands.empty()) return;
+  std::vector<Request> requests;
+  PlaceLists seen;
+  std::vector<std::int32_t> targets;
+  for (const Errand* errand : errands) {
+    requests.push_back(errand->request);
+    for (const std::uint32_t item : errand->seen) {
+      if (place_of(item) >= 0) seen.places.push_back(place_of(item));
+    }
+    seen.end_list();
+    targets.push_back(place_of(errand->request.target()));
+  }
+  if (std::ranges::max(targets) < 0) targets.clear();
+  const ModelSpec& spec = model_.config.model;
+  const Index for_ranker = spec.has_ranker() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
+  const Shortlister::Lists lists = workspace.shortlister_->search(
+      user_vectors(requests, strangers, workspace), *vectors_, seen, std::max(for_ranker, options.top), targets);
+  const auto scale = static_cast<float>(1 / spec.shortlist->temperature);
+  for (std::size_t at = 0; at < errands.size(); ++at) {
+    Errand& errand = *errands[at];
+    errand.is_shortlisted = true;
+    if (!targets.empty()) errand.result.rank_of_target = lists.ranks[at];
+    for (const FoundItem& item : lists.best[at]) {
+      (for_ranker > 0 ? errand.candidates : errand.result.items).push_back(catalogue_[item.place]);
+      if (for_ranker == 0) errand.result.scores.push_back(click_probability((item.score - 1) * scale));
+    }
+  }
+}
+
+void Recommender::rank(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
+                       Workspace& workspace) const {
+  RequestRows& rows = workspace.rows_;
+  std::vector<float> predictions;
+  const auto score_rows = [&] {
+    const BatchRows batch = rows.batch();
+    std::vector<float> some = workspace.scorer_.predict(batch);
+    correct_for_sampling(model_, batch, some);
+    predictions.insert(predictions.end(), some.begin(), some.end());
+    rows.clear();
+  };
+  rows.clear();
+  for (const Errand* errand : errands) {
+    for (Index first = 0; first < std::ssize(errand->candidates); first += kPairsAtATime) {
+      rows.add(errand->request, batch_of(errand->candidates, first, kPairsAtATime), strangers);
+      if (rows.size() >= kPairsAtATime) score_rows();
+    }
+  }
+  score_rows();
+
+  const Scoring scoring(model_.config.schema.tasks, options.blend);
+  const std::string name = "the candidates";
+  Index first = 0;
+  for (Errand* errand : errands) {
+    std::vector<float> scores(errand->candidates.size());
+    for (Index at = 0; at < std::ssize(scores); ++at)
+      scores[at] = scoring.blended(scoring.of_row(predictions, first + at), at, name);
+    for (const Index at : errand->keep_best(scores, options.top))
+      std::ranges::copy(scoring.of_tasks(scoring.of_row(predictions, first + at)),
+                        std::back_inserter(errand->result.task_scores));
+    first += std::ssize(scores);
+  }
+}
+
+std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const Strangers& strangers,
+                                                   const RecommendOptions& options, Workspace& workspace) const {
+  constexpr Index kUsersAtATime = 1024;
+  std::vector<Recommendation> results(requests.size());
+  for (Index next = 0; next < std::ssize(requests);) {
+    Interruption::check();
+    std::vector<Errand> errands;
+    errands.reserve(std::min(kUsersAtATime, std::ssize(requests)));
+    std::vector<Errand*> to_search;
+    for (Index pairs = 0; next < std::ssize(requests) && std::ssize(errands) < kUsersAtATime && pairs < kPairsAtATime;
+         ++next) {
+      const Request& request = requests[next];
+      Errand& errand = errands.emplace_back(Errand{request, results[next]});
+      if (options.excludes_seen) errand.seen = seen_by(request);
+      const bool gets_popular =
+          index_.spec().negatives > 0 && !index_.spec().histories.empty() && !has_history(request);
+      if (request.items) {
+        take_own_candidates(errand, strangers);
+      } else if (vectors_ && !gets_popular) {
+        to_search.push_back(&errand);
+      } else {
+        std::ranges::remove_copy_if(catalogue_, std::back_inserter(errand.candidates),
+                                    [&](std::uint32_t item) { return errand.has_seen(item); });
+        if (gets_popular) take_popular(errand, options.top);
+      }
+      pairs += std::ssize(errand.candidates);
+    }
+    search(to_search, strangers, options, workspace);
+    std::vector<Errand*> to_rank;
+    for (Errand& errand : errands) {
+      if (!errand.candidates.empty()) to_rank.push_back(&errand);
+    }
+    rank(to_rank, strangers, options, workspace);
+  }
+  return results;
+}
+
+}  // namespace din

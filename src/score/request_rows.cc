@@ -1,0 +1,151 @@
+#include "score/request_rows.h"
+
+#include <algorithm>
+
+namespace din {
+
+void ResidentIds::Rows::append_rows_of(std::string_view text, std::vector<std::uint32_t>& target) const {
+  const auto append = [&](std::string_view id) {
+    target.resize(target.size() + table->spec.parts);
+    table->find_rows(id, &target[target.size() - table->spec.parts]);
+  };
+  if (holds_lists) return for_ids_of_list(text, append);
+  append(text);
+}
+
+ResidentIds::ResidentIds(const SavedModel& model, const LogIndex& index) {
+  const auto columns_for = [&](const InputColumns& inputs, const std::vector<ValueSource>& sources, LogKind kind) {
+    std::vector<Column> columns;
+    for (std::size_t at = 0; at < inputs.size(); ++at) {
+      const InputColumn& input = inputs[at];
+      Column& column = columns.emplace_back(
+          Column{index.store().reader(sources[at], index.store().log(kind)), nullptr, input.table, input.of_item});
+      if (input.kind == InputColumn::kNumber) continue;
+      const Rows rows{column.word.dictionary, &model.tables[input.table], input.is_bag()};
+      column.ids = &rows_.try_emplace({rows.dictionary, input.table}, rows).first->second;
+    }
+    return columns;
+  };
+  const Schema& schema = model.config.schema;
+  singles_ = columns_for(schema.singles(), index.spec().singles, kMainLog);
+  for (const HistorySource& source : index.spec().histories)
+    fields_.push_back(columns_for(schema.histories[fields_.size()].lists(), source.fields, source.log));
+  extend();
+}
+
+void ResidentIds::extend() {
+  for (auto& [key, own] : rows_) {
+    const Index known = own.holds_lists ? std::ssize(own.offsets) - 1 : std::ssize(own.rows) / own.table->spec.parts;
+    for (Index code = known; code <= own.dictionary->size(); ++code) {
+      own.append_rows_of(code > 0 ? own.dictionary->id(code) : "", own.rows);
+      if (own.holds_lists) own.offsets.push_back(std::ssize(own.rows));
+    }
+  }
+}
+
+RequestRows::RequestRows(const SavedModel& model, const LogIndex& index, const ResidentIds& ids)
+    : model_(model),
+      index_(index),
+      ids_(ids),
+      data_(model.config.schema, model.tables.size()),
+      maps_(model.tables.size()),
+      histories_(data_.lists.size()),
+      bags_(maps_.size()) {
+  data_.storage = std::make_shared<Dataset::Storage>();
+  for (const HistorySource& source : index.spec().histories)
+    filters_.push_back(source.only ? index.store().outcome_reader(*source.only, index.store().log(source.log))
+                                   : nullptr);
+  clear();
+}
+
+void RequestRows::clear() {
+  for (RowMap& map : maps_) map.clear();
+  for (std::vector<Lists>* all : {&histories_, &bags_}) {
+    for (Lists& lists : *all) {
+      lists.offsets.assign(1, 0);
+      lists.words.clear();
+    }
+  }
+  labels_.clear();
+  users_.clear();
+  singles_.clear();
+}
+
+std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std::uint32_t* line,
+                                   const Strangers& strangers) {
+  const std::uint32_t word = column.word(line);
+  if (column.ids == nullptr) return word;
+  const ResidentIds::Rows& ids = *column.ids;
+  const Index parts = ids.table->spec.parts;
+  RowMap& map = maps_[column.table];
+  const auto next_code = [&] { return static_cast<std::uint32_t>(parts == 1 ? map.size() : map.size() / parts); };
+  std::uint32_t code = next_code();
+  if (Strangers::is_one(word)) {
+    ids.append_rows_of(strangers.id_of(*ids.dictionary, word), map);
+  } else {
+    const Index end = ids.holds_lists ? ids.offsets[word + 1] : (word + 1) * parts;
+    for (Index at = ids.holds_lists ? ids.offsets[word] : end - parts; at < end; ++at) map.push_back(ids.rows[at]);
+  }
+  if (!ids.holds_lists) return code;
+  Lists& bags = bags_[column.table];
+  while (code < next_code()) bags.words.push_back(code++);
+  bags.offsets.push_back(std::ssize(bags.words));
+  return static_cast<std::uint32_t>(bags.offsets.size() - 2);
+}
+
+void RequestRows::add_history(std::size_t history, const Request& request, const Strangers& strangers) {
+  const IndexedLog& log = index_.log(index_.spec().histories[history].log);
+  const IndexedLog::Events known = log.of_user(request.user(), request.time());
+  events_.clear();
+  for (auto event = known.rbegin();
+       event != known.rend() && std::ssize(events_) < model_.config.schema.histories[history].max_length; ++event) {
+    if (!filters_[history] || filters_[history](log.line(*event)) == 1) events_.push_back(log.line(*event));
+  }
+  Lists& lists = histories_[history];
+  for (auto line = events_.rbegin(); line != events_.rend(); ++line) {
+    for (const ResidentIds::Column& field : ids_.fields(history)) {
+      const std::uint32_t word = word_of(field, *line, strangers);
+      lists.words.push_back(field.word.from == ValueSource::kAge ? age_word(word, wrapped_seconds(request.time()))
+                                                                 : word);
+    }
+  }
+  lists.offsets.push_back(lists.offsets.back() + std::ssize(events_));
+}
+
+void RequestRows::add(const Request& request, std::span<const std::uint32_t> items, const Strangers& strangers) {
+  if (items.empty()) return;
+  for (std::size_t history = 0; history < histories_.size(); ++history) add_history(history, request, strangers);
+  const Index count = std::ssize(items);
+  users_.resize(users_.size() + count, static_cast<std::uint32_t>(std::ssize(labels_) / data_.task_count));
+  labels_.resize(labels_.size() + data_.task_count);
+  lines_.resize(count * request.line.size());
+  singles_.resize(size() * data_.single_count);
+  const Matrix<std::uint32_t> lines{lines_.data(), count, std::ssize(request.line)};
+  const Matrix<std::uint32_t> singles{&singles_[(size() - count) * data_.single_count], count, data_.single_count};
+  for (Index row = 0; row < count; ++row) {
+    std::copy(request.line.begin(), request.line.end(), lines.row(row));
+    index_.put_item(request, items[row], lines.row(row));
+  }
+  for (Index at = 0; at < singles.width; ++at) {
+    const ResidentIds::Column& column = ids_.singles()[at];
+    for (Index row = 0; row < count && column.word.from != ValueSource::kCounter; ++row)
+      singles.row(row)[at] =
+          row == 0 || column.is_of_item ? word_of(column, lines.row(row), strangers) : singles.data[at];
+  }
+  for (const LogKind kind : {kMainLog, kEarlierLog})
+    index_.counters(kind).write({lines.data, count, lines.width}, strangers, singles);
+}
+
+BatchRows RequestRows::batch() {
+  data_.labels = labels_;
+  data_.singles = singles_;
+  for (std::size_t history = 0; history < histories_.size(); ++history) {
+    data_.lists[history].offsets = histories_[history].offsets;
+    data_.lists[history].ids = histories_[history].words;
+  }
+  for (std::size_t table = 0; table < bags_.size(); ++table)
+    data_.bags[table] = {1, bags_[table].offsets, bags_[table].words};
+  return {.data = data_, .maps = maps_, .rows = users_, .singles = singles_};
+}
+
+}  // namespace din

@@ -1,0 +1,28 @@
+#include "score/sampling_correction.h"
+
+#include "core/log.h"
+#include "prepare/recipe.h"
+
+namespace din {
+
+void correct_for_sampling(const LoadedModel& model, const BatchRows& rows, std::span<float> predictions) {
+  if (!model.network.correction()) return;
+  const auto [column, table] = *model.network.correction();
+  for (Index row = 0; row < std::ssize(rows.rows); ++row)
+    predictions[row] += model.corrections[rows.maps[table][rows.singles[row * rows.single_count() + column]]];
+}
+
+std::string doubt_about_sampling(const SavedModel& model) {
+  const Config& config = model.config;
+  const bool draws_negatives =
+      config.train.fresh_negatives || (config.log && config.log->negatives > 0) || config.data.read.format == "dien" ||
+      (!config.recipe.empty() && stored_recipe(config.recipe, config.file).samples_negatives());
+  if (!draws_negatives || config.model.shortlist || config.model.sampling_correction > 0) return "";
+  return fmt::format(
+      "{}: this model has no sampling correction. If its negatives were drawn by popularity, it ranks rare items too "
+      "high.\n  Train it with "
+      "model.sampling_correction=0.5, or take the shortlist that din_init writes for a log of clicks.",
+      config.file);
+}
+
+}  // namespace din
