@@ -12,6 +12,7 @@
 #include "prepare/columns.h"
 #include "serve/flat_inputs.h"
 #include "serve/forest_rows.h"
+#include "serve/log_service.h"
 #include "serve/service.h"
 #include "train/run.h"
 
@@ -76,9 +77,69 @@ py::tuple score(const Service& service, const py::capsule& rows, const BlendOver
   return py::make_tuple(bytes_of(scores.blended), scores.tasks, bytes_of(scores.of_tasks), warnings);
 }
 
-py::tuple score_log(const Service& service, std::map<std::string, std::string> given, const BlendOverrides& blend) {
-  const LogScoring log{given["events"],       {given["items"]}, {given["users"]}, {given["earlier"]},
-                       given["item_vectors"], given["since"],   given["as_of"],   {given["pairs"]}};
+/// The keys are the flags of din_score.
+LogScoring log_named_in(std::map<std::string, std::string> given) {
+  return {given["events"],       {given["items"]}, {given["users"]}, {given["earlier"]},
+          given["item_vectors"], given["since"],   given["as_of"],   {given["pairs"]}};
+}
+
+std::unique_ptr<LogService> open_log(const Service& service, std::map<std::string, std::string> given) {
+  return without_gil([&] {
+    const std::shared_ptr<Edition> edition = service.current();
+    return std::make_unique<LogService>(edition, log_spec_for(log_named_in(given), {}, {}, edition->model->config),
+                                        ItemRuleFlags{given["block"], given["catalogue_where"]});
+  });
+}
+
+/// Returns the users, their counts of items, the items, the scores, the tasks, the tasks' scores and the warnings.
+py::tuple recommend(LogService& log, const Requests& requests, const RecommendOptions& options) {
+  std::vector<std::string> warnings;
+  if (std::string doubt = log.recommender().check(options); !doubt.empty()) warnings.push_back(std::move(doubt));
+  std::vector<std::string_view> users;
+  std::vector<std::int64_t> counts;
+  std::vector<std::string_view> items;
+  std::vector<float> scores;
+  std::vector<float> task_scores;
+  for (const Recommendation& own : without_gil([&] { return log.recommend(requests, options); })) {
+    users.push_back(requests.strangers.id_of(log.index().store().users(), requests.all[users.size()].user()));
+    counts.push_back(std::ssize(own.items));
+    for (const std::uint32_t item : own.items) items.push_back(log.item_id(requests, item));
+    scores.insert(scores.end(), own.scores.begin(), own.scores.end());
+    task_scores.insert(task_scores.end(), own.task_scores.begin(), own.task_scores.end());
+  }
+  return py::make_tuple(users, bytes_of(counts), items, bytes_of(scores),
+                        names_of(log.recommender().model().config.schema.tasks), bytes_of(task_scores), warnings);
+}
+
+/// `users` and `candidates` are streams, or None.
+py::tuple top(LogService& log, const py::object& users, const py::object& candidates, Index count, bool excludes_seen,
+              const BlendOverrides& blend) {
+  const auto opener = [&](const py::object& stream, const char* name) -> OpenRecords {
+    if (stream.is_none()) return nullptr;
+    return Service::records(rows_in(stream.cast<py::capsule>()), name, log.recommender().model());
+  };
+  const std::array open{opener(users, "users"), opener(candidates, "candidates")};
+  return recommend(log, without_gil([&] { return requests_for_users(log.index(), open[0], open[1]); }),
+                   {count, excludes_seen, blend});
+}
+
+py::tuple rank_for_user(LogService& log, const py::object& user, const py::iterable& items, Index count,
+                        bool excludes_seen, const BlendOverrides& blend) {
+  Requests requests = log.request_for(py::str(user).cast<std::string_view>());
+  requests.all[0].items.emplace();
+  for (const py::handle item : items) log.add_candidate(py::str(item).cast<std::string_view>(), requests);
+  return recommend(log, requests, {count, excludes_seen, blend});
+}
+
+py::tuple item_vectors(LogService& log) {
+  std::vector<std::string_view> items;
+  for (const std::uint32_t item : log.recommender().catalogue()) items.push_back(log.index().store().items().id(item));
+  return py::make_tuple(items, bytes_of(without_gil([&] { return log.item_vectors(); })));
+}
+
+py::tuple score_log(const Service& service, const std::map<std::string, std::string>& given,
+                    const BlendOverrides& blend) {
+  const LogScoring log = log_named_in(given);
   std::vector<std::string> warnings;
   const Service::Scores scores = without_gil([&] { return service.score_log(log, blend, &warnings); });
   return py::make_tuple(bytes_of(scores.blended), scores.tasks, bytes_of(scores.of_tasks), warnings);
@@ -215,6 +276,12 @@ PYBIND11_MODULE(_engine, module) {
             return without_gil([&] { return std::make_unique<ForestRows>(file, columns, open, threads); });
           }))
       .def("margins", [](ForestRows& rows) { return bytes_of(without_gil([&] { return rows.margins(); })); });
+  py::class_<LogService>(module, "LogService")
+      .def("keys", [](const LogService& log) { return log.index().spec().logs[kMainLog].keys; })
+      .def("top", top)
+      .def("rank", rank_for_user)
+      .def("item_vectors", item_vectors);
+
   py::class_<Service>(module, "Service")
       .def(py::init([](const std::string& path, const std::string& device, int threads, bool verifies) {
         return without_gil([&] { return std::make_unique<Service>(path, DeviceOptions{device, threads}, verifies); });
@@ -226,6 +293,12 @@ PYBIND11_MODULE(_engine, module) {
       .def("tasks", [](const Service& service) { return names_of(service.model()->config.schema.tasks); })
       .def("score", score)
       .def("score_log", score_log)
+      .def("open_log", open_log)
+      .def("item_column",
+           [](const Service& service) {
+             const std::shared_ptr<const LoadedModel> model = service.model();
+             return model->config.log ? model->config.log->logs[kMainLog].keys[EventLines::kItem] : "item";
+           })
       .def("rank", rank)
       .def("flatten", flatten);
 }

@@ -95,6 +95,33 @@ din_error* din_score_blend(const din_model* model, const din_table* rows, const 
 din_error* din_rank_blend(const din_model* model, const din_table* rows, const din_table* candidates, int64_t top,
                           int flags, const din_blend* blend, int64_t* places, float* scores);
 
+/* A model's log and catalogue, held in memory. Any number of threads may use one at once. It keeps the model as it was
+ * loaded then, whatever becomes of that. */
+typedef struct din_log din_log;
+
+/* As din_score's flags of those names. Only `events` must not be NULL. */
+typedef struct din_log_files {
+  const char* events;
+  const char* items;
+  const char* users;
+  const char* earlier;
+  const char* item_vectors;
+  const char* as_of;
+  const char* block;
+  const char* catalogue_where;
+} din_log_files;
+
+din_error* din_open_log(const din_model* model, const din_log_files* files, din_log** log);
+
+/* No call on it may be under way. */
+void din_free_log(din_log* log);
+
+/* Writes a user's `top` best items and their scores, as of the log's end. They come from the catalogue or, unless it is
+ * NULL, from the `count` ids of `candidates`. An item points to the log's own text, or to that candidate. Where too few
+ * are left, it is NULL and its score NaN. With DIN_EXCLUDE_SEEN, none is from the user's past. */
+din_error* din_top(din_log* log, const char* user, const char* const* candidates, int64_t count, int64_t top, int flags,
+                   const char** items, float* scores);
+
 /* Writes the `parts` row indices that an exported ONNX graph takes for an id of a hashed table. */
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows);
 /* The same, for a model whose data.ids is "as_written" or absent. There "True" and "true" are two ids. */

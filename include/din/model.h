@@ -181,6 +181,8 @@ class Model {
   }
 
  private:
+  friend class Log;
+
   class BlendView {
    public:
     explicit BlendView(const TaskWeights& blend) {
@@ -205,6 +207,64 @@ class Model {
   }
 
   std::shared_ptr<din_model> model_;
+};
+
+/// As din_score's flags of those names. All but `events` may be empty.
+struct LogPaths {
+  std::string events;
+  std::string items;
+  std::string users;
+  std::string earlier;
+  std::string item_vectors;
+  std::string as_of;
+  std::string block;
+  std::string catalogue_where;
+};
+
+struct TopItem {
+  std::string item;
+  float score;
+};
+
+/// A model's log and catalogue, held in memory. Any number of threads may use one at once, and copies share it.
+class Log {
+ public:
+  Log(const Model& model, const LogPaths& files) {
+    const din_log_files named{files.events.c_str(),  files.items.c_str(),          files.users.c_str(),
+                              files.earlier.c_str(), files.item_vectors.c_str(),   files.as_of.c_str(),
+                              files.block.c_str(),   files.catalogue_where.c_str()};
+    din_log* log = nullptr;
+    Model::check(din_open_log(model.model_.get(), &named, &log));
+    log_.reset(log, din_free_log);
+  }
+
+  /// Returns up to `count` items of the catalogue for a user, best first.
+  std::vector<TopItem> top(const std::string& user, std::size_t count, bool exclude_seen = false) const {
+    return choose(user, {}, count, exclude_seen);
+  }
+
+  /// Does the same among the user's own candidates.
+  std::vector<TopItem> rank(const std::string& user, const std::vector<std::string>& candidates, std::size_t count,
+                            bool exclude_seen = false) const {
+    std::vector<const char*> ids;
+    for (const std::string& id : candidates) ids.push_back(id.c_str());
+    return ids.empty() ? std::vector<TopItem>() : choose(user, ids, count, exclude_seen);
+  }
+
+ private:
+  std::vector<TopItem> choose(const std::string& user, const std::vector<const char*>& ids, std::size_t count,
+                              bool exclude_seen) const {
+    std::vector<const char*> items(std::max<std::size_t>(count, 1));
+    std::vector<float> scores(items.size());
+    Model::check(din_top(log_.get(), user.c_str(), ids.empty() ? nullptr : ids.data(),
+                         static_cast<std::int64_t>(ids.size()), static_cast<std::int64_t>(count),
+                         exclude_seen ? DIN_EXCLUDE_SEEN : 0, items.data(), scores.data()));
+    std::vector<TopItem> best;
+    for (std::size_t at = 0; at < count && items[at] != nullptr; ++at) best.push_back({items[at], scores[at]});
+    return best;
+  }
+
+  std::shared_ptr<din_log> log_;
 };
 
 }  // namespace v1

@@ -4,12 +4,15 @@ from din import forest
 from din._engine import InputError, RunError
 from din._engine import version as __version__
 from din._init import init
-from din._model import DataWarning, Model, Ranking, hash_rows, load
+from din._log import Log
+from din._model import Model, Ranking, hash_rows, load
+from din._results import DataWarning
 from din._training import Run, train
 
 __all__ = [
     "DataWarning",
     "InputError",
+    "Log",
     "Model",
     "Ranking",
     "Run",

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
@@ -13,22 +12,9 @@ from numpy.typing import NDArray
 from din import _engine
 from din._exit import engine_call
 from din._lists import Pairs
+from din._log import Log
+from din._results import by_task, ranks_within, warn_of
 from din._tables import Data, Place, as_file, stream_of, to_table
-
-
-class DataWarning(UserWarning):
-    """The rows were scored, but they are probably not what the model expects."""
-
-
-def warn_of(suspicions: list[str]) -> None:
-    for suspicion in suspicions:
-        warnings.warn(suspicion, DataWarning, stacklevel=3)
-
-
-def by_task(tasks: list[str], scores: bytearray) -> dict[str, NDArray[np.float32]]:
-    """Splits the engine's scores, which lie row by row."""
-    values = np.frombuffer(scores, np.float32)
-    return {f"score_{task}": values[place :: len(tasks)].copy() for place, task in enumerate(tasks)}
 
 
 class Ranking(TypedDict):
@@ -122,6 +108,27 @@ class Model:
         warn_of(suspicions)
         return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
 
+    def open_log(
+        self,
+        events: Data | Place,
+        *,
+        items: Data | Place | None = None,
+        users: Data | Place | None = None,
+        earlier: Data | Place | None = None,
+        item_vectors: Data | Place | None = None,
+        as_of: str | None = None,
+        block: Iterable[object] = (),
+        catalogue_where: str = "",
+    ) -> Log:
+        """Reads a log into memory, to recommend from it. The ids in `block` are never recommended."""
+        blocked = [str(item) for item in ([block] if isinstance(block, str) else block)]
+        files = {"events": events, "items": items, "users": users, "earlier": earlier, "item_vectors": item_vectors}
+        if blocked:
+            files["block"] = {self._service.item_column(): blocked}
+        with tempfile.TemporaryDirectory() as folder, engine_call():
+            given = {name: as_file(one, Path(folder, name)) for name, one in files.items() if one is not None}
+            return Log(self._service.open_log(given | {"as_of": str(as_of or ""), "catalogue_where": catalogue_where}))
+
     def rank(
         self,
         data: Data,
@@ -141,7 +148,7 @@ class Model:
         counts = np.frombuffer(counted, np.int64)
         ranking: dict[str, NDArray[Any]] = {
             "row": np.repeat(np.arange(1, len(counts) + 1), counts),
-            "rank": np.arange(1, len(items) + 1) - np.repeat(np.cumsum(counts) - counts, counts),
+            "rank": ranks_within(counts),
             "item": np.array(items, object),
             "score": np.frombuffer(scores, np.float32),
         }

@@ -1,52 +1,9 @@
 #include "serve/service.h"
 
-#include <list>
-
 #include "formats/expressions.h"
 #include "score/catalogue.h"
 
 namespace din {
-
-/// The model as it was loaded once, and the workspaces of its callers.
-class Service::Edition {
- public:
-  Edition(const Path& folder, const DeviceOptions& options, bool verifies)
-      : device(open_device(options)),
-        model(load_model(folder, device.backends(), !verifies)),
-        scorer_(model->weights, *device.pool) {}
-
-  /// Returns `work(scorer, pool)`.
-  template <class Work>
-  auto with_workspace(const Work& work) {
-    std::unique_lock turn(turn_, std::defer_lock);
-    if (!device.backends().are_one()) turn.lock();
-    if (turn || turn.try_lock()) return work(scorer_, *device.pool);
-
-    std::list<Spare> own;
-    if (const std::scoped_lock lock(mutex_); !spares_.empty()) own.splice(own.end(), spares_, spares_.begin());
-    if (own.empty()) own.emplace_back(*model);
-    auto result = work(own.front().scorer, *own.front().device.pool);
-    const std::scoped_lock lock(mutex_);
-    spares_.splice(spares_.begin(), own);
-    return result;
-  }
-
-  Device device;
-  std::unique_ptr<LoadedModel> model;
-
- private:
-  struct Spare {
-    explicit Spare(const LoadedModel& model) : scorer(model.weights, device.backends(), *device.pool) {}
-
-    Device device{1};
-    Scorer scorer;
-  };
-
-  std::mutex turn_;  // with the device and its scorer
-  Scorer scorer_;
-  std::mutex mutex_;
-  std::list<Spare> spares_;
-};
 
 Service::Service(const Path& folder, DeviceOptions options, bool verifies)
     : folder_(folder.empty() ? folder : std::filesystem::absolute(folder)),
@@ -63,7 +20,7 @@ void Service::reload() {
   edition_.swap(edition);
 }
 
-std::shared_ptr<Service::Edition> Service::current() const {
+std::shared_ptr<Edition> Service::current() const {
   const std::scoped_lock lock(mutex_);
   return edition_;
 }
@@ -104,7 +61,7 @@ Service::Scores Service::score_records(const std::function<OpenRecords(const Loa
                                        const BlendOverrides& blend, std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
-  return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
+  return edition->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
     ModelInput input(model, open(model, pool), model.config.schema.for_scoring(), kInputsAlone, pool);
     const Scoring scoring(model.config.schema.tasks, blend);
     Scores scores{names_of(model.config.schema.tasks)};
@@ -125,7 +82,7 @@ Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates,
                                std::vector<std::string>* warnings) const {
   const std::shared_ptr<Edition> edition = current();
   const LoadedModel& model = *edition->model;
-  return edition->with_workspace([&](Scorer& scorer, ThreadPool& pool) {
+  return edition->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
     const OpenRows catalogue = [&](FileSyntax syntax) { return candidates(as_in_catalogue(std::move(syntax), model)); };
     Ranker ranker(model, records(rows, "rows", model), records(catalogue, "candidates", model), options, pool);
     std::string doubt;

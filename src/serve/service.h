@@ -6,13 +6,11 @@
 #include "device/device.h"
 #include "score/log_input.h"
 #include "score/ranker.h"
+#include "serve/edition.h"
 
 namespace din {
 
 /// A model for any number of calling threads: what the C and Python interfaces share.
-///
-/// On a CPU, one caller at a time gets the device's threads, and each other one works on its own thread alone.
-/// On a GPU they take turns.
 class Service {
  public:
   /// Opens rows that may hold lists as text.
@@ -36,6 +34,7 @@ class Service {
   /// Calls under way end on the old model, which stays if this throws.
   void reload();
 
+  std::shared_ptr<Edition> current() const;
   std::shared_ptr<const LoadedModel> model() const;
   std::string device_name() const;
 
@@ -51,8 +50,6 @@ class Service {
   static OpenRecords records(const OpenRows& rows, const std::string& name, const SavedModel& model);
 
  private:
-  class Edition;
-  std::shared_ptr<Edition> current() const;
   Scores score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
                        const BlendOverrides& blend, std::vector<std::string>* warnings) const;
 

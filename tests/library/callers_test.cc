@@ -224,4 +224,27 @@ TEST_F(Serving, AFailedReloadKeepsTheOldModel) {
   EXPECT_EQ(model.score(fixture_rows()), before);
 }
 
+TEST(LibraryLog, CallersGetTheSameTopItemsSideBySide) {
+  const fs::path folder = fs::path(DIN_FIXTURES) / "log-model-v1";
+  const din::Log log(load(folder),
+                     {folder / "events.csv", folder / "items.csv", folder / "users.csv", folder / "earlier.csv"});
+  const std::vector<din::TopItem> best = log.top("u1", 1000);
+  ASSERT_GT(best.size(), 3);
+
+  const auto call = [&] {
+    for (int turn = 0; turn < 20; ++turn) {
+      const std::vector<din::TopItem> own = log.rank("u1", {best[2].item, best[0].item}, 5);
+      ASSERT_EQ(own.size(), 2);
+      EXPECT_TRUE(own[0].item == best[0].item && own[0].score == best[0].score && own[1].score == best[2].score);
+    }
+  };
+  std::thread other(call);
+  call();
+  other.join();
+
+  EXPECT_LT(log.top("u1", 1000, true).size(), best.size());
+  EXPECT_THAT(refusal([&] { log.top("u1", 0); }), HasSubstr("2 top is 0"));
+  EXPECT_THAT(refusal([&] { din::Log(load(folder), {folder / "events.csv"}); }), HasSubstr("--items"));
+}
+
 }  // namespace

@@ -84,3 +84,32 @@ def test_rows_written_as_parquet_have_real_lists_and_feed_the_exported_graph(tmp
 def test_an_unknown_flag_is_named(tmp_path):
     with pytest.raises(din.InputError, match='--lable.*"--label"'):
         din.init(EVENTS, tmp_path / "log.json", lable="click")
+
+
+def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_scores(tmp_path):
+    clicks = EVENTS[["user", "item", "time"]][:300]
+    clicks.to_csv(tmp_path / "events.csv", index=False)
+    ITEMS.to_json(tmp_path / "items.jsonl", orient="records", lines=True)
+    config = din.init(clicks, tmp_path / "log.json", items=ITEMS, ranker=True)
+    model = din.train(config, tmp_path / "run", device="cpu", threads=1).load(device="cpu")
+    log = model.open_log(clicks, items=ITEMS, block=[7])
+
+    top = pd.DataFrame(log.top(5, exclude_seen=True))
+
+    (tmp_path / "block.csv").write_text("item\n7\n")
+    files = [f"--{flag}={tmp_path / name}" for flag, name in [("events", "events.csv"), ("items", "items.jsonl"), ("block", "block.csv")]]
+    command("din_score", "--model", tmp_path / "run", *files, "--top=5", "--exclude-seen", "--output", tmp_path / "top.csv", "--device=cpu")
+    pd.testing.assert_frame_equal(top, pd.read_csv(tmp_path / "top.csv", dtype=top.dtypes.to_dict()))
+    own = top[top.user == "3"]
+    assert list(log.top(5, [3], exclude_seen=True)["item"]) == list(own.item)
+    assert list(log.top(9, candidates=own[::-1])["score"]) == list(own.score)
+    assert list(log.rank(3, [7, *own.item[::-1]], 9)["score"]) == list(own.score)
+    items, vectors = log.item_vectors()
+    assert len(items) == 39
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)
+
+    command("din_prepare", "--config", config, "--output", tmp_path / "rows", "--output-format=parquet")
+    command("din_export", "--model", tmp_path / "run", "--output", tmp_path / "model.onnx")
+    rows = pq.read_table(tmp_path / "rows/test.parquet")
+    (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(rows))
+    np.testing.assert_allclose(scores, model.score(rows), rtol=1e-3, atol=1e-7)

@@ -5,11 +5,18 @@
 #include "core/log.h"
 #include "serve/flat_inputs.h"
 #include "serve/library/table_source.h"
+#include "serve/log_service.h"
 #include "serve/service.h"
 
 struct din_error : din::Failure {};
 struct din_model : din::Service {
   using Service::Service;
+};
+
+struct din_log : din::LogService {
+  using LogService::LogService;
+
+  std::vector<std::string> item_ids;  // by code, each with its final zero
 };
 
 namespace {
@@ -161,6 +168,55 @@ din_error* din_rank_blend(const din_model* model, const din_table* rows, const d
         *scores++ = rank < std::ssize(choices) ? choices[rank].score : NAN;
       }
     }
+  });
+}
+
+din_error* din_open_log(const din_model* model, const din_log_files* files, din_log** log) {
+  return guarded([&] {
+    require_given(log, "log");
+    *log = nullptr;
+    require_given(model, "model");
+    require_given(files, "files");
+    require_given(files->events, "files->events");
+    const auto text = [](const char* given) { return std::string(given != nullptr ? given : ""); };
+    const din::LogScoring named{.events = files->events,
+                                .items = {text(files->items)},
+                                .users = {text(files->users)},
+                                .earlier = {text(files->earlier)},
+                                .item_vectors = text(files->item_vectors),
+                                .as_of = text(files->as_of)};
+    const std::shared_ptr<din::Edition> edition = model->current();
+    auto opened = std::make_unique<din_log>(edition, din::log_spec_for(named, {}, {}, edition->model->config),
+                                            din::ItemRuleFlags{text(files->block), text(files->catalogue_where)});
+    for (std::uint32_t item = 0; item <= opened->index().store().catalogue_size(); ++item)
+      opened->item_ids.emplace_back(item > 0 ? opened->index().store().items().id(item) : "");
+    *log = opened.release();
+  });
+}
+
+void din_free_log(din_log* log) { delete log; }
+
+din_error* din_top(din_log* log, const char* user, const char* const* candidates, int64_t count, int64_t top, int flags,
+                   const char** items, float* scores) {
+  return guarded([&] {
+    require_given(log, "log");
+    require_given(user, "user");
+    require_given(items, "items");
+    require_given(scores, "scores");
+    require_flags(flags, DIN_EXCLUDE_SEEN, "DIN_EXCLUDE_SEEN");
+    const din::RecommendOptions options{top, flags == DIN_EXCLUDE_SEEN};
+    log->recommender().check(options);
+    din::Requests requests = log->request_for(user);
+    if (candidates != nullptr) requests.all[0].items.emplace();
+    for (int64_t at = 0; candidates != nullptr && at < count; ++at) {
+      require_given(candidates[at], "a candidate");
+      log->add_candidate(candidates[at], requests);
+    }
+    const din::Recommendation best = log->recommend(requests, options)[0];
+    std::fill_n(items, top, nullptr);
+    std::fill(std::copy(best.scores.begin(), best.scores.end(), scores), scores + top, NAN);
+    for (std::size_t rank = 0; rank < best.items.size(); ++rank)
+      items[rank] = candidates != nullptr ? candidates[best.places[rank]] : log->item_ids[best.items[rank]].c_str();
   });
 }
 

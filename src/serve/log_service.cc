@@ -1,0 +1,54 @@
+#include "serve/log_service.h"
+
+#include "core/log.h"
+
+namespace din {
+
+LogService::LogService(std::shared_ptr<Edition> edition, const LogSpec& spec, const ItemRuleFlags& rules)
+    : edition_(std::move(edition)) {
+  workspaces_.emplace(edition_->device, edition_->turn, [this](Backends backends, ThreadPool& pool) {
+    return std::make_unique<Recommender::Workspace>(*recommender_, backends, pool);
+  });
+  const std::scoped_lock turn(edition_->turn);
+  recommender_ =
+      std::make_unique<Recommender>(*edition_->model, spec, read_item_rules(rules, spec), *edition_->device.pool);
+}
+
+LogService::~LogService() {
+  workspaces_.reset();
+  const std::scoped_lock turn(edition_->turn);  // Freeing the items' vectors uses the device.
+  recommender_.reset();
+}
+
+std::vector<Recommendation> LogService::recommend(const Requests& requests, const RecommendOptions& options) {
+  return workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) {
+    return recommender_->recommend(requests.all, requests.strangers, options, workspace);
+  });
+}
+
+std::vector<float> LogService::item_vectors() {
+  require_shortlist(edition_->model->config);
+  return workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) {
+    return recommender_->item_vectors(recommender_->catalogue(), workspace);
+  });
+}
+
+std::uint32_t LogService::code_of(const Vocabulary& dictionary, std::string_view id, Strangers& strangers) const {
+  if (const std::uint32_t known = dictionary.find(id)) return known;
+  return strangers.code_of(dictionary, id_of_text(id, index().spec().logs[kMainLog].read.ids));
+}
+
+Requests LogService::request_for(std::string_view user) const {
+  Requests requests;
+  requests.all.push_back(
+      index().request_for(code_of(index().store().users(), user, requests.strangers), index().end()));
+  return requests;
+}
+
+void LogService::add_candidate(std::string_view item, Requests& requests) const {
+  std::optional<std::vector<std::uint32_t>>& items = requests.all.back().items;
+  if (!items) items.emplace();
+  items->push_back(code_of(index().store().items(), item, requests.strangers));
+}
+
+}  // namespace din
