@@ -81,4 +81,22 @@ AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, Colu
   return table;
 }
 
+AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords& open) {
+  std::vector<WantedColumn> wanted;
+  want_columns(file.columns, wanted);
+  for (WantedColumn& column : wanted) column.required = false;
+  wanted.insert(wanted.begin(), {file.key});
+  AttributeRows rows{Vocabularies(wanted.size())};
+  for_records(*open(wanted), [&](Record& record) {
+    rows.words.push_back(rows.dictionaries[0].code_of(id_of_cell(record, 0, record.cells[0])));
+    if (rows.words.back() == 0) record.refuse(file.key + " is empty", "Give every item its id.");
+    for (std::size_t cell = 1; cell < wanted.size(); ++cell) {
+      const StoredColumn& column = file.columns[cell - 1];
+      rows.words.resize(rows.words.size() + column.width);
+      store_cell(record, cell, column, rows.dictionaries[cell], &rows.words[rows.words.size() - column.width]);
+    }
+  });
+  return rows;
+}
+
 }  // namespace din

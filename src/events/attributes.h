@@ -18,4 +18,13 @@ struct AttributeTable {
 AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, ColumnDictionaries& all_dictionaries,
                                Tally& dropped);
 
+/// Some rows that are to enter such a table, with dictionaries of their own.
+struct AttributeRows {
+  Vocabularies dictionaries;         // of the keys, and then of each column
+  std::vector<std::uint32_t> words;  // [rows, 1 + the table's width], with the key first
+};
+
+/// They may lack any column but the key. Throws InputError.
+AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords& open);
+
 }  // namespace din

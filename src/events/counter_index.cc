@@ -27,12 +27,33 @@ class CounterIndex::Counter {
     for (const ValueSource& key : spec.keys) {
       Column& column =
           columns_.emplace_back(Column{store.reader(key, log_.table()), store.reader(key, store.log(kMainLog))});
-      if (key.column.kind == StoredColumn::kList) column.firsts.emplace().extend(*column.of_events.dictionary);
+      if (key.column.kind == StoredColumn::kList) column.firsts.emplace();
       is_by_user_ |= key.from == ValueSource::kUserId;
     }
-    if (is_by_user_) return;
-    for (std::uint32_t event = 0; event < log_.size(); ++event) tallies_[key_of(event)].events.push_back(event);
-    for (auto& [key, tally] : tallies_) sum_up(tally, 0);
+    catch_up();
+  }
+
+  void catch_up() {
+    for (Column& column : columns_) {
+      if (column.firsts) column.firsts->extend(*column.of_events.dictionary);
+    }
+    absl::flat_hash_map<Key, std::size_t> first_changes;
+    for (; !is_by_user_ && counted_ < log_.size(); ++counted_) {
+      const Key key = key_of(counted_);
+      std::vector<std::uint32_t>& events = tallies_[key].events;
+      auto place = events.end();
+      if (counted_ >= log_.table().size()) place = std::ranges::upper_bound(events, log_.time(counted_), {}, [&](Index event) { return log_.time(event); });
+      std::size_t& first = first_changes.try_emplace(key, SIZE_MAX).first->second;
+      first = std::min<std::size_t>(first, place - events.begin());
+      events.insert(place, static_cast<std::uint32_t>(counted_));
+    }
+    for (const auto& [key, first] : first_changes) sum_up(tallies_[key], first);
+  }
+
+  void forget_if_by_attribute() {
+    if (std::ranges::count(spec_.keys, ValueSource::kItemAttribute, &ValueSource::from) == 0) return;
+    tallies_.clear();
+    counted_ = 0;
   }
 
   bool is_by_user() const { return is_by_user_; }
@@ -160,6 +181,7 @@ class CounterIndex::Counter {
   std::vector<Column> columns_;
   Strangers no_strangers_;
   bool is_by_user_ = false;
+  Index counted_ = 0;
   absl::flat_hash_map<Key, Tally> tallies_;
 };
 
@@ -174,6 +196,17 @@ CounterIndex::CounterIndex(const EventStore& store, LogKind kind, const IndexedL
 }
 
 CounterIndex::~CounterIndex() = default;
+
+void CounterIndex::catch_up() {
+  for (const std::unique_ptr<Counter>& counter : counters_) counter->catch_up();
+}
+
+void CounterIndex::follow_attributes(bool moves_events) {
+  for (const std::unique_ptr<Counter>& counter : counters_) {
+    if (moves_events) counter->forget_if_by_attribute();
+    counter->catch_up();
+  }
+}
 
 void CounterIndex::read_outcomes(Index event, std::vector<float>& values) const {
   for (const auto& read : outcome_readers_) values.push_back(read(log_.line(event)));

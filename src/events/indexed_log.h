@@ -29,7 +29,8 @@ class Strangers {
   Vocabulary ids_;
 };
 
-/// One log of a store, with a list of each user's events. An event is its number.
+/// One log of a store, with a list of each user's events. An event is its number. The table's are in order of time,
+/// and those that were appended follow in order of arrival.
 class IndexedLog {
  public:
   using Events = std::span<const std::uint32_t>;
@@ -38,8 +39,11 @@ class IndexedLog {
   IndexedLog(const EventStore& store, LogKind kind);
 
   const EventTable& table() const { return table_; }
-  Index size() const { return table_.size(); }
-  const std::uint32_t* line(Index event) const { return table_.line(event); }
+  Index size() const { return stored_ + std::ssize(tail_) / table_.width; }
+
+  /// The line lasts until the next append().
+  const std::uint32_t* line(Index event) const { return event < stored_ ? table_.line(event) : &tail_[(event - stored_) * table_.width]; }
+
   Time time(Index event) const { return EventTable::time_in(line(event)); }
 
   /// Returns those of `events`, which are in order of time, that are known at `now`.
@@ -50,6 +54,9 @@ class IndexedLog {
     return user < by_user_.size() ? known_at(by_user_[user], now) : Events();
   }
 
+  /// Adds an event, and places it among its user's as the store would have. It leaves out a repeat that the store would drop.
+  void append(const std::uint32_t* added);
+
   /// Returns null if the item has no event.
   const std::uint32_t* last_of_item(std::uint32_t item) const {
     return item < last_of_items_.size() && last_of_items_[item] >= 0 ? line(last_of_items_[item]) : nullptr;
@@ -58,6 +65,8 @@ class IndexedLog {
  private:
   const EventStore& store_;
   const EventTable& table_;
+  Index stored_;
+  std::vector<std::uint32_t> tail_;
   std::vector<std::vector<std::uint32_t>> by_user_;
   std::vector<Index> last_of_items_;
 };

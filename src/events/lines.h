@@ -42,6 +42,8 @@ class EventLines {
 
   explicit EventLines(const std::string& time_format) : times_(time_format) {}
 
+  TimeParser& times() { return times_; }
+
   /// Counts the line. The id lasts as long as its cells.
   std::string_view user(Record& record);
   static std::string_view item(Record& record);

@@ -85,9 +85,44 @@ void LogIndex::put_item(const Request& request, std::uint32_t item, std::uint32_
 std::vector<std::uint32_t> LogIndex::clicks_at(Time now) const {
   const IndexedLog& events = logs_[kMainLog];
   std::vector<std::uint32_t> clicks = clicks_;
-  for (Index event = events.size() - 1; event >= 0 && !is_known_at(events.time(event), spec().gap, now); --event)
-    clicks[events.line(event)[EventTable::kItemWord]] -= is_click(events.line(event)) ? 1 : 0;
+  if (now >= end()) return clicks;
+  for (Index event = events.size() - 1; event >= 0; --event) {
+    if (!is_known_at(events.time(event), spec().gap, now)) {
+      clicks[events.line(event)[EventTable::kItemWord]] -= is_click(events.line(event)) ? 1 : 0;
+    } else if (event < events.table().size()) {
+      break;
+    }
+  }
   return clicks;
+}
+
+std::vector<std::uint32_t> LogIndex::add_events(const Segment& segment) {
+  IndexedLog& events = logs_[kMainLog];
+  const EventTable lines = store_.adopt(segment, events.table().columns);
+  const Index first = events.size();
+  for (Index line = 0; line < lines.size(); ++line) events.append(lines.line(line));
+  clicks_.resize(store_.items().size() + 1);
+  std::vector<std::uint32_t> items;
+  for (Index event = first; event < events.size(); ++event) {
+    items.push_back(events.line(event)[EventTable::kItemWord]);
+    clicks_[items.back()] += is_click(events.line(event)) ? 1 : 0;
+    last_time_ = std::max(last_time_, events.time(event));
+  }
+  for (CounterIndex& counters : counters_) counters.catch_up();
+  return items;
+}
+
+std::vector<std::uint32_t> LogIndex::put_items(const AttributeRows& rows) {
+  const std::vector<EventStore::ChangedItem> changed = store_.put_items(rows);
+  clicks_.resize(store_.items().size() + 1);
+  for (const LogKind kind : {kMainLog, kEarlierLog}) {
+    counters_[kind].follow_attributes(std::ranges::any_of(changed, [&](const EventStore::ChangedItem& item) {
+      return item.has_other_ids && logs_[kind].last_of_item(item.code) != nullptr;
+    }));
+  }
+  std::vector<std::uint32_t> items;
+  for (const EventStore::ChangedItem& item : changed) items.push_back(item.code);
+  return items;
 }
 
 }  // namespace din

@@ -29,14 +29,15 @@ class SegmentParser {
     segment_.dictionaries.resize(2 + file.columns.size());
   }
 
-  Segment parse() {
-    const std::unique_ptr<RecordSource> source = open_records(file_.path, file_.read, wanted_);
+  EventLines& lines() { return lines_; }
+
+  Segment parse(const OpenRecords& open, bool is_whole_file) { const std::unique_ptr<RecordSource> source = open(wanted_);
     for (std::size_t at = 0; at < file_.columns.size(); ++at) {
       if (!source->header().has(kFirstCell + at) && !is_slate_label(file_.columns[at]))
         segment_.absent.push_back(file_.columns[at].name);
     }
     for_records(*source, [&](Record& record) { add(record); });
-    lines_.finish(source->name(), file_.keys[EventLines::kTime]);
+    if (is_whole_file) lines_.finish(source->name(), file_.keys[EventLines::kTime]);
     end_chunk();
     segment_.lines_read = lines_.count();
     return std::move(segment_);
@@ -125,7 +126,17 @@ class SegmentParser {
 }  // namespace
 
 Segment parse_segment(const LogFile& file, const LogSpec& spec, bool are_requests) {
-  return SegmentParser(file, spec, are_requests).parse();
+  const auto open = [&](const std::vector<WantedColumn>& columns) { return open_records(file.path, file.read, columns); };
+  return SegmentParser(file, spec, are_requests).parse(open, true);
+}
+
+Segment parse_more_events(LogFile file, const LogSpec& spec, const OpenRecords& open, TimeParser& times) {
+  for (StoredColumn& column : file.columns) column.is_required = false;
+  SegmentParser parser(file, spec, false);
+  parser.lines().times() = times;
+  Segment segment = parser.parse(open, false);
+  times = parser.lines().times();
+  return segment;
 }
 
 Path paging_folder(const CacheSpec& cache, Index lines) {

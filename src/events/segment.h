@@ -18,6 +18,10 @@ struct Segment {
 /// Throws InputError.
 Segment parse_segment(const LogFile& file, const LogSpec& spec, bool are_requests = false);
 
+/// Parses some more events of that log, which may lack any column but the keys. `times` has read those before them, so
+/// that all have one unit, and it changes only if they are sound. Throws InputError.
+Segment parse_more_events(LogFile file, const LogSpec& spec, const OpenRecords& open, TimeParser& times);
+
 /// Returns a log's segments. Those of a large log are kept in the cache, one file for each part, so that only a new or
 /// changed part is parsed. Throws InputError.
 std::vector<Segment> load_segments(const LogFile& file, const LogSpec& spec);

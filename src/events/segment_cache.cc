@@ -102,7 +102,7 @@ Segment load_part(LogFile file, const LogSpec& spec, const Path& part, const std
 }  // namespace
 
 std::vector<Segment> load_segments(const LogFile& file, const LogSpec& spec) {
-  const std::vector<Path> parts = list_parts(file.path);
+  const std::vector<Path> parts = list_parts(file.path, file.read.skipped_journal);
   std::vector<std::string> sources;
   std::uintmax_t bytes = 0;
   for (const Path& part : parts) {

@@ -204,20 +204,50 @@ Time EventStore::last_time() const {
 EventTable EventStore::read_requests(const LogFile& file, std::optional<Time> usual_time) {
   const Segment segment = parse_segment(file, spec_, true);
   if (segment.lines_read == 0) refuse_log_without_lines(file.path.string(), file.read);
-  const std::vector<std::vector<std::uint32_t>> codes = adopt_ids(segment, file.columns);
   const Time time = usual_time.value_or(time_after(last_time()));
-
-  EventTable table(file.columns);
-  table.absent = segment.absent;
-  table.words = {static_cast<std::size_t>(segment.lines_read * table.width), pages_for(segment.lines_read)};
-  std::uint32_t* line = table.words.data();
-  for (const std::span<const std::uint32_t> chunk : segment.chunks) {
-    for (std::size_t at = 0; at < chunk.size(); at += table.width, line += table.width) {
-      copy_line(&chunk[at], codes, line);
-      if (EventTable::time_in(line) == kEndOfTime) std::memcpy(line, &time, sizeof time);
-    }
+  EventTable table = adopt(segment, file.columns);
+  for (Index row = 0; row < table.size(); ++row) {
+    if (table.time(row) == kEndOfTime) std::memcpy(table.line(row), &time, sizeof time);
   }
   return table;
+}
+
+EventTable EventStore::adopt(const Segment& segment, const std::vector<StoredColumn>& columns) {
+  const std::vector<std::vector<std::uint32_t>> codes = adopt_ids(segment, columns);
+  EventTable table(columns);
+  table.absent = segment.absent;
+  std::size_t words = 0;
+  for (const std::span<const std::uint32_t> chunk : segment.chunks) words += chunk.size();
+  table.words = {words, paging_folder(spec_.cache, segment.lines_read)};
+  std::uint32_t* line = table.words.data();
+  for (const std::span<const std::uint32_t> chunk : segment.chunks) {
+    for (std::size_t at = 0; at < chunk.size(); at += table.width, line += table.width) copy_line(&chunk[at], codes, line);
+  }
+  return table;
+}
+
+std::vector<EventStore::ChangedItem> EventStore::put_items(const AttributeRows& rows) {
+  AttributeTable& table = item_attributes_;
+  const std::vector<std::uint32_t> blank(table.words.begin(), table.words.begin() + table.width);
+  std::vector<ChangedItem> changed;
+  for (auto word = rows.words.begin(); word != rows.words.end();) {
+    ChangedItem& item = changed.emplace_back(ChangedItem{items_.add(rows.dictionaries[0].id(*word++)), false});
+    for (; table.count < item.code; ++table.count) table.words.insert(table.words.end(), blank.begin(), blank.end());
+    auto target = table.words.begin() + item.code * table.width;
+    auto own_ids = rows.dictionaries.begin();
+    for (const StoredColumn& column : spec_.items.columns) {
+      ++own_ids;
+      if (column.has_codes()) {
+        const std::uint32_t code = *word > 0 ? dictionaries_[{column.name, column.kind}].add(own_ids->id(*word)) : 0;
+        item.has_other_ids |= std::exchange(*target, code) != code;
+      } else if (column.name != kVectorColumn || !std::isnan(number_in(*word))) {
+        std::copy_n(word, column.width, target);
+      }
+      word += column.width;
+      target += column.width;
+    }
+  }
+  return changed;
 }
 
 std::vector<Index> EventStore::words_of_item(const Schema& schema) const {
@@ -256,10 +286,12 @@ std::function<float(const std::uint32_t*)> EventStore::outcome_reader(const Even
                                                                       const EventTable& table) const {
   const WordReader word = reader(outcome.source, table);
   if (outcome.kind == EventOutcome::kEquals) {
-    const std::uint32_t wanted = word.dictionary->find(id_of_text(outcome.value, spec_.logs[kMainLog].read.ids));
-    return [word, wanted](const std::uint32_t* line) {
+    std::string value = id_of_text(outcome.value, spec_.logs[kMainLog].read.ids);
+    const std::uint32_t wanted = word.dictionary->find(value);
+    return [word, wanted, value = std::move(value)](const std::uint32_t* line) {
       if (word(line) == 0) return NAN;
-      return word(line) == wanted ? 1.0F : 0.0F;
+      // A value that the store lacks now may yet arrive at a server.
+ return (wanted > 0 ? word(line) == wanted : word.dictionary->id(word(line)) == value) ? 1.0F : 0.0F;
     };
   }
   if (outcome.kind == EventOutcome::kMeanOfLog)

@@ -45,6 +45,17 @@ class EventStore {
   /// event has arrived.
   EventTable read_requests(const LogFile& file, std::optional<Time> usual_time = {});
 
+  /// Returns a segment's lines in the store's codes. The store learns their ids, and keeps no line.
+  EventTable adopt(const Segment& segment, const std::vector<StoredColumn>& columns);
+
+  struct ChangedItem {
+    std::uint32_t code;
+    bool has_other_ids;  // Some attribute with ids differs from what it was.
+  };
+
+  /// Sets those items' attributes. One that comes without its kVectorColumn keeps the vector that it had.
+  std::vector<ChangedItem> put_items(const AttributeRows& rows);
+
   /// `table` is one of the logs, or has rows with the store's codes.
   WordReader reader(const ValueSource& source, const EventTable& table) const;
   /// Returns an outcome of one line: its number, or 0 or 1, or NaN if it is unknown.

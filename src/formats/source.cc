@@ -20,7 +20,9 @@ std::string format_of(const Path& given, const std::string& usual) {
   return path.extension() == ".json" && usual != "dien" ? "jsonl" : usual;
 }
 
-std::string common_format(const std::vector<Path>& parts, const std::string& usual) {
+std::string common_format(std::vector<Path> parts, const std::string& usual) {
+  std::erase_if(parts, is_journal_part);
+  if (parts.empty()) return usual;
   std::string format = format_of(parts[0], usual);
   for (const Path& part : parts) {
     if (format_of(part, usual) == format) continue;
@@ -31,6 +33,22 @@ std::string common_format(const std::vector<Path>& parts, const std::string& usu
   }
   return format;
 }
+
+class OneBlock : public TextSource {
+ public:
+  OneBlock(std::string name, TextBlock block) : name_(std::move(name)), block_(std::move(block)) {}
+
+  std::string name() const override { return name_; }
+
+  bool next(TextBlock& block) override {
+    block = std::exchange(block_, {});
+    return !block.text.empty();
+  }
+
+ private:
+  std::string name_;
+  TextBlock block_;
+};
 
 /// A part that has some columns from the names of its folders. Its own column of the same name wins.
 class PartitionedPart : public RecordSource {
@@ -91,7 +109,7 @@ class Parts : public RecordSource {
   Parts(const Path& path, ReadOptions options, std::vector<WantedColumn> columns)
       : RecordSource(path == "-" ? "standard input" : path.string()),
         path_(path),
-        parts_(list_parts(path)),
+        parts_(list_parts(path, options.skipped_journal)),
         options_(std::move(options)),
         columns_(std::move(columns)) {
     if (parts_.empty()) {
@@ -131,7 +149,8 @@ class Parts : public RecordSource {
 
   std::unique_ptr<RecordSource> open_part(const Path& path, const std::vector<WantedColumn>& columns) const {
     FileSyntax syntax = syntax_of(path == "-" ? name_ : path.string(), columns, options_);
-    if (options_.format == "parquet") return open_parquet(path, std::move(syntax));
+    if (is_journal_part(path)) return open_json_lines(open_text(path, "utf-8"), std::move(syntax));
+ if (options_.format == "parquet") return open_parquet(path, std::move(syntax));
     std::unique_ptr<TextSource> text = open_text(path, options_.encoding);
     if (options_.format == "csv") return open_csv(std::move(text), std::move(syntax), options_);
     if (options_.format == "jsonl") return open_json_lines(std::move(text), std::move(syntax));
@@ -163,6 +182,17 @@ std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& 
 
 void refuse_file_without_rows(const std::string& name) {
   throw InputError(fmt::format("{}: the file has no rows.\n  Check the step that wrote it.", name));
+}
+
+OpenRecords json_lines_opener(std::string name, std::string lines, ReadOptions options, Index first_line) {
+  return [name = std::move(name), lines = std::move(lines), options = std::move(options), first_line](const std::vector<WantedColumn>& columns) {
+    const auto open = [&](const std::vector<WantedColumn>& asked) {
+      FileSyntax syntax = syntax_of(name, asked, options);
+      syntax.has_lines = first_line > 0;
+      return open_json_lines(std::make_unique<OneBlock>(name, TextBlock{lines, std::max<Index>(first_line, 1)}), std::move(syntax));
+    };
+    return open_with_expressions(open, options, columns);
+  };
 }
 
 }  // namespace din
