@@ -51,6 +51,7 @@ class BatchRunner {
     BatchLayout layout;
     Launch sort;  // only if there is traffic
     Launch launch;
+    Index last_use;
   };
 
   /// With traffic, the keys are drawn and sorted in a recording of their own, so that the host can learn their counts
@@ -83,6 +84,7 @@ class BatchRunner {
   std::map<std::size_t, HostRowCache> exchanges_;  // by store, for those apart from the device
   std::map<std::size_t, ShardExchange> traffic_;
   std::map<Extents, Step> steps_;
+  Index uses_ = 0;
   std::map<Index, std::unique_ptr<Retriever>> retrievers_;  // by history
 };
 

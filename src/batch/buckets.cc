@@ -25,6 +25,8 @@ void add_bags(Index ids, Extents& extents) { extents.positions.push_back(bucket(
 
 }  // namespace
 
+Index bucket_of_rows(Index rows) { return bucket(rows, 1, 16); }
+
 void require_few_ids(Index total) {
   if (total < std::numeric_limits<std::int32_t>::max()) return;
   throw InputError(fmt::format("a batch's lists hold {} ids, and the limit is 2^31.\n  Lower the batch size.", total));

@@ -78,6 +78,28 @@ Recommender::Recommender(const LoadedModel& model, LogSpec spec, const ItemRules
     vectors_->put(first, item_vectors(batch_of(catalogue_, first, kPairsAtATime), workspace));
 }
 
+void Recommender::add_events(const Segment& segment, Workspace& workspace) {
+  refresh(index_.add_events(segment), index_.spec().items.path.empty(), index_.describes_items(), workspace);
+}
+
+void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) { refresh(index_.put_items(rows), true, true, workspace); }
+
+void Recommender::refresh(std::vector<std::uint32_t> items, bool may_join, bool have_changed, Workspace& workspace) {
+  ids_.extend();
+  places_.resize(index_.store().items().size() + 1, -1);
+  std::erase_if(items, [&](std::uint32_t item) {
+    if (places_[item] >= 0) return !have_changed;
+    if (!may_join || blocked_.find(index_.store().items().id(item)) > 0) return true;
+    places_[item] = static_cast<std::int32_t>(catalogue_.size());
+    catalogue_.push_back(item);
+    return false;
+  });
+  if (!vectors_) return;
+  const std::vector<float> vectors = item_vectors(items, workspace);
+  const std::size_t width = vectors_->matrix().width;
+  for (std::size_t at = 0; at < items.size(); ++at) vectors_->put(places_[items[at]], std::span(vectors).subspan(at * width, width));
+}
+
 std::string Recommender::check(const RecommendOptions& options) const {
   const ModelSpec& spec = model_.config.model;
   if (options.top < 1) throw InputError(fmt::format("top is {}, and must be 1 or more.", options.top));

@@ -42,7 +42,7 @@ class Recommender {
     /// `backends` share the memory of the model's.
     Workspace(const Recommender& recommender, Backends backends, ThreadPool& pool);
 
-    Scorer& scorer() { return scorer_; }
+    
 
    private:
     friend class Recommender;
@@ -73,11 +73,16 @@ class Recommender {
                                   Workspace& workspace) const;
   std::vector<float> item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const;
 
- private:
-  /// A request on its way through the stages.
+ /// Nobody may read the recommender during these two. Without a file of items, a new event's item joins the catalogue.
+  void add_events(const Segment& segment, Workspace& workspace);
+  void put_items(const AttributeRows& rows, Workspace& workspace);
+
+ private: /// A request on its way through the stages.
   struct Errand;
 
   std::int32_t place_of(std::uint32_t item) const { return item < places_.size() ? places_[item] : -1; }
+  /// Lets those items into the catalogue if they `may_join`, and embeds those that are new there or `have_changed`.
+  void refresh(std::vector<std::uint32_t> items, bool may_join, bool have_changed, Workspace& workspace);
   /// Returns the sorted codes of all items in the user's known past.
   std::vector<std::uint32_t> seen_by(const Request& request) const;
   bool has_history(const Request& request) const;

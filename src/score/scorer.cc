@@ -35,7 +35,7 @@ void Scorer::record(Recorder& recorder, const PlacedBatch& batch) const {
 void Scorer::grow(Buffer& buffer, Index floats) {
   if (float_bytes(floats) <= buffer.bytes()) return;
   runner_.forget_steps();
-  buffer = Buffer(backends_.compute, float_bytes(floats));
+  buffer = Buffer(backends_.compute, std::max(float_bytes(floats), buffer.bytes() + buffer.bytes() / 2));
 }
 
 RowIndices Scorer::all_rows(const Dataset& data) {
@@ -44,14 +44,28 @@ RowIndices Scorer::all_rows(const Dataset& data) {
   return order_;
 }
 
-void Scorer::reserve(const Dataset& data) { reserve(data, all_rows(data)); }
+void Scorer::reserve(const Dataset& data) { reserve(data, all_rows(data), true); }
 
-void Scorer::reserve(const Dataset& data, RowIndices rows) {
+void Scorer::reserve(const Dataset& data, RowIndices rows, bool reserves_steps) {
   const Extents largest = largest_extents(weights_.network(), data, rows, batch_size_);
-  grow(outputs_,
-       (std::ssize(rows) + 1) * result_.width);  // the last for a row that only stands in
-  for (std::size_t list = 0; list < attention_.size(); ++list) grow(attention_[list], largest.positions[list]);
-  runner_.reserve(largest);
+  // Beyond the rows come those that fill a lone batch up, or one that only stands in.
+  grow(outputs_, (bucket_of_rows(std::ssize(rows)) + 1) * result_.width);
+  for (std::size_t list = 0; list < attention_.size(); ++list) {
+    const Index filled = (bucket_of_rows(largest.rows) - largest.rows) * data.lists[list].length(rows.back());
+    grow(attention_[list], (largest.positions[list] + filled) * 9 / 8 + Extents::kPositionUnit);
+  }
+  if (reserves_steps) runner_.reserve(largest);
+}
+
+BatchRows Scorer::filled_up(const BatchRows& batch) {
+  const Index rows = std::min(bucket_of_rows(std::ssize(batch.rows)), batch_size_);
+  if (rows == std::ssize(batch.rows)) return batch;
+  filled_rows_.assign(batch.rows.begin(), batch.rows.end());
+  filled_rows_.resize(rows, batch.rows.back());
+  filled_singles_.assign(batch.singles.begin(), batch.singles.end());
+  for (Index row = std::ssize(batch.rows); row < rows && !batch.singles.empty(); ++row)
+    filled_singles_.insert(filled_singles_.end(), batch.singles.end() - batch.single_count(), batch.singles.end());
+  return {.data = batch.data, .maps = batch.maps, .rows = filled_rows_, .singles = filled_singles_};
 }
 
 std::vector<float> Scorer::predict(const Dataset& data, const RowMaps& maps, Attention* attention) {
@@ -75,16 +89,18 @@ void Scorer::note_attention(Index history, const BatchRows& batch, std::vector<f
 std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
   const Index rows = std::ssize(all.rows);
   if (rows == 0) return {};
-  reserve(all.data, all.rows);
+  reserve(all.data, all.rows, rows > batch_size_);
   if (attention != nullptr) attention->assign(attention_.size(), {});
   Backend& backend = backends_.compute;
   if (backends_.link != nullptr) backend.zero(outputs_.as<void>(), outputs_.bytes());
+  // Requests differ in size, and each size would need a recorded step of its own.
+  const bool is_one_request = rows <= batch_size_ && backends_.team.size() == 1 && attention == nullptr;
   const Index rows_at_a_time = batch_size_ * backends_.team.size();
   for (Index first = 0; first < rows; first += rows_at_a_time) {
     Interruption::check();
     const RowIndices batch = batch_of(all.rows, first, rows_at_a_time);
     const BatchRows own = all.part(batch).for_rank(backends_.team.rank(), backends_.team.size());
-    runner_.run(own, {.step = weights_.step() + 1,
+ runner_.run(is_one_request ? filled_up(own) : own, {.step = weights_.step() + 1,
                       .first_row = own.stands_in ? rows : own.rows.data() - all.rows.data(),
                       .average_scale = weights_.average_scale()});
     for (Index list = 0; attention != nullptr && list < std::ssize(attention_); ++list)

@@ -37,7 +37,9 @@ class Scorer {
  private:
   /// They last until the next call.
   RowIndices all_rows(const Dataset& data);
-  void reserve(const Dataset& data, RowIndices rows);
+  void reserve(const Dataset& data, RowIndices rows, bool reserves_steps);
+  /// Repeats the last row up to bucket_of_rows(). The result lasts until the next call.
+  BatchRows filled_up(const BatchRows& batch);
   std::vector<float> run(const BatchRows& all, Attention* attention);
   void record(Recorder& recorder, const PlacedBatch& batch) const;
   void note_attention(Index history, const BatchRows& batch, std::vector<float>& weights) const;
@@ -50,6 +52,8 @@ class Scorer {
   Buffer outputs_;
   std::vector<Buffer> attention_;  // of the latest batch
   std::vector<std::uint32_t> order_;
+  std::vector<std::uint32_t> filled_rows_;
+  std::vector<std::uint32_t> filled_singles_;
   BatchRunner runner_;
 };
 
