@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
   command.required("--output", "FILE", options.output, "Such as model.onnx");
   command.optional("--blend", "NAME=WEIGHT", options.blend,
                    "That task's weight in the score, in place of the model's own");
+  command.toggle("--one-history", options.has_one_history, "For ranking: take the histories once, for all rows");
   command.toggle("--external-data", options.external_data, "Put the weights into FILE.data, as is done from 1 GiB on");
   return command.run(argc, argv, [&] { return din::export_onnx(options); });
 }

@@ -154,10 +154,13 @@ class Model:
         }
         return cast(Ranking, ranking | by_task(tasks, task_scores))
 
-    def onnx_inputs(self, data: Data, *, pairs: Pairs = None) -> dict[str, NDArray[Any]]:
-        """These rows as the feed of the graph that `din_export` writes for this model."""
+    def onnx_inputs(self, data: Data, *, pairs: Pairs = None, one_history: bool = False) -> dict[str, NDArray[Any]]:
+        """These rows as the feed of the graph that `din_export` writes for this model.
+
+        With `one_history` it is for the flag of that name, and holds the first row's histories alone.
+        """
         with engine_call():
-            arrays = self._service.flatten(self._stream(data, pairs))
+            arrays = self._service.flatten(self._stream(data, pairs), one_history)
         feed = {}
         for name, (values, kind, parts) in arrays.items():
             array = np.array(values, object) if kind == "object" else np.frombuffer(values, kind)

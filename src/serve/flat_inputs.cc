@@ -67,7 +67,7 @@ FlatLayout::FlatLayout(const SavedModel& model) {
   }
 }
 
-std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const OpenRecords& open) {
+std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const OpenRecords& open, bool one_history) {
   ThreadPool pool(1);
   const FlatLayout layout(model);
   RowOptions options = kInputsAlone;
@@ -100,8 +100,9 @@ std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const Ope
   }
   for (std::size_t history = 0; history < rows.lists.size(); ++history) {
     const Dataset::List& list = rows.lists[history];
-    arrays[layout.histories[history].offsets].integers.assign(list.offsets.begin(), list.offsets.end());
-    add(layout.histories[history].fields, list.ids);
+    const std::span offsets = list.offsets.first(one_history && rows.rows() > 0 ? 2 : list.offsets.size());
+    arrays[layout.histories[history].offsets].integers.assign(offsets.begin(), offsets.end());
+    add(layout.histories[history].fields, list.ids.first(offsets.back() * list.fields));
   }
   return arrays;
 }

@@ -45,7 +45,11 @@ std::string export_onnx(const ExportOptions& options) {
   const BlendWeights blend = blend_of(tasks, parse_blend(options.blend));
 
   OnnxGraph graph(options.output, external);
-  OnnxInputs inputs(graph, *model);
+  for (const HistorySpec& history : model->config.schema.histories) {
+    if (options.has_one_history && history.retrieval)
+      throw InputError(fmt::format("--one-history: {} keeps other events for each candidate.\n  Export this model without that flag.", quote(history.name)));
+  }
+  OnnxInputs inputs(graph, *model, options.has_one_history);
   Lowering lowering(graph, inputs, *model);
   OnnxGraph::Names outputs;
   for (const Value& output : model->network.graph().outputs(GraphOutput::kPrediction))

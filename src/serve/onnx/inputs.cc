@@ -6,14 +6,14 @@
 
 namespace din {
 
-OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model) : graph_(graph), model_(model), layout_(model) {
+OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model, bool has_one_history) : graph_(graph), model_(model), layout_(model), has_one_history_(has_one_history) {
   const Schema& schema = model.config.schema;
   auto single = layout_.singles.begin();
   for (std::size_t feature = 0; feature < schema.features.size(); ++feature) declare_column(*single++, "rows");
   for (std::size_t index = 0; index < schema.histories.size(); ++index) {
     const HistorySpec& history = schema.histories[index];
     for (std::size_t target = 0; target < history.targets.size(); ++target) declare_column(*single++, "rows");
-    declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, "rows + 1", 0, "offsets");
+    declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, has_one_history ? "two" : "rows + 1", 0, "offsets");
     for (const FlatColumn& field : layout_.histories[index].fields) declare_column(field, history.name + " events");
   }
 }
@@ -69,6 +69,12 @@ OnnxInputs::Name OnnxInputs::rows_of_ids(const Name& ids, const TableIndex& tabl
   return graph_.op("Add", {graph_.op("Mod", {graph_.op("Div", {graph_.unsqueeze(found, 1), graph_.integers(divisors)}),
                                              graph_.integers(table.sizes)}),
                            graph_.integers(firsts)});
+}
+
+OnnxInputs::Name OnnxInputs::row_count() {
+  const FlatColumn& first = layout_.singles[0];
+  const Name length = graph_.op("Shape", {first.column.is_bag() ? first.offsets : first.values}, {{"end", 1}});
+  return first.column.is_bag() ? graph_.op("Sub", {length, graph_.integer(1)}) : length;
 }
 
 OnnxInputs::Name OnnxInputs::table_rows(Axis axis, Index column) {

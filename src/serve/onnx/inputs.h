@@ -14,7 +14,13 @@ class OnnxInputs {
   using Name = OnnxGraph::Name;
 
   /// Declares all inputs.
-  OnnxInputs(OnnxGraph& graph, const SavedModel& model);
+  OnnxInputs(OnnxGraph& graph, const SavedModel& model, bool has_one_history);
+
+  /// If so, each history is one list, which all rows share.
+  bool has_one_history() const { return has_one_history_; }
+
+  /// Returns the number of rows, as [1].
+  Name row_count();
 
   /// Returns a line for each input, for people.
   const std::string& description() const { return description_; }
@@ -40,6 +46,7 @@ class OnnxInputs {
   OnnxGraph& graph_;
   const SavedModel& model_;
   FlatLayout layout_;
+  bool has_one_history_;
   std::set<Name> declared_;
   std::string description_;
 };

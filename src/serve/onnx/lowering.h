@@ -27,6 +27,14 @@ class Lowering {
   Name padded(Value value);
   /// Returns some values with the same rows in one form, which is padded if any of them is.
   std::pair<OnnxGraph::Names, bool> alike(const Values& values);
+  /// With one history, its padded values are [1, T, W] as long as they do not depend on the row.
+  bool has_one_history() const { return inputs_.has_one_history(); }
+
+  /// Returns `x`, [1, W] or [B, W], with a row for each of the batch's.
+  Name for_each_row(const Name& x) {
+    return has_one_history() ? onnx_.op("Expand", {x, onnx_.join({inputs_.row_count(), onnx_.integers({1})})}) : x;
+  }
+
   const Padding& lists_of(Value value) { return padding(value.axis.number); }
   void set(Value value, Lowered lowered) { lowered_[value.id] = std::move(lowered); }
 
