@@ -66,6 +66,7 @@ foreach(program IN LISTS DIN_PROGRAMS)
   target_link_libraries(${program} PRIVATE din_engine din_command)
 endforeach()
 include(cmake/onnx.cmake)
+include(cmake/server.cmake)
 include(cmake/install.cmake)
 
 if(DIN_TESTS)

@@ -39,7 +39,7 @@ string(JOIN "" block_lines ${block_lines})
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/include/block_list.h CONTENT "${block_lines}")
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
-list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|library|mpi|onnx|parquet)/[^/]+$")
+list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|http|library|mpi|onnx|parquet)/[^/]+$")
 if(DIN_SANITIZE_THREADS)  # this build has only the library, which does not train
   list(FILTER engine_sources EXCLUDE REGEX "/src/train/[^/]+$")
 endif()
@@ -47,7 +47,7 @@ add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/
   ${PROJECT_BINARY_DIR}/generated/page.cc)
 set_target_properties(din_engine PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(din_engine PRIVATE -fno-semantic-interposition)
-target_include_directories(din_engine PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(din_engine PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
   ${PROJECT_BINARY_DIR}/generated/include)
 target_link_libraries(din_engine

@@ -11,6 +11,9 @@ install(FILES ${PROJECT_BINARY_DIR}/din-config-version.cmake DESTINATION lib/cma
 install(DIRECTORY configs docs examples DESTINATION share/doc/din USE_SOURCE_PERMISSIONS)
 install(FILES README.md LICENSE DESTINATION share/doc/din)
 
+if(TARGET din_serve)
+  install(FILES examples/din-serve.service DESTINATION lib/systemd/system)
+endif()
 if(TARGET din_mpi)
   set_target_properties(din_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS din_mpi DESTINATION lib)

@@ -134,11 +134,13 @@ void Command::allow_only(const std::vector<std::string>& flags, const std::strin
 void Command::log_flags(LogScoring& log) {
   optional("--events", "FILE", log.events, "Or a log to make the rows from, for a model that was trained from one");
   optional("--since", "TIME", log.since, "Take the log's own events from this UTC time on");
-  for (const auto& [flag, file, help] :
-       {std::tuple("--pairs", &log.pairs, "Or this file's users and items, each as of its time or after the log"),
-        {"--items", &log.items, "The log's catalogue"},
-        {"--users", &log.users, "The log's table of users"},
-        {"--earlier", &log.earlier, "The second log"}}) {
+  optional("--pairs", "FILE", log.pairs.path, "Or this file's users and items, each as of its time or after the log");
+  table_flags("--pairs-", log.pairs.flags, "--pairs");
+  log_file_flags(log);
+}
+
+void Command::log_file_flags(LogScoring& log) {
+  for (const auto& [flag, file, help] : {std::tuple("--items", &log.items, "The log's catalogue"), {"--users", &log.users, "The log's table of users"}, {"--earlier", &log.earlier, "The second log"}}) {
     optional(flag, "FILE", file->path, help);
     table_flags(std::string(flag) + "-", file->flags, flag);
   }

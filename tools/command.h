@@ -49,6 +49,8 @@ class Command {
   void reading_flags(ReadOptions& options, TableFlags& flags, const std::string& file);
   /// Adds the flags that name a log in place of --input, and the rows to be made from it.
   void log_flags(LogScoring& log);
+  /// Adds those of them that name the log's other files.
+  void log_file_flags(LogScoring& log);
 
   void item_rule_flags(ItemRuleFlags& rules);
   /// Adds the flags that describe `file`, each with `prefix` in front. One that exists already is left as it is.

@@ -26,6 +26,14 @@ std::vector<Recommendation> LogService::recommend(const Requests& requests, cons
   });
 }
 
+void LogService::add_events(const Segment& segment) {
+  workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->add_events(segment, workspace); });
+}
+
+void LogService::put_items(const AttributeRows& rows) {
+  workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->put_items(rows, workspace); });
+}
+
 std::vector<float> LogService::item_vectors() {
   require_shortlist(edition_->model->config);
   return workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) {
@@ -38,11 +46,8 @@ std::uint32_t LogService::code_of(const Vocabulary& dictionary, std::string_view
   return strangers.code_of(dictionary, id_of_text(id, index().spec().logs[kMainLog].read.ids));
 }
 
-Requests LogService::request_for(std::string_view user) const {
-  Requests requests;
-  requests.all.push_back(
-      index().request_for(code_of(index().store().users(), user, requests.strangers), index().end()));
-  return requests;
+void LogService::add_request(std::string_view user, Time time, Requests& requests) const {
+  requests.all.push_back(index().request_for(code_of(index().store().users(), user, requests.strangers), time));
 }
 
 void LogService::add_candidate(std::string_view item, Requests& requests) const {

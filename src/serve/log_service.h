@@ -20,11 +20,15 @@ class LogService {
   /// The options must have passed Recommender::check().
   std::vector<Recommendation> recommend(const Requests& requests, const RecommendOptions& options);
 
+  /// No other call may run beside these two.
+  void add_events(const Segment& segment);
+  void put_items(const AttributeRows& rows);
+
   /// Returns a shortlist's vectors of the catalogue's items. Throws InputError if the model has none.
   std::vector<float> item_vectors();
 
-  /// Returns one request without a context of its own, for the first time at which all events are known.
-  Requests request_for(std::string_view user) const;
+  /// Adds a request without a context of its own.
+  void add_request(std::string_view user, Time time, Requests& requests) const;
 
   /// Gives the last of `requests` one more candidate of its own.
   void add_candidate(std::string_view item, Requests& requests) const;

@@ -73,6 +73,7 @@ Service::Scores Service::score_records(const std::function<OpenRecords(const Loa
         for (const float score : scoring.of_tasks(own)) scores.of_tasks.push_back(score);
       });
     }
+    std::tie(scores.ids, scores.unknown_ids) = input.count_ids();
     if (warnings != nullptr) *warnings = input.suspicions();
     return scores;
   });

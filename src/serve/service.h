@@ -20,6 +20,8 @@ class Service {
     std::vector<std::string> tasks;  // the named ones
     std::vector<float> blended;
     std::vector<float> of_tasks;  // [rows, tasks]
+    Index ids = 0;
+    Index unknown_ids = 0;
   };
 
   struct Ranking {

@@ -6,11 +6,16 @@
 
 #include <cmath>
 #include <limits>
+#include <nlohmann/json.hpp>
 
 #include "data/row_reader.h"
 #include "events/times.h"
 #include "formats/numbers.h"
 #include "tables/id_files.h"
+#include "server/inference.h"
+#include "server/ranking.h"
+#include "serve/table_source.h"
+#include "events/lines.h"
 
 namespace din::test {
 namespace {
@@ -85,6 +90,40 @@ void parse_ids(const std::string& bytes) {
   Vocabulary::from_text(bytes, "saved", true);
 }
 
+/// A Refusal is as good an answer as an InputError.
+template <class Parse>
+std::function<void(const std::string&)> as_request(Parse parse) {
+  return [parse](const std::string& bytes) {
+    try {
+      parse(bytes);
+    } catch (const Refusal& refusal) {
+      throw InputError(refusal.what());
+    }
+  };
+}
+
+void parse_body(const std::string& bytes) {
+  const JsonBody body(bytes);
+  std::array<std::string, 2> lines;
+  body.root().append_to(lines[0]);
+  demand(nlohmann::json::accept(lines[0]) && lines[0].find('\n') == std::string::npos, "a line of the journal is JSON");
+  JsonBody(lines[0]).root().append_to(lines[1]);
+  demand(lines[0] == lines[1], "a body reads back as it is written");
+  const RankRequest request(body.root(), 3);
+  demand(!request.user.empty() && request.options.top >= 1 && (!request.items || request.items->size() <= 3), "a request is within its limits");
+}
+
+/// The JSON ends at the first newline, and binary tensors follow.
+void parse_inference(const std::string& bytes) {
+  const std::size_t end = bytes.find('\n');
+  const InferenceRequest request({.body = bytes, .json_length = end != std::string::npos ? std::to_string(end + 1) : ""}, 100);
+  Index rows = 0;
+  for_records(*open_table(&request.table(), {"rows", {{"a", false}, {"b", false}}, "|"}), [&](Record&) { ++rows; });
+  demand(rows == request.table().rows, "every row is read");
+  const HttpAnswer answer = request.answer("din", {{}, std::vector<float>(rows)});
+  demand(nlohmann::json::accept(answer.body.substr(0, answer.json_length > 0 ? answer.json_length : std::string::npos)), "an answer is JSON");
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
@@ -104,6 +143,13 @@ const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
        {parse_cell,
         {"[array([1., 2.], dtype=int32), ['a\\x41' \"\\ud83d\\ude00\"], None, [np.int64(3), b c]]", "a::b\2c",
          "-1,5e3"}}},
+      {"rank", {as_request(parse_body), {R"({"user": "\u00e9\n", "items": [7, "b", 123456789012345678901], "top": 2, "exclude_seen": true, "time": -1.5e3, )"
+        R"("context": {"a": [null, {"b": []}]}, "blend": {"c": 0.5}})"}}},
+      {"infer", {as_request(parse_inference), {R"({"id": "x", "inputs": [{"name": "a", "shape": [2, 2], "datatype": "FP32", "data": [[1, 2.5], [null, 4]]}, )"
+        R"({"name": "b", "shape": [1], "datatype": "BYTES", "parameters": {"binary_data_size": 5}}, )"
+        R"({"name": "b__offsets", "shape": [3], "datatype": "INT64", "data": [0, 0, 2]}, )"
+        R"({"name": "b__inner_offsets", "shape": [3], "datatype": "UINT8", "parameters": {"binary_data_size": 3}}], )"
+        R"("outputs": [{"name": "score", "parameters": {"binary_data": true}}]})" + std::string("\n\1\0\0\0k\0\1\1", 9)}}},
       {"time", {parse_time, {"1709287200.25", "2024-03-01T10:00:00.5+01:00", "2024/03/01 10:00", "01/03/2024 10:00"}}},
       {"ids", {parse_ids, {"2 2\na 0.5 1\nb\\n -1 2e-3\n", "a\t1\t2\r\n"}}},
   };

@@ -1,4 +1,4 @@
-#include "serve/library/table_source.h"
+#include "serve/table_source.h"
 
 #include <fmt/format.h>
 

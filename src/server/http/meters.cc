@@ -1,0 +1,54 @@
+#include "server/http/meters.h"
+
+#include <prometheus/text_serializer.h>
+
+namespace din {
+namespace {
+
+prometheus::Family<prometheus::Counter>& counters(prometheus::Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+}  // namespace
+
+Meters::Meters()
+    : answers_(counters(registry_, "din_requests_total", "Answers, by route and status.")),
+      posted_(counters(registry_, "din_posted_total", "Events and items that were added, or had been before.")),
+      model_age_(prometheus::BuildGauge().Name("din_model_age_seconds").Help("Since the weights were written.").Register(registry_).Add({})) {
+  const prometheus::Histogram::BucketBoundaries bounds{0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
+  auto& seconds = prometheus::BuildHistogram().Name("din_request_seconds").Help("From a request's header to its answer.").Register(registry_);
+  for (const char* route : {"rank", "events", "items", "infer", "other"}) seconds_[route] = &seconds.Add({{"route", route}}, bounds);
+  auto& ids = counters(registry_, "din_ids_total", "Ids in requests.");
+  auto& unknown = counters(registry_, "din_unknown_ids_total", "Users and items that the log lacks, and inputs that the model lacks.");
+  for (const char* kind : {"user", "item", "input"}) {
+    ids_.push_back(&ids.Add({{"kind", kind}}));
+    unknown_ids_.push_back(&unknown.Add({{"kind", kind}}));
+  }
+  auto& reloads = counters(registry_, "din_reloads_total", "Attempts to load the model again.");
+  for (const char* result : {"failed", "ok"}) reloads_.push_back(&reloads.Add({{"result", result}}));
+}
+
+void Meters::note_answer(const std::string& path, int status, double seconds) {
+  auto route = seconds_.find(path.substr(path.rfind('/') + 1));
+  if (route == seconds_.end()) route = seconds_.find("other");
+  route->second->Observe(seconds);
+  answers_.Add({{"route", route->first}, {"status", std::to_string(status)}}).Increment();
+}
+
+void Meters::note_ids(IdKind kind, Index all, Index unknown) {
+  ids_[kind]->Increment(static_cast<double>(all));
+  unknown_ids_[kind]->Increment(static_cast<double>(unknown));
+}
+
+void Meters::note_posted(const std::string& what, const char* result, Index count) {
+  posted_.Add({{"kind", what}, {"result", result}}).Increment(static_cast<double>(count));
+}
+
+void Meters::note_reload(bool has_succeeded) { reloads_[has_succeeded ? 1 : 0]->Increment(); }
+
+std::string Meters::text(double model_age) {
+  model_age_.Set(model_age);
+  return prometheus::TextSerializer().Serialize(registry_.Collect());
+}
+
+}  // namespace din

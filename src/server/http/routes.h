@@ -1,0 +1,51 @@
+#pragma once
+
+#include "server/http/lane.h"
+#include "server/http/meters.h"
+#include "server/intake.h"
+
+namespace din {
+
+struct RouteOptions {
+  std::string name = "din";
+  Index most_items = 10'000;
+  Index most_waiting = 128;
+};
+
+/// What the server does with a request, and the model that it does it with.
+class Routes {
+ public:
+  /// Loads the model, its log and the journal. So many `workers` score at a time. Throws InputError or RunError.
+  Routes(ServedFiles files, RouteOptions options, int workers);
+
+  /// Any thread may call it, and may be kept to work on other calls too.
+  void handle(Call call);
+
+  /// Loads the model again, beside the requests. If that fails, it says so in the log, and the old one stays.
+  void reload();
+
+  Meters& meters() { return meters_; }
+
+ private:
+  std::shared_ptr<ServedModel> current() const;
+  void load();
+
+  /// Returns the answer of a route that takes no time, or else nothing, with the call's lane in `lane`.
+  std::optional<HttpAnswer> answer_at_once(const HttpRequest& request, Lane*& lane);
+  void score(std::vector<Call>& calls);
+  HttpAnswer infer(const HttpRequest& request, ServedModel& model);
+  void rank(std::vector<Call>& calls, ServedModel& model);
+  void post(std::vector<Call>& calls);
+
+  ServedFiles files_;
+  RouteOptions options_;
+  Meters meters_;
+  std::optional<Intake> intake_;
+  std::mutex posting_;  // It guards the intake, and keeps the model from being replaced meanwhile.
+  mutable std::mutex mutex_;
+  std::shared_ptr<ServedModel> model_;
+  Lane scoring_lane_;
+  Lane posting_lane_;
+};
+
+}  // namespace din

@@ -1,0 +1,73 @@
+#include "server/http/serve.h"
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "core/log.h"
+#include "dist/signals.h"
+
+namespace din {
+namespace {
+
+std::atomic<bool> is_reload_wanted = false;
+
+/// Returns what changes when the path leads to another model, or nothing while it leads to none.
+std::string identity_of(const Path& model) {
+  struct stat status {};
+  if (stat((model / "model/config.json").c_str(), &status) != 0 && stat((model / "config.json").c_str(), &status) != 0) return "";
+  return fmt::format("{} {} {} {}", status.st_dev, status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+bool leads_to_another(const Path& model, const std::string& loaded) {
+  const std::string now = identity_of(model);
+  return !now.empty() && now != loaded;
+}
+
+void check_options(const ServeOptions& options) {
+  const ServedFiles& files = options.files;
+  check_log_flags(files.log.events.empty() ? "the requests" : "", files.log, true);
+  if (files.log.events.empty() && !(files.journal.empty() && files.block.empty())) throw InputError("--journal and --block need --events.");
+  for (const std::string& file : {files.log.events, files.log.items.path, files.log.users.path, files.log.earlier.path}) {
+    if (file == "-" || std::filesystem::is_fifo(file)) throw InputError(fmt::format("{}: each reload reads it again, so it cannot be a pipe.\n  Save it as a file.", file));
+  }
+  const std::string& name = options.routes.name;
+  if (name.empty() || !std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.'; }))
+    throw InputError(fmt::format("--name {} cannot be part of a route.\n  Use letters, digits, dots, dashes and underscores.", quote(name)));
+}
+
+}  // namespace
+
+void serve(ServeOptions options) {
+  check_options(options);
+  std::signal(SIGHUP, [](int) { is_reload_wanted = true; });
+  // A client that has gone and a limit on the size of files give errors, and must not end the process.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+  const int workers = options.files.device.threads > 0 ? options.files.device.threads : available_cores();
+  options.files.device.threads = 1;
+
+  std::optional<Routes> routes;
+  std::optional<StopSignals> signals;
+  Listener listener(options.listening);
+  std::string loaded = identity_of(options.files.model);
+  routes.emplace(options.files, options.routes, workers);
+  signals.emplace();
+  // Beside the workers, one thread may be waiting for the journal's disk, and one is always left for the sockets.
+  const std::string url = listener.start({[&](Call call) { routes->handle(std::move(call)); },
+                                          [&](const std::string& path, int status, double seconds) { routes->meters().note_answer(path, status, seconds); }},
+                                         workers + 2);
+  log_info("serving {} at {}", options.files.model, url);
+
+  for (Index turn = 1; StopSignals::received() == 0; ++turn) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    if (!is_reload_wanted && (turn % 10 != 0 || !leads_to_another(options.files.model, loaded))) continue;
+    is_reload_wanted = false;
+    loaded = identity_of(options.files.model);
+    routes->reload();
+  }
+  log_info("stopping, once the requests under way have been answered");
+}
+
+}  // namespace din

@@ -1,0 +1,150 @@
+#include "server/intake.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <set>
+#include <fmt/ranges.h>
+
+#include "core/log.h"
+#include "core/random.h"
+#include "formats/expressions.h"
+#include "formats/readers.h"
+#include "keys/section.h"
+
+namespace din {
+namespace {
+
+constexpr const char* kEventId = "event_id";
+
+/// The columns that a line of the journal must have for this model's config to read it.
+struct Columns {
+  Names keys;    // A posted row must have a value for these,
+  Names others;  // and gets null for any of these that it lacks.
+};
+
+Columns columns_of(Journal::Kind kind, const LogSpec& spec) {
+  const LogFile& log = spec.logs[kMainLog];
+  const bool of_events = kind == Journal::kEvents;
+  const ReadOptions& read = of_events ? log.read : spec.items.read;
+  Columns columns{{log.keys.begin(), log.keys.end()}, columns_in_expressions(read)};
+  if (!of_events) columns.keys = {spec.items.path.empty() ? log.keys[EventLines::kItem] : spec.items.key};
+  if (of_events && !log.clicked.empty()) columns.others.push_back(log.clicked);
+  for (const StoredColumn& column : of_events ? log.columns : spec.items.columns) {
+    if (column.name != kVectorColumn && !(of_events && log.has_slates && column.name == kSlateLabel)) columns.others.push_back(column.name);
+  }
+  std::ranges::sort(columns.others);
+  columns.others.erase(std::unique(columns.others.begin(), columns.others.end()), columns.others.end());
+  const auto is_derived = [&](const std::string& name) {
+    return std::ranges::any_of(read.derived, [&](const ColumnSetting& derived) { return names_one_column(derived.column, name); });
+  };
+  std::erase_if(columns.keys, is_derived);
+  std::erase_if(columns.others, is_derived);
+  return columns;
+}
+
+void require_keys(const JsonValue& row, const std::string& name, const Columns& columns) {
+  row.require(JsonValue::kObject, name);
+  for (const std::string& key : columns.keys) {
+    const JsonValue* value = row.find(key);
+    if (value == nullptr || (value->kind == JsonValue::kText && trimmed(value->text).empty()))
+      throw InputError(fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
+  }
+}
+
+void append_line(const JsonValue& row, const Columns& columns, std::set<std::string_view>& missing, std::string& lines) {
+  JsonValue line = row;
+  for (const std::string& column : columns.others) {
+    if (std::ranges::find(row.items, column, &JsonValue::key) != row.items.end()) continue;
+    line.items.push_back({JsonValue::kNull, column, "null"});
+    missing.insert(column);
+  }
+  line.append_to(lines);
+  lines += '\n';
+}
+
+}  // namespace
+
+/// 128 bits of each, so that no two collide.
+class Intake::EventIds {
+ public:
+  using Id = std::pair<std::uint64_t, std::uint64_t>;
+
+  /// Returns whether the event has no id, or a new one. That then counts as known, until forget_since() says otherwise.
+  bool add(std::string_view text) {
+    if (text.empty()) return true;
+    const auto [id, is_new] = known_.emplace(stable_hash(text, 1), stable_hash(text, 2));
+    if (is_new) unsettled_.push_back(*id);
+    return is_new;
+  }
+
+  std::size_t mark() const { return unsettled_.size(); }
+
+  void forget_since(std::size_t mark) {
+    for (; unsettled_.size() > mark; unsettled_.pop_back()) known_.erase(unsettled_.back());
+  }
+
+  void settle() { unsettled_.clear(); }
+
+ private:
+  absl::flat_hash_set<Id> known_;
+  std::vector<Id> unsettled_;
+};
+
+Intake::Intake(const Path& folder) : journal_(folder), ids_(std::make_unique<EventIds>()) {
+  Journal::Cursor cursor;
+  journal_.read(cursor, [&](Journal::Kind kind, const Path& file, std::string lines, Index first_line) {
+    if (kind != Journal::kEvents) return;
+    for_records(*json_lines_opener(file.string(), std::move(lines), {}, first_line)({{kEventId, false}}), [&](Record& record) { ids_->add(record.text(0, record.cells[0])); });
+    ids_->settle();
+  });
+}
+
+Intake::~Intake() = default;
+
+std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std::string_view> bodies, ServedModel& model) {
+  const char* list = kind == Journal::kEvents ? "events" : "items";
+  const Columns columns = columns_of(kind, model.log().index().spec());
+  std::vector<Result> results(bodies.size());
+  std::vector<ServedModel::Posted> parsed;
+  std::string journalled;
+  for (std::size_t at = 0; at < bodies.size(); ++at) {
+    const std::size_t mark = ids_->mark();
+    try {
+      const JsonBody body(bodies[at]);
+      const std::vector<JsonValue>& rows = body.root().member(list, JsonValue::kList).items;
+      std::string lines;
+      std::set<std::string_view> missing;
+      Index added = 0;
+      for (const JsonValue& row : rows) {
+        const std::string name = fmt::format("{}[{}]", list, &row - rows.data());
+        require_keys(row, name, columns);
+        const JsonValue* id = kind == Journal::kEvents ? row.find(kEventId) : nullptr;
+        if (id != nullptr && !ids_->add(id->id(name + "." + kEventId))) continue;
+        append_line(row, columns, missing, lines);
+        ++added;
+      }
+      if (added > 0) parsed.push_back(model.parse(kind, quote(list), lines));
+      journalled += lines;
+      const Index repeated = std::ssize(rows) - added;
+      results[at] = {{200, Json{{"added", added}, {"repeated", repeated}, {"missing_columns", missing}}.dump()}, added, repeated};
+    } catch (...) {
+      ids_->forget_since(mark);
+      results[at] = {answer_for_failure()};
+    }
+  }
+
+  try {
+    if (!journalled.empty()) journal_.append(kind, journalled);
+  } catch (const std::exception& error) {
+    ids_->forget_since(0);
+    for (Result& result : results) {
+      if (result.answer.status == 200) result = {error_answer(503, fmt::format("nothing was added, since the journal cannot be written: {}", error.what()))};
+    }
+    return results;
+  }
+  ids_->settle();
+  for (const ServedModel::Posted& posted : parsed) model.apply(posted);
+  return results;
+}
+
+}  // namespace din

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "server/json_body.h"
+#include "server/message.h"
+#include "server/served_model.h"
+
+namespace din {
+
+/// Takes posted events and items into the journal, and then into the model's log. One thread at a time uses it.
+class Intake {
+ public:
+  struct Result {
+    HttpAnswer answer;
+    Index added = 0;
+    Index repeated = 0;  // Their event_id had been posted before.
+  };
+
+  /// Opens the journal, and notes the ids of its events. Throws InputError or RunError.
+  explicit Intake(const Path& folder);
+  ~Intake();
+  Intake(const Intake&) = delete;
+  Intake& operator=(const Intake&) = delete;
+
+  const Journal& journal() const { return journal_; }
+
+  /// Answers the bodies of some requests, which share one wait for the disk. Each is taken whole or not at all.
+  std::vector<Result> take(Journal::Kind kind, std::span<const std::string_view> bodies, ServedModel& model);
+
+ private:
+  class EventIds;
+
+  Journal journal_;
+  std::unique_ptr<EventIds> ids_;
+};
+
+}  // namespace din

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <chrono>
+#include <shared_mutex>
+#include <variant>
+
+#include "serve/log_service.h"
+#include "serve/service.h"
+#include "server/journal.h"
+
+namespace din {
+
+/// Where the model and its log are.
+struct ServedFiles {
+  std::string model;
+  LogScoring log;
+  ReadOptions read;
+  TableFlags flags;
+  std::string block;
+  std::string journal;
+  DeviceOptions device;
+};
+
+/// One model with the log as that model reads it. A reload makes another, so nothing of this changes but the log.
+class ServedModel {
+ public:
+  /// Lines of a journal, parsed for this model.
+  using Posted = std::variant<Segment, AttributeRows>;
+
+  /// Loads all, and scores a few requests, so that a bad model fails here and the first real ones are not slow. Throws
+  /// InputError or RunError.
+  explicit ServedModel(const ServedFiles& files);
+
+  const Service& service() const { return service_; }
+  const Config& config() const { return model_->config; }
+  std::chrono::system_clock::time_point trained_at() const { return trained_at_; }
+
+  /// Throws a Refusal if the server was given none. Hold reading() while using it, but for its spec.
+  LogService& log();
+
+  std::shared_lock<std::shared_mutex> reading() {
+    const std::scoped_lock passing(gate_);
+    return std::shared_lock(changing_);
+  }
+
+  /// One thread at a time calls the three below. This one changes nothing that is served, and throws InputError.
+  Posted parse(Journal::Kind kind, const std::string& name, std::string lines, Index first_line = 0);
+  void apply(const Posted& posted);
+  /// Applies what the journal has beyond the last call.
+  void replay(const Journal& journal);
+
+ private:
+  void warm_up();
+
+  Service service_;
+  std::shared_ptr<const LoadedModel> model_;
+  std::chrono::system_clock::time_point trained_at_;
+  std::optional<LogService> log_;
+  TimeParser times_;  // It has read all posted events.
+  Journal::Cursor replayed_;
+  std::mutex gate_;  // A writer holds it while it waits, so a stream of readers cannot keep it out.
+  std::shared_mutex changing_;
+};
+
+}  // namespace din
