@@ -68,10 +68,6 @@ void write_sample_input(const GraphInput& input, const BatchPlan& plan, Index ro
   const ItemSample& sample = plan.sample();
   if (input.source == GraphInput::kOwnSlots) {
     values[row] = static_cast<float>(sample.slot_of(plan.singles_of(row)[catalogue.item_column]));
-  } else if (input.source == GraphInput::kSeenSlots) {
-    const BatchPlan::Words items = plan.words({input.value.axis, catalogue.item_field}, row);
-    for (Index event = 0; event < items.count; ++event)
-      values[items.first + event] = static_cast<float>(sample.slot_of(items.data[event * items.stride]));
   } else {
     for (auto [slot, end] = plan.share_of_sample(row); slot < end; ++slot)
       values[slot] = -std::log(sample.chances[slot]);

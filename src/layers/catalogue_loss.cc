@@ -26,8 +26,7 @@ Value catalogue_loss(Value users, Value targets, const SampledItems& sample, dou
 void CatalogueLossOp::forward(Pass& pass) const {
   const CatalogueSoftmax softmax = softmax_of(*this, pass);
   pass.launch(CatalogueLossForward{softmax, pass.read(sample.corrections), pass.read(sample.own_slots),
-                                   sample.seen_slots ? pass.segments(sample.seen_slots) : Segments{},
-                                   pass.read(sample.seen_slots), pass.write(loss)},
+                                    pass.write(loss)},
               {softmax.shares.rows, nullptr, softmax.items.size()});
 }
 

@@ -10,7 +10,7 @@ struct SampledItems {
   Value vectors;      // [S, E], of unit length
   Value corrections;  // [S, 1]: minus the logarithm of each item's chance to be in the sample
   Value own_slots;    // [B, 1], of the rows' targets
-  Value seen_slots;   // [N, 1], of the items that are no rivals for a row. It may be absent.
+  
 };
 
 /// A sampled softmax: the mean over the clicks of the cross-entropy of the target among its rivals, as [1, 1].
@@ -18,7 +18,7 @@ struct SampledItems {
 ///   loss = log(exp(u . t / T) + sum over rivals i of exp(u . vectors[i] / T + corrections[i])) - u . t / T
 ///
 /// `users` and `targets` are [B, E], of unit length. The first of every `rows_a_click` rows is a click, and the others
-/// are ignored. A click's rivals are all of the sample but its own slot and its seen ones. If the sample is the whole
+/// are ignored. A click's rivals are all of the sample but its own slot. If the sample is the whole
 /// catalogue, this is the exact softmax. The backward pass reads all three matrices of vectors.
 Value catalogue_loss(Value users, Value targets, const SampledItems& sample, double temperature, Index rows_a_click);
 
@@ -33,7 +33,7 @@ struct CatalogueLossOp {
   Value loss;
 
   Values inputs() const {
-    return {users, targets, sample.vectors, sample.corrections, sample.own_slots, sample.seen_slots};
+    return {users, targets, sample.vectors, sample.corrections, sample.own_slots};
   }
   Values results() const { return {loss}; }
   void forward(Pass& pass) const;
@@ -62,18 +62,13 @@ struct CatalogueSoftmax {
 struct CatalogueLossForward : CatalogueSoftmax {
   Input corrections;
   Input own_slots;
-  Segments histories;
-  Input seen_slots;
+  
   Output loss;
 
-  /// Sets the cosines of the slots that are no rivals far below all others. It takes every `step`-th of them.
-  DIN_HOST_DEVICE void strike_out(Index click, Index first = 0, Index step = 1) const {
-    const Index row = click * rows_a_click;
-    const Index seen = seen_slots.data != nullptr ? histories.end(row) - histories.begin(row) : 0;
-    for (Index at = first; at <= seen; at += step) {
-      const float slot = at < seen ? seen_slots.data[histories.begin(row) + at] : own_slots.data[row];
-      if (slot >= 0) shares.row(click)[static_cast<Index>(slot)] = -1e6F;
-    }
+  /// Sets the cosine of the target's own slot far below all others.
+  DIN_HOST_DEVICE void strike_out(Index click) const {
+    const float slot = own_slots.data[click * rows_a_click];
+    if (slot >= 0) shares.row(click)[static_cast<Index>(slot)] = -1e6F;
   }
 };
 

@@ -42,9 +42,7 @@ void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sam
   const Index rows_a_click = ranker.empty() ? 1 : 1 + negatives;
   const SampledItems items{
       sample, graph.input("corrections", sample.axis, 1, GraphInput::kCorrections),
-      graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots),
-      spec.skips_seen ? spread(graph.input("seen slots", Axis::positions(0, Axis::groups()), 1, GraphInput::kSeenSlots))
-                      : Value{}};
+      graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots)};
   const Value loss = catalogue_loss(graph.outputs(GraphOutput::kUserVector)[0],
                                     graph.outputs(GraphOutput::kItemVector)[0], items, spec.temperature, rows_a_click);
   graph.add_objective({"shortlist", loss, 1, Objective::kTask, 0});

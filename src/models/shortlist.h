@@ -12,7 +12,7 @@ struct ShortlistSpec {
   double temperature = 0.08;
   double dropout = 0.3;    // of the events' vectors
   Index sample = 2048;     // the most items in a step's softmax
-  bool skips_seen = true;  // The items in a row's history are no rivals of its target.
+  
   Index candidates = 100;  // that a ranker gets
   double ranker_weight = 1;
 };

@@ -107,9 +107,7 @@ std::string Recommender::check(const RecommendOptions& options) const {
     throw InputError(
         "--shortlist takes 0 or more candidates, for a model with a shortlist and a ranker.\n  Leave it out.");
   blend_of(model_.config.schema.tasks, options.blend);
-  if (!spec.shortlist || !spec.shortlist->skips_seen || options.excludes_seen) return doubt_about_sampling(model_);
-  return "this model was trained to choose among unseen items, so what a user has seen will come first.\n  Add "
-         "--exclude-seen, or train with model.shortlist.skip_seen=false.";
+  return doubt_about_sampling(model_);
 }
 
 std::vector<std::uint32_t> Recommender::seen_by(const Request& request) const {

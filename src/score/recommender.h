@@ -61,7 +61,7 @@ class Recommender {
   /// Returns the codes of the items that may be recommended.
   const std::vector<std::uint32_t>& catalogue() const { return catalogue_; }
 
-  /// Throws InputError for options that do not suit the model. Returns a warning for those that look like a mistake.
+  /// Throws InputError for options that do not suit the model. Returns any warning about that model.
   std::string check(const RecommendOptions& options) const;
 
   /// Without labels, a user who has no history gets the most clicked items, with their shares of the clicks as scores.

@@ -18,7 +18,7 @@ ServedModel::ServedModel(const ServedFiles& files) : service_(files.model, files
     spec.logs[kMainLog].read.skipped_journal = files.journal;
     times_ = TimeParser(spec.time_format);
     log_.emplace(service_.current(), spec, ItemRuleFlags{files.block});
-    if (const std::string doubt = log_->recommender().check({.excludes_seen = true}); !doubt.empty()) log_warning("{}", doubt);
+    if (const std::string doubt = log_->recommender().check({}); !doubt.empty()) log_warning("{}", doubt);
   }
   warm_up();
 }

@@ -22,7 +22,7 @@ PlaceLists HardNegatives::slots_to_skip(const Dataset& data, RowIndices clicks) 
   };
   for (const Index row : clicks) {
     skip(data.singles_of(row)[catalogue.item_column]);
-    for (Index event = 0; spec_.skips_seen && event < history.length(row); ++event)
+    for (Index event = 0; event < history.length(row); ++event)
       skip(history.words(row)[event * history.fields + catalogue.item_field]);
     slots.end_list();
   }

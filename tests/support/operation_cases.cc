@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 
 #include "layers/activation.h"
 #include "layers/auxiliary_loss.h"
@@ -67,32 +68,23 @@ OperationCase sigmoid_of_positions_case() {
 }
 
 /// The inputs are drawn from the normal distribution, so the slots are -1 or among the first few.
-OperationCase catalogue_loss_case(const Lengths& lengths, Index rows_a_click, Index items, Index width) {
+OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width) {
   const Axis sample = Axis::fixed(items);
   const auto build = [=](const Scope&, NamedValues& in) {
     return catalogue_loss(unit_rows(in["users"]), unit_rows(in["targets"]),
-                          {unit_rows(in["items"]), in["corrections"], in["own"], in["seen"]}, 0.2, rows_a_click);
+                          {unit_rows(in["items"]), in["corrections"], in["own"]}, 0.2, rows_a_click);
   };
   const auto twin = [=](const Tensors& t, const Lengths&, bool) {
-    const std::vector<Index> owners = plain::owners(lengths);
-    const auto is_rival = [&](Index row, Index item) {
-      const auto names_it = [&](double slot) { return slot >= 0 && static_cast<Index>(slot) == item; };
-      for (Index event = 0; item < 5 && event < std::ssize(owners); ++event) {
-        if (owners[event] == row && names_it(t.at("seen")(event, 0))) return false;
-      }
-      return !names_it(t.at("own")(row, 0));
-    };
+    const auto is_rival = [&](Index row, Index item) { return std::floor(t.at("own")(row, 0)) != static_cast<double>(item); };
     return plain::catalogue_loss(plain::unit_rows(t.at("users")), plain::unit_rows(t.at("targets")),
                                  plain::unit_rows(t.at("items")), t.at("corrections"), 0.2, rows_a_click, is_rival);
   };
-  return {fmt::format("catalogue_loss_{}x{}", lengths.size(), items),
-          lengths,
+  return {fmt::format("catalogue_loss_{}x{}", rows, items), Lengths(rows),
           {{"users", kRows, width},
            {"targets", kRows, width},
            {"items", sample, width},
            {"corrections", sample, 1, false},
-           {"own", kRows, 1, false},
-           {"seen", kPositions, 1, false}},
+           {"own", kRows, 1, false}},
           build,
           twin,
           false};
@@ -342,8 +334,8 @@ std::vector<OperationCase> operation_cases() {
       product_logit_case(),
       unit_rows_case(33, 70),
       sigmoid_of_positions_case(),
-      catalogue_loss_case(kMixed, 1, 5, 3),
-      catalogue_loss_case(many_short(150, 3), 3, 131, 21),
+      catalogue_loss_case(10, 1, 5, 3),
+      catalogue_loss_case(150, 3, 131, 21),
       mixture_case(1, 2, 1),
       mixture_case(70, 3, 37),
       mixture_case(5, 40, 3),

@@ -18,7 +18,7 @@ void forward(const CatalogueLossForward& args, Stream& stream) {
   for_items_by_warps(stream, args.shares.rows, [=] __device__(Index click, int lane) {
     const Index count = args.items.rows;
     float* shares = args.shares.row(click);
-    args.strike_out(click, lane, kWarp);
+    if (lane == 0) args.strike_out(click);
     __syncwarp();
     const float own = warp_dot(args.user_of(click), args.target_of(click), args.users.width, lane) * args.scale;
     float top = own;
