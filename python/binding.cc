@@ -126,7 +126,7 @@ py::tuple top(LogService& log, const py::object& users, const py::object& candid
 py::tuple rank_for_user(LogService& log, const py::object& user, const py::iterable& items, Index count,
                         bool excludes_seen, const BlendOverrides& blend) {
   Requests requests;
- log.add_request(py::str(user).cast<std::string_view>(), log.index().end(), requests);
+  log.add_request(py::str(user).cast<std::string_view>(), log.index().end(), requests);
   requests.all[0].items.emplace();
   for (const py::handle item : items) log.add_candidate(py::str(item).cast<std::string_view>(), requests);
   return recommend(log, requests, {count, excludes_seen, blend});
@@ -196,7 +196,9 @@ py::tuple rank(const Service& service, const py::capsule& rows, const py::capsul
                         warnings);
 }
 
-py::dict flatten(const Service& service, const py::capsule& rows, bool one_history) { const Service::OpenRows open = rows_in(rows); const std::shared_ptr<const LoadedModel> model = service.model();
+py::dict flatten(const Service& service, const py::capsule& rows, bool one_history) {
+  const Service::OpenRows open = rows_in(rows);
+  const std::shared_ptr<const LoadedModel> model = service.model();
   py::dict arrays;
   for (const auto& [name, array] :
        without_gil([&] { return flatten_rows(*model, Service::records(open, "rows", *model), one_history); })) {

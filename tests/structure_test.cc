@@ -19,10 +19,11 @@ void for_source_lines(const Visit& visit) {
 }
 
 TEST(Structure, IncludesPointOneWay) {
-  const std::map<std::string, int> levels{
-      {"core", 0},    {"io", 1},    {"layers", 1}, {"metrics", 1}, {"keys", 2},  {"dist", 2},   {"formats", 2},
-      {"forest", 2},  {"data", 3},  {"tables", 4}, {"events", 4},  {"init", 10}, {"device", 5}, {"models", 5},
-      {"network", 6}, {"batch", 7}, {"config", 7}, {"prepare", 8}, {"score", 9}, {"train", 10}, {"serve", 10}, {"server", 11}};
+  const std::map<std::string, int> levels{{"core", 0},   {"io", 1},      {"layers", 1},  {"metrics", 1}, {"keys", 2},
+                                          {"dist", 2},   {"formats", 2}, {"forest", 2},  {"data", 3},    {"tables", 4},
+                                          {"events", 4}, {"init", 10},   {"device", 5},  {"models", 5},  {"network", 6},
+                                          {"batch", 7},  {"config", 7},  {"prepare", 8}, {"score", 9},   {"train", 10},
+                                          {"serve", 10}, {"server", 11}};
   const std::string directive = "#include \"";
   for_source_lines([&](const Path& file, const std::string& line) {
     if (!line.starts_with(directive)) return;

@@ -140,7 +140,9 @@ void Command::log_flags(LogScoring& log) {
 }
 
 void Command::log_file_flags(LogScoring& log) {
-  for (const auto& [flag, file, help] : {std::tuple("--items", &log.items, "The log's catalogue"), {"--users", &log.users, "The log's table of users"}, {"--earlier", &log.earlier, "The second log"}}) {
+  for (const auto& [flag, file, help] : {std::tuple("--items", &log.items, "The log's catalogue"),
+                                         {"--users", &log.users, "The log's table of users"},
+                                         {"--earlier", &log.earlier, "The second log"}}) {
     optional(flag, "FILE", file->path, help);
     table_flags(std::string(flag) + "-", file->flags, flag);
   }

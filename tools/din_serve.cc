@@ -12,15 +12,18 @@ int main(int argc, char** argv) {
   command.optional("--block", "FILE", files.block, "Never recommend the items of this file");
   command.optional("--journal", "DIR", files.journal, "Where posted events and items are kept, for /events and /items");
   command.optional("--name", "NAME", options.routes.name, "The model's name in the routes of /v2");
-  command.optional("--host", "ADDRESS", options.listening.host, "Where to listen; any but loopback needs one of the next two");
-  command.optional("--token-file", "FILE", options.listening.token_file, "Callers must send its word as Authorization: Bearer");
+  command.optional("--host", "ADDRESS", options.listening.host,
+                   "Where to listen; any but loopback needs one of the next two");
+  command.optional("--token-file", "FILE", options.listening.token_file,
+                   "Callers must send its word as Authorization: Bearer");
   command.toggle("--no-token", options.listening.is_allowed_open, "Answer anybody who can reach that address");
   command.optional("--port", "N", options.listening.port, "0 takes a free one");
   command.positive("--max-body", options.listening.most_body_bytes, "The bytes of one request");
   command.positive("--max-items", options.routes.most_items, "The candidates or rows of one request");
   command.positive("--max-connections", options.listening.most_connections, "That are open at a time");
   command.positive("--max-queue", options.routes.most_waiting, "The requests that may wait for a thread");
-  command.positive("--timeout", options.listening.timeout, "Seconds for a client to send a header or a body, or to read an answer");
+  command.positive("--timeout", options.listening.timeout,
+                   "Seconds for a client to send a header or a body, or to read an answer");
   command.device_flags(files.device);
   return command.run(argc, argv, [&] {
     din::serve(options);

@@ -81,9 +81,13 @@ BatchRunner::Plans BatchRunner::make_room(const BatchLayout& layout) {
 }
 
 const BatchRunner::Step& BatchRunner::step_for(const Extents& extents) {
-  if (const auto found = steps_.find(extents); found != steps_.end()) { found->second.last_use = ++uses_; return found->second; }
+  if (const auto found = steps_.find(extents); found != steps_.end()) {
+    found->second.last_use = ++uses_;
+    return found->second;
+  }
   constexpr std::size_t kMostSteps = 512;  // several histories multiply the buckets
-  if (steps_.size() >= kMostSteps) steps_.erase(std::ranges::min_element(steps_, {}, [](const auto& step) { return step.second.last_use; }));
+  if (steps_.size() >= kMostSteps)
+    steps_.erase(std::ranges::min_element(steps_, {}, [](const auto& step) { return step.second.last_use; }));
   const BatchLayout layout(network_, mode_, extents, drawn_by());
   Plans plans = make_room(layout);
   Step step{layout, traffic_.empty() ? Launch() : plans.sort.compile(arena_), plans.rest.compile(arena_), ++uses_};

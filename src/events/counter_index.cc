@@ -42,7 +42,9 @@ class CounterIndex::Counter {
       const Key key = key_of(counted_);
       std::vector<std::uint32_t>& events = tallies_[key].events;
       auto place = events.end();
-      if (counted_ >= log_.table().size()) place = std::ranges::upper_bound(events, log_.time(counted_), {}, [&](Index event) { return log_.time(event); });
+      if (counted_ >= log_.table().size())
+        place =
+            std::ranges::upper_bound(events, log_.time(counted_), {}, [&](Index event) { return log_.time(event); });
       std::size_t& first = first_changes.try_emplace(key, SIZE_MAX).first->second;
       first = std::min<std::size_t>(first, place - events.begin());
       events.insert(place, static_cast<std::uint32_t>(counted_));

@@ -23,13 +23,14 @@ class CounterIndex {
   /// them, all of one user at one time. Any number of threads may call it.
   void write(Matrix<const std::uint32_t> lines, const Strangers& strangers, Matrix<std::uint32_t> singles) const;
 
- /// Counts the events that the log has got since the last call.
+  /// Counts the events that the log has got since the last call.
   void catch_up();
 
   /// Follows a change of the items' attributes. If it `moves_events`, some of those items have events.
   void follow_attributes(bool moves_events);
 
- private: class Counter;
+ private:
+  class Counter;
 
   /// Appends an event's outcomes.
   void read_outcomes(Index event, std::vector<float>& values) const;

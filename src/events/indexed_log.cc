@@ -4,7 +4,8 @@
 
 namespace din {
 
-IndexedLog::IndexedLog(const EventStore& store, LogKind kind) : store_(store), table_(store.log(kind)), stored_(table_.size()) {
+IndexedLog::IndexedLog(const EventStore& store, LogKind kind)
+    : store_(store), table_(store.log(kind)), stored_(table_.size()) {
   if (table_.size() == 0) return;
   std::vector<std::uint32_t> counts(store.users().size() + 1);
   for (Index event = 0; event < table_.size(); ++event) ++counts[table_.user(event)];
@@ -24,7 +25,8 @@ void IndexedLog::append(const std::uint32_t* added) {
   by_user_.resize(store_.users().size() + 1);
   last_of_items_.resize(store_.items().size() + 1, -1);
   std::vector<std::uint32_t>& events = by_user_[added[EventTable::kUserWord]];
-  const auto alike = std::ranges::equal_range(events, order_of(added), {}, [&](Index event) { return order_of(line(event)); });
+  const auto alike =
+      std::ranges::equal_range(events, order_of(added), {}, [&](Index event) { return order_of(line(event)); });
   const auto is_repeated = [&](Index event) { return std::equal(added, added + table_.width, line(event)); };
   if (store_.spec().repeats == LogSpec::kDropRepeats && std::ranges::any_of(alike, is_repeated)) return;
   Index& last = last_of_items_[added[EventTable::kItemWord]];

@@ -42,7 +42,9 @@ class IndexedLog {
   Index size() const { return stored_ + std::ssize(tail_) / table_.width; }
 
   /// The line lasts until the next append().
-  const std::uint32_t* line(Index event) const { return event < stored_ ? table_.line(event) : &tail_[(event - stored_) * table_.width]; }
+  const std::uint32_t* line(Index event) const {
+    return event < stored_ ? table_.line(event) : &tail_[(event - stored_) * table_.width];
+  }
 
   Time time(Index event) const { return EventTable::time_in(line(event)); }
 
@@ -54,7 +56,8 @@ class IndexedLog {
     return user < by_user_.size() ? known_at(by_user_[user], now) : Events();
   }
 
-  /// Adds an event, and places it among its user's as the store would have. It leaves out a repeat that the store would drop.
+  /// Adds an event, and places it among its user's as the store would have. It leaves out a repeat that the store would
+  /// drop.
   void append(const std::uint32_t* added);
 
   /// Returns null if the item has no event.

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
-#include <algorithm>
 
 #include "events/counter_index.h"
 #include "formats/source.h"
@@ -59,14 +59,14 @@ class LogIndex {
   /// Returns each item's clicks that are known at that time, by its code.
   std::vector<std::uint32_t> clicks_at(Time now) const;
 
- /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned.
+  /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned.
   std::vector<std::uint32_t> add_events(const Segment& segment);
   std::vector<std::uint32_t> put_items(const AttributeRows& rows);
 
   /// Returns whether the log itself describes the items, so that an event can change one.
   bool describes_items() const { return std::ranges::any_of(context_, &Context::is_of_item); }
 
- private: /// A column of the main log that a row reads.
+ private:  /// A column of the main log that a row reads.
   struct Context {
     StoredColumn column;
     WordReader word;

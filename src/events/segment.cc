@@ -31,7 +31,8 @@ class SegmentParser {
 
   EventLines& lines() { return lines_; }
 
-  Segment parse(const OpenRecords& open, bool is_whole_file) { const std::unique_ptr<RecordSource> source = open(wanted_);
+  Segment parse(const OpenRecords& open, bool is_whole_file) {
+    const std::unique_ptr<RecordSource> source = open(wanted_);
     for (std::size_t at = 0; at < file_.columns.size(); ++at) {
       if (!source->header().has(kFirstCell + at) && !is_slate_label(file_.columns[at]))
         segment_.absent.push_back(file_.columns[at].name);
@@ -126,7 +127,9 @@ class SegmentParser {
 }  // namespace
 
 Segment parse_segment(const LogFile& file, const LogSpec& spec, bool are_requests) {
-  const auto open = [&](const std::vector<WantedColumn>& columns) { return open_records(file.path, file.read, columns); };
+  const auto open = [&](const std::vector<WantedColumn>& columns) {
+    return open_records(file.path, file.read, columns);
+  };
   return SegmentParser(file, spec, are_requests).parse(open, true);
 }
 

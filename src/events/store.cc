@@ -221,7 +221,8 @@ EventTable EventStore::adopt(const Segment& segment, const std::vector<StoredCol
   table.words = {words, paging_folder(spec_.cache, segment.lines_read)};
   std::uint32_t* line = table.words.data();
   for (const std::span<const std::uint32_t> chunk : segment.chunks) {
-    for (std::size_t at = 0; at < chunk.size(); at += table.width, line += table.width) copy_line(&chunk[at], codes, line);
+    for (std::size_t at = 0; at < chunk.size(); at += table.width, line += table.width)
+      copy_line(&chunk[at], codes, line);
   }
   return table;
 }
@@ -291,7 +292,7 @@ std::function<float(const std::uint32_t*)> EventStore::outcome_reader(const Even
     return [word, wanted, value = std::move(value)](const std::uint32_t* line) {
       if (word(line) == 0) return NAN;
       // A value that the store lacks now may yet arrive at a server.
- return (wanted > 0 ? word(line) == wanted : word.dictionary->id(word(line)) == value) ? 1.0F : 0.0F;
+      return (wanted > 0 ? word(line) == wanted : word.dictionary->id(word(line)) == value) ? 1.0F : 0.0F;
     };
   }
   if (outcome.kind == EventOutcome::kMeanOfLog)

@@ -108,7 +108,8 @@ std::vector<Path> list_parts(const Path& path, const Path& skipped) {
   std::vector<Path> parts = list_parts(path);
   std::erase_if(parts, [&](const Path& part) {
     std::error_code absent;
-    return !skipped.empty() && is_journal_part(part) && fs::equivalent(fs::canonical(part, absent).parent_path(), skipped, absent);
+    return !skipped.empty() && is_journal_part(part) &&
+           fs::equivalent(fs::canonical(part, absent).parent_path(), skipped, absent);
   });
   return parts;
 }

@@ -33,8 +33,9 @@ struct ReadOptions {
   std::vector<std::string> nulls;  // texts that stand for a missing value
 
   IdRule ids = IdRule::kByValue;
-  std::string only_part;          // Of a folder or a glob, only the part with this path is read.
-  std::string skipped_journal;  // The parts of the journal in this folder are left out, since their server reads them itself.
+  std::string only_part;  // Of a folder or a glob, only the part with this path is read.
+  std::string
+      skipped_journal;  // The parts of the journal in this folder are left out, since their server reads them itself.
   bool keeps_empty_rows = false;  // A line of nothing but separators is a row, unless only such lines follow.
   std::string setting_prefix = "--";
 

@@ -150,7 +150,7 @@ class Parts : public RecordSource {
   std::unique_ptr<RecordSource> open_part(const Path& path, const std::vector<WantedColumn>& columns) const {
     FileSyntax syntax = syntax_of(path == "-" ? name_ : path.string(), columns, options_);
     if (is_journal_part(path)) return open_json_lines(open_text(path, "utf-8"), std::move(syntax));
- if (options_.format == "parquet") return open_parquet(path, std::move(syntax));
+    if (options_.format == "parquet") return open_parquet(path, std::move(syntax));
     std::unique_ptr<TextSource> text = open_text(path, options_.encoding);
     if (options_.format == "csv") return open_csv(std::move(text), std::move(syntax), options_);
     if (options_.format == "jsonl") return open_json_lines(std::move(text), std::move(syntax));
@@ -185,11 +185,13 @@ void refuse_file_without_rows(const std::string& name) {
 }
 
 OpenRecords json_lines_opener(std::string name, std::string lines, ReadOptions options, Index first_line) {
-  return [name = std::move(name), lines = std::move(lines), options = std::move(options), first_line](const std::vector<WantedColumn>& columns) {
+  return [name = std::move(name), lines = std::move(lines), options = std::move(options),
+          first_line](const std::vector<WantedColumn>& columns) {
     const auto open = [&](const std::vector<WantedColumn>& asked) {
       FileSyntax syntax = syntax_of(name, asked, options);
       syntax.has_lines = first_line > 0;
-      return open_json_lines(std::make_unique<OneBlock>(name, TextBlock{lines, std::max<Index>(first_line, 1)}), std::move(syntax));
+      return open_json_lines(std::make_unique<OneBlock>(name, TextBlock{lines, std::max<Index>(first_line, 1)}),
+                             std::move(syntax));
     };
     return open_with_expressions(open, options, columns);
   };

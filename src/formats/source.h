@@ -76,8 +76,8 @@ std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& 
 
 [[noreturn]] void refuse_file_without_rows(const std::string& name);
 
-/// Opens JSON Lines that are in memory, which are valid UTF-8 and end in a newline. `options` give their syntax and their
-/// expressions. Messages call them `name`, and count rows from `first_line` or, if that is 0, from 1 as "row N".
+/// Opens JSON Lines that are in memory, which are valid UTF-8 and end in a newline. `options` give their syntax and
+/// their expressions. Messages call them `name`, and count rows from `first_line` or, if that is 0, from 1 as "row N".
 OpenRecords json_lines_opener(std::string name, std::string lines, ReadOptions options, Index first_line = 0);
 
 }  // namespace din

@@ -25,9 +25,9 @@ Value catalogue_loss(Value users, Value targets, const SampledItems& sample, dou
 
 void CatalogueLossOp::forward(Pass& pass) const {
   const CatalogueSoftmax softmax = softmax_of(*this, pass);
-  pass.launch(CatalogueLossForward{softmax, pass.read(sample.corrections), pass.read(sample.own_slots),
-                                    pass.write(loss)},
-              {softmax.shares.rows, nullptr, softmax.items.size()});
+  pass.launch(
+      CatalogueLossForward{softmax, pass.read(sample.corrections), pass.read(sample.own_slots), pass.write(loss)},
+      {softmax.shares.rows, nullptr, softmax.items.size()});
 }
 
 void CatalogueLossOp::backward(Pass& pass) const {

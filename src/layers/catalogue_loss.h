@@ -10,7 +10,6 @@ struct SampledItems {
   Value vectors;      // [S, E], of unit length
   Value corrections;  // [S, 1]: minus the logarithm of each item's chance to be in the sample
   Value own_slots;    // [B, 1], of the rows' targets
-  
 };
 
 /// A sampled softmax: the mean over the clicks of the cross-entropy of the target among its rivals, as [1, 1].
@@ -32,9 +31,7 @@ struct CatalogueLossOp {
   Value shares;  // room for CatalogueSoftmax::shares
   Value loss;
 
-  Values inputs() const {
-    return {users, targets, sample.vectors, sample.corrections, sample.own_slots};
-  }
+  Values inputs() const { return {users, targets, sample.vectors, sample.corrections, sample.own_slots}; }
   Values results() const { return {loss}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
@@ -62,7 +59,7 @@ struct CatalogueSoftmax {
 struct CatalogueLossForward : CatalogueSoftmax {
   Input corrections;
   Input own_slots;
-  
+
   Output loss;
 
   /// Sets the cosine of the target's own slot far below all others.

@@ -64,7 +64,7 @@ ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
   spec.temperature = keys.number("temperature", spec.temperature, {0.01, 100});
   spec.dropout = keys.number("dropout", spec.dropout, kBelowOne);
   spec.sample = keys.integer("sample", spec.sample, {2, 1 << 20});
-  
+
   if (has_ranker) {
     spec.candidates = keys.integer("candidates", spec.candidates, {2, 10'000});
     spec.ranker_weight = keys.number("ranker_weight", spec.ranker_weight, {.most = 1e6, .without_least = true});

@@ -40,9 +40,8 @@ void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weight
 void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives) {
   const Values ranker = graph.outputs(GraphOutput::kRankerLogit);
   const Index rows_a_click = ranker.empty() ? 1 : 1 + negatives;
-  const SampledItems items{
-      sample, graph.input("corrections", sample.axis, 1, GraphInput::kCorrections),
-      graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots)};
+  const SampledItems items{sample, graph.input("corrections", sample.axis, 1, GraphInput::kCorrections),
+                           graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots)};
   const Value loss = catalogue_loss(graph.outputs(GraphOutput::kUserVector)[0],
                                     graph.outputs(GraphOutput::kItemVector)[0], items, spec.temperature, rows_a_click);
   graph.add_objective({"shortlist", loss, 1, Objective::kTask, 0});

@@ -10,9 +10,9 @@ namespace din {
 
 struct ShortlistSpec {
   double temperature = 0.08;
-  double dropout = 0.3;    // of the events' vectors
-  Index sample = 2048;     // the most items in a step's softmax
-  
+  double dropout = 0.3;  // of the events' vectors
+  Index sample = 2048;   // the most items in a step's softmax
+
   Index candidates = 100;  // that a ranker gets
   double ranker_weight = 1;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <optional>
 #include <numeric>
+#include <optional>
 
 #include "data/row_reader.h"
 #include "score/saved_model.h"
@@ -38,12 +38,14 @@ class ModelInput {
   /// empty, or whose items have been unknown, in all rows.
   std::vector<std::string> suspicions() const;
 
- /// Returns how many ids have been read so far, and how many of them the model lacks.
+  /// Returns how many ids have been read so far, and how many of them the model lacks.
   std::pair<Index, Index> count_ids() const {
-    return {std::accumulate(all_ids_.begin(), all_ids_.end(), Index{0}), std::accumulate(unknown_ids_.begin(), unknown_ids_.end(), Index{0})};
+    return {std::accumulate(all_ids_.begin(), all_ids_.end(), Index{0}),
+            std::accumulate(unknown_ids_.begin(), unknown_ids_.end(), Index{0})};
   }
 
- private: void note_singles();
+ private:
+  void note_singles();
 
   const TableIndexes& tables_;
   ThreadPool& pool_;

@@ -82,7 +82,9 @@ void Recommender::add_events(const Segment& segment, Workspace& workspace) {
   refresh(index_.add_events(segment), index_.spec().items.path.empty(), index_.describes_items(), workspace);
 }
 
-void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) { refresh(index_.put_items(rows), true, true, workspace); }
+void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) {
+  refresh(index_.put_items(rows), true, true, workspace);
+}
 
 void Recommender::refresh(std::vector<std::uint32_t> items, bool may_join, bool have_changed, Workspace& workspace) {
   ids_.extend();
@@ -97,7 +99,8 @@ void Recommender::refresh(std::vector<std::uint32_t> items, bool may_join, bool 
   if (!vectors_) return;
   const std::vector<float> vectors = item_vectors(items, workspace);
   const std::size_t width = vectors_->matrix().width;
-  for (std::size_t at = 0; at < items.size(); ++at) vectors_->put(places_[items[at]], std::span(vectors).subspan(at * width, width));
+  for (std::size_t at = 0; at < items.size(); ++at)
+    vectors_->put(places_[items[at]], std::span(vectors).subspan(at * width, width));
 }
 
 std::string Recommender::check(const RecommendOptions& options) const {

@@ -42,8 +42,6 @@ class Recommender {
     /// `backends` share the memory of the model's.
     Workspace(const Recommender& recommender, Backends backends, ThreadPool& pool);
 
-    
-
    private:
     friend class Recommender;
 
@@ -73,11 +71,11 @@ class Recommender {
                                   Workspace& workspace) const;
   std::vector<float> item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const;
 
- /// Nobody may read the recommender during these two. Without a file of items, a new event's item joins the catalogue.
+  /// Nobody may read the recommender during these two. Without a file of items, a new event's item joins the catalogue.
   void add_events(const Segment& segment, Workspace& workspace);
   void put_items(const AttributeRows& rows, Workspace& workspace);
 
- private: /// A request on its way through the stages.
+ private:  /// A request on its way through the stages.
   struct Errand;
 
   std::int32_t place_of(std::uint32_t item) const { return item < places_.size() ? places_[item] : -1; }

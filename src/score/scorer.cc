@@ -100,9 +100,10 @@ std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
     Interruption::check();
     const RowIndices batch = batch_of(all.rows, first, rows_at_a_time);
     const BatchRows own = all.part(batch).for_rank(backends_.team.rank(), backends_.team.size());
- runner_.run(is_one_request ? filled_up(own) : own, {.step = weights_.step() + 1,
-                      .first_row = own.stands_in ? rows : own.rows.data() - all.rows.data(),
-                      .average_scale = weights_.average_scale()});
+    runner_.run(is_one_request ? filled_up(own) : own,
+                {.step = weights_.step() + 1,
+                 .first_row = own.stands_in ? rows : own.rows.data() - all.rows.data(),
+                 .average_scale = weights_.average_scale()});
     for (Index list = 0; attention != nullptr && list < std::ssize(attention_); ++list)
       note_attention(list, own, (*attention)[list]);
   }

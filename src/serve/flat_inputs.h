@@ -42,7 +42,8 @@ struct FlatArray {
 };
 
 /// With `one_history`, it gives only the first row's histories.
-std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const OpenRecords& open, bool one_history = false);
+std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const OpenRecords& open,
+                                              bool one_history = false);
 
 /// An id's rows in a hashed table, one for each part. Throws InputError if there can be no such table.
 std::vector<std::uint32_t> hashed_rows(std::string_view id, Index table_rows, Index parts, IdRule rule);

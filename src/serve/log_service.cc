@@ -27,11 +27,13 @@ std::vector<Recommendation> LogService::recommend(const Requests& requests, cons
 }
 
 void LogService::add_events(const Segment& segment) {
-  workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->add_events(segment, workspace); });
+  workspaces_->with_one(
+      [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->add_events(segment, workspace); });
 }
 
 void LogService::put_items(const AttributeRows& rows) {
-  workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->put_items(rows, workspace); });
+  workspaces_->with_one(
+      [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->put_items(rows, workspace); });
 }
 
 std::vector<float> LogService::item_vectors() {

@@ -1,10 +1,10 @@
 #include "server/inference.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <set>
-#include <fmt/ranges.h>
 
 #include "core/log.h"
 #include "core/raw_bytes.h"
@@ -21,7 +21,8 @@ template <class Number>
 Number number_written(std::string_view text, std::string_view name) {
   Number number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) throw InputError(fmt::format("{} cannot be {}.", name, quote(text)));
+  if (error != std::errc() || end != text.data() + text.size())
+    throw InputError(fmt::format("{} cannot be {}.", name, quote(text)));
   return number;
 }
 
@@ -32,13 +33,16 @@ Index count_in(std::string_view text, std::string_view name) {
 }
 
 std::string_view take_bytes(std::string_view& bytes, std::size_t count, const std::string& name) {
-  if (count > bytes.size()) throw InputError(fmt::format("the binary data of {} ends {} bytes early.", quote(name), count - bytes.size()));
+  if (count > bytes.size())
+    throw InputError(fmt::format("the binary data of {} ends {} bytes early.", quote(name), count - bytes.size()));
   return std::exchange(bytes, bytes.substr(count)).substr(0, count);
 }
 
 std::string_view json_part_of(const HttpRequest& request) {
   std::string_view body = request.body;
-  return request.json_length.empty() ? body : take_bytes(body, count_in(request.json_length, "Inference-Header-Content-Length"), "the header");
+  return request.json_length.empty()
+             ? body
+             : take_bytes(body, count_in(request.json_length, "Inference-Header-Content-Length"), "the header");
 }
 
 template <class Number>
@@ -52,11 +56,14 @@ Number take_number(std::string_view& bytes, const std::string& name) {
 template <class Visit>
 void with_number_of(std::string_view type, const std::string& name, const Visit& visit) {
   const auto visits = [&](std::string_view own, auto number) { return type == own && (visit(number), true); };
-  if (visits("INT64", std::int64_t{}) || visits("INT32", std::int32_t{}) || visits("INT16", std::int16_t{}) || visits("INT8", std::int8_t{}) ||
-      visits("UINT64", std::uint64_t{}) || visits("UINT32", std::uint32_t{}) || visits("UINT16", std::uint16_t{}) || visits("UINT8", std::uint8_t{}) ||
-      visits("BOOL", std::uint8_t{}) || visits("FP32", float{}) || visits("FP64", double{}))
+  if (visits("INT64", std::int64_t{}) || visits("INT32", std::int32_t{}) || visits("INT16", std::int16_t{}) ||
+      visits("INT8", std::int8_t{}) || visits("UINT64", std::uint64_t{}) || visits("UINT32", std::uint32_t{}) ||
+      visits("UINT16", std::uint16_t{}) || visits("UINT8", std::uint8_t{}) || visits("BOOL", std::uint8_t{}) ||
+      visits("FP32", float{}) || visits("FP64", double{}))
     return;
-  throw InputError(fmt::format("the input {} has the datatype {}.\n  Use BYTES, BOOL, FP32, FP64 or one of the integers.", quote(name), quote(type)));
+  throw InputError(
+      fmt::format("the input {} has the datatype {}.\n  Use BYTES, BOOL, FP32, FP64 or one of the integers.",
+                  quote(name), quote(type)));
 }
 
 template <class Number>
@@ -92,7 +99,9 @@ void read_data(const JsonValue& data, std::string_view type, const std::string& 
     } else {
       with_number_of(type, name, [&]<class Number>(Number) {
         const std::string_view text = item.kind == JsonValue::kNull ? "nan" : item.text;
-        append_value(item.kind == JsonValue::kBoolean ? static_cast<Number>(text == "true") : number_written<Number>(text, name), values);
+        append_value(
+            item.kind == JsonValue::kBoolean ? static_cast<Number>(text == "true") : number_written<Number>(text, name),
+            values);
       });
     }
   }
@@ -116,7 +125,8 @@ std::map<std::size_t, bool> wanted_outputs(const JsonValue& request, const std::
   for (const JsonValue& output : outputs->items) {
     const std::string_view name = output.member("name", JsonValue::kText).text;
     const auto found = std::ranges::find(names, name);
-    if (found == names.end()) throw InputError(fmt::format("the model has no output {}.{}", quote(name), suggest(name, names)));
+    if (found == names.end())
+      throw InputError(fmt::format("the model has no output {}.{}", quote(name), suggest(name, names)));
     wanted[found - names.begin()] = is_set(output, "binary_data", are_binary);
   }
   return wanted;
@@ -127,24 +137,29 @@ std::map<std::size_t, bool> wanted_outputs(const JsonValue& request, const std::
 InferenceRequest::InferenceRequest(const HttpRequest& request, Index most_rows) : json_(json_part_of(request)) {
   std::string_view binary = std::string_view(request.body).substr(json_part_of(request).size());
   for (const JsonValue& input : json_.root().member("inputs", JsonValue::kList).items) read_tensor(input, binary);
-  if (!binary.empty()) throw InputError(fmt::format("{} bytes follow the last tensor.\n  Check each binary_data_size.", binary.size()));
+  if (!binary.empty())
+    throw InputError(fmt::format("{} bytes follow the last tensor.\n  Check each binary_data_size.", binary.size()));
   for (auto& [name, tensor] : tensors_) {
     if (!name.ends_with(kOffsets) && !name.ends_with(kInnerOffsets)) add_column(name, tensor);
   }
   if (columns_.empty()) throw InputError("\"inputs\" has no column.\n  GET the model's own route for their names.");
-  if (table_.rows > most_rows) throw Refusal(kTooLarge, fmt::format("the request has {} rows, and the limit is {}.", table_.rows, most_rows));
+  if (table_.rows > most_rows)
+    throw Refusal(kTooLarge, fmt::format("the request has {} rows, and the limit is {}.", table_.rows, most_rows));
   table_.column_count = std::ssize(columns_);
   table_.columns = columns_.data();
 }
 
 void InferenceRequest::read_tensor(const JsonValue& input, std::string_view& binary) {
   const std::string name(input.require(JsonValue::kObject, "an input").member("name", JsonValue::kText).text);
-  if (tensors_.contains(name) || !is_text(name)) throw InputError(fmt::format("the input {} occurs twice, or is no text.", quote(name)));
+  if (tensors_.contains(name) || !is_text(name))
+    throw InputError(fmt::format("the input {} occurs twice, or is no text.", quote(name)));
   Tensor& tensor = tensors_[name];
   for (const JsonValue& extent : input.member("shape", JsonValue::kList).items) {
     tensor.shape.push_back(count_in(extent.text, "an extent of " + quote(name)));
     tensor.size *= tensor.shape.back();
-    if (tensor.shape.size() > 2) throw InputError(fmt::format("the input {} has more than two extents.\n  Give its values flat, with {}{}.", quote(name), name, kOffsets));
+    if (tensor.shape.size() > 2)
+      throw InputError(fmt::format("the input {} has more than two extents.\n  Give its values flat, with {}{}.",
+                                   quote(name), name, kOffsets));
   }
   const std::string_view type = input.member("datatype", JsonValue::kText).text;
   const JsonValue* parameters = input.find("parameters");
@@ -155,7 +170,8 @@ void InferenceRequest::read_tensor(const JsonValue& input, std::string_view& bin
   }
   const std::size_t count = tensor.texts.size() + tensor.integers.size() + tensor.numbers.size();
   if (tensor.shape.empty() || static_cast<Index>(count) != tensor.size)
-    throw InputError(fmt::format("the input {} has {} values, and the shape [{}].", quote(name), count, fmt::join(tensor.shape, ", ")));
+    throw InputError(fmt::format("the input {} has {} values, and the shape [{}].", quote(name), count,
+                                 fmt::join(tensor.shape, ", ")));
   for (const std::string& text : tensor.texts) {
     if (!is_text(text)) throw InputError(fmt::format("the input {} holds bytes that are not UTF-8 text.", quote(name)));
     tensor.pointers.push_back(text.c_str());
@@ -180,14 +196,18 @@ void InferenceRequest::add_column(const std::string& name, Tensor& tensor) {
     for (Index row = 0; row <= tensor.shape[0]; ++row) even_offsets_.back().push_back(row * tensor.shape[1]);
   }
   if (inner != nullptr && (offsets == nullptr || offsets->back() + 1 != std::ssize(*inner)))
-    throw InputError(fmt::format("{} needs one more entry than the last of {} says.", quote(name + kInnerOffsets), quote(name + kOffsets)));
+    throw InputError(fmt::format("{} needs one more entry than the last of {} says.", quote(name + kInnerOffsets),
+                                 quote(name + kOffsets)));
   const Index rows = offsets != nullptr ? std::ssize(*offsets) - 1 : tensor.size;
   if (!columns_.empty() && rows != table_.rows)
-    throw InputError(fmt::format("the input {} has {} rows, and {} has {}.\n  A list for each row needs NAME{} too.", quote(name), rows, quote(columns_[0].name), table_.rows, kOffsets));
+    throw InputError(fmt::format("the input {} has {} rows, and {} has {}.\n  A list for each row needs NAME{} too.",
+                                 quote(name), rows, quote(columns_[0].name), table_.rows, kOffsets));
   table_.rows = rows;
   const void* values = tensor.pointers.data();
-  if (tensor.type != DIN_TEXT) values = tensor.type == DIN_INT64 ? static_cast<const void*>(tensor.integers.data()) : tensor.numbers.data();
-  columns_.push_back({name.c_str(), tensor.type, values, tensor.size, offsets != nullptr ? offsets->data() : nullptr, inner != nullptr ? inner->data() : nullptr});
+  if (tensor.type != DIN_TEXT)
+    values = tensor.type == DIN_INT64 ? static_cast<const void*>(tensor.integers.data()) : tensor.numbers.data();
+  columns_.push_back({name.c_str(), tensor.type, values, tensor.size, offsets != nullptr ? offsets->data() : nullptr,
+                      inner != nullptr ? inner->data() : nullptr});
 }
 
 HttpAnswer InferenceRequest::answer(const std::string& model_name, const Service::Scores& scores) const {
@@ -200,7 +220,8 @@ HttpAnswer InferenceRequest::answer(const std::string& model_name, const Service
   std::string binary;
   for (const auto& [output, is_binary] : wanted_outputs(json_.root(), names)) {
     std::vector<float> values = scores.blended;
-    for (std::size_t row = 0; output > 0 && row < values.size(); ++row) values[row] = scores.of_tasks[row * scores.tasks.size() + output - 1];
+    for (std::size_t row = 0; output > 0 && row < values.size(); ++row)
+      values[row] = scores.of_tasks[row * scores.tasks.size() + output - 1];
     append_json_text(names[output], json += json.ends_with('[') ? R"({"name":)" : R"(,{"name":)");
     json += fmt::format(R"(,"datatype":"FP32","shape":[{}],)", values.size());
     if (is_binary) {
@@ -224,7 +245,8 @@ std::string describe_for_inference(const std::string& model_name, const Schema& 
     if (named.insert(list + name).second) json[list].push_back({{"name", name}, {"datatype", type}, {"shape", {-1}}});
   };
   const auto add_input = [&](const InputColumn& column, int lists) {
-    const bool holds_numbers = column.forest ? column.forest->forest.columns[column.forest_word / 2].categories.empty() : column.kind == InputColumn::kNumber;
+    const bool holds_numbers = column.forest ? column.forest->forest.columns[column.forest_word / 2].categories.empty()
+                                             : column.kind == InputColumn::kNumber;
     add("inputs", column.name, holds_numbers ? "FP64" : "BYTES");
     lists += column.is_bag() ? 1 : 0;
     if (lists > 0) add("inputs", column.name + kOffsets, "INT64");

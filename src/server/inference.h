@@ -13,10 +13,14 @@
 namespace din {
 
 /// One of the three is in use.
-struct TensorValues { std::vector<std::string> texts; std::vector<std::int64_t> integers; std::vector<double> numbers; };
+struct TensorValues {
+  std::vector<std::string> texts;
+  std::vector<std::int64_t> integers;
+  std::vector<double> numbers;
+};
 
-/// The tensors of one request, as a table of columns. A column NAME is a list for each row if there is NAME__offsets, or
-/// if its shape is [rows, length]. NAME__inner_offsets then makes each item a list again.
+/// The tensors of one request, as a table of columns. A column NAME is a list for each row if there is NAME__offsets,
+/// or if its shape is [rows, length]. NAME__inner_offsets then makes each item a list again.
 class InferenceRequest {
  public:
   /// Throws InputError, or a Refusal beyond `most_rows`.
@@ -29,8 +33,12 @@ class InferenceRequest {
   HttpAnswer answer(const std::string& model_name, const Service::Scores& scores) const;
 
  private:
-  struct Tensor : TensorValues { int type = DIN_TEXT; std::vector<Index> shape; Index size = 1; std::vector<const char*> pointers;  // to the texts
- };
+  struct Tensor : TensorValues {
+    int type = DIN_TEXT;
+    std::vector<Index> shape;
+    Index size = 1;
+    std::vector<const char*> pointers;  // to the texts
+  };
 
   /// Takes any binary data from the front of `binary`.
   void read_tensor(const JsonValue& input, std::string_view& binary);

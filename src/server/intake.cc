@@ -2,8 +2,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <set>
 #include <fmt/ranges.h>
+#include <set>
 
 #include "core/log.h"
 #include "core/random.h"
@@ -30,12 +30,14 @@ Columns columns_of(Journal::Kind kind, const LogSpec& spec) {
   if (!of_events) columns.keys = {spec.items.path.empty() ? log.keys[EventLines::kItem] : spec.items.key};
   if (of_events && !log.clicked.empty()) columns.others.push_back(log.clicked);
   for (const StoredColumn& column : of_events ? log.columns : spec.items.columns) {
-    if (column.name != kVectorColumn && !(of_events && log.has_slates && column.name == kSlateLabel)) columns.others.push_back(column.name);
+    if (column.name != kVectorColumn && !(of_events && log.has_slates && column.name == kSlateLabel))
+      columns.others.push_back(column.name);
   }
   std::ranges::sort(columns.others);
   columns.others.erase(std::unique(columns.others.begin(), columns.others.end()), columns.others.end());
   const auto is_derived = [&](const std::string& name) {
-    return std::ranges::any_of(read.derived, [&](const ColumnSetting& derived) { return names_one_column(derived.column, name); });
+    return std::ranges::any_of(read.derived,
+                               [&](const ColumnSetting& derived) { return names_one_column(derived.column, name); });
   };
   std::erase_if(columns.keys, is_derived);
   std::erase_if(columns.others, is_derived);
@@ -47,11 +49,13 @@ void require_keys(const JsonValue& row, const std::string& name, const Columns& 
   for (const std::string& key : columns.keys) {
     const JsonValue* value = row.find(key);
     if (value == nullptr || (value->kind == JsonValue::kText && trimmed(value->text).empty()))
-      throw InputError(fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
+      throw InputError(
+          fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
   }
 }
 
-void append_line(const JsonValue& row, const Columns& columns, std::set<std::string_view>& missing, std::string& lines) {
+void append_line(const JsonValue& row, const Columns& columns, std::set<std::string_view>& missing,
+                 std::string& lines) {
   JsonValue line = row;
   for (const std::string& column : columns.others) {
     if (std::ranges::find(row.items, column, &JsonValue::key) != row.items.end()) continue;
@@ -94,14 +98,16 @@ Intake::Intake(const Path& folder) : journal_(folder), ids_(std::make_unique<Eve
   Journal::Cursor cursor;
   journal_.read(cursor, [&](Journal::Kind kind, const Path& file, std::string lines, Index first_line) {
     if (kind != Journal::kEvents) return;
-    for_records(*json_lines_opener(file.string(), std::move(lines), {}, first_line)({{kEventId, false}}), [&](Record& record) { ids_->add(record.text(0, record.cells[0])); });
+    for_records(*json_lines_opener(file.string(), std::move(lines), {}, first_line)({{kEventId, false}}),
+                [&](Record& record) { ids_->add(record.text(0, record.cells[0])); });
     ids_->settle();
   });
 }
 
 Intake::~Intake() = default;
 
-std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std::string_view> bodies, ServedModel& model) {
+std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std::string_view> bodies,
+                                         ServedModel& model) {
   const char* list = kind == Journal::kEvents ? "events" : "items";
   const Columns columns = columns_of(kind, model.log().index().spec());
   std::vector<Result> results(bodies.size());
@@ -126,7 +132,8 @@ std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std
       if (added > 0) parsed.push_back(model.parse(kind, quote(list), lines));
       journalled += lines;
       const Index repeated = std::ssize(rows) - added;
-      results[at] = {{200, Json{{"added", added}, {"repeated", repeated}, {"missing_columns", missing}}.dump()}, added, repeated};
+      results[at] = {
+          {200, Json{{"added", added}, {"repeated", repeated}, {"missing_columns", missing}}.dump()}, added, repeated};
     } catch (...) {
       ids_->forget_since(mark);
       results[at] = {answer_for_failure()};
@@ -138,7 +145,9 @@ std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std
   } catch (const std::exception& error) {
     ids_->forget_since(0);
     for (Result& result : results) {
-      if (result.answer.status == 200) result = {error_answer(503, fmt::format("nothing was added, since the journal cannot be written: {}", error.what()))};
+      if (result.answer.status == 200)
+        result = {
+            error_answer(503, fmt::format("nothing was added, since the journal cannot be written: {}", error.what()))};
     }
     return results;
   }

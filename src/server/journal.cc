@@ -33,7 +33,8 @@ std::size_t cut_to_whole_lines(const Path& path) {
     size -= piece.size() - (piece.rfind('\n') + 1);
   }
   if (size < file.size()) {
-    log_warning("{}: its last {} bytes are half a line, which was never acknowledged. They are cut off.", path.string(), file.size() - size);
+    log_warning("{}: its last {} bytes are half a line, which was never acknowledged. They are cut off.", path.string(),
+                file.size() - size);
     if (truncate(path.c_str(), static_cast<off_t>(size)) != 0) fail_to_write(path);
   }
   // What a killed server wrote may not be on the disk yet, and a retry of it will be acknowledged without a write.
@@ -98,13 +99,16 @@ void Journal::read(Cursor& cursor, const Visit& visit) const {
   lock.unlock();
   for (const auto& [path, size] : sizes) {
     Progress& done = cursor[path];
-    if (done.bytes == size || !std::filesystem::exists(path)) continue;  // An old part may have been moved into the log.
+    if (done.bytes == size || !std::filesystem::exists(path))
+      continue;  // An old part may have been moved into the log.
     const InputFile file(path);
     for (std::size_t piece = kPieceBytes; done.bytes < size;) {
       std::string lines(std::min(piece, size - done.bytes), '\0');
       file.read(done.bytes, std::as_writable_bytes(std::span(lines)));
       lines.resize(lines.rfind('\n') + 1);
-      if (lines.empty() && piece >= size - done.bytes) throw InputError(fmt::format("{}: the file has been changed while the server ran.\n  Start the server again.", path.string()));
+      if (lines.empty() && piece >= size - done.bytes)
+        throw InputError(fmt::format("{}: the file has been changed while the server ran.\n  Start the server again.",
+                                     path.string()));
       if (lines.empty()) {
         piece *= 2;
         continue;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <string>
-#include <array>
 
 #include "core/tensor.h"
 #include "io/drafts.h"

@@ -49,10 +49,12 @@ void read_members(ondemand::object object, int depth, JsonValue& target) {
 void read_value(ondemand::value value, int depth, JsonValue& target) {
   const ondemand::json_type type = valid(value.type());
   if (type == ondemand::json_type::object || type == ondemand::json_type::array) {
-    if (depth > JsonBody::kDeepest) throw Refusal(kTooLarge, fmt::format("the body nests more than {} deep.", JsonBody::kDeepest));
+    if (depth > JsonBody::kDeepest)
+      throw Refusal(kTooLarge, fmt::format("the body nests more than {} deep.", JsonBody::kDeepest));
     if (type == ondemand::json_type::object) return read_members(valid(value.get_object()), depth, target);
     target.kind = JsonValue::kList;
-    for (auto item : valid(value.get_array())) read_value(valid(simdjson::simdjson_result<ondemand::value>(item)), depth + 1, target.items.emplace_back());
+    for (auto item : valid(value.get_array()))
+      read_value(valid(simdjson::simdjson_result<ondemand::value>(item)), depth + 1, target.items.emplace_back());
     return;
   }
   if (type == ondemand::json_type::string) {
@@ -79,18 +81,21 @@ const JsonValue* JsonValue::find(std::string_view name) const {
 }
 
 const JsonValue& JsonValue::require(Kind wanted, std::string_view name) const {
-  if (kind != wanted) throw InputError(fmt::format("{} must be {}, and is {}.", name, kKindNames[wanted], kKindNames[kind]));
+  if (kind != wanted)
+    throw InputError(fmt::format("{} must be {}, and is {}.", name, kKindNames[wanted], kKindNames[kind]));
   return *this;
 }
 
 const JsonValue& JsonValue::member(std::string_view name, Kind wanted) const {
   const JsonValue* found = find(name);
-  if (found == nullptr) throw InputError(fmt::format("the key {} is missing.\n  Give it {}.", quote(name), kKindNames[wanted]));
+  if (found == nullptr)
+    throw InputError(fmt::format("the key {} is missing.\n  Give it {}.", quote(name), kKindNames[wanted]));
   return found->require(wanted, quote(name));
 }
 
 std::string_view JsonValue::id(std::string_view name) const {
-  if (kind != kNumber && kind != kText) throw InputError(fmt::format("{} must be text or a number, and is {}.", name, kKindNames[kind]));
+  if (kind != kNumber && kind != kText)
+    throw InputError(fmt::format("{} must be text or a number, and is {}.", name, kKindNames[kind]));
   if (text.empty()) throw InputError(fmt::format("{} is empty.", name));
   return text;
 }
@@ -127,7 +132,9 @@ JsonBody::JsonBody(std::string_view text) : memory_(new Memory{simdjson::padded_
 JsonBody::~JsonBody() = default;
 
 void append_json_text(std::string_view text, std::string& json) {
-  const auto is_plain = [](unsigned char letter) { return letter >= ' ' && letter < 0x7F && letter != '"' && letter != '\\'; };
+  const auto is_plain = [](unsigned char letter) {
+    return letter >= ' ' && letter < 0x7F && letter != '"' && letter != '\\';
+  };
   if (std::ranges::all_of(text, is_plain)) {
     (json += '"').append(text) += '"';
   } else {
@@ -137,7 +144,9 @@ void append_json_text(std::string_view text, std::string& json) {
 
 void append_json_number(float number, std::string& json) {
   std::array<char, 32> digits{};
-  json += std::isfinite(number) ? std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr) : "null";
+  json += std::isfinite(number)
+              ? std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr)
+              : "null";
 }
 
 }  // namespace din

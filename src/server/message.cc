@@ -5,7 +5,9 @@
 
 namespace din {
 
-HttpAnswer error_answer(int status, std::string_view message) { return {status, fmt::format(R"({{"error":{}}})", lenient_json_string(message))}; }
+HttpAnswer error_answer(int status, std::string_view message) {
+  return {status, fmt::format(R"({{"error":{}}})", lenient_json_string(message))};
+}
 
 HttpAnswer answer_for_failure() {
   try {

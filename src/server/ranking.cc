@@ -18,7 +18,8 @@ double number_of(const JsonValue& value, std::string_view name) {
 /// Returns the context as a line of a file of requests. The request's own keys go before any that it repeats.
 std::string line_of(std::string_view user, const JsonValue& context, const std::array<std::string, 3>& keys) {
   JsonValue line{.kind = JsonValue::kObject, .items = {{JsonValue::kText, keys[EventLines::kUser], user}}};
-  std::ranges::copy_if(context.items, std::back_inserter(line.items), [&](const JsonValue& member) { return std::ranges::find(keys, member.key) == keys.end(); });
+  std::ranges::copy_if(context.items, std::back_inserter(line.items),
+                       [&](const JsonValue& member) { return std::ranges::find(keys, member.key) == keys.end(); });
   std::string json;
   line.append_to(json);
   return json + '\n';
@@ -30,27 +31,35 @@ RankRequest::RankRequest(const JsonValue& body, Index most_items) {
   static const std::vector<std::string> kKeys{"user", "items", "top", "exclude_seen", "time", "context", "blend"};
   for (const JsonValue& member : body.items) {
     if (std::ranges::find(kKeys, member.key) == kKeys.end())
-      throw InputError(fmt::format("unknown key {}.{} A column of the log belongs in \"context\".", quote(member.key), suggest(member.key, kKeys)));
+      throw InputError(fmt::format("unknown key {}.{} A column of the log belongs in \"context\".", quote(member.key),
+                                   suggest(member.key, kKeys)));
   }
   if (body.find("user") == nullptr) throw InputError("the key \"user\" is missing.");
   user = body.find("user")->id("\"user\"");
   if (const JsonValue* given = body.find("items")) {
     options.top = std::max<Index>(std::ssize(given->require(JsonValue::kList, "\"items\"").items), 1);
-    if (options.top > most_items) throw Refusal(kTooLarge, fmt::format("the request has {} items, and the limit is {}.", options.top, most_items));
+    if (options.top > most_items)
+      throw Refusal(kTooLarge, fmt::format("the request has {} items, and the limit is {}.", options.top, most_items));
     items.emplace().reserve(given->items.size());
     for (const JsonValue& item : given->items) items->push_back(item.id("an item"));
   }
   if (const JsonValue* top = body.find("top")) {
     const double count = number_of(*top, "\"top\"");
-    if (count < 1 || count != std::floor(count)) throw InputError(fmt::format("\"top\" is {}, and must be a whole number from 1 on.", top->text));
-    if (!items && count > static_cast<double>(most_items)) throw Refusal(kTooLarge, fmt::format("\"top\" is {}, and the limit is {}.", top->text, most_items));
+    if (count < 1 || count != std::floor(count))
+      throw InputError(fmt::format("\"top\" is {}, and must be a whole number from 1 on.", top->text));
+    if (!items && count > static_cast<double>(most_items))
+      throw Refusal(kTooLarge, fmt::format("\"top\" is {}, and the limit is {}.", top->text, most_items));
     options.top = static_cast<Index>(std::min(count, static_cast<double>(most_items)));
   }
-  if (const JsonValue* given = body.find("exclude_seen")) options.excludes_seen = given->require(JsonValue::kBoolean, "\"exclude_seen\"").text == "true";
+  if (const JsonValue* given = body.find("exclude_seen"))
+    options.excludes_seen = given->require(JsonValue::kBoolean, "\"exclude_seen\"").text == "true";
   if (const JsonValue* given = body.find("time")) time = given->id("\"time\"");
-  if (const JsonValue* given = body.find("context"); given != nullptr && !given->require(JsonValue::kObject, "\"context\"").items.empty()) context = given;
+  if (const JsonValue* given = body.find("context");
+      given != nullptr && !given->require(JsonValue::kObject, "\"context\"").items.empty())
+    context = given;
   if (const JsonValue* given = body.find("blend")) {
-    for (const JsonValue& weight : given->require(JsonValue::kObject, "\"blend\"").items) options.blend[std::string(weight.key)] = number_of(weight, "a weight of the blend");
+    for (const JsonValue& weight : given->require(JsonValue::kObject, "\"blend\"").items)
+      options.blend[std::string(weight.key)] = number_of(weight, "a weight of the blend");
   }
 }
 
@@ -60,11 +69,13 @@ void RankRequest::add_to(Requests& requests, const LogService& log, Time now) co
   if (!time.empty()) {
     TimeParser times(spec.time_format);
     const std::optional<Time> parsed = times.parse(time);
-    if (!parsed) throw InputError(fmt::format("\"time\" is {}, {}.\n  Write it as the log does.", quote(time), times.problem()));
+    if (!parsed)
+      throw InputError(fmt::format("\"time\" is {}, {}.\n  Write it as the log does.", quote(time), times.problem()));
     now = *parsed;
   }
   if (context != nullptr && log.index().has_context()) {
-    const OpenRecords open = json_lines_opener("\"context\"", line_of(user, *context, spec.logs[kMainLog].keys), options_for_requests(spec, {}, "--"));
+    const OpenRecords open = json_lines_opener("\"context\"", line_of(user, *context, spec.logs[kMainLog].keys),
+                                               options_for_requests(spec, {}, "--"));
     requests = log.index().read_requests(open, false, now);
   } else {
     log.add_request(user, now, requests);
@@ -76,10 +87,12 @@ void RankRequest::add_to(Requests& requests, const LogService& log, Time now) co
 
 HttpAnswer ranking_answer(const Recommendation& best, const Requests& requests, const LogService& log) {
   std::string json = R"({"items":[)";
-  for (const std::uint32_t& item : best.items) append_json_text(log.item_id(requests, item), json += &item == best.items.data() ? "" : ",");
+  for (const std::uint32_t& item : best.items)
+    append_json_text(log.item_id(requests, item), json += &item == best.items.data() ? "" : ",");
   const auto append_scores = [&](const std::vector<float>& scores, std::size_t first, std::size_t stride) {
     json += '[';
-    for (std::size_t at = first; at < scores.size(); at += stride) append_json_number(scores[at], json += at == first ? "" : ",");
+    for (std::size_t at = first; at < scores.size(); at += stride)
+      append_json_number(scores[at], json += at == first ? "" : ",");
     json += ']';
   };
   json += R"(],"scores":)";

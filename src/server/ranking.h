@@ -15,7 +15,8 @@ struct RankRequest {
 
   /// Returns whether the two can be answered by one call, which saves a pass over the catalogue.
   bool goes_with(const RankRequest& other) const {
-    return !context && !other.context && options.top == other.options.top && options.excludes_seen == other.options.excludes_seen && options.blend == other.options.blend;
+    return !context && !other.context && options.top == other.options.top &&
+           options.excludes_seen == other.options.excludes_seen && options.blend == other.options.blend;
   }
 
   /// Appends it to `requests`, which must be empty if it has a context. Without a time of its own it is for `now`.

@@ -3,13 +3,14 @@
 #include <sys/stat.h>
 
 #include "core/log.h"
+#include "formats/readers.h"
 #include "serve/table_source.h"
 #include "server/message.h"
-#include "formats/readers.h"
 
 namespace din {
 
-ServedModel::ServedModel(const ServedFiles& files) : service_(files.model, files.device, true), model_(service_.model()) {
+ServedModel::ServedModel(const ServedFiles& files)
+    : service_(files.model, files.device, true), model_(service_.model()) {
   struct stat status {};
   fstat(model_->file.file().descriptor(), &status);
   trained_at_ = std::chrono::system_clock::from_time_t(status.st_mtime);
@@ -27,7 +28,8 @@ void ServedModel::warm_up() {
   const std::vector<WantedColumn> wanted = RowPlan(config().schema.for_scoring(), kInputsAlone).wanted;
   const char* nothing = nullptr;
   std::map<std::string, din_column> by_name;
-  for (const WantedColumn& column : wanted) by_name[lower_case(column.name)] = {column.name.c_str(), DIN_TEXT, &nothing, 1};
+  for (const WantedColumn& column : wanted)
+    by_name[lower_case(column.name)] = {column.name.c_str(), DIN_TEXT, &nothing, 1};
   std::vector<din_column> columns;
   for (const auto& [name, column] : by_name) columns.push_back(column);
   const din_table empty_row{1, std::ssize(columns), columns.data()};
@@ -36,23 +38,31 @@ void ServedModel::warm_up() {
 
   const EventTable& events = log_->index().store().log(kMainLog);
   const std::vector<std::uint32_t>& catalogue = log_->recommender().catalogue();
-  Requests requests{{log_->index().request_for(events.size() > 0 ? events.user(events.size() - 1) : 0, log_->index().end())}};
+  Requests requests{
+      {log_->index().request_for(events.size() > 0 ? events.user(events.size() - 1) : 0, log_->index().end())}};
   if (config().model.shortlist) log_->recommend(requests, {});
   requests.all[0].items.emplace(catalogue.begin(), catalogue.begin() + std::min<Index>(std::ssize(catalogue), 1024));
   log_->recommend(requests, {});
 }
 
 LogService& ServedModel::log() {
-  if (!log_) throw Refusal(404, "this route needs a log.\n  Start din_serve with --events, and a model that was trained from one.");
+  if (!log_)
+    throw Refusal(404,
+                  "this route needs a log.\n  Start din_serve with --events, and a model that was trained from one.");
   return *log_;
 }
 
-ServedModel::Posted ServedModel::parse(Journal::Kind kind, const std::string& name, std::string lines, Index first_line) {
+ServedModel::Posted ServedModel::parse(Journal::Kind kind, const std::string& name, std::string lines,
+                                       Index first_line) {
   const LogSpec& spec = log().index().spec();
   if (kind == Journal::kEvents)
-    return parse_more_events(spec.logs[kMainLog], spec, json_lines_opener(name, std::move(lines), spec.logs[kMainLog].read, first_line), times_);
-  if (!spec.items.path.empty()) return parse_attribute_rows(spec.items, json_lines_opener(name, std::move(lines), spec.items.read, first_line));
-  return parse_attribute_rows({.key = spec.logs[kMainLog].keys[EventLines::kItem]}, json_lines_opener(name, std::move(lines), {.ids = spec.logs[kMainLog].read.ids}, first_line));
+    return parse_more_events(spec.logs[kMainLog], spec,
+                             json_lines_opener(name, std::move(lines), spec.logs[kMainLog].read, first_line), times_);
+  if (!spec.items.path.empty())
+    return parse_attribute_rows(spec.items, json_lines_opener(name, std::move(lines), spec.items.read, first_line));
+  return parse_attribute_rows(
+      {.key = spec.logs[kMainLog].keys[EventLines::kItem]},
+      json_lines_opener(name, std::move(lines), {.ids = spec.logs[kMainLog].read.ids}, first_line));
 }
 
 void ServedModel::apply(const Posted& posted) {

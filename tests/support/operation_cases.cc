@@ -75,11 +75,14 @@ OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, I
                           {unit_rows(in["items"]), in["corrections"], in["own"]}, 0.2, rows_a_click);
   };
   const auto twin = [=](const Tensors& t, const Lengths&, bool) {
-    const auto is_rival = [&](Index row, Index item) { return std::floor(t.at("own")(row, 0)) != static_cast<double>(item); };
+    const auto is_rival = [&](Index row, Index item) {
+      return std::floor(t.at("own")(row, 0)) != static_cast<double>(item);
+    };
     return plain::catalogue_loss(plain::unit_rows(t.at("users")), plain::unit_rows(t.at("targets")),
                                  plain::unit_rows(t.at("items")), t.at("corrections"), 0.2, rows_a_click, is_rival);
   };
-  return {fmt::format("catalogue_loss_{}x{}", rows, items), Lengths(rows),
+  return {fmt::format("catalogue_loss_{}x{}", rows, items),
+          Lengths(rows),
           {{"users", kRows, width},
            {"targets", kRows, width},
            {"items", sample, width},

@@ -4,9 +4,9 @@
 
 #include "core/log.h"
 #include "serve/flat_inputs.h"
-#include "serve/table_source.h"
 #include "serve/log_service.h"
 #include "serve/service.h"
+#include "serve/table_source.h"
 
 struct din_error : din::Failure {};
 struct din_model : din::Service {
@@ -207,7 +207,7 @@ din_error* din_top(din_log* log, const char* user, const char* const* candidates
     const din::RecommendOptions options{top, flags == DIN_EXCLUDE_SEEN};
     log->recommender().check(options);
     din::Requests requests;
- log->add_request(user, log->index().end(), requests);
+    log->add_request(user, log->index().end(), requests);
     if (candidates != nullptr) requests.all[0].items.emplace();
     for (int64_t at = 0; candidates != nullptr && at < count; ++at) {
       require_given(candidates[at], "a candidate");

@@ -47,7 +47,9 @@ std::string export_onnx(const ExportOptions& options) {
   OnnxGraph graph(options.output, external);
   for (const HistorySpec& history : model->config.schema.histories) {
     if (options.has_one_history && history.retrieval)
-      throw InputError(fmt::format("--one-history: {} keeps other events for each candidate.\n  Export this model without that flag.", quote(history.name)));
+      throw InputError(fmt::format(
+          "--one-history: {} keeps other events for each candidate.\n  Export this model without that flag.",
+          quote(history.name)));
   }
   OnnxInputs inputs(graph, *model, options.has_one_history);
   Lowering lowering(graph, inputs, *model);

@@ -6,14 +6,16 @@
 
 namespace din {
 
-OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model, bool has_one_history) : graph_(graph), model_(model), layout_(model), has_one_history_(has_one_history) {
+OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model, bool has_one_history)
+    : graph_(graph), model_(model), layout_(model), has_one_history_(has_one_history) {
   const Schema& schema = model.config.schema;
   auto single = layout_.singles.begin();
   for (std::size_t feature = 0; feature < schema.features.size(); ++feature) declare_column(*single++, "rows");
   for (std::size_t index = 0; index < schema.histories.size(); ++index) {
     const HistorySpec& history = schema.histories[index];
     for (std::size_t target = 0; target < history.targets.size(); ++target) declare_column(*single++, "rows");
-    declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, has_one_history ? "two" : "rows + 1", 0, "offsets");
+    declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, has_one_history ? "two" : "rows + 1", 0,
+            "offsets");
     for (const FlatColumn& field : layout_.histories[index].fields) declare_column(field, history.name + " events");
   }
 }

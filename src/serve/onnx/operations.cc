@@ -29,7 +29,9 @@ Name apply_dense(Lowering& from, const Name& x, const DenseWeights& weights) {
   return weights.bias ? g.op("Add", {product, from.get(weights.bias).name}) : product;
 }
 
-Lowered lower(const SpreadOp& op, Lowering& from, OnnxGraph&) { return op.own.axis == Axis::rows() ? Lowered{from.for_each_row(from.get(op.shared).name)} : from.get(op.shared); }
+Lowered lower(const SpreadOp& op, Lowering& from, OnnxGraph&) {
+  return op.own.axis == Axis::rows() ? Lowered{from.for_each_row(from.get(op.shared).name)} : from.get(op.shared);
+}
 Lowered lower(const DropoutOp& op, Lowering& from, OnnxGraph&) { return from.get(op.x); }
 
 Lowered lower(const DenseOp& op, Lowering& from, OnnxGraph&) {
@@ -91,7 +93,9 @@ Lowered lower(const PoolOp& op, Lowering& from, OnnxGraph& g) {
   const Name weights = op.weights ? g.op("Mul", {from.padded(op.weights), mask}) : mask;
   const Name values = from.padded(op.values);
   if (op.weights && from.has_one_history() && op.values.axis.within < 0)
-    return {g.op("Squeeze", {g.op("MatMul", {g.op("Transpose", {weights}, {{"perm", OnnxGraph::Integers{0, 2, 1}}}), values}), g.integers({1})})};
+    return {g.op("Squeeze",
+                 {g.op("MatMul", {g.op("Transpose", {weights}, {{"perm", OnnxGraph::Integers{0, 2, 1}}}), values}),
+                  g.integers({1})})};
   const bool has_zeros_in_padding = !op.weights && !from.get(op.values).is_padded;
   const Name sum = g.sum(has_zeros_in_padding ? values : g.op("Mul", {values, weights}), 1);
   return {op.takes_mean ? g.op("Div", {sum, g.op("Max", {g.sum(mask, 1), g.number(1)})}) : sum};
@@ -109,23 +113,26 @@ Lowered lower(const FoldOp& op, Lowering& from, OnnxGraph& g) {
   return {g.op("Add", {block(0), block(2)})};
 }
 
-/// Returns the first layer's terms [B, T, H] for keys [1, T, E]. The weights of the products q * k are multiplied by the
-/// keys once, so one matrix product then serves all rows and events.
+/// Returns the first layer's terms [B, T, H] for keys [1, T, E]. The weights of the products q * k are multiplied by
+/// the keys once, so one matrix product then serves all rows and events.
 Name terms_of_one_history(const AttentionOp& op, const Name& keys, Lowering& from, OnnxGraph& g) {
   const Value first = op.mlp.layers()[0].weight;
   const Index width = op.query.width;
   const Name weight = g.op("Transpose", {from.get(first).name});
-  const Name by_event = g.op("Mul", {g.op("Transpose", {keys}, {{"perm", OnnxGraph::Integers{2, 1, 0}}}), g.unsqueeze(g.slice(weight, width, 2 * width, 0), 1)});
+  const Name by_event = g.op("Mul", {g.op("Transpose", {keys}, {{"perm", OnnxGraph::Integers{2, 1, 0}}}),
+                                     g.unsqueeze(g.slice(weight, width, 2 * width, 0), 1)});
   const Name products = g.op("MatMul", {from.get(op.query).name, g.op("Reshape", {by_event, g.integers({width, -1})})});
-  return g.op("Add", {g.op("Reshape", {products, g.integers({0, -1, first.axis.number})}), g.op("MatMul", {keys, g.slice(weight, 0, width, 0)})});
+  return g.op("Add", {g.op("Reshape", {products, g.integers({0, -1, first.axis.number})}),
+                      g.op("MatMul", {keys, g.slice(weight, 0, width, 0)})});
 }
 
 Lowered lower(const AttentionOp& op, Lowering& from, OnnxGraph& g) {
   const Name keys = from.padded(op.keys);
   const std::vector<DenseWeights>& layers = op.mlp.layers();
-  const Name terms = from.has_one_history()
-                         ? terms_of_one_history(op, keys, from, g)
-                         : apply_dense(from, g.join({keys, g.op("Mul", {g.unsqueeze(from.get(op.query).name, 1), keys})}), layers[0]);
+  const Name terms =
+      from.has_one_history()
+          ? terms_of_one_history(op, keys, from, g)
+          : apply_dense(from, g.join({keys, g.op("Mul", {g.unsqueeze(from.get(op.query).name, 1), keys})}), layers[0]);
   Name x = g.op("Add", {terms, g.unsqueeze(from.get(op.row_terms).name, 1)});
   for (std::size_t layer = 1; layer < layers.size(); ++layer)
     x = apply_dense(from, g.op("Sigmoid", {x}), layers[layer]);

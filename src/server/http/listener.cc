@@ -1,5 +1,7 @@
 #include "server/http/listener.h"
 
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -7,8 +9,6 @@
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
-#include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <set>
@@ -43,7 +43,8 @@ boost::beast::flat_buffer read_buffer() {
 asio::ip::address address_of(const std::string& host) {
   ErrorCode error;
   asio::ip::address address = asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
-  if (error) throw InputError(fmt::format("--host {} is no address.\n  Write one as 127.0.0.1, 0.0.0.0 or ::1.", quote(host)));
+  if (error)
+    throw InputError(fmt::format("--host {} is no address.\n  Write one as 127.0.0.1, 0.0.0.0 or ::1.", quote(host)));
   return address;
 }
 
@@ -87,7 +88,8 @@ struct Listener::State {
 /// It has one operation pending at a time, so it needs no lock. The sweep only shuts its socket down, which fails that.
 class Listener::Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(State& state, Socket socket) : state_(state), socket_(std::move(socket)), descriptor_(socket_.native_handle()) {
+  Connection(State& state, Socket socket)
+      : state_(state), socket_(std::move(socket)), descriptor_(socket_.native_handle()) {
     const std::scoped_lock lock(state_.mutex);
     state_.connections.insert(this);
     is_surplus_ = std::ssize(state_.connections) > state_.options.most_connections;
@@ -103,14 +105,18 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
   Connection& operator=(const Connection&) = delete;
 
   void start() {
-    if (is_surplus_) return refuse(error_answer(503, fmt::format("the server has {} connections, which is its limit.", state_.options.most_connections)));
+    if (is_surplus_)
+      return refuse(error_answer(
+          503, fmt::format("the server has {} connections, which is its limit.", state_.options.most_connections)));
     read_header();
   }
 
   void sweep(Clock::time_point now) const {
     int unread = 0;
-    const bool is_idle = state_.is_stopping && awaits_header_ && ioctl(descriptor_, FIONREAD, &unread) == 0 && unread == 0;
-    if (is_idle || now > deadline_.load()) shutdown(descriptor_, is_idle && now <= deadline_.load() ? SHUT_RD : SHUT_RDWR);
+    const bool is_idle =
+        state_.is_stopping && awaits_header_ && ioctl(descriptor_, FIONREAD, &unread) == 0 && unread == 0;
+    if (is_idle || now > deadline_.load())
+      shutdown(descriptor_, is_idle && now <= deadline_.load() ? SHUT_RD : SHUT_RDWR);
   }
 
  private:
@@ -126,7 +132,9 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
 
   Step then(Next next) { return {shared_from_this(), next}; }
 
-  void allow(double seconds) { deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds)); }
+  void allow(double seconds) {
+    deadline_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+  }
 
   std::string_view header(const char* name) const {
     const auto value = parser_->get()[name];
@@ -149,7 +157,8 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
     const auto target = parser_->get().target();
     path_ = std::string(target.substr(0, target.find('?')));
     const bool has_origin = parser_->get().count(http::field::origin) > 0;
-    if (auto refusal = state_.gate.refusal_for({path_, header("Host"), header("Authorization"), header("Sec-Fetch-Site"), has_origin}))
+    if (auto refusal = state_.gate.refusal_for(
+            {path_, header("Host"), header("Authorization"), header("Sec-Fetch-Site"), has_origin}))
       return refuse(std::move(*refusal));
     if (!header("Content-Encoding").empty() && header("Content-Encoding") != "identity")
       return refuse(error_answer(415, "the body is compressed.\n  Send it as it is."));
@@ -171,7 +180,8 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
     if (error) return;
     // A small body has come with its header, and needs no turn through the event loop.
     parser_->eager(true);
-    if (!parser_->is_done() && !parser_->chunked() && buffer_.size() > 0) buffer_.consume(parser_->put(buffer_.data(), error));
+    if (!parser_->is_done() && !parser_->chunked() && buffer_.size() > 0)
+      buffer_.consume(parser_->put(buffer_.data(), error));
     if (error || parser_->is_done()) return dispatch(error);
     http::async_read(socket_, buffer_, *parser_, then(&Connection::dispatch));
   }
@@ -180,17 +190,22 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
     if (error) return refuse_broken(error);
     deadline_ = Clock::time_point::max();
     auto& message = parser_->get();
-    HttpRequest request{std::string(message.method_string()), path_, std::move(message.body()), std::string(header("Inference-Header-Content-Length"))};
-    state_.handlers.handle({std::move(request), [self = shared_from_this(), stays = message.keep_alive()](HttpAnswer answer) { self->send(std::move(answer), stays); }});
+    HttpRequest request{std::string(message.method_string()), path_, std::move(message.body()),
+                        std::string(header("Inference-Header-Content-Length"))};
+    state_.handlers.handle({std::move(request), [self = shared_from_this(), stays = message.keep_alive()](
+                                                    HttpAnswer answer) { self->send(std::move(answer), stays); }});
   }
 
   /// A client that has gone, or has timed out, gets no answer.
   void refuse_broken(ErrorCode error) {
     if (error == http::error::body_limit) {
-      refuse(error_answer(kTooLarge, fmt::format("the body is larger than {} bytes.\n  Send it in pieces, or raise --max-body.", state_.options.most_body_bytes)));
+      refuse(error_answer(kTooLarge,
+                          fmt::format("the body is larger than {} bytes.\n  Send it in pieces, or raise --max-body.",
+                                      state_.options.most_body_bytes)));
     } else if (error == http::error::header_limit || error == http::error::buffer_overflow) {
       refuse(error_answer(kTooLarge, fmt::format("the header is larger than {} bytes.", kMostHeaderBytes)));
-    } else if (error.category() == http::make_error_code(http::error::end_of_stream).category() && error != http::error::end_of_stream && error != http::error::partial_message) {
+    } else if (error.category() == http::make_error_code(http::error::end_of_stream).category() &&
+               error != http::error::end_of_stream && error != http::error::partial_message) {
       refuse(error_answer(400, fmt::format("the request is not HTTP/1.1: {}.", error.message())));
     }
   }
@@ -229,7 +244,8 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void discard(ErrorCode error) {
-    if (!error && Clock::now() < deadline_.load()) socket_.async_read_some(asio::buffer(output_), then(&Connection::discard));
+    if (!error && Clock::now() < deadline_.load())
+      socket_.async_read_some(asio::buffer(output_), then(&Connection::discard));
   }
 
   State& state_;
@@ -248,8 +264,11 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
 };
 
 Listener::State::State(const ListenOptions& given)
-    : options(given), address(address_of(given.host)), gate(given.host, address.is_loopback(), given.token_file, given.is_allowed_open) {
-  if (options.port < 0 || options.port > 65535) throw InputError(fmt::format("--port is {}, and must be from 0 to 65535.", options.port));
+    : options(given),
+      address(address_of(given.host)),
+      gate(given.host, address.is_loopback(), given.token_file, given.is_allowed_open) {
+  if (options.port < 0 || options.port > 65535)
+    throw InputError(fmt::format("--port is {}, and must be from 0 to 65535.", options.port));
   allow_descriptors(options.most_connections);
   try {
     const Tcp::endpoint endpoint(address, static_cast<std::uint16_t>(options.port));
@@ -257,7 +276,8 @@ Listener::State::State(const ListenOptions& given)
     acceptor.set_option(Tcp::acceptor::reuse_address(true));
     acceptor.bind(endpoint);
   } catch (const boost::system::system_error& error) {
-    throw RunError(fmt::format("cannot listen on {} at port {}: {}.\n  Choose another --host or --port.", options.host, options.port, error.code().message()));
+    throw RunError(fmt::format("cannot listen on {} at port {}: {}.\n  Choose another --host or --port.", options.host,
+                               options.port, error.code().message()));
   }
 }
 
@@ -294,7 +314,8 @@ std::string Listener::start(Handlers handlers, int threads) {
   state_->handlers = std::move(handlers);
   state_->acceptor.listen();
   const std::string host = state_->address.to_string();
-  std::string url = fmt::format("http://{}:{}", state_->address.is_v6() ? "[" + host + "]" : host, state_->acceptor.local_endpoint().port());
+  std::string url = fmt::format("http://{}:{}", state_->address.is_v6() ? "[" + host + "]" : host,
+                                state_->acceptor.local_endpoint().port());
   state_->sweep();
   for (int thread = 0; thread < threads; ++thread) state_->threads.emplace_back([this] { state_->context.run(); });
   return url;

@@ -14,12 +14,22 @@ prometheus::Family<prometheus::Counter>& counters(prometheus::Registry& registry
 Meters::Meters()
     : answers_(counters(registry_, "din_requests_total", "Answers, by route and status.")),
       posted_(counters(registry_, "din_posted_total", "Events and items that were added, or had been before.")),
-      model_age_(prometheus::BuildGauge().Name("din_model_age_seconds").Help("Since the weights were written.").Register(registry_).Add({})) {
-  const prometheus::Histogram::BucketBoundaries bounds{0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
-  auto& seconds = prometheus::BuildHistogram().Name("din_request_seconds").Help("From a request's header to its answer.").Register(registry_);
-  for (const char* route : {"rank", "events", "items", "infer", "other"}) seconds_[route] = &seconds.Add({{"route", route}}, bounds);
+      model_age_(prometheus::BuildGauge()
+                     .Name("din_model_age_seconds")
+                     .Help("Since the weights were written.")
+                     .Register(registry_)
+                     .Add({})) {
+  const prometheus::Histogram::BucketBoundaries bounds{0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01,
+                                                       0.025,   0.05,   0.1,   0.25,  1,     5};
+  auto& seconds = prometheus::BuildHistogram()
+                      .Name("din_request_seconds")
+                      .Help("From a request's header to its answer.")
+                      .Register(registry_);
+  for (const char* route : {"rank", "events", "items", "infer", "other"})
+    seconds_[route] = &seconds.Add({{"route", route}}, bounds);
   auto& ids = counters(registry_, "din_ids_total", "Ids in requests.");
-  auto& unknown = counters(registry_, "din_unknown_ids_total", "Users and items that the log lacks, and inputs that the model lacks.");
+  auto& unknown = counters(registry_, "din_unknown_ids_total",
+                           "Users and items that the log lacks, and inputs that the model lacks.");
   for (const char* kind : {"user", "item", "input"}) {
     ids_.push_back(&ids.Add({{"kind", kind}}));
     unknown_ids_.push_back(&unknown.Add({{"kind", kind}}));

@@ -34,7 +34,7 @@ class Meters {
   std::map<std::string, prometheus::Histogram*> seconds_;  // by route
   std::vector<prometheus::Counter*> ids_;                  // by IdKind, like the next
   std::vector<prometheus::Counter*> unknown_ids_;
-  std::vector<prometheus::Counter*> reloads_;              // the failed ones, and the others
+  std::vector<prometheus::Counter*> reloads_;  // the failed ones, and the others
 };
 
 }  // namespace din

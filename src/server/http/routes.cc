@@ -30,13 +30,16 @@ std::optional<std::string_view> route_of_model(std::string_view path, const std:
   return path;
 }
 
-void answer_together(const Requests& requests, const RecommendOptions& options, LogService& log, const std::vector<HttpAnswer*>& answers, Meters& meters) try {
+void answer_together(const Requests& requests, const RecommendOptions& options, LogService& log,
+                     const std::vector<HttpAnswer*>& answers, Meters& meters) try {
   const std::vector<Recommendation> best = log.recommend(requests, options);
   for (std::size_t at = 0; at < answers.size(); ++at) {
     const Request& request = requests.all[at];
     *answers[at] = ranking_answer(best[at], requests, log);
     meters.note_ids(Meters::kUser, 1, Strangers::is_one(request.user()) ? 1 : 0);
-    if (request.items) meters.note_ids(Meters::kItem, std::ssize(*request.items), std::ranges::count_if(*request.items, Strangers::is_one));
+    if (request.items)
+      meters.note_ids(Meters::kItem, std::ssize(*request.items),
+                      std::ranges::count_if(*request.items, Strangers::is_one));
   }
 } catch (...) {
   for (HttpAnswer* answer : answers) *answer = answer_for_failure();
@@ -47,7 +50,8 @@ void answer_together(const Requests& requests, const RecommendOptions& options, 
 Routes::Routes(ServedFiles files, RouteOptions options, int workers)
     : files_(std::move(files)),
       options_(std::move(options)),
-      scoring_lane_(workers, options_.most_waiting, kScoringBatchBytes, [this](std::vector<Call>& calls) { score(calls); }),
+      scoring_lane_(workers, options_.most_waiting, kScoringBatchBytes,
+                    [this](std::vector<Call>& calls) { score(calls); }),
       posting_lane_(1, options_.most_waiting, kPostingBatchBytes, [this](std::vector<Call>& calls) { post(calls); }) {
   if (!files_.journal.empty()) intake_.emplace(files_.journal);
   load();
@@ -77,7 +81,8 @@ void Routes::reload() {
     log_info("reloaded {}", files_.model);
     meters_.note_reload(true);
   } catch (...) {
-    log_line(LogLevel::kError, fmt::format("the old model stays, since the new one cannot be served.\n  {}", current_failure().message));
+    log_line(LogLevel::kError,
+             fmt::format("the old model stays, since the new one cannot be served.\n  {}", current_failure().message));
     meters_.note_reload(false);
   }
   malloc_trim(0);
@@ -104,9 +109,15 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Lan
   } else if (of_model == "/ready") {
     answer.body = Json{{"name", options_.name}, {"ready", true}}.dump();
   } else if (path == "/metrics") {
-    answer = {200, meters_.text(std::chrono::duration<double>(std::chrono::system_clock::now() - current()->trained_at()).count()), "text/plain; version=0.0.4"};
+    answer = {
+        200,
+        meters_.text(std::chrono::duration<double>(std::chrono::system_clock::now() - current()->trained_at()).count()),
+        "text/plain; version=0.0.4"};
   } else {
-    throw Refusal(404, fmt::format("there is no route {}.\n  The routes are /rank, /events, /items, /metrics and those of /v2/models/{}.", quote(path), options_.name));
+    throw Refusal(
+        404, fmt::format(
+                 "there is no route {}.\n  The routes are /rank, /events, /items, /metrics and those of /v2/models/{}.",
+                 quote(path), options_.name));
   }
   require_method("GET");
   return answer;
@@ -126,7 +137,8 @@ void Routes::handle(Call call) {
 
 HttpAnswer Routes::infer(const HttpRequest& request, ServedModel& model) try {
   const InferenceRequest inference(request, options_.most_items);
-  const Service::Scores scores = model.service().score([&](FileSyntax syntax) { return open_table(&inference.table(), std::move(syntax)); });
+  const Service::Scores scores =
+      model.service().score([&](FileSyntax syntax) { return open_table(&inference.table(), std::move(syntax)); });
   meters_.note_ids(Meters::kInput, scores.ids, scores.unknown_ids);
   return inference.answer(options_.name, scores);
 } catch (...) {
@@ -140,7 +152,8 @@ void Routes::rank(std::vector<Call>& calls, ServedModel& model) {
   std::list<std::pair<HttpAnswer*, RankRequest>> waiting;
   for (std::size_t at = 0; at < calls.size(); ++at) {
     try {
-      waiting.emplace_back(&answers[at], RankRequest(bodies.emplace_back(calls[at].request.body).root(), options_.most_items));
+      waiting.emplace_back(&answers[at],
+                           RankRequest(bodies.emplace_back(calls[at].request.body).root(), options_.most_items));
     } catch (...) {
       answers[at] = answer_for_failure();
     }
@@ -176,7 +189,10 @@ void Routes::post(std::vector<Call>& calls) {
   for (const Call& call : calls) bodies.emplace_back(call.request.body);
   std::vector<Intake::Result> results;
   try {
-    if (!intake_) throw Refusal(404, "this route needs a journal, or else a restart would lose what is posted.\n  Start din_serve with --events and --journal.");
+    if (!intake_)
+      throw Refusal(404,
+                    "this route needs a journal, or else a restart would lose what is posted.\n  Start din_serve with "
+                    "--events and --journal.");
     const std::scoped_lock lock(posting_);
     results = intake_->take(what == "events" ? Journal::kEvents : Journal::kItems, bodies, *current());
   } catch (...) {

@@ -17,7 +17,8 @@ std::atomic<bool> is_reload_wanted = false;
 /// Returns what changes when the path leads to another model, or nothing while it leads to none.
 std::string identity_of(const Path& model) {
   struct stat status {};
-  if (stat((model / "model/config.json").c_str(), &status) != 0 && stat((model / "config.json").c_str(), &status) != 0) return "";
+  if (stat((model / "model/config.json").c_str(), &status) != 0 && stat((model / "config.json").c_str(), &status) != 0)
+    return "";
   return fmt::format("{} {} {} {}", status.st_dev, status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
@@ -29,13 +30,20 @@ bool leads_to_another(const Path& model, const std::string& loaded) {
 void check_options(const ServeOptions& options) {
   const ServedFiles& files = options.files;
   check_log_flags(files.log.events.empty() ? "the requests" : "", files.log, true);
-  if (files.log.events.empty() && !(files.journal.empty() && files.block.empty())) throw InputError("--journal and --block need --events.");
-  for (const std::string& file : {files.log.events, files.log.items.path, files.log.users.path, files.log.earlier.path}) {
-    if (file == "-" || std::filesystem::is_fifo(file)) throw InputError(fmt::format("{}: each reload reads it again, so it cannot be a pipe.\n  Save it as a file.", file));
+  if (files.log.events.empty() && !(files.journal.empty() && files.block.empty()))
+    throw InputError("--journal and --block need --events.");
+  for (const std::string& file :
+       {files.log.events, files.log.items.path, files.log.users.path, files.log.earlier.path}) {
+    if (file == "-" || std::filesystem::is_fifo(file))
+      throw InputError(
+          fmt::format("{}: each reload reads it again, so it cannot be a pipe.\n  Save it as a file.", file));
   }
   const std::string& name = options.routes.name;
-  if (name.empty() || !std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.'; }))
-    throw InputError(fmt::format("--name {} cannot be part of a route.\n  Use letters, digits, dots, dashes and underscores.", quote(name)));
+  if (name.empty() || !std::ranges::all_of(name, [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+      }))
+    throw InputError(fmt::format(
+        "--name {} cannot be part of a route.\n  Use letters, digits, dots, dashes and underscores.", quote(name)));
 }
 
 }  // namespace
@@ -56,7 +64,9 @@ void serve(ServeOptions options) {
   signals.emplace();
   // Beside the workers, one thread may be waiting for the journal's disk, and one is always left for the sockets.
   const std::string url = listener.start({[&](Call call) { routes->handle(std::move(call)); },
-                                          [&](const std::string& path, int status, double seconds) { routes->meters().note_answer(path, status, seconds); }},
+                                          [&](const std::string& path, int status, double seconds) {
+                                            routes->meters().note_answer(path, status, seconds);
+                                          }},
                                          workers + 2);
   log_info("serving {} at {}", options.files.model, url);
 
