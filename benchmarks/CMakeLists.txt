@@ -10,3 +10,6 @@ if(DNNL_LIBRARY)
   set_target_properties(onednn_gru_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(onednn_gru_bench PRIVATE ${DNNL_LIBRARY})
 endif()
+
+add_executable(din_load_bench load_bench.cc)
+target_link_libraries(din_load_bench PRIVATE din::din Threads::Threads)
