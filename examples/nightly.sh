@@ -7,10 +7,12 @@
 # FOLDER/current links to the serving run. FOLDER/DAY/scores.csv gets a score for each user and item in PAIRS.
 # The first night writes FOLDER/config.json, and trains on the whole log so far.
 # The day's last hours, from $VALID_FROM and $TEST_FROM in UTC, are held out, and the next night trains on them.
+# A din_serve --model FOLDER/current follows the link by itself. $RELOAD, such as "systemctl reload din-serve", runs
+# last, so that it also reads the grown log after a night that keeps the model.
 # $TRAIN_FLAGS go to din_train. Status 3 says that the old model stays, and has scored. It needs jq.
 set -euo pipefail
 PATH=$PATH:$(dirname "$0")/../build/bin
-[[ $# -ge 5 ]] || { sed -n '2,10s/^# \?//p' "$0" >&2; exit 2; }
+[[ $# -ge 5 ]] || { sed -n '2,12s/^# \?//p' "$0" >&2; exit 2; }
 
 folder=$1 day=$(date -u -d "$2" +%F) pairs=$3
 shift 3
@@ -79,4 +81,5 @@ elif [[ $day > $serving ]]; then
 fi
 
 din_score --model "$current" "${log[@]}" --pairs "$pairs" --output "$night/scores.csv"
+[[ -z ${RELOAD:-} ]] || bash -c "$RELOAD"
 exit $status
