@@ -9,7 +9,7 @@ source "$(dirname "$0")/common.sh"
 if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,6s/^# \?//p' scripts/fuzz.sh; exit; fi
 seconds=${1:-600}
 parsers=("${@:2}")
-[[ ${#parsers[@]} -gt 0 ]] || parsers=(dien csv jsonl cell time ids)
+[[ ${#parsers[@]} -gt 0 ]] || parsers=(dien csv jsonl cell time ids rank infer)
 
 install_missing clang-14 libclang-rt-14-dev
 scripts/build.sh fuzz

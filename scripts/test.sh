@@ -4,7 +4,7 @@
 #   scripts/test.sh [--full | --sanitize] [CMAKE_OPTION...]
 #
 # --full adds all that is too slow for CI, from the runs at full size to the packages. docs/testing.md lists it.
-# --sanitize runs the tests under AddressSanitizer and UBSan instead, and the library's under ThreadSanitizer.
+# --sanitize runs the tests under AddressSanitizer and UBSan instead, and the library's and the server's under ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
 mode=${1:-}
@@ -20,6 +20,13 @@ test_python() {
   rm -rf build/python
   cmake --install build --component python --prefix build/python >/dev/null
   PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python
+}
+
+# The stock clients pin other versions than the package's tests use, so they have an environment of their own.
+test_server() {
+  [[ -x build/clients/bin/pip ]] || python3 -m venv build/clients
+  build/clients/bin/pip install -q --disable-pip-version-check --no-compile -r tests/server/requirements.txt
+  build/clients/bin/pytest -q -p no:cacheprovider tests/server "$@"
 }
 
 # On synthetic rows, so that it needs no outside data. PyTorch is large, and has an environment of its own.
@@ -42,6 +49,8 @@ if [[ $mode == --sanitize ]]; then
   scripts/build.sh threads "$@"
   # ThreadSanitizer needs the addresses that some kernels hand out at random.
   setarch "$(uname -m)" --addr-no-randomize build/threads/tests/din_library_tests --gtest_brief=1
+  [[ -x build/bin/din_train ]] || scripts/build.sh test "$@"
+  DIN_SERVE=$PWD/build/threads/bin/din_serve test_server -k 'not kserve and not replaying and not wrong_flags'
   exit
 fi
 
@@ -51,11 +60,13 @@ train_and_score build/demo
 if [[ $mode != --full ]]; then
   ctest --preset test --parallel "$(nproc)"
   test_python
+  test_server
   exit
 fi
 
 DIN_FULL_TESTS=1 ctest --preset full --parallel "$(nproc)"
 test_python
+DIN_FULL_TESTS=1 test_server
 check_against_pytorch
 cmake --preset dev "$@" >/dev/null
 python3 scripts/compile_alone.py

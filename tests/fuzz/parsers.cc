@@ -9,13 +9,13 @@
 #include <nlohmann/json.hpp>
 
 #include "data/row_reader.h"
+#include "events/lines.h"
 #include "events/times.h"
 #include "formats/numbers.h"
-#include "tables/id_files.h"
+#include "serve/table_source.h"
 #include "server/inference.h"
 #include "server/ranking.h"
-#include "serve/table_source.h"
-#include "events/lines.h"
+#include "tables/id_files.h"
 
 namespace din::test {
 namespace {
@@ -110,18 +110,21 @@ void parse_body(const std::string& bytes) {
   JsonBody(lines[0]).root().append_to(lines[1]);
   demand(lines[0] == lines[1], "a body reads back as it is written");
   const RankRequest request(body.root(), 3);
-  demand(!request.user.empty() && request.options.top >= 1 && (!request.items || request.items->size() <= 3), "a request is within its limits");
+  demand(!request.user.empty() && request.options.top >= 1 && (!request.items || request.items->size() <= 3),
+         "a request is within its limits");
 }
 
 /// The JSON ends at the first newline, and binary tensors follow.
 void parse_inference(const std::string& bytes) {
   const std::size_t end = bytes.find('\n');
-  const InferenceRequest request({.body = bytes, .json_length = end != std::string::npos ? std::to_string(end + 1) : ""}, 100);
+  const InferenceRequest request(
+      {.body = bytes, .json_length = end != std::string::npos ? std::to_string(end + 1) : ""}, 100);
   Index rows = 0;
   for_records(*open_table(&request.table(), {"rows", {{"a", false}, {"b", false}}, "|"}), [&](Record&) { ++rows; });
   demand(rows == request.table().rows, "every row is read");
   const HttpAnswer answer = request.answer("din", {{}, std::vector<float>(rows)});
-  demand(nlohmann::json::accept(answer.body.substr(0, answer.json_length > 0 ? answer.json_length : std::string::npos)), "an answer is JSON");
+  demand(nlohmann::json::accept(answer.body.substr(0, answer.json_length > 0 ? answer.json_length : std::string::npos)),
+         "an answer is JSON");
 }
 
 }  // namespace
@@ -143,13 +146,18 @@ const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
        {parse_cell,
         {"[array([1., 2.], dtype=int32), ['a\\x41' \"\\ud83d\\ude00\"], None, [np.int64(3), b c]]", "a::b\2c",
          "-1,5e3"}}},
-      {"rank", {as_request(parse_body), {R"({"user": "\u00e9\n", "items": [7, "b", 123456789012345678901], "top": 2, "exclude_seen": true, "time": -1.5e3, )"
-        R"("context": {"a": [null, {"b": []}]}, "blend": {"c": 0.5}})"}}},
-      {"infer", {as_request(parse_inference), {R"({"id": "x", "inputs": [{"name": "a", "shape": [2, 2], "datatype": "FP32", "data": [[1, 2.5], [null, 4]]}, )"
-        R"({"name": "b", "shape": [1], "datatype": "BYTES", "parameters": {"binary_data_size": 5}}, )"
-        R"({"name": "b__offsets", "shape": [3], "datatype": "INT64", "data": [0, 0, 2]}, )"
-        R"({"name": "b__inner_offsets", "shape": [3], "datatype": "UINT8", "parameters": {"binary_data_size": 3}}], )"
-        R"("outputs": [{"name": "score", "parameters": {"binary_data": true}}]})" + std::string("\n\1\0\0\0k\0\1\1", 9)}}},
+      {"rank",
+       {as_request(parse_body),
+        {R"({"user": "\u00e9\n", "items": [7, "b", 123456789012345678901], "top": 2, "exclude_seen": true, "time": -1.5e3, )"
+         R"("context": {"a": [null, {"b": []}]}, "blend": {"c": 0.5}})"}}},
+      {"infer",
+       {as_request(parse_inference),
+        {R"({"id": "x", "inputs": [{"name": "a", "shape": [2, 2], "datatype": "FP32", "data": [[1, 2.5], [null, 4]]}, )"
+         R"({"name": "b", "shape": [1], "datatype": "BYTES", "parameters": {"binary_data_size": 5}}, )"
+         R"({"name": "b__offsets", "shape": [3], "datatype": "INT64", "data": [0, 0, 2]}, )"
+         R"({"name": "b__inner_offsets", "shape": [3], "datatype": "UINT8", "parameters": {"binary_data_size": 3}}], )"
+         R"("outputs": [{"name": "score", "parameters": {"binary_data": true}}]})" +
+         std::string("\n\1\0\0\0k\0\1\1", 9)}}},
       {"time", {parse_time, {"1709287200.25", "2024-03-01T10:00:00.5+01:00", "2024/03/01 10:00", "01/03/2024 10:00"}}},
       {"ids", {parse_ids, {"2 2\na 0.5 1\nb\\n -1 2e-3\n", "a\t1\t2\r\n"}}},
   };

@@ -91,6 +91,19 @@ def test_runtime_agrees_for_any_batch(case, folder, rows, tmp_path):
         np.testing.assert_allclose(scores, expected[chosen], rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("case", ["augru", "aigru", "gru", "dnn", "din_raw_weights", "din_every_input", "dien_every_input", "dien_positions"])
+def test_one_history_serves_all_candidates(case, folder, rows, tmp_path):
+    run, session = export(folder, tmp_path, CASES[case], "--one-history")
+    model = run.load(device="cpu")
+    by_length = sorted(rows, key=lambda row: len(row["items"]))
+
+    for user, count in (by_length[-1], 7), (by_length[0], 3), (by_length[-1], 1):
+        past = {name: user[name] for name in ("items", "all_genres", "ages", "actions")}
+        table = pa.Table.from_pylist([row | past for row in rows[:count]])
+        (scores,) = session.run(["score"], model.onnx_inputs(table, one_history=True))
+        np.testing.assert_allclose(scores, model.score(table), rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("case", TASK_CASES)
 def test_runtime_agrees_for_every_task(case, folder, rows, tmp_path):
     blend = ("--blend", "buy=3") if case == "dien_heads" else ()

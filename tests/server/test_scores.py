@@ -1,0 +1,163 @@
+"""The server's scores are those of din_score."""
+
+import asyncio
+import csv
+import gzip
+import json
+import os
+import random
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import EVENTS, FULL, ITEMS, LATER, PAST, ROOT, SPLIT, Client, command, scored, write_csv
+
+
+def rank_event(server, event):
+    body = {"user": event["user"], "items": [event["item"]], "time": event["time"], "context": {"tab": event["tab"]}}
+    answer = server.ok("/rank", body)
+    return [*answer["scores"], *(scores[0] for scores in answer["tasks"].values())]
+
+
+def numbers(rows):
+    return np.array([[float(cell) for cell in row.values()] for row in rows])
+
+
+def test_replaying_a_log_gives_the_scores_of_din_score(folder, serve, tmp_path):
+    server = serve("--model=run", *PAST, "--journal", tmp_path / "journal")
+    got = []
+
+    for event in LATER:
+        got.append(rank_event(server, event))
+        server.ok("/events", {"events": [event]})
+
+    wanted = scored(folder, "--model=run", "--events=events.csv", "--items=items.csv", f"--since={SPLIT}")
+    np.testing.assert_allclose(got, numbers(wanted), rtol=0, atol=1e-6)
+    assert np.std(got) > 0.01
+
+
+def test_late_events_and_changed_items_count_as_if_the_files_had_them(folder, serve, tmp_path):
+    (tmp_path / "log").mkdir()
+    shutil.copy(folder / "past.csv", tmp_path / "log")
+    flags = "--model=run", "--events", tmp_path / "log", "--items=items.csv", "--journal", tmp_path / "log/journal"
+    server = serve(*flags)
+    changed = [{"item": 3, "author": "a1", "genres": "g9|g0"}, {"item": 32, "author": "new", "genres": "g1"}]
+    write_csv(tmp_path / "items.csv", [item for item in ITEMS if item["item"] != 3] + changed)
+
+    for event in random.Random(2).sample(LATER, len(LATER)):
+        server.ok("/events", {"events": [event]})
+    server.ok("/items", {"items": changed})
+
+    # The journal is a part of that log as it is, for the other commands and for a second start.
+    wanted = numbers(scored(folder, "--model=run", "--events", tmp_path / "log", "--items", tmp_path / "items.csv", f"--since={SPLIT}"))
+    for _ in range(2):
+        got = [rank_event(server, event) for event in random.Random(2).sample(LATER, len(LATER))]
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6)
+        server.stop()
+        server = serve(*flags)
+    settings = f"--set=data.events={tmp_path / 'log'}", "--dry-run", "--device=cpu"
+    rows = command(folder, "din_train", "--config=log.json", *settings).splitlines()[1:4]
+    assert sum(int(line.split()[1]) for line in rows) == len(EVENTS)
+
+
+def test_the_catalogue_is_ranked_as_by_top_also_side_by_side_and_with_new_items(folder, serve, tmp_path):
+    server = serve("--model=shortlist", *PAST, "--journal", tmp_path / "journal", "--threads=1")
+    new = {"item": "twin", "author": "a0", "genres": "g0|g3"}
+    write_csv(tmp_path / "items.csv", [*ITEMS, new])
+    server.ok("/items", {"items": [new]})
+    server.ok("/events", {"events": LATER})
+    users = [f"u{user}" for user in range(15)]
+    write_csv(tmp_path / "for.csv", [{"user": user} for user in users])
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda user: Client(server.port).ok("/rank", {"user": user, "top": 32, "exclude_seen": True}), users))
+
+    files = "--events=events.csv", "--items", tmp_path / "items.csv", "--for", tmp_path / "for.csv"
+    wanted = scored(folder, "--model=shortlist", *files, "--top=32", "--exclude-seen")
+    assert [item for answer in answers for item in answer["items"]] == [row["item"] for row in wanted]
+    assert [score for answer in answers for score in answer["scores"]] == [float(row["score"]) for row in wanted]
+
+
+@pytest.fixture(scope="module")
+def tensors(folder):
+    """Returns some rows as the protocol's inputs, and their scores."""
+    command(folder, "din_prepare", "--config=log.json", "--output=rows")
+    rows = [json.loads(line) for line in (folder / "rows/test.jsonl").read_text().splitlines()]
+    inputs = {}
+    for name in rows[0]:
+        values = [row[name] for row in rows]
+        for suffix in "__offsets", "__inner_offsets":
+            if any(isinstance(value, list) for value in values):
+                inputs[name + suffix] = np.cumsum([0, *(len(value or []) for value in values)])
+                values = [item for value in values for item in value or []]
+        is_text = any(isinstance(value, str) for value in values)
+        inputs[name] = np.array([value or "" for value in values], object) if is_text else np.array(values, np.float64)
+    return inputs, numbers(scored(folder, "--model=run", "--input=rows/test.jsonl")).astype(np.float32)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_tritonclient(serve, tensors, binary):
+    import tritonclient.http as triton
+    from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+    client = triton.InferenceServerClient(f"127.0.0.1:{serve('--model=run', '--name=shop').port}")
+    names = [one["name"] for one in client.get_model_metadata("shop")["inputs"]]
+    inputs = []
+    for name in names:
+        values = tensors[0][name]
+        inputs.append(triton.InferInput(name, values.shape, np_to_triton_dtype(values.dtype)))
+        inputs[-1].set_data_from_numpy(values, binary_data=binary)
+
+    outputs = None if binary else [triton.InferRequestedOutput("score_like", binary_data=False)]
+    result = client.infer("shop", inputs, outputs=outputs, request_id="mine")
+
+    np.testing.assert_array_equal(result.as_numpy("score_like"), tensors[1][:, 2])
+    assert result.get_response()["id"] == "mine" and len(result.get_response()["outputs"]) == (3 if binary else 1)
+    assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("shop", "1")
+    assert not client.is_model_ready("other") and client.get_server_metadata()["name"] == "din"
+    with pytest.raises(InferenceServerException, match=names[0]):
+        client.infer("shop", inputs[1:])
+
+
+def test_kserve(serve, tensors):
+    import kserve
+    from kserve.utils.numpy_codec import from_np_dtype
+
+    url = f"http://127.0.0.1:{serve('--model=run').port}"
+    inputs = []
+    for name, values in tensors[0].items():
+        inputs.append(kserve.InferInput(name, list(values.shape), from_np_dtype(values.dtype)))
+        inputs[-1].set_data_from_numpy(values)
+
+    async def call():
+        client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
+        assert await client.is_server_live(url) and await client.is_server_ready(url)
+        assert await client.is_model_ready(url, "din")
+        return await client.infer(url, kserve.InferRequest("din", inputs), "din")
+
+    np.testing.assert_array_equal(asyncio.run(call()).outputs[0].as_numpy(), tensors[1][:, 0])
+
+
+@pytest.mark.skipif(not FULL, reason="it runs at full size")
+def test_kuairands_last_day(serve, tmp_path):
+    data = Path(os.environ.get("DIN_KUAIRAND", ROOT.parent / "shared/data/kuairand"))
+    if not data.exists():
+        pytest.skip("there is no KuaiRand log")
+    whole, day = f"--events={data}/events.csv.gz", 1_651_968_000_000  # 2022-05-08
+    files = f"--items={data}/items.csv", f"--users={data}/users.csv", f"--earlier={data}/earlier.csv.gz"
+    command(tmp_path, "din_init", whole, *files, "--label=click", "--label=like", "--keep=tab", "--output=log.json")
+    command(tmp_path, "din_train", "--config=log.json", "--output=run", "--set=train.epochs=1", "--device=cpu")
+    with gzip.open(data / "events.csv.gz", "rt") as file:
+        events = [event for event in csv.DictReader(file) if int(event["time"]) >= day]
+    server = serve("--model", tmp_path / "run", whole, *files, "--as-of=2022-05-08", "--journal", tmp_path / "journal")
+    got = {}
+
+    for at, event in sorted(enumerate(events), key=lambda pair: int(pair[1]["time"])):
+        got[at] = rank_event(server, event)
+        server.ok("/events", {"events": [event]})
+
+    wanted = numbers(scored(tmp_path, "--model=run", whole, *files, "--since=2022-05-08"))
+    print(f"{len(got)} events, largest difference {abs([got[at] for at in sorted(got)] - wanted).max()}")
+    np.testing.assert_allclose([got[at] for at in sorted(got)], wanted, rtol=0, atol=1e-6)
