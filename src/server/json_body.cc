@@ -123,7 +123,7 @@ struct JsonBody::Memory {
   ondemand::parser parser;
 };
 
-JsonBody::JsonBody(std::string_view text) : memory_(new Memory{simdjson::padded_string(text)}) {
+JsonBody::JsonBody(std::string_view text) : memory_(new Memory{simdjson::padded_string(text), ondemand::parser()}) {
   ondemand::document document = valid(memory_->parser.iterate(memory_->text));
   read_members(valid(document.get_object()), 1, root_);
   if (document.current_location().error() != simdjson::OUT_OF_BOUNDS) refuse_body(simdjson::TRAILING_CONTENT);
