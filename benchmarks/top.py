@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures recommending from the whole catalogue. It needs the standard library only.
 
-top.py build/bin --log DIR [--seeds 1 2 3] [--ranker]    # din_init's recipe on events.csv and items.csv
+top.py build/bin --log DIR [--seeds 1 2 3] [--no-ranker]   # din_init's recipe on events.csv and items.csv
 top.py build/bin --items 250000 1000000                  # the search's time and memory, on invented catalogues
 """
 
@@ -37,7 +37,7 @@ def check_lists(programs: Path, data: Path, work: Path) -> None:
 
 def measure_recipe(args: argparse.Namespace, work: Path) -> None:
     files = "--events", args.log / "events.csv", "--items", args.log / "items.csv"
-    run(args.bin / "din_init", *files, "--output", work / "log.json", *(["--ranker"] if args.ranker else []))
+    run(args.bin / "din_init", *files, "--output", work / "log.json", *(["--no-ranker"] if args.no_ranker else []))
     for seed in args.seeds:
         seconds, _ = run(args.bin / "din_train", "--config", work / "log.json", "--output", work / "run", "--force", f"--set=train.seed={seed}")
         metrics = json.loads((work / "run/metrics.json").read_text())
@@ -56,7 +56,7 @@ def measure_search(programs: Path, counts: list[int], work: Path) -> None:
     for count in 2000, *counts:
         (work / "items.csv").write_text("\n".join(["item,brand", *(f"i{item},b{item % 997}" for item in range(count))]))
         if not (work / "run").exists():
-            run(programs / "din_init", *files, "--output", work / "log.json")
+            run(programs / "din_init", *files, "--no-ranker", "--output", work / "log.json")
             settings = "tables.item.dim=64", "tables.brand.dim=64", "train.epochs=1"
             run(programs / "din_train", "--config", work / "log.json", "--output", work / "run", *(f"--set={one}" for one in settings))
             continue
@@ -69,7 +69,7 @@ if __name__ == "__main__":
     parser.add_argument("bin", type=Path)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--ranker", action="store_true")
+    parser.add_argument("--no-ranker", action="store_true")
     parser.add_argument("--items", type=int, nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

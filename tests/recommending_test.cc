@@ -52,7 +52,7 @@ class OnClicks : public TrainingCommand {
     folder_.write("past.csv", header + logs[0]);
     folder_.write("last.csv", header + logs[1]);
     folder_.write("events.csv", header + logs[0] + logs[1]);
-    succeed("din_init --events events.csv --items items.csv --output config.json");
+    succeed("din_init --events events.csv --items items.csv --no-ranker --output config.json");
   }
 
   static Settings narrow() {

@@ -180,12 +180,12 @@ class ConfigWriter {
   }
 
   /// The fields of an item are added up, so their tables have one width. Wider did better as far as it was tried, but
-  /// the items' table with its state should stay near a gigabyte. Dropped ids teach the model to find a new item by its
-  /// attributes.
+  /// the items' table with its state should stay near a gigabyte, and a ranker's time grows with the width. Dropped ids
+  /// teach the model to find a new item by its attributes.
   Json shortlist_table(const InputRole& role) const {
     const auto affordable =
         std::bit_floor(static_cast<std::size_t>((Index{1} << 26) / std::max<Index>(id_count(recipe_.item), 1)));
-    Json table{{"dim", std::clamp<std::size_t>(affordable, 64, 256)}, {"init_std", 0.02}};
+    Json table{{"dim", std::clamp<std::size_t>(affordable, 64, options_.skips_ranker ? 256 : 128)}, {"init_std", 0.02}};
     if (role.name == recipe_.item) table["id_dropout"] = 0.15;
     return table;
   }
@@ -265,7 +265,7 @@ class ConfigWriter {
     }
     if (facts_.has_real_times) {
       fields.push_back({{"history", "@age"}, {"transform", "log"}});
-    } else if (has_labels() || options_.adds_ranker) {
+    } else if (has_labels() || !options_.skips_ranker) {
       json["positions"] = true;
     }
     if (!has_labels()) json["combine"] = "add";
@@ -302,15 +302,15 @@ class ConfigWriter {
   }
 
   Json shortlist_training() const {
-    const Index rows_a_click = options_.adds_ranker ? 1 + negatives() : 1;
+    const Index rows_a_click = options_.skips_ranker ? 1 : 1 + negatives();
     const Index clicks = facts_.training_rows / rows_a_click;
     Json json{{"model", {{"type", "shortlist"}}},
               {"optimizer", {{"lr", 0.01}, {"table_lr", 0.004}, {"average_half_life", 1.5}}},
               {"train",
-               {{"epochs", clicks <= 1'000'000 ? 20 : 6},
+               {{"epochs", clicks <= 1'000'000 ? 12 : 6},
                 {"patience", 2},
                 {"batch_size", batch_size(clicks, 128) * rows_a_click}}}};
-    if (!options_.adds_ranker) return json;
+    if (options_.skips_ranker) return json;
     json["model"] = {{"type", "din"}, {"shortlist", Json::object()}, {"attention", {32}}, {"head", {64, 32}}};
     json["train"]["grouped"] = true;
     return json;

@@ -138,9 +138,9 @@ std::string write_first_config(const InitOptions& options) {
     });
   }
   const ColumnRoles roles(options);
-  if (options.adds_ranker && !roles.recipe.samples_negatives())
+  if (options.skips_ranker && !roles.recipe.samples_negatives())
     throw InputError(
-        "--ranker is for a log without outcomes. With them the model is a ranker already.\n  Leave it out.");
+        "--no-ranker is for a log without outcomes. With them the model has no shortlist.\n  Leave it out.");
   if (const Path folder = Path(options.output).parent_path(); !folder.empty()) make_folder(folder);
 
   const Config trial = checked_config(first_config(options, roles, {.negative_values = roles.values}), options.output);

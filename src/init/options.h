@@ -18,7 +18,7 @@ struct InitOptions {
   std::string request;
   std::string action;
   bool has_slates = false;
-  bool adds_ranker = false;
+  bool skips_ranker = false;
   std::string clicked;
   std::string item_vectors;
   std::string since;
@@ -55,8 +55,9 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
   visit({"--earlier-item", "COL", "Its item's column; by default as --item"}, recipe.history_item);
   visit({"--earlier-time", "COL", "Its time's column; by default as --time"}, recipe.history_time);
   visit({"--split", "HOW", "time, last or user; by default time, and last without an outcome"}, recipe.split);
-  visit({"--ranker", "", "Without an outcome, let DIN rank the shortlist's candidates"}, init.adds_ranker);
-  visit({"--negatives", "N", "Negatives for each click, which that ranker and the held-out rows get; by default 4"},
+  visit({"--no-ranker", "", "Without an outcome, train the shortlist alone, and no DIN to rank its candidates"},
+        init.skips_ranker);
+  visit({"--negatives", "N", "Negatives for each click, which the ranker and the held-out rows get; by default 4"},
         recipe.negatives);
   for_settings([&](const Setting& setting, auto member) {
     const std::string& flag = setting.flag;

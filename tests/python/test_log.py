@@ -90,7 +90,7 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     clicks = EVENTS[["user", "item", "time"]][:300]
     clicks.to_csv(tmp_path / "events.csv", index=False)
     ITEMS.to_json(tmp_path / "items.jsonl", orient="records", lines=True)
-    config = din.init(clicks, tmp_path / "log.json", items=ITEMS, ranker=True)
+    config = din.init(clicks, tmp_path / "log.json", items=ITEMS)
     model = din.train(config, tmp_path / "run", device="cpu", threads=1).load(device="cpu")
     log = model.open_log(clicks, items=ITEMS, block=[7])
 
