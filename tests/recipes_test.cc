@@ -59,6 +59,51 @@ std::vector<ModelCase> cases_with_whole_histories() {
 
 DIN_RUN_CASES_ON(Grouped, main_backends(), cases_with_whole_histories());
 
+using SharedPrefixes = CaseOnBackend<ModelCase>;
+
+// One batch has all rows, so their order cannot matter. The auxiliary loss is off, since it counts a group once.
+TEST_P(SharedPrefixes, StepsAreThoseOfUnsharedRowsWithFewerEvents) {
+  const TinyProject project(9);
+  expand_json_rows(project.folder() / "train.jsonl", [](const nlohmann::json& whole, int line) {
+    std::vector<nlohmann::json> rows;
+    for (const std::size_t length : {0, 1, 1, 3, 5, 12}) {
+      nlohmann::json& row = rows.emplace_back(whole);
+      row.update({{"user", line}, {"label", rows.size() % 2}, {"item", length}});
+      for (const char* list : {"items", "all_genres", "actions", "ages", "tags"}) {
+        while (row[list].size() > length) row[list].erase(length);
+      }
+    }
+    return rows;
+  });
+  const Settings settings = tiny_lists_and_numbers() + given().settings +
+                            Settings{"optimizer.type=sgd", "optimizer.lr=0.1", "train.batch_size=54", "train.epochs=2"};
+  const auto weights = [&](const std::string& more) {
+    return project.train(device_, settings + Settings{more}).weights;
+  };
+  const Job job(project.config(settings + Settings{"train.shared_prefixes=4"}), device_);
+  const std::vector<std::uint32_t> order = job.epoch_order(1);
+  const BatchRows batch = job.batch(order, 0);
+  BatchPlan plan(job.network);
+  plan.make(batch, *device_.pool);
+
+  EXPECT_EQ(job.prefix_groups.starts.size(), 2 * 9 + 1);
+  EXPECT_LT(2 * plan.offsets(0).back(), job.splits.train().lists[0].offsets.back());
+  EXPECT_LT(
+      largest_error(weights("train.shared_prefixes=4"), weights("train.shared_prefixes=0"), weights("train.steps=0")),
+      2e-3);
+}
+
+DIN_RUN_CASES_ON(SharedPrefixes, main_backends(),
+                 (std::vector<ModelCase>{{"din", {}},
+                                         {"dien", {"model.type=dien", "model.hidden=7", "model.auxiliary_weight=0"}}}));
+
+TEST(SharedPrefixesKey, IsRefusedWhereAnEventDependsOnItsRow) {
+  EXPECT_THAT(refusal([] {
+                TinyProject().config({"train.shared_prefixes=4", "histories.0.positions=true"});
+              }),
+              says({"train.shared_prefixes", "positions"}));
+}
+
 class Recipes : public TrainingCommand {};
 
 TEST_F(Recipes, GroupsStayTogetherInAShuffleAndHoldTheirEventsOnce) {

@@ -33,7 +33,8 @@ void require_few_ids(Index total) {
 }
 
 Extents bucket_of(const Network& network, const BatchRows& batch,
-                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups) {
+                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups,
+                  const std::vector<KeptEvents>& histories) {
   Extents extents{std::ssize(batch.rows), {}, {}, batch.team_rows, batch.stands_in};
   for (const std::vector<std::int32_t>& offsets : all_offsets) {
     if (extents.positions.size() >= batch.data.lists.size()) {
@@ -45,7 +46,7 @@ Extents bucket_of(const Network& network, const BatchRows& batch,
       longest = std::max<Index>(longest, offsets[group] - offsets[group - 1]);
     add_history(network, offsets.back(), longest, extents);
     Index spread = 0;
-    for (const std::int32_t group : groups) spread += offsets[group + 1] - offsets[group];
+    for (Index row = 0; row < std::ssize(groups); ++row) spread += histories[extents.positions.size() - 1].length(row);
     if (!groups.empty()) extents.spread_positions.push_back(bucket(spread, Extents::kPositionUnit, 8));
   }
   if (!groups.empty()) extents.groups = bucket(groups.back() + 1, 1, 2);

@@ -1,6 +1,7 @@
 // A step is recorded once for a bucket of batches whose lists are about equally long. These functions give the buckets.
 #pragma once
 
+#include "batch/kept_events.h"
 #include "batch/rows.h"
 #include "network/network.h"
 
@@ -12,7 +13,8 @@ void require_few_ids(Index total);
 /// Returns the bucket of a batch, which depends on that batch alone. Capacities go up in steps of an eighth, and for
 /// bags of a quarter. `all_offsets` are by list, and `groups` gives each row's group or is empty.
 Extents bucket_of(const Network& network, const BatchRows& batch,
-                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups);
+                  const std::vector<std::vector<std::int32_t>>& all_offsets, const std::vector<std::int32_t>& groups,
+                  const std::vector<KeptEvents>& histories);
 
 /// Returns extents that hold the histories of each batch of `order`, and bags of somewhat more than their usual size.
 Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size);

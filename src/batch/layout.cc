@@ -102,9 +102,9 @@ void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* 
     auto* offset = at<std::int32_t>(batch, layout.spread[history].offsets);
     auto* sources = at<std::int32_t>(batch, layout.spread[history].sources);
     *offset = 0;
-    for (const std::int32_t group : groups) {
-      offset[1] = offset[0] + stored[group + 1] - stored[group];
-      std::iota(sources + offset[0], sources + offset[1], stored[group]);
+    for (Index row = 0; row < std::ssize(groups); ++row) {
+      offset[1] = offset[0] + static_cast<std::int32_t>(plan.events(history).length(row));
+      std::iota(sources + offset[0], sources + offset[1], stored[groups[row]]);
       ++offset;
     }
   }

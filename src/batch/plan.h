@@ -48,7 +48,7 @@ class BatchPlan {
   Words words(const Origin& origin, Index row) const;
   /// A list has one more offset than it has owners, which are the groups, the rows, or a history's positions.
   const std::vector<std::int32_t>& offsets(Index list) const { return offsets_[list]; }
-  Extents extents() const { return bucket_of(network_, *source_, offsets_, groups_); }
+  Extents extents() const { return bucket_of(network_, *source_, offsets_, groups_, histories_); }
 
  private:
   /// Sets the histories' offsets, and returns whether the host has negatives to draw.

@@ -29,6 +29,7 @@ struct TrainingDraws {
   std::vector<double> mean_weights;   // by task, as mean_task_weights() gives them
   bool keeps_requests_whole = false;  // A softmax loss needs all rows of a request in one batch, on one rank.
   bool groups_rows = false;           // Neighbours with the same histories also share their negatives.
+  bool shares_prefixes = false;       // A row also joins the group of one whose histories start with its own.
   std::optional<ItemSampler> items;   // for a shortlist
 };
 

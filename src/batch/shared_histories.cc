@@ -1,19 +1,24 @@
 #include "batch/shared_histories.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "batch/buckets.h"
 
 namespace din {
 namespace {
 
-/// Returns whether a row has the histories of the row before. `events_of(history, row)` gives their words.
+enum class Match { kWhole, kPrefix };
+
+/// Returns whether a row has the histories of `other` or, if that is enough, their first events.
+/// `events_of(history, row)` gives their words.
 template <class EventsOf>
-bool same_histories(const Network& network, const Dataset& data, Index row, const EventsOf& events_of) {
+bool shares_histories(const Network& network, const Dataset& data, Index row, Index other, Match match,
+                      const EventsOf& events_of) {
   for (Index history = 0; history < std::ssize(data.lists); ++history) {
     const std::span ours = events_of(history, row);
-    const std::span theirs = events_of(history, row - 1);
-    if (ours.size() != theirs.size()) return false;
+    const std::span theirs = events_of(history, other);
+    if (ours.size() > theirs.size() || (match == Match::kWhole && ours.size() < theirs.size())) return false;
     for (Index at = 0; ours.data() != theirs.data() && at < std::ssize(ours); ++at) {
       if (ours[at] == theirs[at]) continue;
       // Equal bags have different numbers.
@@ -33,12 +38,13 @@ bool same_histories(const Network& network, const Dataset& data, Index row, cons
 void find_groups(const Network& network, const BatchRows& batch, const std::vector<KeptEvents>& histories,
                  std::vector<std::int32_t>& groups) {
   const auto events_of = [&](Index history, Index row) { return histories[history].words(row); };
+  const Match match = batch.draws != nullptr && batch.draws->shares_prefixes ? Match::kPrefix : Match::kWhole;
   groups.assign(batch.rows.size(), 0);
   Index events = 0;
   Index repeated = 0;
   for (Index row = 0; row < std::ssize(batch.rows); ++row) {
     const auto differs_in_places = [&](const KeptEvents& history) { return history.differs_in_places(row); };
-    const bool repeats = row > 0 && same_histories(network, batch.data, row, events_of) &&
+    const bool repeats = row > 0 && shares_histories(network, batch.data, row, row - 1, match, events_of) &&
                          std::none_of(histories.begin(), histories.end(), differs_in_places);
     if (row > 0) groups[row] = groups[row - 1] + (repeats ? 0 : 1);
     for (const KeptEvents& history : histories) {
@@ -55,10 +61,29 @@ std::vector<std::uint32_t> find_group_starts(const Network& network, const Datas
   const auto events_of = [&](Index history, Index row) { return data.lists[history].events(row); };
   std::vector<std::uint32_t> starts;
   data.for_rows([&](Index row) {
-    if (row == 0 || !same_histories(network, data, row, events_of)) starts.push_back(row);
+    if (row == 0 || !shares_histories(network, data, row, row - 1, Match::kWhole, events_of)) starts.push_back(row);
   });
   starts.push_back(data.rows());
   return starts;
+}
+
+PrefixGroups find_prefix_groups(const Network& network, const Dataset& data, Index most_rows) {
+  PrefixGroups groups{std::vector<std::uint32_t>(data.rows())};
+  std::iota(groups.rows.rbegin(), groups.rows.rend(), 0U);
+  if (!data.groups.empty()) std::ranges::stable_sort(groups.rows, {}, [&](Index row) { return data.groups[row]; });
+
+  // An age is stored as its event's time, so the stored words would be equal where the ages are not.
+  const auto has_ages = [](const Dataset::List& list) { return !list.age_fields.empty(); };
+  const Match match = std::ranges::any_of(data.lists, has_ages) ? Match::kWhole : Match::kPrefix;
+  const auto events_of = [&](Index history, Index row) { return data.lists[history].events(row); };
+  for (Index at = 0; at < data.rows(); ++at) {
+    data.note_read(1);
+    const bool joins = at > 0 && at - groups.starts.back() < most_rows &&
+                       shares_histories(network, data, groups.rows[at], groups.rows[at - 1], match, events_of);
+    if (!joins) groups.starts.push_back(at);
+  }
+  groups.starts.push_back(data.rows());
+  return groups;
 }
 
 }  // namespace din

@@ -1,4 +1,5 @@
 // Neighbouring rows with the same histories form a group, whose events a batch holds and computes on once.
+// With train.shared_prefixes, a row may have only the first of the events of the row before it.
 #pragma once
 
 #include "batch/kept_events.h"
@@ -12,5 +13,13 @@ void find_groups(const Network& network, const BatchRows& batch, const std::vect
 
 /// Returns where each run of rows with the same histories starts, and then the number of rows.
 std::vector<std::uint32_t> find_group_starts(const Network& network, const Dataset& data);
+
+struct PrefixGroups {
+  std::vector<std::uint32_t> rows;    // each user's together, the last first
+  std::vector<std::uint32_t> starts;  // where each group begins in `rows`, and then their number
+};
+
+/// Returns groups of up to `most_rows` rows, in which each row's histories are the start of those of the row before it.
+PrefixGroups find_prefix_groups(const Network& network, const Dataset& data, Index most_rows);
 
 }  // namespace din

@@ -67,6 +67,21 @@ OptimizerSpec read_optimizer(const Section& root, bool validates) {
   return spec;
 }
 
+Index read_shared_prefixes(const Section& train, const Schema& schema, const ModelSpec& model) {
+  const Index rows = train.integer("shared_prefixes", 0, {0, 4096});
+  const auto depends_on_the_end = [](const HistorySpec& history) {
+    return history.learns_positions || history.retrieval.has_value();
+  };
+  if (rows > 0 && (model.shortlist || std::ranges::any_of(schema.histories, depends_on_the_end)))
+    train.refuse("shared_prefixes",
+                 "needs events that are the same in each row, and a shortlist, \"positions\" and \"retrieve\" make "
+                 "them differ.\n  Leave it out.");
+  if (rows > 0 && std::ranges::count(schema.tasks, TaskLoss::kSoftmax, &Task::loss) > 0)
+    train.refuse("shared_prefixes",
+                 "would split the requests that the loss softmax compares.\n  Use train.grouped instead.");
+  return rows;
+}
+
 TrainSpec read_train(const Section& root, const Schema& schema, bool validates, const ReportSpec& report,
                      ModelSpec& model) {
   const Section train = root.section("train");
@@ -86,9 +101,11 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   spec.steps = train.optional_integer("steps", {.least = 0});
   spec.precision = train.choice("precision", {"fp32", "tf32", "bf16"}, spec.precision);
   if (schema.histories.empty()) {
-    train.unused({"grouped"}, "there is no history");
+    train.unused({"grouped", "shared_prefixes"}, "there is no history");
   } else {
     spec.grouped = train.boolean("grouped", false);
+    if (train.has("shared_prefixes")) spec.shared_prefixes = read_shared_prefixes(train, schema, model);
+    model.shares_prefixes = spec.shared_prefixes > 0;
   }
   spec.fresh_negatives = train.boolean("fresh_negatives", false);
   const InputColumns singles = schema.singles();

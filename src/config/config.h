@@ -43,6 +43,7 @@ struct TrainSpec {
   bool recompute = false;
   bool fresh_negatives = false;
   bool grouped = false;
+  Index shared_prefixes = 0;  // If positive, so many rows of one user share the common start of their histories.
   Precision precision = Precision::kFp32;
   Path warm_start;  // a run's folder, or empty
 };

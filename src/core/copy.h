@@ -15,7 +15,8 @@ struct WriteOut {
   Output target;
 };
 
-/// WriteOut's backward pass: each group's gradient is the sum of its rows', in order.
+/// WriteOut's backward pass: each group's gradient is the sum of its rows', in order. A group's first row has all
+/// its positions, and a later one may have only the first of them.
 struct SumRepeats {
   const std::int32_t* groups;  // [rows], ascending
   Index rows;

@@ -26,7 +26,7 @@ Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& bat
     const EmbeddedHistory& history = batch.histories[index];
     const Scope scope = model / "histories" / history.name;
     const Value keys = keys_of(scope, history);
-    const Value total = spread(sum_pool(keys));
+    const Value total = spec.shares_prefixes ? sum_pool(spread(keys)) : spread(sum_pool(keys));
     parts.insert(parts.end(), {history.target, total, history.target * total});
     if (spec.type == ModelType::kDnn) continue;
 

@@ -24,6 +24,7 @@ struct ModelSpec {
   MlpSpec head;
   std::optional<ShortlistSpec> shortlist;
   double sampling_correction = 0;  // Ranking a catalogue adds so many times the logarithm of an item's clicks.
+  bool shares_prefixes = false;    // In training, a row may have only the first events of its group.
 
   bool has_ranker() const { return type != ModelType::kShortlist; }
   bool has_two_stages() const { return shortlist && has_ranker(); }

@@ -110,7 +110,15 @@ Job::Job(Config job_config, Device& job_device)
     splits.report_columns = read_kept_columns(config.data, config.schema, config.tables.size(), held_out_split(),
                                               columns_to_report_by(config), *device.pool);
   }
-  if (config.train.grouped) {
+  if (config.train.shared_prefixes > 0) {
+    draws.groups_rows = draws.shares_prefixes = true;
+    prefix_groups = find_prefix_groups(network, splits.train(), config.train.shared_prefixes);
+    if (std::ssize(prefix_groups.starts) - 1 == splits.train().rows())
+      log_warning(
+          "{}: \"train.shared_prefixes\" has no effect: no row's histories start with those of its user's row before "
+          "it.\n  The rows must be in order of time, and the histories must have no ages.",
+          config.file);
+  } else if (config.train.grouped) {
     draws.groups_rows = true;
     group_starts = find_group_starts(network, splits.train());
     if (std::ssize(group_starts) - 1 == splits.train().rows())
@@ -132,12 +140,14 @@ Job::Job(Config job_config, Device& job_device)
 
 std::vector<std::uint32_t> Job::epoch_order(Index epoch) const {
   const Random random = Random(config.train.seed, "order").stream(epoch);
-  if (!requests.empty()) {
-    if (!config.train.shuffle) return requests.rows;
-    std::vector<std::uint32_t> order = shuffled_groups(requests.starts, random);
-    for (std::uint32_t& place : order) place = requests.rows[place];
+  const auto in_groups = [&](const std::vector<std::uint32_t>& rows, const std::vector<std::uint32_t>& starts) {
+    if (!config.train.shuffle) return rows;
+    std::vector<std::uint32_t> order = shuffled_groups(starts, random);
+    for (std::uint32_t& place : order) place = rows[place];
     return order;
-  }
+  };
+  if (!requests.empty()) return in_groups(requests.rows, requests.starts);
+  if (!prefix_groups.rows.empty()) return in_groups(prefix_groups.rows, prefix_groups.starts);
   if (config.train.shuffle)
     return config.train.grouped ? shuffled_groups(group_starts, random) : shuffled_rows(splits.train().rows(), random);
   std::vector<std::uint32_t> order(splits.train().rows());

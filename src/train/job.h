@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "batch/layout.h"
+#include "batch/shared_histories.h"
 #include "config/config.h"
 #include "device/device.h"
 #include "train/job_tables.h"
@@ -48,6 +49,7 @@ struct Job {
   std::vector<bool> on_host;  // by table
   CopyForSaving copy_for_saving;
   std::vector<std::uint32_t> group_starts;  // with train.grouped
+  PrefixGroups prefix_groups;               // with train.shared_prefixes
   RequestOrder requests;                    // of the training rows, if a task has the loss softmax
 };
 

@@ -99,6 +99,7 @@ std::vector<std::string> describe_model(const Schema& schema, const TableIndexes
                                         std::map<std::string, std::vector<Index>>& shapes) {
   spec.head.dropout = 0;
   spec.sampling_correction = 0;
+  spec.shares_prefixes = false;
   if (spec.shortlist) spec.shortlist->dropout = 0;
   const Network network(schema, tables, spec);
   for (const Variable& variable : network.graph().variables()) shapes[variable.name] = variable.shape;

@@ -23,15 +23,15 @@ void write_out(const WriteOut& args, ThreadPool& pool) {
 }
 
 void sum_repeats(const SumRepeats& args, ThreadPool& pool) {
-  for_rows(pool, args.shared.count, [=](Index group) {
-    const Index first = args.first_row(group);
-    const Index end = args.first_row(group + 1);
-    float* target = args.of_group(group);
-    for_columns(args.of_group(group + 1) - target, [&](auto at) {
-      Floats sum = 0.0F;
-      for (Index row = first; row < end; ++row) sum = sum + at.load(args.of_row(row));
-      put(at, sum, target, args.dx.add);
-    });
+  const Index groups_per_task = args.shared.offsets != nullptr ? 2 : kRowsPerTask;
+  pool.run_ranges(args.shared.count, groups_per_task, [&](Index begin, Index end, int) HWY_FLATTEN {
+    Index row = args.first_row(begin);
+    for (Index group = begin; group < end; ++group) {
+      float* target = args.of_group(group);
+      if (!args.dx.add) std::fill(target, args.of_group(group + 1), 0.0F);
+      for (; row < args.rows && args.groups[row] == group; ++row)
+        put_row(args.of_row(row), args.of_row(row + 1) - args.of_row(row), target, true);
+    }
   });
 }
 

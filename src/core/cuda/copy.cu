@@ -20,7 +20,8 @@ void sum_repeats(const SumRepeats& args, Stream& stream) {
     float* target = args.of_group(group);
     for (Column at{lane}; at.column < args.of_group(group + 1) - target; at.column += kWarp) {
       float sum = 0;
-      for (Index row = first; row < end; ++row) sum += at.load(args.of_row(row));
+      for (Index row = first; row < end && at.column < args.of_row(row + 1) - args.of_row(row); ++row)
+        sum += at.load(args.of_row(row));
       put(at, sum, target, args.dx.add);
     }
   });
