@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "score/score_file.h"
+#include "score/smaller_tables.h"
 #include "support/backends.h"
 #include "support/training.h"
 #include "train/run.h"
@@ -111,6 +112,63 @@ TEST_F(SavedModels, WeightsWithoutMetadataLoad) {
   folder_.write(weights_file_, bytes.replace(begin, length, length, ' '));
 
   EXPECT_TRUE(bytes_of(tensors()) == want);
+}
+
+using SmallerTables = OnBackend;
+
+TEST_P(SmallerTables, HoldEachWeightWithinHalfAStepAndScoreAsTheirValuesDo) {
+  const TinyProject project;
+  const Scratch& folder = project.folder();
+  const Settings wide{"tables.item.dim=32", "tables.category.dim=5", "tables.user.dim=1",
+                      "tables.category.placement=host"};
+  const std::vector<HostTensor> exact = project.train(device_, wide).weights;
+  const Job job(project.config(wide), device_);
+  for (const Index bits : {8, 16}) {
+    const Path small = folder / std::to_string(bits);
+    write_with_smaller_tables(folder / "run", bits, small / "model");
+
+    const std::vector<HostTensor> rounded = read_tensors(small / "model" / kWeightsFile);
+    ASSERT_EQ(rounded.size(), exact.size());
+    for (std::size_t at = 0; at < exact.size(); ++at) {
+      const bool is_packed = exact[at].name.starts_with("tables.") && exact[at].shape[1] > 1;
+      const auto width = static_cast<std::size_t>(exact[at].shape.back());
+      for (std::size_t cell = 0; cell < exact[at].values.size(); ++cell) {
+        const auto [least, most] =
+            std::ranges::minmax(std::span(exact[at].values).subspan(cell / width * width, width));
+        const double half_step = 0.51 * std::max(most, -least) / ((1 << (bits - 1)) - 1);
+        ASSERT_NEAR(rounded[at].values[cell], exact[at].values[cell], is_packed ? half_step : 0) << exact[at].name;
+      }
+    }
+    expect_twins_predictions(job, rounded, score_saved(job, small));
+    const LoadedModel model(small, device_.backends());
+    EXPECT_EQ(model.weights.tables().rows_of(1).stride(), 1 + bits) << "in memory, a row of 32 weights stays packed";
+  }
+}
+
+DIN_RUN_ON(SmallerTables, main_backends());
+
+TEST_F(SavedModels, ExportingSmallerTablesReportsTheChangeInAucAndReplacesNothing) {
+  const std::string line = "din_export --device cpu --model run --input train.tsv --table-bits ";
+
+  const Finished done = run_command(folder_, line + "8 --output small/");
+
+  EXPECT_EQ(done.status, 0) << done.err;
+  EXPECT_THAT(done.out, says({"67% of", "auc"}));
+  EXPECT_EQ(run_command(folder_, "din_export --model small --output small.onnx").status, 0);
+  EXPECT_THAT(run_command(folder_, line + "8 --output run").err, says({"run: it exists already"}));
+  EXPECT_THAT(run_command(folder_, line + "4 --output four").err, says({"8 or 16"}));
+  EXPECT_THAT(run_command(folder_, line + "16 --model small --output wider").err, says({"only 8 bits"}));
+}
+
+TEST_F(SavedModels, AnyFlippedBitInPackedTablesIsRefused) {
+  write_with_smaller_tables(folder_ / "run", 8, folder_ / "small");
+  const std::string sound = read_file(folder_ / "small/weights.safetensors");
+  for (std::size_t at = 0; at < sound.size(); at += 3) {
+    std::string flipped = sound;
+    flipped[at] = static_cast<char>(flipped[at] ^ (1 << at % 8));
+    const std::string damaged = folder_.write("damaged.safetensors", flipped);
+    ASSERT_THAT(refusal([&] { SafetensorsFile{damaged}; }), says({"damaged.safetensors: "})) << at;
+  }
 }
 
 // Each folder holds a model as that format version saved it, and the scores of an independent pass in float64.

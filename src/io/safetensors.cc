@@ -8,6 +8,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <sstream>
 
 #include "core/errors.h"
 #include "core/log.h"
@@ -25,12 +26,31 @@ constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kVersionKey = "din.version";
 constexpr const char* kChecksumKey = "din.checksum";
 constexpr const char* kVersion = "1";
+constexpr const char* kPackedVersion = "2";  // It adds packed rows, and only a file that has some is given it.
+constexpr const char* kPackedType = "U32";
+
+/// The metadata says how a tensor is packed, as its bits and its width.
+std::string packing_key(const std::string& tensor) { return "din.packed." + tensor; }
+
+/// Returns the matrix of that width whose packed rows are `words`.
+TensorSource unpacked(const TensorSource& words, Index width, Index bits) {
+  const auto read = [words, width, bits](Index first_row, std::span<float> rows) {
+    const Index count = std::ssize(rows) / width;
+    std::vector<float> packed(count * words.shape[1]);
+    words.read(first_row, packed);
+    for (Index row = 0; row < count; ++row) {
+      for (Index column = 0; column < width; ++column)
+        rows[row * width + column] = unpack_number(&packed[row * words.shape[1]], bits, column);
+    }
+  };
+  return {words.name, {words.shape[0], width}, read, bits, words.read};
+}
 
 /// A file's checksum is that of a summary: a line for each tensor and then for each other key, both in order of name.
 /// This returns a tensor's line, and writes its values to `copy`, if there is one.
 std::string summarise(const TensorSource& tensor, OutputFile* copy) {
   Checksum values;
-  tensor.for_pieces([&](std::span<const float> piece) {
+  tensor.stored().for_pieces([&](std::span<const float> piece) {
     const std::string_view bytes = raw_bytes(piece);
     values.add(bytes);
     if (copy != nullptr) copy->write(bytes);
@@ -49,8 +69,10 @@ std::string header_for(const std::vector<TensorSource>& tensors, const Metadata&
   nlohmann::json header = {{kMetadataKey, metadata}};
   std::size_t offset = 0;
   for (const TensorSource& tensor : tensors) {
-    const std::size_t begin = std::exchange(offset, offset + float_bytes(tensor.size()));
-    header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, offset}}};
+    const std::size_t begin = std::exchange(offset, offset + float_bytes(tensor.stored().size()));
+    header[tensor.name] = {{"dtype", tensor.bits == kFloatBits ? "F32" : kPackedType},
+                           {"shape", tensor.stored().shape},
+                           {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
   text.resize(round_up(std::ssize(text), 8), ' ');
@@ -61,6 +83,24 @@ std::string header_for(const std::vector<TensorSource>& tensors, const Metadata&
 }  // namespace
 
 Index TensorSource::size() const { return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies()); }
+
+TensorSource TensorSource::stored() const {
+  if (bits == kFloatBits) return *this;
+  return {name, {shape[0], words_of_row(shape[1], bits)}, read_packed};
+}
+
+TensorSource TensorSource::packed(Index packed_bits) const {
+  const Index width = shape[1];
+  const Index words = words_of_row(width, packed_bits);
+  const auto pack = [read_numbers = read, width, words, packed_bits](Index first_row, std::span<float> rows) {
+    const Index count = std::ssize(rows) / words;
+    std::vector<float> numbers(count * width);
+    read_numbers(first_row, numbers);
+    for (Index row = 0; row < count; ++row)
+      pack_row(std::span(numbers).subspan(row * width, width), packed_bits, &rows[row * words]);
+  };
+  return unpacked({name, {shape[0], words}, pack}, width, packed_bits);
+}
 
 void TensorSource::for_pieces(const std::function<void(std::span<const float>)>& visit) const {
   if (size() == 0) return;
@@ -86,6 +126,11 @@ bool TensorSource::is_finite() const {
 std::string write_safetensors(const Path& path, std::vector<TensorSource> tensors, Metadata metadata) {
   std::sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   metadata[kVersionKey] = kVersion;
+  for (const TensorSource& tensor : tensors) {
+    if (tensor.bits == kFloatBits) continue;
+    metadata[kVersionKey] = kPackedVersion;
+    metadata[packing_key(tensor.name)] = fmt::format("{} {}", tensor.bits, tensor.shape[1]);
+  }
   metadata[kChecksumKey] = checksum("");  // holds the place
   OutputFile file(path);
   file.write(header_for(tensors, metadata));
@@ -104,7 +149,8 @@ SafetensorsFile::SafetensorsFile(const Path& path, std::size_t defers_from) : fi
   } catch (const nlohmann::json::exception&) {
     refuse("its header is not that of a safetensors file");
   }
-  if (metadata_.contains(kVersionKey)) require_version(kVersionKey, kVersion, "file");
+  if (metadata_.contains(kVersionKey) && metadata(kVersionKey) != kVersion)
+    require_version(kVersionKey, kPackedVersion, "file");
   if (file_.size() < defers_from) verify();
 }
 
@@ -138,13 +184,12 @@ void SafetensorsFile::parse() {
   const std::size_t data_start = sizeof header_size + header_size;
   const std::size_t data_size = file_.size() - data_start;
 
+  if (header.contains(kMetadataKey)) header[kMetadataKey].get_to(metadata_);
   std::size_t covered = 0;
   for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
-    if (name == kMetadataKey) {
-      fields.get_to(metadata_);
-      continue;
-    }
-    if (const std::string type = fields.at("dtype"); type != "F32") {
+    if (name == kMetadataKey) continue;
+    const bool is_packed = metadata_.contains(packing_key(name));
+    if (const std::string type = fields.at("dtype"); type != (is_packed ? kPackedType : "F32")) {
       throw InputError(fmt::format("{}: tensor {} has the type {}.\n  Save every tensor as float32.", path().string(),
                                    quote(name), quote(type)));
     }
@@ -160,10 +205,21 @@ void SafetensorsFile::parse() {
       file_.read(start + float_bytes(first_row * width), std::as_writable_bytes(rows));
     };
     tensors_[name] = {name, shape, read};
+    if (is_packed) unpack(tensors_[name]);
     places_[name] = data_start + begin;
     covered += end - begin;
   }
   if (covered != data_size) refuse("it holds bytes that belong to no tensor");
+}
+
+void SafetensorsFile::unpack(TensorSource& tensor) const {
+  Index bits = 0;
+  std::int32_t width = 0;
+  std::istringstream(metadata(packing_key(tensor.name))) >> bits >> width;
+  if ((bits != 8 && bits != 16) || width < 1 || tensor.shape.size() != 2 ||
+      tensor.shape[1] != words_of_row(width, bits))
+    refuse(fmt::format("tensor {} is not packed as its metadata says", quote(tensor.name)));
+  tensor = unpacked(tensor, width, bits);
 }
 
 void SafetensorsFile::verify() const {

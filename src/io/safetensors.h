@@ -1,5 +1,5 @@
-// The safetensors format, for float32. din's files carry a format version and a checksum in their metadata.
-// Tensors pass in pieces, so no table is ever held twice.
+// The safetensors format, for float32 and for packed rows. din's files carry a format version and a checksum in their
+// metadata. Tensors pass in pieces, so no table is ever held twice.
 #pragma once
 
 #include <functional>
@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/packed_row.h"
 #include "core/tensor.h"
 #include "io/files.h"
 
@@ -19,6 +20,14 @@ struct TensorSource {
   std::string name;
   std::vector<Index> shape;
   std::function<void(Index first_row, std::span<float> rows)> read;
+  // With fewer bits, a file holds this matrix as packed rows, which `read` unpacks.
+  Index bits = kFloatBits;
+  std::function<void(Index first_row, std::span<float> words)> read_packed;
+
+  /// Returns the tensor's words as a file holds them.
+  TensorSource stored() const;
+  /// Returns a view of this matrix that is rounded to packed rows.
+  TensorSource packed(Index packed_bits) const;
 
   Index size() const;
   /// All values, first to last, a few megabytes at a time.
@@ -56,6 +65,8 @@ class SafetensorsFile {
 
  private:
   void parse();
+  /// Makes a tensor of packed rows read as the matrix that it stands for.
+  void unpack(TensorSource& tensor) const;
   [[noreturn]] void refuse(std::string_view cause) const;
 
   InputFile file_;

@@ -154,6 +154,8 @@ void Weights::load_model(const FindTensor& find) {
     if (tables_.is_borrowed(index)) continue;
     const TensorSource source = find(tensor_name(tables[index].spec), {tables[index].rows, tables[index].spec.width()});
     tables_.write(index, [&](const TableRows& piece) {
+      if (piece.bits != kFloatBits)
+        return source.read_packed(piece.first_key, std::span(piece.data, piece.rows * piece.stride()));
       std::vector<float> values(piece.rows * piece.width);
       source.read(piece.first_key, values);
       for (Index row = 0; row < piece.rows; ++row) {

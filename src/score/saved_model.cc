@@ -109,7 +109,8 @@ std::vector<bool> place_for_scoring(const TableLayout& layout, Backends backends
   return choose_placement(layout, backends, [&](const std::vector<bool>& on_host) {
     std::size_t bytes = 0;
     for (std::size_t table = 0; table < on_host.size(); ++table) {
-      if (!on_host[table]) bytes += float_bytes(layout.tables[table].rows * layout.tables[table].spec.width());
+      const TableSpec& spec = layout.tables[table].spec;
+      if (!on_host[table]) bytes += float_bytes(layout.tables[table].rows * words_of_row(spec.width(), spec.bits));
     }
     return bytes;
   });
@@ -149,7 +150,10 @@ SavedModel::SavedModel(const Path& given_folder, bool defers)
       config(
           load_config({.file = (folder / kConfigFile).string(), .forests = folder / kForestFolder, .is_stored = true})),
       file(folder / kWeightsFile, defers ? LoadedModel::kLargeBytes : SIZE_MAX) {
-  for (const TableSpec& spec : config.tables) {
+  config.model.shares_prefixes = false;
+  for (TableSpec& spec : config.tables) {
+    if (const auto tensor = file.tensors().find(Weights::tensor_name(spec)); tensor != file.tensors().end())
+      spec.bits = tensor->second.bits;
     const TableIndex& table = tables.emplace_back(spec, read_vocabulary(*this, spec), config.file);
     const std::string stored = file.metadata(sizes_key(spec));
     if (stored.empty() || stored == sizes_text(table)) continue;
@@ -191,7 +195,7 @@ std::vector<const float*> LoadedModel::map_tables(Backends backends) {
   for (const TableIndex& table : tables) {
     const std::string name = Weights::tensor_name(table.spec);
     const bool is_large =
-        float_bytes(tensor_of_shape(file, name, {table.rows(), table.spec.width()}).size()) >= kLargeBytes;
+        float_bytes(tensor_of_shape(file, name, {table.rows(), table.spec.width()}).stored().size()) >= kLargeBytes;
     const bool maps =
         is_large && (backends.are_one() || on_host[mapped.size()]) && file.place_of(name) % sizeof(float) == 0;
     if (maps && !mapping) mapping.emplace(file.file());

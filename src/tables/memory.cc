@@ -22,10 +22,12 @@ TableMemory::TableMemory(const TableLayout& layout, Backends backends, const std
       const TableLayout::Table& table = layout.tables[index];
       if (table.bank != bank) continue;
       const bool apart = on_host[index] && !backends.are_one();
+      const Index bits = trains ? kFloatBits : table.spec.bits;
       const float* values = borrowed.empty() ? nullptr : borrowed[index];
       if (stores_.empty() || stores_.back().bank != bank || stores_.back().apart != apart || stores_.back().borrowed ||
-          values != nullptr) {
+          values != nullptr || stores_.back().rows.bits != bits) {
         stores_.push_back({bank, apart, row_format(table.spec.width(), table.spec.training, trains)});
+        stores_.back().rows.bits = bits;
         stores_.back().rows.first_key = table.first_key;
         stores_.back().rows.data = const_cast<float*>(values);
         stores_.back().borrowed = values != nullptr;
@@ -140,6 +142,10 @@ void TableMemory::read_weights(std::size_t table, Index first_row, Index step, f
   const std::vector<float> rows = download(table, first_row, std::ssize(weights) / format.width);
   float* target = weights.data();
   for (const float* row = rows.data(); row < rows.data() + rows.size(); row += format.stride()) {
+    if (format.bits != kFloatBits) {
+      for (Index column = 0; column < format.width; ++column) *target++ = unpack_number(row, format.bits, column);
+      continue;
+    }
     const auto [of_weights, of_average] = format.reading(row, step, average_scale);
     for (const float* weight = row; weight < row + format.width; ++weight)
       *target++ =

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/optimizer.h"
+#include "core/packed_row.h"
 
 namespace din {
 
@@ -27,6 +28,7 @@ struct TableRows {
   bool penalised = false;  // whether rows have a penalty: the factor of the weights that joins their gradient
   Index state_floats = 0;
   double remembered_a_step = 0;  // by the average; positive if there is one
+  Index bits = kFloatBits;       // With fewer, the weights are a packed row. Only scoring has those.
 
   /// What some steps that do not name a row make of it.
   struct Idling {
@@ -38,7 +40,7 @@ struct TableRows {
   DIN_HOST_DEVICE bool decays() const { return kept_a_step < 1; }
   DIN_HOST_DEVICE bool averages() const { return remembered_a_step > 0; }
   DIN_HOST_DEVICE bool is_stamped() const { return decays() || averages(); }
-  DIN_HOST_DEVICE Index penalty_column() const { return width + (is_stamped() ? 1 : 0); }
+  DIN_HOST_DEVICE Index penalty_column() const { return words_of_row(width, bits) + (is_stamped() ? 1 : 0); }
   DIN_HOST_DEVICE Index state_column() const { return penalty_column() + (penalised ? 1 : 0); }
   DIN_HOST_DEVICE Index average_column() const { return state_column() + state_floats; }
   DIN_HOST_DEVICE Index stride() const { return average_column() + (averages() ? width : 0); }
@@ -80,8 +82,8 @@ struct TableRows {
     return {idling.taken * average_scale, idling.remembered * average_scale};
   }
   DIN_HOST_DEVICE void stamp(float* row, Index step) const {
-    const auto bits = static_cast<std::uint32_t>(step);
-    if (is_stamped()) memcpy(row + width, &bits, sizeof bits);
+    const auto word = static_cast<std::uint32_t>(step);
+    if (is_stamped()) memcpy(row + width, &word, sizeof word);
   }
 };
 

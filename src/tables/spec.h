@@ -31,6 +31,7 @@ struct TableSpec {
   double init_std = 0.01;
   Placement placement = Placement::kAuto;
   RowTraining training;
+  Index bits = 32;       // of each weight, as a saved model has them
   double half_life = 0;  // in epochs; if positive, it decides training.decay
 
   Index rows = 0;  // if positive, ids are hashed, and there is no vocabulary

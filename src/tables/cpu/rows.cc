@@ -30,6 +30,11 @@ void gather(const GatherRows& args, ThreadPool& pool) {
       if (table.holds(ahead)) prefetch(table.of_key(ahead), table.penalty_column());
       if (!table.holds(local.keys[at_key])) continue;
       const float* row = table.of_key(local.keys[at_key]);
+      if (table.bits != kFloatBits) {
+        for (Index column = 0; column < table.width; ++column)
+          local.embedded.row(at_key)[column] = unpack_number(row, table.bits, column);
+        continue;
+      }
       const TableRows::Reading reading = table.reading(row, *local.step - 1, scale);
       for_columns(table.width,
                   [&](auto at) { at.store(read_row(table, row, reading, at), local.embedded.row(at_key)); });

@@ -21,6 +21,8 @@ void gather(const GatherRows& args, Stream& stream) {
     if (!args.table.holds(key)) return;
     // A table may have more than 2^32 floats, but the product of two 32-bit numbers is one instruction.
     const float* row = args.table.data + std::uint64_t{key - args.table.first_key} * stride;
+    if (args.table.bits != kFloatBits)
+      return at.store(unpack_number(row, args.table.bits, at.column), args.embedded.row(at_key));
     const float scale = args.average_scale != nullptr ? *args.average_scale : 0;
     at.store(read_row(args.table, row, args.table.reading(row, *args.step - 1, scale), at), args.embedded.row(at_key));
   });
