@@ -27,12 +27,13 @@ from engine import call, load_model
 from samples import Batch
 
 ITEMS, EVENTS = 1000, 100
-BODY = {"user": "u0", "items": [f"i{item}" for item in range(100, 600)], "top": 10}
+CANDIDATES = [f"i{item}" for item in range(100, 600)]
+BODY = {"user": "u0", "items": CANDIDATES, "top": 10}
 
 
-def train_model(programs: Path, work: Path) -> None:
+def train_model(programs: Path, work: Path, events: int = EVENTS) -> None:
     """User u clicks the items from 10 u on."""
-    lines = [f"u{user},i{(10 * user + at) % ITEMS},{1_700_000_000 + at},{(user + at) % 2}" for user in range(100) for at in range(EVENTS)]
+    lines = [f"u{user},i{(10 * user + at) % ITEMS},{1_700_000_000 + at},{(user + at) % 2}" for user in range(100) for at in range(events)]
     (work / "events.csv").write_text("\n".join(["user,item,time,label", *lines]))
     (work / "items.csv").write_text("\n".join(["item,category", *(f"i{item},c{item % 50}" for item in range(ITEMS))]))
     config = {
