@@ -13,13 +13,14 @@ case $mode in
   --full | --sanitize) shift ;;
 esac
 
-# Against the package as a wheel lays it out.
+# Against the package as a wheel lays it out. The manual's commands run here too.
 test_python() {
+  install_missing curl
   [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
   build/venv/bin/pip install -q --disable-pip-version-check --no-compile -r tests/python/requirements.txt
   rm -rf build/python
   cmake --install build --component python --prefix build/python >/dev/null
-  PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python
+  PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python tests/manual
 }
 
 # The stock clients pin other versions than the package's tests use, so they have an environment of their own.

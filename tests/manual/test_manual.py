@@ -1,0 +1,174 @@
+"""Runs the manual's commands as they stand. Each indented line of a page is one, and a page's commands share a folder."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(os.environ.get("DIN_BUILD", ROOT / "build")) / "bin"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ENVIRONMENT = os.environ | {
+    "PATH": f"{BIN}:{os.environ['PATH']}",
+    "no_proxy": "*",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+}
+
+# These build, install or measure, or need a GPU or Slurm. The Python package's tests run the last two.
+ONLY_CHECKED = re.compile(r"scripts/|cmake |pip |srun |.*--gpus|examples/search|din-tensorboard")
+
+LOG = "din_init --events events.csv --items items.csv --label click --label like --output log.json"
+RUN = f"{LOG} && din_train --config log.json --output run"
+ROWS = "din_prepare --events events.csv --items items.csv --label click --output rows"
+ON_ROWS = "din_train --config rows/config.json --set train.epochs=1 --output"
+SYNTHETIC = "din_synth --config synthetic.json --set data.synthetic.train_rows=2000 --set data.synthetic.test_rows=500"
+TASKS = {
+    "version": 1,
+    "data": {"train": "rows.csv"},
+    "tasks": [{"name": "click"}, {"name": "like"}, {"name": "watch", "label": "play_ms", "loss": "huber"}],
+    "tables": {"item": {}},
+    "features": [{"column": "item", "table": "item"}],
+    "model": {"type": "dnn"},
+}
+
+# What each page takes for granted, besides the invented files.
+GIVEN = {
+    "amazon-books": f"{SYNTHETIC} --output books && for split in train test; do "
+    "mv books/$split.tsv books/local_${split}_splitByUser; done",
+    "onnx": RUN,
+    "prepare": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday",
+    "ranks": LOG,
+    "scoring": f"{ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && cp -r run monday && cp -r run tuesday",
+    "serving": RUN,
+    "tables": f"{SYNTHETIC} --output monday && cp -r monday tuesday && cp monday/config.json shop.json",
+    "tasks": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
+    "tuning": LOG,
+    "warnings": LOG,
+}
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def commands_of(page):
+    return [block[4:] for block in re.findall(r"^    \S(?:.*(?:\\|,)\n)*.*", prose_of(page), re.MULTILINE)]
+
+
+def shell(line, folder):
+    done = subprocess.run(["bash", "-ec", line], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 or (done.returncode == 3 and line.startswith("din_compare")), f"{line}\n{done.stderr}"
+    return done.stdout
+
+
+def invent_files(folder):
+    """Writes one log in the shape of each file that the manual names."""
+
+    def write(name, header, line, rows):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("".join([header + "\n"] * bool(header) + [line.format(**row) + "\n" for row in rows]))
+
+    (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "build").symlink_to(BIN.parent)
+    shell("examples/invent_log.sh . 4000", folder)
+    events, items = (list(csv.DictReader((folder / name).read_text().splitlines())) for name in ("events.csv", "items.csv"))
+    for row in events + items:
+        row["id"] = int(row["item"][1:])
+    for at, row in enumerate(events):
+        row |= {"stars": 2 + 3 * int(row["click"]), "kind": at % 3, "tomorrow": int(row["time"]) + 86400}
+    users = [{"user": user} for user in sorted({row["user"] for row in events})]
+    clicks = [row for row in events if row["click"] == "1"]
+    for name in "events.csv", "log/part.csv":
+        write(name, "user,item,time,click,like,play_ms,tab", "{user},{item},{time},{click},{like},{id}{stars},t{kind}", events)
+    write("clicks.csv", "user,item,time", "{user},{item},{time}", clicks)
+    write("later.csv", "user,item,time", "{user},{item},{tomorrow}", clicks)
+    write("pairs.csv", "user,item,tab,userId,movieId", "{user},{item},t0,{user},{id}", events[:5])
+    write("ratings.csv", "userId,movieId,rating,timestamp", "{user},{id},{stars},{time}", events)
+    write("movies.csv", "movieId,title,genres", "{id},Film {id},{category}|Drama", items)
+    write("ratings.dat", "", "{user}::{id}::{stars}::{time}", events)
+    write("movies.dat", "", "{id}::Film {id}::{category}|Drama", items)
+    write("users.dat", "", "{user}::F::25::4::10001", users)
+    write("ml-100k.inter", "user_id:token\titem_id:token\trating:float\ttimestamp:float", "{user}\t{id}\t{stars}\t{time}", events)
+    write("ml-100k.item", "item_id:token\tclass:token_seq", "{id}\t{category} Drama", items)
+    write("UserBehavior.csv", "", "{user},{id},c,pv,{time}", clicks)
+    write("retailrocket/events.csv", "timestamp,visitorid,event,itemid", "{time},{user},view,{id}", clicks)
+    write("raw_sample.csv", "user,time_stamp,adgroup_id,pid,clk", "{user},{time},{id},p{kind},{click}", events)
+    write("ad_feature.csv", "adgroup_id,cate_id,brand,price", "{id},{category},NULL,{id}.5", items)
+    write("user_profile.csv", "userid,age_level", "{user},3", users)
+    write("behavior_log.csv", "user,time_stamp,btag,cate,brand", "{user},{time},pv,c{kind},b{kind}", events)
+
+
+def copy_books_as_parquet(folder):
+    names = "CLICKED", "UID", "ITEM", "CATEGORY", "HISTORY_ITEM", "HISTORY_CATEGORY"
+    for file in list(folder.glob("books/local_*")):
+        columns = zip(*(line.split("\t") for line in file.read_text().splitlines()))
+        pq.write_table(pa.table(dict(zip(names, map(list, columns)))), f"{file}.parquet")
+
+
+def start_server(line, folder, stack):
+    """Returns its address. It takes a free port, so that nothing is sent to whatever listens on the usual one."""
+    words = [*shlex.split(line), "--port=0"]
+    server = stack.enter_context(subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True))
+    stack.callback(server.terminate)
+    return next(found[0] for text in server.stderr if (found := re.search(r"127\.0\.0\.1:\d+", text)))
+
+
+def check_flags(line):
+    """Each of the project's programs in the line must exist, and know the flags that follow it."""
+    known = None
+    for word in shlex.split(line.replace("\\\n", ""), comments=True):
+        if word == "&&":
+            known = None
+        elif re.fullmatch(r"(build/bin/)?din_(?!gru)\w+", word):
+            known = shell(f"{Path(word).name} --help", ROOT)
+        elif re.match(r"(scripts|benchmarks|examples)/", word):
+            assert os.access(ROOT / word, os.X_OK), line
+            known = (ROOT / word).read_text()
+        elif word.startswith("--") and known is not None:
+            assert word.split("=")[0] in known, line
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.stem)
+def test_commands_work_as_they_stand(page, tmp_path):
+    invent_files(tmp_path)
+    shell(GIVEN.get(page.stem, ":"), tmp_path)
+    copy_books_as_parquet(tmp_path)
+    address = None
+    with ExitStack() as stack:
+        for line in commands_of(page):
+            lacks_mpi = line.startswith("mpirun") and not (BIN.parent / "lib/libdin_mpi.so").exists()
+            if page.stem == "performance" or ONLY_CHECKED.match(line) or lacks_mpi:
+                check_flags(line)
+            elif line.startswith("din_serve"):
+                address = start_server(line, tmp_path, stack)
+            elif line.startswith("curl"):
+                assert address and "localhost:8000" in line
+                assert "error" not in json.loads(shell(line.replace("localhost:8000", address), tmp_path))
+            else:
+                if re.match(r"din_prepare (?!--recipe)", line):  # Each public log's example stands for itself.
+                    shutil.rmtree(tmp_path / "rows", ignore_errors=True)
+                shell(line, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose_of(file), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (target, anchor)
