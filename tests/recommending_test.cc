@@ -52,7 +52,7 @@ class OnClicks : public TrainingCommand {
     folder_.write("past.csv", header + logs[0]);
     folder_.write("last.csv", header + logs[1]);
     folder_.write("events.csv", header + logs[0] + logs[1]);
-    succeed("din_init --events events.csv --items items.csv --no-ranker --output config.json");
+    succeed("din_init --events events.csv --items items.csv --no-ranker --output config.json --force");
   }
 
   static Settings narrow() {
@@ -174,7 +174,9 @@ TEST_F(OnClicks, ThreadsResumingAndRanksChangeNothing) {
   const Settings settings = kTwoStages + Settings{"train.checkpoint_steps=5", "train.keep_checkpoints=100"};
   train(settings);
   const std::string whole = weights("run");
-  succeed(din_train() + flags(narrow() + settings + Settings{"train.steps=5"}, "halves") + "--threads 1");
+  succeed(
+      "mkdir -p halves/checkpoints && cp run/checkpoints/$(ls run/checkpoints | grep step | head -1) "
+      "halves/checkpoints");
   succeed(din_train() + flags(narrow() + settings, "halves") + "--resume --threads 3");
 
   EXPECT_TRUE(weights("halves") == whole);

@@ -132,6 +132,11 @@ struct KeyWriter {
   const BatchPlan& plan;
   const std::uint32_t* seeds;  // by row of the batch; null without dropout
   std::uint32_t* keys;
+  std::uint32_t sample_seed;  // A shortlist's sample belongs to the whole step, whichever row packs an item of it.
+
+  std::uint32_t seed_of(Index row) const {
+    return lookup.origin.source == Origin::kItemSample ? sample_seed : seeds[row];
+  }
 
   void write_row(Index row) const {
     const BatchPlan::Words words = plan.words(lookup.origin, row);
@@ -150,7 +155,7 @@ struct KeyWriter {
     for (const Lookup::Column& column : lookup.columns) {
       // A dropped id is unknown throughout its row, as an unseen one would be.
       const std::uint32_t threshold = seeds != nullptr ? column.drop_threshold : 0;
-      const std::uint32_t seed = threshold > 0 ? draw_bits(seeds[row], ~column.table) : 0;
+      const std::uint32_t seed = threshold > 0 ? draw_bits(seed_of(row), ~column.table) : 0;
       for (Index part = 0; part < column.parts; ++part, ++target) {
         const std::uint32_t* rows = plan.source().maps[column.table].data() + part;
         for (Index item = 0; item < words.count; ++item) {
@@ -234,6 +239,8 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
   const TrainingDraws* draws = source.draws;
   const Random dropout(draws != nullptr ? draws->seed : 0, "dropout");
   auto* seeds = network.has_dropout() && draws != nullptr ? at<std::uint32_t>(batch, layout.seeds) : nullptr;
+  const std::uint32_t sample_seed =
+      seeds != nullptr ? Random(draws->seed, "sample dropout").stream(source.step_stream()).bits() : 0;
   pool.run_ranges(std::ssize(rows), 64, [&](Index begin, Index end, int) {
     // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
     for (Index row = begin; row < end; ++row) {
@@ -260,7 +267,8 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
       const Lookup& lookup = network.lookups()[index];
       if (!layout.packs(lookup)) continue;
       const KeyWriter writer{lookup, plan, seeds,
-                             at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index]};
+                             at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index],
+                             sample_seed};
       for (Index row = begin; row < end; ++row) writer.write_row(row);
       if (end < std::ssize(rows) || lookup.value.axis.kind != Axis::kPositions) continue;
       std::fill(writer.keys + plan.offsets(lookup.value.axis.number).back() * lookup.keys,
