@@ -114,7 +114,9 @@ class RowChooser {
       if (splits_[event] == kTrain) ++training_clicks_[log_.item(event)];
       const bool has_past =
           is_known_at(log_.time(events[0]), spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0;
-      if (splits_[event] == kTrain && !has_past) splits_[event] = kNoSplit;
+      if (splits_[event] != kTrain || has_past) continue;
+      splits_[event] = kNoSplit;
+      ++without_past_;
     }
   }
 
@@ -127,6 +129,8 @@ class RowChooser {
 
   ChosenRows write_rows() const {
     ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe(), training_clicks_};
+    if (without_past_ > 0)
+      rows.split += fmt::format("; {} clicks get no row, since their user has no history yet", without_past_);
     if (without_negatives_ > 0)
       rows.split += fmt::format(
           "; {} clicks get no row, since there is no earlier item that their user has not clicked", without_negatives_);
@@ -175,6 +179,7 @@ class RowChooser {
   std::vector<bool> stands_alone_;    // by event: whether no negatives were found for it
   std::vector<Index> training_clicks_;
   Index without_negatives_ = 0;
+  Index without_past_ = 0;
 };
 
 }  // namespace
