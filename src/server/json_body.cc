@@ -47,6 +47,10 @@ void read_members(ondemand::object object, int depth, JsonValue& target) {
 }
 
 void read_value(ondemand::value value, int depth, JsonValue& target) {
+  if (trimmed(value.raw_json_token()) == "NaN") {  // Python's clients write a missing number so.
+    target.text = "null";
+    return;
+  }
   const ondemand::json_type type = valid(value.type());
   if (type == ondemand::json_type::object || type == ondemand::json_type::array) {
     if (depth > JsonBody::kDeepest)
