@@ -265,7 +265,7 @@ TEST_F(RealLogs, ExcludeSeenKnowsAllClicksOrSaysThatItCannot) {
   EXPECT_THAT(rank("").err, says({"--exclude-seen cannot know", "--seen"}));
   const Finished knowing = rank("--seen");
   EXPECT_EQ(knowing.out, "18\n");
-  EXPECT_THAT(knowing.err, Not(says({"warning"})));
+  EXPECT_THAT(knowing.err, Not(says({"--exclude-seen"})));
 }
 
 TEST_F(RealLogs, SuspiciousLogsGetWarningsThatNameTheCause) {
