@@ -33,6 +33,7 @@ std::string write_with_smaller_tables(const Path& model_folder, Index bits, cons
   std::vector<TensorSource> tensors;
   for (const auto& [name, tensor] : by_name) tensors.push_back(tensor);
 
+  make_folder(folder.parent_path());
   Publication publication(folder.parent_path());
   ModelDraft(publication.add(folder.filename()), model->config, model->tables).write(tensors);
   publication.commit();
