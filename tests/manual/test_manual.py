@@ -93,7 +93,8 @@ def invent_files(folder):
     users = [{"user": user} for user in sorted({row["user"] for row in events})]
     clicks = [row for row in events if row["click"] == "1"]
     for name in "events.csv", "log/part.csv":
-        write(name, "user,item,time,click,like,play_ms,tab", "{user},{item},{time},{click},{like},{id}{stars},t{kind}", events)
+        header = "user,item,time,click,like,play_ms,tab,timestamp,visitorid,event,itemid"
+        write(name, header, "{user},{item},{time},{click},{like},{id}{stars},t{kind},{time},{user},view,{id}", events)
     write("clicks.csv", "user,item,time", "{user},{item},{time}", clicks)
     write("later.csv", "user,item,time", "{user},{item},{tomorrow}", clicks)
     write("pairs.csv", "user,item,tab,userId,movieId", "{user},{item},t0,{user},{id}", events[:5])
@@ -105,7 +106,6 @@ def invent_files(folder):
     write("ml-100k.inter", "user_id:token\titem_id:token\trating:float\ttimestamp:float", "{user}\t{id}\t{stars}\t{time}", events)
     write("ml-100k.item", "item_id:token\tclass:token_seq", "{id}\t{category} Drama", items)
     write("UserBehavior.csv", "", "{user},{id},c,pv,{time}", clicks)
-    write("retailrocket/events.csv", "timestamp,visitorid,event,itemid", "{time},{user},view,{id}", clicks)
     write("raw_sample.csv", "user,time_stamp,adgroup_id,pid,clk", "{user},{time},{id},p{kind},{click}", events)
     write("ad_feature.csv", "adgroup_id,cate_id,brand,price", "{id},{category},NULL,{id}.5", items)
     write("user_profile.csv", "userid,age_level", "{user},3", users)
