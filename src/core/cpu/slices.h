@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace din::cpu::HWY_NAMESPACE {
 
 /// Cuts positions into slices, each with a partial gradient of its own. The cut depends on the data alone. A power of
-/// two of equal slices loads the usual thread counts evenly.
+/// two of equal slices loads the usual thread counts evenly. Each partial must be written and read again, so their
+/// number grows only with the square root of the positions.
 struct Slices {
   static constexpr Index kMost = 64;
 
@@ -25,7 +26,8 @@ struct Slices {
     constexpr Index kLeastPositions = 96;
     constexpr Index kMostFloats = Index{1} << 24;
     const Index limit = std::clamp<Index>(kMostFloats / gradient_size, 2, kMost);
-    return static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(positions / kLeastPositions, 1, limit)));
+    const Index wanted = std::min(positions / kLeastPositions, static_cast<Index>(std::sqrt(positions)) / 4);
+    return static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(wanted, 1, limit)));
   }
 
   Slices(Index positions, Index gradient_size)
@@ -37,7 +39,9 @@ struct Slices {
 class Partials {
  public:
   Partials(Index slices, Index gradient_size, ScratchAllocator& allocator)
-      : stride_(round_up(gradient_size, 16)), data_(allocator.take<float>(slices * stride_)) {}
+      : stride_(round_up(gradient_size, 16)),
+        data_(allocator.take<float>(slices * stride_)),
+        sums_(allocator.take<float>(stride_)) {}
 
   float* of(Index slice) const { return data_ + slice * stride_; }
 
@@ -49,15 +53,34 @@ class Partials {
     return offset + target.size();
   }
 
+  /// Does the same for a weight [out, in] whose partials lie as [in, out]. A layer with fewer inputs than outputs fills
+  /// its vectors better that way.
+  Index merge_transposed(Index slices, Index offset, const Gradient& target, ThreadPool& pool) const {
+    merge(slices, offset, {{sums_, target.rows, target.width}, false}, pool);
+    for_rows(pool, target.rows, [&](Index output) {
+      for (Index input = 0; input < target.width; ++input)
+        target.put(output * target.width + input, sums_[input * target.rows + output]);
+    });
+    return offset + target.size();
+  }
+
  private:
   Index stride_;
   float* data_;
+  float* sums_;
 };
 
 /// target += delta^T * x, for a block of a weight's gradient. With `add` false it overwrites.
 HWY_INLINE void put_weight_gradient(Strided<const float> delta, Index outputs, Strided<const float> x, Index inputs,
                                     Index rows, Strided<float> target, bool add) {
   gemm({outputs, inputs, rows, transposed(delta.data, delta.stride), x, target,
+        start_from(target.data, target.stride, add)});
+}
+
+/// Does the same for a gradient that lies as [in, out].
+HWY_INLINE void put_transposed_weight_gradient(Strided<const float> delta, Index outputs, Strided<const float> x,
+                                               Index inputs, Index rows, Strided<float> target, bool add) {
+  gemm({inputs, outputs, rows, transposed(x.data, x.stride), delta, target,
         start_from(target.data, target.stride, add)});
 }
 

@@ -67,8 +67,8 @@ void score(const AuxiliaryLoss& args, const Scratch& scratch, const Tile& tile) 
           {clicked + first * units, units},
           {clicked, units}});
   }
-  TileMlpForward::activate(args.mlp, 0, 2 * tile.pairs, tile.units);
-  scratch.forward.run(args.mlp, 1, args.mlp.count, clicked, 2 * tile.pairs, tile.units);
+  TileMlpForward::activate(args.mlp, 0, 2 * tile.pairs, clicked);
+  scratch.forward.run(args.mlp, args.mlp.count, 2 * tile.pairs, tile.units);
 }
 
 /// Returns the tile's summed loss, and leaves the logits' gradients.
@@ -95,13 +95,14 @@ void differentiate(const AuxiliaryLoss& args, const Scratch& scratch, const Tile
   const float* weight = args.mlp.weights[0].data;
   float* dweight = scratch.backward.partial(slice);
   float* delta = tile.deltas.layers[0];
-  scratch.backward.run(args.mlp, 1, nullptr, 2 * tile.pairs, tile.units, tile.deltas, slice, false);
-  put_weight_gradient({delta, units}, units, {tile.items, width}, width, 2 * tile.pairs, {dweight + hidden, inputs},
-                      true);
+  scratch.backward.run(args.mlp, 2 * tile.pairs, tile.units, tile.deltas, slice, false);
+  put_transposed_weight_gradient({delta, units}, units, {tile.items, width}, width, 2 * tile.pairs,
+                                 {dweight + hidden * units, units}, true);
   gemm({2 * tile.pairs, width, units, as_is(delta, units), {weight + hidden, inputs}, {tile.items, width}});
 
   put_row(delta + tile.pairs * units, tile.pairs * units, delta, true);
-  put_weight_gradient({delta, units}, units, {tile.states, hidden}, hidden, tile.pairs, {dweight, inputs}, true);
+  put_transposed_weight_gradient({delta, units}, units, {tile.states, hidden}, hidden, tile.pairs, {dweight, units},
+                                 true);
   put_column_sums({delta, units}, tile.pairs, units, dweight + units * inputs, true);
   gemm({tile.pairs, hidden, units, as_is(delta, units), {weight, inputs}, {tile.states, hidden}});
   for (Index pair = 0; pair < tile.pairs; ++pair) {

@@ -16,7 +16,7 @@ static_assert(Slices::kMost <= GruSchedule::kMostSlices);
 
 // A position's gates are [reset, update, the state's term of the candidate, candidate], H each.
 
-/// A partial gradient is the input layer's weight and bias, then the state layer's.
+/// A partial gradient is the input layer's weight and bias, then the state layer's. The weights lie as [in, out].
 Index gradient_size(const GruInputs& args) { return 3 * args.hidden() * (args.x.width + args.hidden() + 2); }
 
 /// Few enough that a slice has several rows, which a step's product needs to be fast.
@@ -281,16 +281,16 @@ void finish_tile(const GruBackward& args, const BackwardScratch& scratch, const 
   const float* dfrom_input = scratch.dfrom_input.row(worker);
   const float* dfrom_state = scratch.dfrom_state.row(worker);
   float* x = scratch.x.row(worker);
-  put_weight_gradient({dfrom_input, width}, width, {x, inputs}, inputs, rows, {partial, inputs}, true);
+  put_transposed_weight_gradient({dfrom_input, width}, width, {x, inputs}, inputs, rows, {partial, width}, true);
   put_column_sums({dfrom_input, width}, rows, width, partial + width * inputs, true);
   partial += width * (inputs + 1);
   const Index plain = args.cell == GruCell::kAlibaba ? 2 * hidden : width;
-  put_weight_gradient({dfrom_state, width}, plain, {scratch.states.row(worker), hidden}, hidden, rows,
-                      {partial, hidden}, true);
+  put_transposed_weight_gradient({dfrom_state, width}, plain, {scratch.states.row(worker), hidden}, hidden, rows,
+                                 {partial, width}, true);
   if (plain < width) {
     scratch.reset(hidden, rows, gates, worker);
-    put_weight_gradient({dfrom_state + plain, width}, hidden, {scratch.reset_states.row(worker), hidden}, hidden, rows,
-                        {partial + plain * hidden, hidden}, true);
+    put_transposed_weight_gradient({dfrom_state + plain, width}, hidden, {scratch.reset_states.row(worker), hidden},
+                                   hidden, rows, {partial + plain, width}, true);
   }
   put_column_sums({dfrom_state, width}, rows, width, partial + width * hidden, true);
 
@@ -346,10 +346,10 @@ void backward(const GruBackward& args, const BackwardScratch& scratch, ThreadPoo
     schedule.for_bundles(slice,
                          [&](const GruBundle& bundle) { backward_bundle(args, scratch, bundle, partial, worker); });
   });
-  Index offset = 0;
-  for (const Gradient& target : {args.dinput_weight, args.dinput_bias, args.dstate_weight, args.dstate_bias}) {
-    offset = scratch.partials.merge(slices, offset, target, pool);
-  }
+  Index offset = scratch.partials.merge_transposed(slices, 0, args.dinput_weight, pool);
+  offset = scratch.partials.merge(slices, offset, args.dinput_bias, pool);
+  offset = scratch.partials.merge_transposed(slices, offset, args.dstate_weight, pool);
+  scratch.partials.merge(slices, offset, args.dstate_bias, pool);
 }
 
 }  // namespace

@@ -47,22 +47,33 @@ class TileMlpForward {
 
   const TransposedWeight& first_weight() const { return transposed_[0]; }
 
-  static void activate(const TileMlp& mlp, int layer, Index rows, const TileUnits& units) {
+  static void activate(const TileMlp& mlp, int layer, Index rows, float* y) {
     if (layer + 1 == mlp.count) return;
-    float* y = units.layers[layer];
     for_columns(rows * mlp.outputs(layer), [y](auto at) DIN_INLINE_LAMBDA { at.store(sigmoid(at.load(y)), y); });
   }
 
-  /// Runs the layers from `first` up to `end` on `x`.
-  void run(const TileMlp& mlp, int first, int end, const float* x, Index rows, const TileUnits& units) const {
-    for (int layer = first; layer < end; ++layer) {
+  /// Runs the layers from the second up to `end`. Each kernel has its own way with the first.
+  HWY_FLATTEN void run(const TileMlp& mlp, int end, Index rows, const TileUnits& units) const {
+    for (int layer = 1; layer < end; ++layer) {
+      const float* x = units.layers[layer - 1];
       const Index inputs = mlp.inputs(layer);
       const Index outputs = mlp.outputs(layer);
       float* y = units.layers[layer];
 
-      gemm({rows, outputs, inputs, as_is(x, inputs), transposed_[layer].from(0), {y, outputs}, {mlp.biases[layer], 0}});
-      activate(mlp, layer, rows, units);
-      x = y;
+      if (outputs == 1) {  // A product would use one lane of each vector.
+        const float* weight = mlp.weights[layer].data;
+        const float bias = *mlp.biases[layer];
+        for (Index row = 0; row < rows; ++row) y[row] = dot(x + row * inputs, weight, inputs) + bias;
+      } else {
+        gemm({rows,
+              outputs,
+              inputs,
+              as_is(x, inputs),
+              transposed_[layer].from(0),
+              {y, outputs},
+              {mlp.biases[layer], 0}});
+      }
+      activate(mlp, layer, rows, y);
     }
   }
 
@@ -70,7 +81,7 @@ class TileMlpForward {
   TransposedWeight transposed_[TileMlp::kMostLayers];
 };
 
-/// Scratch for the backward direction: each slice's partial gradients.
+/// Scratch for the backward direction: each slice's partial gradients. The first weight's lies as [in, out].
 class TileMlpBackward {
  public:
   TileMlpBackward(const TileMlp& mlp, Index positions, ScratchAllocator& allocator)
@@ -78,24 +89,21 @@ class TileMlpBackward {
 
   float* partial(Index slice) const { return partials_.of(slice); }
 
-  /// Runs the layers from the last down to `lowest`. On entry `deltas` holds the gradient of the last layer's output,
-  /// and on return that of every layer's sum before the sigmoid. With layer 0, the input `x` is replaced by its
-  /// gradient.
-  void run(const TileMlp& mlp, int lowest, float* x, Index rows, const TileUnits& units, const TileUnits& deltas,
-           Index slice, bool overwrites_partial) const {
-    for (int layer = mlp.count - 1; layer >= lowest; --layer) {
+  /// Runs the layers from the last down to the second. On entry `deltas` holds the gradient of the last layer's output,
+  /// and on return that of every layer's sum before the sigmoid.
+  void run(const TileMlp& mlp, Index rows, const TileUnits& units, const TileUnits& deltas, Index slice,
+           bool overwrites_partial) const {
+    for (int layer = mlp.count - 1; layer > 0; --layer) {
       const Index inputs = mlp.inputs(layer);
       const Index outputs = mlp.outputs(layer);
       const float* delta = deltas.layers[layer];
-      const float* input = layer > 0 ? units.layers[layer - 1] : x;
-      float* dinput = layer > 0 ? deltas.layers[layer - 1] : x;
+      const float* input = units.layers[layer - 1];
+      float* dinput = deltas.layers[layer - 1];
       float* dweight = partial(slice) + mlp.gradients_before(layer);
       put_weight_gradient({delta, outputs}, outputs, {input, inputs}, inputs, rows, {dweight, inputs},
                           !overwrites_partial);
-      if (mlp.biases[layer] != nullptr)
-        put_column_sums({delta, outputs}, rows, outputs, dweight + outputs * inputs, !overwrites_partial);
+      put_column_sums({delta, outputs}, rows, outputs, dweight + outputs * inputs, !overwrites_partial);
       gemm({rows, inputs, outputs, as_is(delta, outputs), {mlp.weights[layer].data, inputs}, {dinput, inputs}});
-      if (layer == 0) break;
       for_columns(rows * inputs, [=](auto at) DIN_INLINE_LAMBDA {
         const Floats unit = at.load(input);
         at.store(at.load(dinput) * unit * (1.0F - unit), dinput);
@@ -105,7 +113,9 @@ class TileMlpBackward {
 
   void merge(const TileMlp& mlp, Index slices, const TileMlpGradients& gradients, ThreadPool& pool) const {
     for (int layer = 0; layer < mlp.count; ++layer) {
-      const Index bias = partials_.merge(slices, mlp.gradients_before(layer), gradients.weights[layer], pool);
+      const Index bias = layer == 0
+                             ? partials_.merge_transposed(slices, 0, gradients.weights[0], pool)
+                             : partials_.merge(slices, mlp.gradients_before(layer), gradients.weights[layer], pool);
       partials_.merge(slices, bias, gradients.biases[layer], pool);
     }
   }
