@@ -77,8 +77,13 @@ def race_ranking(args: argparse.Namespace, work: Path) -> None:
     for events in 100, 10:
         folder = Path(tempfile.mkdtemp(dir=work))
         serving.train_model(args.bin, folder, events)
-        log = din.load(folder / "run", device="cpu", threads=1).open_log(folder / "events.csv", items=folder / "items.csv")
-        calls = {"din": partial(log.rank, "u0", serving.CANDIDATES, 10), **ranking_calls(len(serving.CANDIDATES), events)}
+        log = din.load(folder / "run", device="cpu", threads=1).open_log(
+            folder / "events.csv", items=folder / "items.csv"
+        )
+        calls: dict[str, Callable[[], object]] = {
+            "din": partial(log.rank, "u0", serving.CANDIDATES, 10),
+            **ranking_calls(len(serving.CANDIDATES), events),
+        }
         rates = {name: partial(calls_a_second, action) for name, action in calls.items()}
         report(f"Ranking {len(serving.CANDIDATES)} candidates, {events} events", args, rates)
 

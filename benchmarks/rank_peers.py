@@ -50,9 +50,22 @@ rank (int64[{B}] candidates, int64[{N}] history) => (float[{B}, 1] score) {{
   logit = MatMul(a1, h2)
   score = Sigmoid(logit)
 }}"""
-SHAPES = {"table": (ITEMS, WIDTH), "w_query": (WIDTH, 80), "w_key": (WIDTH, 80), "w_product": (WIDTH, 80), "b0": (80,),
-          "w1": (80, 40), "b1": (40,), "w2": (40, 1), "h_total": (WIDTH, 200), "h0": (3 * WIDTH, 200), "c0": (200,),
-          "h1": (200, 80), "c1": (80,), "h2": (80, 1)}
+SHAPES = {
+    "table": (ITEMS, WIDTH),
+    "w_query": (WIDTH, 80),
+    "w_key": (WIDTH, 80),
+    "w_product": (WIDTH, 80),
+    "b0": (80,),
+    "w1": (80, 40),
+    "b1": (40,),
+    "w2": (40, 1),
+    "h_total": (WIDTH, 200),
+    "h0": (3 * WIDTH, 200),
+    "c0": (200,),
+    "h1": (200, 80),
+    "c1": (80,),
+    "h2": (80, 1),
+}
 
 
 def ranking_calls(candidates: int, events: int) -> dict[str, Callable[[], object]]:

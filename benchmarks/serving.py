@@ -33,7 +33,11 @@ BODY = {"user": "u0", "items": CANDIDATES, "top": 10}
 
 def train_model(programs: Path, work: Path, events: int = EVENTS) -> None:
     """User u clicks the items from 10 u on."""
-    lines = [f"u{user},i{(10 * user + at) % ITEMS},{1_700_000_000 + at},{(user + at) % 2}" for user in range(100) for at in range(events)]
+    lines = [
+        f"u{user},i{(10 * user + at) % ITEMS},{1_700_000_000 + at},{(user + at) % 2}"
+        for user in range(100)
+        for at in range(events)
+    ]
     (work / "events.csv").write_text("\n".join(["user,item,time,label", *lines]))
     (work / "items.csv").write_text("\n".join(["item,category", *(f"i{item},c{item % 50}" for item in range(ITEMS))]))
     config = {
@@ -58,7 +62,9 @@ def serve_baseline(work: Path, port: int) -> None:
     network, weights, vocabs = load_model(work / "run/model", train.MODEL | {"type": "din"})
     network.float().eval()
     tables = {name: train.Table(weight.float()) for name, weight in weights.items()}
-    rows = {f"i{item}": (vocabs["item"].get(f"i{item}", 0), vocabs["category"][f"c{item % 50}"]) for item in range(ITEMS)}
+    rows = {
+        f"i{item}": (vocabs["item"].get(f"i{item}", 0), vocabs["category"][f"c{item % 50}"]) for item in range(ITEMS)
+    }
     histories = {"u0": torch.tensor([rows[f"i{item}"] for item in range(EVENTS)])}
     app = fastapi.FastAPI()
 
@@ -66,7 +72,9 @@ def serve_baseline(work: Path, port: int) -> None:
     async def rank(body: dict[str, Any]) -> dict[str, Any]:
         count, history = len(body["items"]), histories[body["user"]]
         user, lengths = (torch.full((count,), one) for one in (vocabs["user"][body["user"]], len(history)))
-        batch = Batch(user * 0.0, user, torch.tensor([rows[item] for item in body["items"]]), history.repeat(count, 1), lengths)
+        batch = Batch(
+            user * 0.0, user, torch.tensor([rows[item] for item in body["items"]]), history.repeat(count, 1), lengths
+        )
         with torch.no_grad():
             scores, places = train.run(network, tables, batch)[0].sigmoid().topk(body["top"])
         return {"items": [body["items"][place] for place in places], "scores": scores.tolist()}
@@ -81,13 +89,19 @@ def serving(*command: object) -> Iterator[tuple[int, int, list[float]]]:
         port = free.getsockname()[1]
     with subprocess.Popen([*map(str, command), str(port)], stderr=subprocess.DEVNULL) as process:
         try:
-            request = urllib.request.Request(f"http://127.0.0.1:{port}/rank", json.dumps(BODY).encode(), {"Content-Type": "application/json"})
+            request = urllib.request.Request(
+                f"http://127.0.0.1:{port}/rank", json.dumps(BODY).encode(), {"Content-Type": "application/json"}
+            )
             for _ in range(600):
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.1)
-            yield port, process.pid, json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))["scores"]
+            yield (
+                port,
+                process.pid,
+                json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))["scores"],
+            )
         finally:
             process.terminate()
 
@@ -113,7 +127,9 @@ def measure(args: argparse.Namespace, work: Path) -> None:
             library, alone = bench("library", work / "run", args.requests // 4), load(port, 1, args.requests // 4)
             full, baseline = load(port, 4, args.requests // 4), load(their_port, 4, args.requests // 50)
             busy = load(port, 16, args.requests, 0.7 * full["rate"])
-            rounds.append((library["median"], alone["median"], busy["median"], busy["p99"], full["rate"], baseline["rate"]))
+            rounds.append(
+                (library["median"], alone["median"], busy["median"], busy["p99"], full["rate"], baseline["rate"])
+            )
         line = (
             "median ms: the library {:.2f}, the server {:.2f}\nat 70% load: median {:.2f} ms, p99 {:.2f} ms\n"
             "requests a second: din_serve {:.0f}, FastAPI and PyTorch {:.1f}"
@@ -124,7 +140,9 @@ def measure(args: argparse.Namespace, work: Path) -> None:
         for done in range(1, 5 if args.million else 0):
             rate = load(port, 4, 250_000, body="small.json")["rate"]
             pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
-            print(f"after {250_000 * done:,} small requests, at {rate:,.0f} a second: {pages / 256:.1f} MiB", flush=True)
+            print(
+                f"after {250_000 * done:,} small requests, at {rate:,.0f} a second: {pages / 256:.1f} MiB", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -32,14 +32,23 @@ def check_lists(programs: Path, data: Path, work: Path) -> None:
             *seen, last = (item for item, _ in clicks[line["user"]])
             assert line["item"] not in seen
             gains += [1 / math.log2(1 + int(line["rank"]))] * (line["item"] == last)
-    print(f"  from the lists, in {seconds:.1f} s: hr@10 {len(gains) / len(clicks):.4f}, ndcg@10 {sum(gains) / len(clicks):.4f}", flush=True)
+    hits, ndcg = len(gains) / len(clicks), sum(gains) / len(clicks)
+    print(f"  from the lists, in {seconds:.1f} s: hr@10 {hits:.4f}, ndcg@10 {ndcg:.4f}", flush=True)
 
 
 def measure_recipe(args: argparse.Namespace, work: Path) -> None:
     files = "--events", args.log / "events.csv", "--items", args.log / "items.csv"
     run(args.bin / "din_init", *files, "--output", work / "log.json", *(["--no-ranker"] if args.no_ranker else []))
     for seed in args.seeds:
-        seconds, _ = run(args.bin / "din_train", "--config", work / "log.json", "--output", work / "run", "--force", f"--set=train.seed={seed}")
+        seconds, _ = run(
+            args.bin / "din_train",
+            "--config",
+            work / "log.json",
+            "--output",
+            work / "run",
+            "--force",
+            f"--set=train.seed={seed}",
+        )
         metrics = json.loads((work / "run/metrics.json").read_text())
         print(f"seed {seed}, in {seconds:.0f} s, epoch {metrics['best_epoch']}")
         for name, figures in ({split: metrics[split] for split in ("valid", "test")} | metrics["ranking"]).items():
@@ -58,9 +67,18 @@ def measure_search(programs: Path, counts: list[int], work: Path) -> None:
         if not (work / "run").exists():
             run(programs / "din_init", *files, "--no-ranker", "--output", work / "log.json")
             settings = "tables.item.dim=64", "tables.brand.dim=64", "train.epochs=1"
-            run(programs / "din_train", "--config", work / "log.json", "--output", work / "run", *(f"--set={one}" for one in settings))
+            run(
+                programs / "din_train",
+                "--config",
+                work / "log.json",
+                "--output",
+                work / "run",
+                *(f"--set={one}" for one in settings),
+            )
             continue
-        seconds, peak = run(programs / "din_score", "--model", work / "run", *files, "--top=10", "--output", work / "top.csv")
+        seconds, peak = run(
+            programs / "din_score", "--model", work / "run", *files, "--top=10", "--output", work / "top.csv"
+        )
         print(f"{count:,} items: {seconds:.1f} s and {peak} MiB", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Runs the manual's commands as they stand. Each indented line of a page is one, and a page's commands share a folder."""
+"""Runs the manual's commands as they stand. Each indented line is one, and those of a page share a folder."""
 
 import csv
 import json
@@ -70,7 +70,9 @@ def commands_of(page):
 
 
 def shell(line, folder):
-    done = subprocess.run(["bash", "-ec", line], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        ["bash", "-ec", line], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == 0 or (done.returncode == 3 and line.startswith("din_compare")), f"{line}\n{done.stderr}"
     return done.stdout
 
@@ -80,12 +82,16 @@ def invent_files(folder):
 
     def write(name, header, line, rows):
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text("".join([header + "\n"] * bool(header) + [line.format(**row) + "\n" for row in rows]))
+        (folder / name).write_text(
+            "".join([header + "\n"] * bool(header) + [line.format(**row) + "\n" for row in rows])
+        )
 
     (folder / "examples").symlink_to(ROOT / "examples")
     (folder / "build").symlink_to(BIN.parent)
     shell("examples/invent_log.sh . 4000", folder)
-    events, items = (list(csv.DictReader((folder / name).read_text().splitlines())) for name in ("events.csv", "items.csv"))
+    events, items = (
+        list(csv.DictReader((folder / name).read_text().splitlines())) for name in ("events.csv", "items.csv")
+    )
     for row in events + items:
         row["id"] = int(row["item"][1:])
     for at, row in enumerate(events):
@@ -103,7 +109,12 @@ def invent_files(folder):
     write("ratings.dat", "", "{user}::{id}::{stars}::{time}", events)
     write("movies.dat", "", "{id}::Film {id}::{category}|Drama", items)
     write("users.dat", "", "{user}::F::25::4::10001", users)
-    write("ml-100k.inter", "user_id:token\titem_id:token\trating:float\ttimestamp:float", "{user}\t{id}\t{stars}\t{time}", events)
+    write(
+        "ml-100k.inter",
+        "user_id:token\titem_id:token\trating:float\ttimestamp:float",
+        "{user}\t{id}\t{stars}\t{time}",
+        events,
+    )
     write("ml-100k.item", "item_id:token\tclass:token_seq", "{id}\t{category} Drama", items)
     write("UserBehavior.csv", "", "{user},{id},c,pv,{time}", clicks)
     write("raw_sample.csv", "user,time_stamp,adgroup_id,pid,clk", "{user},{time},{id},p{kind},{click}", events)
@@ -122,7 +133,9 @@ def copy_books_as_parquet(folder):
 def start_server(line, folder, stack):
     """Returns its address. It takes a free port, so that nothing is sent to whatever listens on the usual one."""
     words = [*shlex.split(line), "--port=0"]
-    server = stack.enter_context(subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True))
+    server = stack.enter_context(
+        subprocess.Popen(words, cwd=folder, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True)
+    )
     stack.callback(server.terminate)
     return next(found[0] for text in server.stderr if (found := re.search(r"127\.0\.0\.1:\d+", text)))
 
@@ -171,4 +184,7 @@ def test_links_lead_somewhere(page):
         assert file.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose_of(file), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (target, anchor)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+                target,
+                anchor,
+            )

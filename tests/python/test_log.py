@@ -97,8 +97,21 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     top = pd.DataFrame(log.top(5, exclude_seen=True))
 
     (tmp_path / "block.csv").write_text("item\n7\n")
-    files = [f"--{flag}={tmp_path / name}" for flag, name in [("events", "events.csv"), ("items", "items.jsonl"), ("block", "block.csv")]]
-    command("din_score", "--model", tmp_path / "run", *files, "--top=5", "--exclude-seen", "--output", tmp_path / "top.csv", "--device=cpu")
+    files = [
+        f"--{flag}={tmp_path / name}"
+        for flag, name in [("events", "events.csv"), ("items", "items.jsonl"), ("block", "block.csv")]
+    ]
+    command(
+        "din_score",
+        "--model",
+        tmp_path / "run",
+        *files,
+        "--top=5",
+        "--exclude-seen",
+        "--output",
+        tmp_path / "top.csv",
+        "--device=cpu",
+    )
     pd.testing.assert_frame_equal(top, pd.read_csv(tmp_path / "top.csv", dtype=top.dtypes.to_dict()))
     own = top[top.user == "3"]
     assert list(log.top(5, [3], exclude_seen=True)["item"]) == list(own.item)

@@ -91,7 +91,9 @@ def test_runtime_agrees_for_any_batch(case, folder, rows, tmp_path):
         np.testing.assert_allclose(scores, expected[chosen], rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("case", ["augru", "aigru", "gru", "dnn", "din_raw_weights", "din_every_input", "dien_every_input", "dien_positions"])
+@pytest.mark.parametrize(
+    "case", ["augru", "aigru", "gru", "dnn", "din_raw_weights", "din_every_input", "dien_every_input", "dien_positions"]
+)
 def test_one_history_serves_all_candidates(case, folder, rows, tmp_path):
     run, session = export(folder, tmp_path, CASES[case], "--one-history")
     model = run.load(device="cpu")

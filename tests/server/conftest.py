@@ -46,7 +46,9 @@ def invent_events():
         item, click = draw.randrange(33 if when >= SPLIT else 30), int(draw.random() < 0.4)
         user = f"u{draw.randrange(14 if when >= SPLIT else 12)}"
         like = None if draw.random() < 0.1 else int(click and item % 2)
-        events.append({"user": user, "item": item, "time": when, "tab": f"t{draw.randrange(3)}", "click": click, "like": like})
+        events.append(
+            {"user": user, "item": item, "time": when, "tab": f"t{draw.randrange(3)}", "click": click, "like": like}
+        )
     return sorted(events, key=lambda event: event["time"])
 
 
@@ -62,7 +64,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("log")
     for name, rows in ("events", EVENTS), ("past", EVENTS[: -len(LATER)]), ("items", ITEMS):
         write_csv(folder / f"{name}.csv", rows)
-    command(folder, "din_init", *PAST, "--label=click", "--label=like", "--keep=tab", "--max-length=9", "--output=log.json")
+    command(
+        folder, "din_init", *PAST, "--label=click", "--label=like", "--keep=tab", "--max-length=9", "--output=log.json"
+    )
     command(folder, "din_init", *PAST, "--output=clicks.json")
     for config, run, seed in ("log", "run", 1), ("log", "other", 2), ("clicks", "shortlist", 1):
         settings = f"--set=train.seed={seed}", "--set=train.epochs=1", "--set=report.importance_rows=0"
@@ -92,7 +96,15 @@ class Server(Client):
     def __init__(self, folder, log, flags, launcher):
         self.log = log
         with log.open("w") as file:
-            words = [*launcher, *(FIXED_ADDRESSES if UNDER_SANITIZER else ()), SERVER, "--port=0", "--device=cpu", "--threads=2", *flags]
+            words = [
+                *launcher,
+                *(FIXED_ADDRESSES if UNDER_SANITIZER else ()),
+                SERVER,
+                "--port=0",
+                "--device=cpu",
+                "--threads=2",
+                *flags,
+            ]
             self.process = subprocess.Popen([str(word) for word in words], cwd=folder, stderr=file)
 
     def connect(self):

@@ -131,7 +131,9 @@ def test_sigterm_finishes_the_requests_under_way(serve):
     server, body = serve("--model=run", *PAST), json.dumps(RANK).encode()
     wanted = server.ok("/rank", RANK)  # That connection stays open and idle.
     with socket.create_connection(("127.0.0.1", server.port), timeout=30) as slow:
-        slow.sendall(b"POST /rank HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body))
+        slow.sendall(
+            b"POST /rank HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body)
+        )
         assert slow.recv(25).startswith(b"HTTP/1.1 100")
 
         server.process.terminate()
@@ -178,7 +180,14 @@ def test_memory_is_flat_over_requests_with_new_ids(serve):
     server, peaks = serve("--model=run", *PAST, "--threads=1"), []
     for turn in range(4):
         for at in range(20_000):
-            server.ok("/rank", {"user": f"{turn} {at}", "items": [f"{turn} {at} {item}" for item in range(1 + at % 40)], "context": {"tab": at}})
+            server.ok(
+                "/rank",
+                {
+                    "user": f"{turn} {at}",
+                    "items": [f"{turn} {at} {item}" for item in range(1 + at % 40)],
+                    "context": {"tab": at},
+                },
+            )
         with open(f"/proc/{server.process.pid}/statm") as file:
             peaks.append(int(file.read().split()[1]))
     assert peaks[-1] <= 1.02 * peaks[0]

@@ -52,7 +52,9 @@ def test_bad_requests_get_their_cause_and_change_nothing(serve, tmp_path):
 def test_ids_are_text_or_numbers_and_stay_text(serve, tmp_path):
     server, odd = serve("--model=run", *PAST, "--journal", tmp_path / "journal"), 'a"} 1\n<b>\u00e9'
 
-    added = server.ok("/events", {"events": [{"user": odd, "item": 1, "time": "2024-03-04T10:00:00Z", "more": {"a": []}}]})
+    added = server.ok(
+        "/events", {"events": [{"user": odd, "item": 1, "time": "2024-03-04T10:00:00Z", "more": {"a": []}}]}
+    )
     answer = server.ok("/rank", {"user": odd, "items": [7, "7", 7.0, odd, 10**25]})
 
     assert added == {"added": 1, "repeated": 0, "missing_columns": ["click", "like", "tab"]}
@@ -68,12 +70,23 @@ def test_web_pages_and_callers_without_the_token_are_turned_away(serve, tmp_path
     plain, guarded = serve("--model=run"), serve("--model=run", "--token-file", tmp_path / "token")
 
     def status(server, path="/metrics", **headers):
-        return Client(server.port).call(path, headers={name.replace("_", "-"): value for name, value in headers.items()})[0]
+        return Client(server.port).call(
+            path, headers={name.replace("_", "-"): value for name, value in headers.items()}
+        )[0]
 
     assert [status(plain), status(plain, Host="localhost:1"), status(plain, Sec_Fetch_Site="none")] == [200] * 3
-    assert [status(plain, Origin="null"), status(plain, Host="page.example"), status(plain, Sec_Fetch_Site="cross-site")] == [403] * 3
-    assert [status(guarded), status(guarded, Authorization="Bearer secre"), status(guarded, "/v2/models/din")] == [401] * 3
-    assert [status(guarded, Authorization="Bearer secret", Host="din.example"), status(guarded, "/v2/health/ready")] == [200] * 2
+    assert [
+        status(plain, Origin="null"),
+        status(plain, Host="page.example"),
+        status(plain, Sec_Fetch_Site="cross-site"),
+    ] == [403] * 3
+    assert [status(guarded), status(guarded, Authorization="Bearer secre"), status(guarded, "/v2/models/din")] == [
+        401
+    ] * 3
+    assert [
+        status(guarded, Authorization="Bearer secret", Host="din.example"),
+        status(guarded, "/v2/health/ready"),
+    ] == [200] * 2
     assert "--events" in plain.call("/rank", {"user": 1})[1]["error"]
     assert "--journal" in plain.call("/events", {"events": []})[1]["error"]
 
@@ -90,6 +103,8 @@ def test_web_pages_and_callers_without_the_token_are_turned_away(serve, tmp_path
     ],
 )
 def test_wrong_flags_are_named(folder, flags, words):
-    done = subprocess.run([SERVER, "--model=run", "--port=0", *flags], cwd=folder, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [SERVER, "--model=run", "--port=0", *flags], cwd=folder, capture_output=True, text=True, timeout=60
+    )
 
     assert done.returncode == 2 and words in done.stderr

@@ -51,7 +51,11 @@ def test_late_events_and_changed_items_count_as_if_the_files_had_them(folder, se
     server.ok("/items", {"items": changed})
 
     # The journal is a part of that log as it is, for the other commands and for a second start.
-    wanted = numbers(scored(folder, "--model=run", "--events", tmp_path / "log", "--items", tmp_path / "items.csv", f"--since={SPLIT}"))
+    wanted = numbers(
+        scored(
+            folder, "--model=run", "--events", tmp_path / "log", "--items", tmp_path / "items.csv", f"--since={SPLIT}"
+        )
+    )
     for _ in range(2):
         got = [rank_event(server, event) for event in random.Random(2).sample(LATER, len(LATER))]
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6)
@@ -72,7 +76,14 @@ def test_the_catalogue_is_ranked_as_by_top_also_side_by_side_and_with_new_items(
     write_csv(tmp_path / "for.csv", [{"user": user, "time": 2 * SPLIT} for user in users])
 
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda user: Client(server.port).ok("/rank", {"user": user, "time": 2 * SPLIT, "top": 32, "exclude_seen": True}), users))
+        answers = list(
+            pool.map(
+                lambda user: Client(server.port).ok(
+                    "/rank", {"user": user, "time": 2 * SPLIT, "top": 32, "exclude_seen": True}
+                ),
+                users,
+            )
+        )
 
     files = "--events=events.csv", "--items", tmp_path / "items.csv", "--for", tmp_path / "for.csv"
     wanted = scored(folder, "--model=shortlist", *files, "--top=32", "--exclude-seen")
