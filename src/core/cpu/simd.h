@@ -88,9 +88,10 @@ HWY_INLINE Floats exp_of_minus(Floats x, Floats addend) {
 
 HWY_INLINE Floats sigmoid(Floats x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // exp(-x) = 2^floor(t) * 2^r. AVX-512 has an instruction for r and one for the scaling, and neither needs x clamped.
-  // The series is within 1e-7 of 2^r, and exact at both ends.
-  const Floats t = x * -1.44269504F;
+  // exp(-x) = 2^floor(t) * 2^r. AVX-512 has an instruction for r and one for the scaling, and the series is within 1e-7
+  // of 2^r. One Newton step makes the estimated reciprocal as good as a division, which is slower. The minimum keeps
+  // NaN.
+  const Floats t = hn::Min(Floats(127.0F).raw, (x * -1.44269504F).raw);
   const Floats r = hn::Vec<Tag>{_mm512_reduce_ps(t.raw.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
   Floats series = mul_add(r, 0.00187931862F, 0.00899099465F);
   series = mul_add(series, r, 0.0558186769F);
@@ -98,7 +99,9 @@ HWY_INLINE Floats sigmoid(Floats x) {
   series = mul_add(series, r, 0.693151712F);
   series = mul_add(series, r, 1.0F);
   const Floats power = hn::Vec<Tag>{_mm512_scalef_ps(series.raw.raw, t.raw.raw)};
-  return Floats(1.0F) / (power + 1.0F);
+  const Floats divisor = power + 1.0F;
+  const Floats estimate = hn::ApproximateReciprocal(divisor.raw);
+  return mul_add(hn::NegMulAdd(divisor.raw, estimate.raw, Floats(1.0F).raw), estimate, estimate);
 #else
   return Floats(1.0F) / exp_of_minus(x, 1.0F);
 #endif
@@ -120,13 +123,18 @@ struct Whole {
 };
 
 /// The last columns of a row, fewer than a vector. Loads give zero beyond them, and stores touch nothing there.
+/// AVX-512 uses its narrowest register that holds them, since a load waits for a masked store that overlaps it even
+/// where the mask is off, and the next row begins there.
 struct Tail {
   Index column;
   Index count;
 
   HWY_INLINE Floats load(const float* row) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), row + column);
+    const auto mask = hn::FirstN(Tag(), count);
+    if (count <= 4) return hn::Vec<Tag>{_mm512_zextps128_ps512(_mm_maskz_loadu_ps(mask.raw, row + column))};
+    if (count <= 8) return hn::Vec<Tag>{_mm512_zextps256_ps512(_mm256_maskz_loadu_ps(mask.raw, row + column))};
+    return hn::MaskedLoad(mask, Tag(), row + column);
 #else
     return load_by_halves(Tag(), row + column);  // in the pieces that store() writes, so that the CPU forwards them
 #endif
@@ -134,7 +142,10 @@ struct Tail {
 
   HWY_INLINE void store(Floats value, float* row) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    hn::BlendedStore(value.raw, hn::FirstN(Tag(), count), Tag(), row + column);
+    const auto mask = hn::FirstN(Tag(), count);
+    if (count <= 4) return _mm_mask_storeu_ps(row + column, mask.raw, _mm512_castps512_ps128(value.raw.raw));
+    if (count <= 8) return _mm256_mask_storeu_ps(row + column, mask.raw, _mm512_castps512_ps256(value.raw.raw));
+    hn::BlendedStore(value.raw, mask, Tag(), row + column);
 #else
     store_by_halves(Tag(), value.raw, row + column);  // AVX2's masked store is microcoded on AMD
 #endif
