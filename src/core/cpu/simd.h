@@ -86,26 +86,7 @@ HWY_INLINE Floats exp_of_minus(Floats x, Floats addend) {
   return mul_add(series, power, addend);
 }
 
-HWY_INLINE Floats sigmoid(Floats x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // exp(-x) = 2^floor(t) * 2^r. AVX-512 has an instruction for r and one for the scaling, and the series is within 1e-7
-  // of 2^r. One Newton step makes the estimated reciprocal as good as a division, which is slower. The minimum keeps
-  // NaN.
-  const Floats t = hn::Min(Floats(127.0F).raw, (x * -1.44269504F).raw);
-  const Floats r = hn::Vec<Tag>{_mm512_reduce_ps(t.raw.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-  Floats series = mul_add(r, 0.00187931862F, 0.00899099465F);
-  series = mul_add(series, r, 0.0558186769F);
-  series = mul_add(series, r, 0.240159273F);
-  series = mul_add(series, r, 0.693151712F);
-  series = mul_add(series, r, 1.0F);
-  const Floats power = hn::Vec<Tag>{_mm512_scalef_ps(series.raw.raw, t.raw.raw)};
-  const Floats divisor = power + 1.0F;
-  const Floats estimate = hn::ApproximateReciprocal(divisor.raw);
-  return mul_add(hn::NegMulAdd(divisor.raw, estimate.raw, Floats(1.0F).raw), estimate, estimate);
-#else
-  return Floats(1.0F) / exp_of_minus(x, 1.0F);
-#endif
-}
+HWY_INLINE Floats sigmoid(Floats x) { return Floats(1.0F) / exp_of_minus(x, 1.0F); }
 
 /// log(1 + exp(x)).
 HWY_INLINE Floats softplus(Floats x) {
