@@ -1,4 +1,5 @@
-// What the device does with a batch's keys in the host's place: it draws DIEN's negatives, and sorts the keys of parts.
+// What the device does with a batch's keys in the host's place: it writes those of the events, draws DIEN's
+// negatives, and sorts the keys of parts.
 #include <fmt/format.h>
 
 #include "support/backends.h"
@@ -36,8 +37,7 @@ TEST(Lottery, DrawsTheOwnerOfEachTicketAloneOrManyAtOnce) {
 using KeysByBank = std::vector<std::vector<std::uint32_t>>;
 
 /// Returns the keys that the back end holds once it has run a batch.
-KeysByBank keys_of_batch(const Job& job, const Weights& weights, const BatchRows& rows,
-                         const DeviceNegatives* negatives) {
+KeysByBank keys_of_batch(const Job& job, const Weights& weights, const BatchRows& rows, const DeviceKeys* device_keys) {
   std::vector<std::pair<const std::uint32_t*, Index>> places;
   const auto note_places = [&](Recorder& recorder, const PlacedBatch& batch) {
     recorder.temporary<float>(1);  // a recording needs an arena
@@ -45,7 +45,7 @@ KeysByBank keys_of_batch(const Job& job, const Weights& weights, const BatchRows
     for (std::size_t bank = 0; bank < batch.layout.banks.size(); ++bank)
       places.emplace_back(batch.keys(bank), batch.layout.banks[bank].count);
   };
-  BatchRunner runner(weights, weights.backends(), Mode::kTraining, *job.device.pool, note_places, 0, negatives);
+  BatchRunner runner(weights, weights.backends(), Mode::kTraining, *job.device.pool, note_places, 0, device_keys);
   runner.run(rows, {});
   KeysByBank keys;
   for (const auto& [address, count] : places)
@@ -53,9 +53,9 @@ KeysByBank keys_of_batch(const Job& job, const Weights& weights, const BatchRows
   return keys;
 }
 
-using NegativesOnTheDevice = CaseOnBackend<ModelCase>;
+using KeysOnTheDevice = CaseOnBackend<ModelCase>;
 
-TEST_P(NegativesOnTheDevice, AreTheHostsBitForBit) {
+TEST_P(KeysOnTheDevice, AreTheHostsBitForBit) {
   const TinyProject project(40);
   std::string rows = read_file(project.folder() / "train.tsv");
   std::vector<std::string> items;  // more than a warp has lanes, and than the host draws at once
@@ -66,17 +66,21 @@ TEST_P(NegativesOnTheDevice, AreTheHostsBitForBit) {
   const Settings common{"histories.0.max_length=100", "train.batch_size=23", "train.epochs=2"};
   const Job job(project.config(tiny_dien(false) + common + given().settings), device_);
   const Weights weights = Weights::for_training(job.network, device_.backends(), job.on_host, 0);
-  ASSERT_TRUE(DeviceNegatives::suits(weights));
-  const DeviceNegatives negatives(weights, job.draws, job.tables.maps);
+  const DeviceKeys negatives(weights, job.draws, job.tables.maps, nullptr);
+  const DeviceKeys with_events(weights, job.draws, job.tables.maps, job.resident_rows());
+  ASSERT_EQ(negatives.share().negatives, DrawnBy::kDevice);
+  ASSERT_THAT(with_events.share().histories, testing::ElementsAre(0));
   const std::vector<std::uint32_t> order = job.epoch_order(1);
 
   for (Index step = 0; step < job.total_steps(); ++step) {
     const BatchRows batch = job.batch(order, step);
-    EXPECT_EQ(keys_of_batch(job, weights, batch, &negatives), keys_of_batch(job, weights, batch, nullptr)) << step;
+    const KeysByBank of_host = keys_of_batch(job, weights, batch, nullptr);
+    EXPECT_EQ(keys_of_batch(job, weights, batch, &negatives), of_host) << step;
+    EXPECT_EQ(keys_of_batch(job, weights, batch, &with_events), of_host) << step;
   }
 }
 
-DIN_RUN_CASES_ON(NegativesOnTheDevice, cuda_backends(),
+DIN_RUN_CASES_ON(KeysOnTheDevice, cuda_backends(),
                  (std::vector<ModelCase>{
                      {"plain", {}},
                      {"grouped_with_id_dropout",
@@ -124,9 +128,7 @@ TEST_F(KeysOnTheEmulator, NeitherNegativesNorSortedKeysCrossTheBusWithMicroBatch
 
     run.step();
 
-    const Index events = run.job.splits.train().lists[0].offsets.back();
-    EXPECT_LT(emulator_controls().bytes_copied - before.bytes_copied, 2 * 1536 + 15 * events)
-        << "4 for each of an event's two keys and for its item's code, and the slack";
+    EXPECT_LT(emulator_controls().bytes_copied - before.bytes_copied, 2 * 1536) << "nothing for each event";
     EXPECT_EQ(emulator_controls().synchronisations, before.synchronisations) << "the host waits only for the counts";
   }
 }

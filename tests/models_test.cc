@@ -199,7 +199,7 @@ TEST_F(EmulatedSteps, NothingButTheBatchCrossesTheBus) {
     fmt::print("{}: {} kernels, {} bytes, {} events\n", model, after.kernels - before.kernels, bytes, events);
     EXPECT_EQ(after.graph_launches, before.graph_launches + 1);
     EXPECT_GT(after.kernels, before.kernels);
-    EXPECT_LT(bytes, 2048 + (model == "din" ? 12 : 24) * events) << "4 for each id, and the slack";
+    EXPECT_LT(bytes, 1024 + 64 * 32) << "a few words for each row, and none for its events";
   }
 }
 

@@ -8,7 +8,7 @@
 namespace din {
 
 BatchRunner::BatchRunner(const Network& network, const Weights& weights, Backends backends, Mode mode, ThreadPool& pool,
-                         StepScript script, Index parts, const DeviceNegatives* negatives)
+                         StepScript script, Index parts, const DeviceKeys* device_keys)
     : stores_(weights.tables().stores()),
       network_(network),
       backend_(backends.compute),
@@ -16,7 +16,7 @@ BatchRunner::BatchRunner(const Network& network, const Weights& weights, Backend
       mode_(mode),
       pool_(pool),
       script_(std::move(script)),
-      negatives_(negatives) {
+      device_keys_(device_keys) {
   for (Index history = 0; history < network.list_count(); ++history) {
     if (const Network::Search* search = network.search(history); search != nullptr && search->embedder)
       retrievers_[history] = std::make_unique<Retriever>(weights, backends, history, pool);
@@ -61,7 +61,7 @@ BatchRunner::Plans BatchRunner::make_room(const BatchLayout& layout) {
     feed_bytes_ = layout.bytes;
   }
   const auto draw_and_sort = [this, &layout](Recorder& recorder) {
-    if (negatives_ != nullptr) negatives_->record(recorder, layout, feed_->address());
+    if (device_keys_ != nullptr) device_keys_->record(recorder, layout, feed_->address());
     const PlacedBatch batch{layout, feed_->address()};
     for (const auto& [store, traffic] : traffic_)
       traffic.record_sort(recorder, batch.keys(stores_[store].bank), layout.banks[stores_[store].bank].count);
@@ -88,7 +88,7 @@ const BatchRunner::Step& BatchRunner::step_for(const Extents& extents) {
   constexpr std::size_t kMostSteps = 512;  // several histories multiply the buckets
   if (steps_.size() >= kMostSteps)
     steps_.erase(std::ranges::min_element(steps_, {}, [](const auto& step) { return step.second.last_use; }));
-  const BatchLayout layout(network_, mode_, extents, drawn_by());
+  const BatchLayout layout(network_, mode_, extents, device_share());
   Plans plans = make_room(layout);
   Step step{layout, traffic_.empty() ? Launch() : plans.sort.compile(arena_), plans.rest.compile(arena_), ++uses_};
   return steps_.emplace(extents, std::move(step)).first->second;

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "batch/batch_pass.h"
-#include "batch/device_negatives.h"
+#include "batch/device_keys.h"
 #include "tables/shard_exchange.h"
 
 namespace din {
@@ -21,17 +21,17 @@ class BatchRunner {
 
   /// `backends` are those of the weights, or others that share their memory.
   /// With `parts`, each batch is one of so many micro-batches, whose table gradients go onto piles.
-  /// With `negatives`, which must outlive the runner, the device draws those.
+  /// With `device_keys`, which must outlive the runner, the device writes its share of the keys.
   BatchRunner(const Weights& weights, Backends backends, Mode mode, ThreadPool& pool, StepScript script,
-              Index parts = 0, const DeviceNegatives* negatives = nullptr)
-      : BatchRunner(weights.network(), weights, backends, mode, pool, std::move(script), parts, negatives) {}
+              Index parts = 0, const DeviceKeys* device_keys = nullptr)
+      : BatchRunner(weights.network(), weights, backends, mode, pool, std::move(script), parts, device_keys) {}
   /// For another network over the same tables.
   BatchRunner(const Network& network, const Weights& weights, Backends backends, Mode mode, ThreadPool& pool,
-              StepScript script, Index parts = 0, const DeviceNegatives* negatives = nullptr);
+              StepScript script, Index parts = 0, const DeviceKeys* device_keys = nullptr);
   ~BatchRunner();
 
   /// Makes room for batches up to `extents` at once, rather than bit by bit.
-  void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents, drawn_by())); }
+  void reserve(const Extents& extents) { make_room(BatchLayout(network_, mode_, extents, device_share())); }
   /// Queues one step. It may still be running on return, but no longer needs `source`. All ranks call it together.
   void run(const BatchRows& source, const BatchHeader& header);
   /// Waits until the tables in the host's memory have the results of every step.
@@ -65,7 +65,7 @@ class BatchRunner {
   Plans make_room(const BatchLayout& layout);
   const Step& step_for(const Extents& extents);
 
-  DrawnBy drawn_by() const { return negatives_ != nullptr ? DrawnBy::kDevice : DrawnBy::kHost; }
+  DeviceShare device_share() const { return device_keys_ != nullptr ? device_keys_->share() : DeviceShare(); }
   void start_traffic();
   PlacedBatch place(Recorder& recorder, const BatchLayout& layout) const;
 
@@ -76,8 +76,8 @@ class BatchRunner {
   Mode mode_;
   ThreadPool& pool_;
   StepScript script_;
-  const DeviceNegatives* negatives_;
-  BatchPlan plan_{network_, drawn_by()};
+  const DeviceKeys* device_keys_;
+  BatchPlan plan_{network_, device_share().negatives};
   Buffer arena_;
   std::unique_ptr<Feed> feed_;
   std::size_t feed_bytes_ = 0;

@@ -9,7 +9,7 @@
 #include "core/log.h"
 #include "data/labels.h"
 #include "metrics/predictions.h"
-#include "tables/negative_keys.h"
+#include "tables/event_keys.h"
 
 namespace din {
 namespace {
@@ -110,9 +110,18 @@ void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* 
   }
 }
 
-/// Writes what the device needs to draw the negatives of the rows from `begin` up to `end`.
-void write_draws(const BatchLayout& layout, const BatchPlan& plan, Index begin, Index end, std::byte* batch) {
+/// Writes what the device needs for its share of the keys of the rows from `begin` up to `end`.
+void write_for_device(const BatchLayout& layout, const BatchPlan& plan, Index begin, Index end, std::byte* batch) {
   const BatchRows& source = plan.source();
+  for (const auto& [history, place] : layout.row_events) {
+    const Dataset::List& list = source.data.lists[history];
+    for (Index row = begin; row < end; ++row) {
+      const BatchPlan::Words events = plan.words({Axis::positions(history, Axis::groups())}, row);
+      at<RowEvents>(batch, place)[row] = {(list.words(source.rows[row]) - list.ids.data()) / list.fields,
+                                          static_cast<std::int32_t>(events.first),
+                                          static_cast<std::int32_t>(events.count)};
+    }
+  }
   for (const auto& [history, places] : layout.negatives) {
     const Origin items{Axis::positions(history, Axis::groups()), source.draws->negatives[history]->item_field()};
     for (Index row = begin; row < end; ++row) {
@@ -120,6 +129,7 @@ void write_draws(const BatchLayout& layout, const BatchPlan& plan, Index begin, 
       at<RowDraws>(batch, places.draws)[row] = {
           static_cast<std::uint64_t>(NegativeSampler::stream_of(source.epoch, source.rows[row])),
           static_cast<std::int32_t>(codes.first), static_cast<std::int32_t>(codes.count)};
+      if (layout.row_events.contains(history)) continue;
       std::uint32_t* clicked = at<std::uint32_t>(batch, places.clicked) + codes.first;
       for (Index event = 0; event < codes.count; ++event) clicked[event] = codes.data[event * codes.stride];
     }
@@ -171,7 +181,7 @@ struct KeyWriter {
 
 }  // namespace
 
-BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents, DrawnBy drawn_by)
+BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_extents, const DeviceShare& device)
     : mode(batch_mode),
       extents(std::move(batch_extents)),
       banks(network.tables().banks.size()),
@@ -190,11 +200,14 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
     spread.push_back({take_words(extents.rows + 1), take_words(positions)});
   for (const NumberInput& number : network.numbers())
     numbers.push_back(take_words(extents.along(number.value.axis) * number.value.width));
+  for (const Index history : device.histories)
+    row_events[history] = take_words(extents.rows * static_cast<Index>(sizeof(RowEvents) / 4));
   for (const Lookup& lookup : network.lookups()) {
     const Axis positions = lookup.origin.axis;
-    if (drawn_by == DrawnBy::kDevice && lookup.origin.is_sampled() && !negatives.contains(positions.number)) {
-      negatives[positions.number] = {take_words(extents.rows * static_cast<Index>(sizeof(RowDraws) / 4)),
-                                     take_words(extents.along(positions))};
+    if (device.negatives == DrawnBy::kDevice && lookup.origin.is_sampled() && !negatives.contains(positions.number)) {
+      negatives[positions.number].draws = take_words(extents.rows * static_cast<Index>(sizeof(RowDraws) / 4));
+      if (!row_events.contains(positions.number))
+        negatives[positions.number].clicked = take_words(extents.along(positions));
     }
     Index& count = banks[lookup.bank].count;
     first_keys.push_back(count);
@@ -220,6 +233,16 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
     const Index end = first_keys[index] + extents.along(lookup.value.axis) * lookup.keys;
     if (packs(lookup)) packed_bytes = std::max(packed_bytes, banks[lookup.bank].place + float_bytes(end));
   }
+  for (auto& [history, places] : negatives) {
+    if (row_events.contains(history)) places.clicked = take_words(extents.positions[history]);
+  }
+}
+
+bool BatchLayout::packs(const Lookup& lookup) const {
+  if (!holds(lookup)) return false;
+  if (lookup.origin.is_sampled()) return negatives.empty();
+  return lookup.is_bag() || lookup.origin.axis.kind != Axis::kPositions ||
+         !row_events.contains(lookup.origin.axis.number);
 }
 
 void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
@@ -253,7 +276,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
       for (Index row = begin; row < end; ++row)
         write_column(column, network.tasks(), plan, row, seeds != nullptr ? seeds[row] : 0, batch);
     }
-    write_draws(layout, plan, begin, end, batch);
+    write_for_device(layout, plan, begin, end, batch);
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
       for (Index row = begin; row < end; ++row) {
         const BatchPlan::Words words = plan.words(network.numbers()[index].origin, row);

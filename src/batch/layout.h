@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "batch/plan.h"
@@ -24,9 +25,15 @@ struct LossShare {
   double rows;     // of the step, that it stands for
 };
 
+/// Says which keys the device writes in the host's place; see DeviceKeys.
+struct DeviceShare {
+  DrawnBy negatives = DrawnBy::kHost;
+  std::set<Index> histories;  // whose events lie on the device
+};
+
 /// Where each part of a batch lies, in bytes. After the header come each objective's share, dropout's seeds [B], the
 /// columns of the losses and the events' places, each list's offsets, what Sharing describes, each number's values,
-/// what the device needs to draw negatives, and each bank's keys.
+/// what the device needs to write keys, and each bank's keys.
 struct BatchLayout {
   struct Keys {
     std::size_t place = 0;
@@ -51,11 +58,11 @@ struct BatchLayout {
   };
 
   /// Throws InputError if the batch has 2^31 keys or more.
-  BatchLayout(const Network& network, Mode mode, Extents extents, DrawnBy drawn_by = DrawnBy::kHost);
+  BatchLayout(const Network& network, Mode mode, Extents extents, const DeviceShare& device = {});
 
   bool holds(const Lookup& lookup) const { return mode != Mode::kScoring || lookup.origin.source == Origin::kAlways; }
   /// Returns whether the host writes the look-up's keys.
-  bool packs(const Lookup& lookup) const { return holds(lookup) && (negatives.empty() || !lookup.origin.is_sampled()); }
+  bool packs(const Lookup& lookup) const;
 
   Mode mode;
   Extents extents;
@@ -66,7 +73,8 @@ struct BatchLayout {
   std::size_t groups = 0;
   std::vector<Spread> spread;  // by history, if there are groups
   std::vector<std::size_t> numbers;
-  std::map<Index, Negatives> negatives;  // by history, if the device draws them
+  std::map<Index, Negatives> negatives;     // by history, if the device draws them
+  std::map<Index, std::size_t> row_events;  // [B] RowEvents for each history that lies on the device
   std::vector<Keys> banks;
   std::vector<Index> first_keys;  // by look-up, within its bank's keys
   std::size_t bytes = 0;

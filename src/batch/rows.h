@@ -33,7 +33,7 @@ struct TrainingDraws {
   std::optional<ItemSampler> items;   // for a shortlist
 };
 
-/// Says who draws DIEN's sampled negatives; see DeviceNegatives.
+/// Says who draws DIEN's sampled negatives; see DeviceKeys.
 enum class DrawnBy { kHost, kDevice };
 
 /// The rows of one batch, as indices into a Dataset.

@@ -46,7 +46,7 @@ class TimedTraining {
   TimedTraining(const Job& job, Device& device)
       : job_(job),
         state_(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper_(job.config, job.draws, job.tables.maps, state_, *device.pool),
+        stepper_(job.config, job.draws, job.tables.maps, state_, *device.pool, job.resident_rows()),
         schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
         order_(job.epoch_order(1)) {
     set_start_values(job, state_);

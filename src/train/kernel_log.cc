@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "batch/device_negatives.h"
+#include "batch/device_keys.h"
 #include "core/log.h"
 
 namespace din {
 
-void log_cuda_kernels(const Weights& weights, Precision precision) {
+void log_cuda_kernels(const Weights& weights, Precision precision, const DeviceShare& share) {
   const std::vector<KernelChoice>& choices = weights.network().graph().kernel_choices();
   if (precision == Precision::kBf16) {
     for (const KernelChoice& choice : choices) {
@@ -23,7 +23,8 @@ void log_cuda_kernels(const Weights& weights, Precision precision) {
     log_info("kernels: the general ones run in {}{}{}", precision == Precision::kTf32 ? "tf32" : "fp32",
              compiled.empty() ? "" : "; train.precision=bf16 has faster ones for ", fmt::join(compiled, " and "));
   }
-  if (const std::string obstacle = DeviceNegatives::obstacle(weights); !obstacle.empty())
+  if (!share.histories.empty()) log_info("the events of {} of the histories stay on the GPU", share.histories.size());
+  if (const std::string obstacle = DeviceKeys::obstacle_to_negatives(weights); !obstacle.empty())
     log_info("the host draws the negatives, because {}", obstacle);
 }
 

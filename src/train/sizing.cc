@@ -27,7 +27,7 @@ struct Sizes {
   std::size_t on_device() const { return weights + training + scoring; }
 };
 
-Sizes measure(const Job& job, const std::vector<bool>& on_host) {
+Sizes measure(const Job& job, const std::vector<bool>& on_host, const Dataset* resident_rows = nullptr) {
   SizingBackend backend(*job.device.backend);
   SizingBackend host(*job.device.host);
   std::size_t counted = 0;
@@ -40,7 +40,7 @@ Sizes measure(const Job& job, const std::vector<bool>& on_host) {
   sizes.tensors = weights.model_tensors();
   sizes.weights = since_last();
   sizes.host_tables = host.total_bytes();
-  Stepper stepper(job.config, job.draws, job.tables.maps, state, *job.device.pool);
+  Stepper stepper(job.config, job.draws, job.tables.maps, state, *job.device.pool, resident_rows);
   stepper.reserve(job.largest_part(job.epoch_order(1)));
   sizes.training = since_last();
   for (const Split split : {kValid, kTest}) {
@@ -141,6 +141,11 @@ std::pair<std::vector<bool>, CopyForSaving> plan_memory(const Job& job) {
   return {on_host, plan_copy(job, sizes)};
 }
 
+bool has_room_for_events(const Job& job) {
+  return !job.device.backends().are_one() &&
+         measure(job, job.on_host, &job.splits.train()).on_device() <= job.device.backend->free_bytes() / 20 * 19;
+}
+
 std::string describe_job(const Job& job) {
   const Splits& splits = job.splits;
   const Schema& schema = job.config.schema;
@@ -151,7 +156,7 @@ std::string describe_job(const Job& job) {
   text += fmt::format("  {} steps of {} rows\ntables\n", job.total_steps(), job.config.train.batch_size);
   for (const Report::Table& table : job.tables.reports) text += fmt::format("  {}\n", describe(table));
 
-  const Sizes sizes = measure(job, job.on_host);
+  const Sizes sizes = measure(job, job.on_host, job.resident_rows());
   text += "tensors\n";
   for (const TensorSource& tensor : sizes.tensors)
     text += fmt::format("  {:<48}[{}]\n", tensor.name, fmt::join(tensor.shape, ", "));

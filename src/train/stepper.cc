@@ -9,7 +9,7 @@
 namespace din {
 
 Stepper::Stepper(const Config& config, const TrainingDraws& draws, const RowMaps& maps, TrainingState& state,
-                 ThreadPool& pool)
+                 ThreadPool& pool, const Dataset* resident_rows)
     : weights_(state.weights),
       optimizer_(state.optimizer),
       backends_(weights_.backends()),
@@ -21,10 +21,10 @@ Stepper::Stepper(const Config& config, const TrainingDraws& draws, const RowMaps
       gradients_(Buffer::zeros(weights_.backend(), float_bytes(weights_.parameters().size()))),
       accumulated_(parts_ > 1 ? Buffer(weights_.backend(), gradients_.bytes()) : Buffer()),
       tally_(Buffer::zeros(weights_.backend(), tally_count() * sizeof(LossTally))),
-      negatives_(DeviceNegatives::suits(weights_) ? std::make_unique<DeviceNegatives>(weights_, draws, maps) : nullptr),
+      device_keys_(weights_, draws, maps, resident_rows),
       runner_(
           weights_, backends_, config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
-          [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_, negatives_.get()),
+          [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_, &device_keys_),
       workbench_(weights_.backend()) {}
 
 void Stepper::reserve(const Extents& extents) {

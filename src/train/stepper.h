@@ -20,11 +20,12 @@ namespace din {
 class Stepper {
  public:
   /// `draws` and `maps` are those of every step's batch.
-  Stepper(const Config& config, const TrainingDraws& draws, const RowMaps& maps, TrainingState& state,
-          ThreadPool& pool);
+  Stepper(const Config& config, const TrainingDraws& draws, const RowMaps& maps, TrainingState& state, ThreadPool& pool,
+          const Dataset* resident_rows = nullptr);
 
   /// For one part of a step.
   void reserve(const Extents& extents);
+  const DeviceShare& device_share() const { return device_keys_.share(); }
   std::size_t arena_bytes() const { return runner_.arena_bytes(); }
 
   /// Queues this rank's share of the next step, without waiting for it.
@@ -73,7 +74,7 @@ class Stepper {
   Buffer gradients_;
   Buffer accumulated_;
   Buffer tally_;
-  std::unique_ptr<DeviceNegatives> negatives_;  // null if the host draws them, or nobody
+  DeviceKeys device_keys_;
   BatchRunner runner_;
   Workbench workbench_;
   Index steps_ = 0;

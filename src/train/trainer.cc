@@ -28,7 +28,7 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       journal_(std::move(journal)),
       spec_(job.config.train),
       state_(job.network, job.device.backends(), job.on_host, job.config.optimizer),
-      stepper_(job.config, job.draws, job.tables.maps, state_, *job.device.pool),
+      stepper_(job.config, job.draws, job.tables.maps, state_, *job.device.pool, job.resident_rows()),
       scorer_(state_.weights, *job.device.pool),
       saver_(state_, job.config.optimizer, job.copy_for_saving),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
@@ -48,7 +48,7 @@ void Trainer::resume() {
 }
 
 Report Trainer::run(bool resumes) {
-  if (job_.device.backend->name() == "cuda") log_cuda_kernels(state_.weights, spec_.precision);
+  if (job_.device.backend->name() == "cuda") log_cuda_kernels(state_.weights, spec_.precision, stepper_.device_share());
   if (resumes) {
     resume();
   } else {

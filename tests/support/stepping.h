@@ -11,7 +11,7 @@ struct Stepping {
   Stepping(const Config& config, Device& device)
       : job(config, device),
         state(job.network, device.backends(), job.on_host, job.config.optimizer),
-        stepper(job.config, job.draws, job.tables.maps, state, *device.pool) {
+        stepper(job.config, job.draws, job.tables.maps, state, *device.pool, job.resident_rows()) {
     set_start_values(job, state);
   }
 

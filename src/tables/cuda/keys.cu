@@ -4,7 +4,7 @@
 #include <Random123/philox.h>
 
 #include "core/chance.h"
-#include "tables/negative_keys.h"
+#include "tables/event_keys.h"
 #include "tables/shards.h"
 
 namespace din::cuda::key_kernels {
@@ -18,18 +18,35 @@ DIN_MATH std::uint64_t random_bits(std::uint64_t key, std::uint64_t stream, std:
   return draw % 2 == 0 ? std::uint64_t{words.v[0]} << 32 | words.v[1] : std::uint64_t{words.v[2]} << 32 | words.v[3];
 }
 
-DIN_MATH void write_item_keys(const DrawNegativeKeys& args, Index row, const std::uint32_t* item, std::uint32_t* keys) {
+template <class Args>
+DIN_MATH void write_item_keys(const Args& args, Index row, const std::uint32_t* item, std::uint32_t* keys) {
   for (int at = 0; at < static_cast<int>(args.keys.width); ++at) {
     const ItemKey key = args.item_keys[at];
     std::uint32_t code = item[key.field];
     if (key.drop_threshold > 0 && draw_bits(draw_bits(args.seeds[row], ~key.table), code) < key.drop_threshold)
       code = 0;
-    keys[at] = key.first_key + key.rows[Index{code} * key.parts];
+    keys[at] = key.rows != nullptr ? key.first_key + key.rows[Index{code} * key.parts] : code;
   }
 }
 
-// One warp a row of the batch and one lane a position, so nobody searches for a position's row. All threads then share
-// the slack.
+template <class Args>
+DIN_MATH void fill_slack(const Args& args, Index row, int lane) {
+  const Index first_slack = args.keys.live_rows() * args.keys.width;
+  for (Index at = first_slack + row * kWarp + lane; at < args.keys.size(); at += args.batch_rows * kWarp)
+    args.keys.data[at] = args.slack_key;
+}
+
+// In these two, one warp has a row of the batch and one lane a position, so nobody searches for a position's row. All
+// threads then share the slack.
+void write_event_keys(const WriteEventKeys& args, Stream& stream) {
+  for_items_by_warps(stream, args.batch_rows, [=] __device__(Index row, int lane) {
+    const RowEvents own = args.rows[row];
+    for (int event = lane; event < own.positions; event += kWarp)
+      write_item_keys(args, row, args.events.row(own.first_event + event), args.keys.row(own.first_position + event));
+    fill_slack(args, row, lane);
+  });
+}
+
 void draw_negatives(const DrawNegativeKeys& args, Stream& stream) {
   for_items_by_warps(stream, args.batch_rows, [=] __device__(Index row, int lane) {
     const RowDraws draws = args.draws[row];
@@ -38,9 +55,7 @@ void draw_negatives(const DrawNegativeKeys& args, Stream& stream) {
       const Index ticket = args.tickets.pick(random_bits(args.random_key, draws.stream, event), args.clicked[position]);
       write_item_keys(args, row, args.items.row(args.tickets.owner(ticket)), args.keys.row(position));
     }
-    const Index first_slack = args.keys.live_rows() * args.keys.width;
-    for (Index at = first_slack + row * kWarp + lane; at < args.keys.size(); at += args.batch_rows * kWarp)
-      args.keys.data[at] = args.slack_key;
+    fill_slack(args, row, lane);
   });
 }
 
@@ -61,6 +76,7 @@ void locate(const LocateKeys& args, Stream& stream) {
 }  // namespace
 
 void add(Kernels& kernels) {
+  kernels.add(write_event_keys);
   kernels.add(draw_negatives);
   kernels.add(renumber);
   kernels.add(locate);
