@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "batch/packing.h"
 #include "batch/retriever.h"
 #include "dist/team.h"
 

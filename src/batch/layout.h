@@ -60,6 +60,9 @@ struct BatchLayout {
   /// Throws InputError if the batch has 2^31 keys or more.
   BatchLayout(const Network& network, Mode mode, Extents extents, const DeviceShare& device = {});
 
+  /// Returns for each list what has one: the groups, the rows, or a history's positions.
+  static std::vector<Axis> owners_of_lists(const Network& network);
+
   bool holds(const Lookup& lookup) const { return mode != Mode::kScoring || lookup.origin.source == Origin::kAlways; }
   /// Returns whether the host writes the look-up's keys.
   bool packs(const Lookup& lookup) const;
@@ -80,9 +83,5 @@ struct BatchLayout {
   std::size_t bytes = 0;
   std::size_t packed_bytes = 0;  // up to the last that the host writes
 };
-
-/// Writes all of a batch but its header.
-void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
-                ThreadPool& pool);
 
 }  // namespace din

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "batch/packing.h"
 #include "formats/encoders.h"
 
 namespace din {

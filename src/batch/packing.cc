@@ -1,0 +1,228 @@
+#include "batch/packing.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/chance.h"
+#include "data/labels.h"
+#include "metrics/predictions.h"
+#include "tables/event_keys.h"
+
+namespace din {
+namespace {
+
+template <class T>
+T* at(std::byte* batch, std::size_t place) {
+  return reinterpret_cast<T*>(batch + place);
+}
+
+void write_shares(const Network& network, const BatchPlan& plan, LossShare* shares) {
+  const BatchRows& source = plan.source();
+  const bool is_part = !source.whole.empty();
+  const auto rows = static_cast<double>((is_part ? source.whole : source.rows).size());
+  const auto add = [&](double share, float weight) {
+    *shares++ = source.stands_in ? LossShare{0, 0} : LossShare{static_cast<float>(share * weight), share * rows};
+  };
+  for (const Objective& objective : network.graph().objectives()) {
+    const auto pairs_in = [&](RowIndices some) {
+      double pairs = 0;
+      for (const Index row : some)
+        pairs += static_cast<double>(std::max<Index>(plan.events(objective.index).length_in_training(row) - 1, 0));
+      return pairs;
+    };
+    if (objective.kind != Objective::kAuxiliary) {
+      add(static_cast<double>(source.rows.size()) / rows, objective.weight);
+    } else {
+      add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, objective.weight);
+    }
+  }
+}
+
+/// Returns one row's value of an input of a task's loss.
+float loss_input(const GraphInput& input, const Tasks& tasks, const BatchRows& source, Index row) {
+  const Dataset& data = source.data;
+  const Index data_row = source.rows[row];
+  if (input.source == GraphInput::kRequests)
+    return row == 0 || data.requests[data_row] != data.requests[source.rows[row - 1]] ? 1 : 0;
+  if (input.source == GraphInput::kWeights)
+    return static_cast<float>(task_weight(tasks, input.task, data, data_row) / source.draws->mean_weights[input.task]);
+  const float label = data.label(data_row, input.task);
+  return std::isnan(label) ? 0 : transformed_label(tasks[input.task], label);
+}
+
+/// Writes a row's part of the inputs that a shortlist's loss reads.
+void write_sample_input(const GraphInput& input, const BatchPlan& plan, Index row, float* values) {
+  const Catalogue& catalogue = plan.source().draws->items->catalogue();
+  const ItemSample& sample = plan.sample();
+  if (input.source == GraphInput::kOwnSlots) {
+    values[row] = static_cast<float>(sample.slot_of(plan.singles_of(row)[catalogue.item_column]));
+  } else {
+    for (auto [slot, end] = plan.share_of_sample(row); slot < end; ++slot)
+      values[slot] = -std::log(sample.chances[slot]);
+  }
+}
+
+/// Writes the places of a row's events or, given the row's `seed`, their seeds.
+void write_event_input(const GraphInput& input, const BatchPlan& plan, Index row, std::uint32_t seed,
+                       std::uint32_t* words) {
+  const Index history = input.value.axis.number;
+  const BatchPlan::Words events = plan.words({input.value.axis}, row);
+  for (Index event = 0; event < events.count; ++event) {
+    const auto place = static_cast<std::uint32_t>(plan.events(history).place(row, event));
+    words[events.first + event] = input.source == GraphInput::kPlaces ? place : draw_bits(~seed, place);
+  }
+}
+
+void write_column(const BatchLayout::Column& column, const Tasks& tasks, const BatchPlan& plan, Index row,
+                  std::uint32_t seed, std::byte* batch) {
+  const GraphInput& input = column.input;
+  if (!input.is_for_a_loss()) return write_event_input(input, plan, row, seed, at<std::uint32_t>(batch, column.place));
+  if (input.source >= GraphInput::kCorrections)
+    return write_sample_input(input, plan, row, at<float>(batch, column.place));
+  at<float>(batch, column.place)[row] = loss_input(input, tasks, plan.source(), row);
+}
+
+void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* batch) {
+  const std::vector<std::int32_t>& groups = plan.groups();
+  std::copy(groups.begin(), groups.end(), at<std::int32_t>(batch, layout.groups));
+  for (Index history = 0; history < std::ssize(layout.spread); ++history) {
+    const std::vector<std::int32_t>& stored = plan.offsets(history);
+    auto* offset = at<std::int32_t>(batch, layout.spread[history].offsets);
+    auto* sources = at<std::int32_t>(batch, layout.spread[history].sources);
+    *offset = 0;
+    for (Index row = 0; row < std::ssize(groups); ++row) {
+      offset[1] = offset[0] + static_cast<std::int32_t>(plan.events(history).length(row));
+      std::iota(sources + offset[0], sources + offset[1], stored[groups[row]]);
+      ++offset;
+    }
+  }
+}
+
+/// Writes what the device needs for its share of the keys of the rows from `begin` up to `end`.
+void write_for_device(const BatchLayout& layout, const BatchPlan& plan, Index begin, Index end, std::byte* batch) {
+  const BatchRows& source = plan.source();
+  for (const auto& [history, place] : layout.row_events) {
+    const Dataset::List& list = source.data.lists[history];
+    for (Index row = begin; row < end; ++row) {
+      const BatchPlan::Words events = plan.words({Axis::positions(history, Axis::groups())}, row);
+      at<RowEvents>(batch, place)[row] = {(list.words(source.rows[row]) - list.ids.data()) / list.fields,
+                                          static_cast<std::int32_t>(events.first),
+                                          static_cast<std::int32_t>(events.count)};
+    }
+  }
+  for (const auto& [history, places] : layout.negatives) {
+    const Origin items{Axis::positions(history, Axis::groups()), source.draws->negatives[history]->item_field()};
+    for (Index row = begin; row < end; ++row) {
+      const BatchPlan::Words codes = plan.words(items, row);
+      at<RowDraws>(batch, places.draws)[row] = {
+          static_cast<std::uint64_t>(NegativeSampler::stream_of(source.epoch, source.rows[row])),
+          static_cast<std::int32_t>(codes.first), static_cast<std::int32_t>(codes.count)};
+      if (layout.row_events.contains(history)) continue;
+      std::uint32_t* clicked = at<std::uint32_t>(batch, places.clicked) + codes.first;
+      for (Index event = 0; event < codes.count; ++event) clicked[event] = codes.data[event * codes.stride];
+    }
+  }
+}
+
+/// Turns the codes that a look-up reads into keys.
+struct KeyWriter {
+  const Lookup& lookup;
+  const BatchPlan& plan;
+  const std::uint32_t* seeds;  // by row of the batch; null without dropout
+  std::uint32_t* keys;
+  std::uint32_t sample_seed;  // A shortlist's sample belongs to the whole step, whichever row packs an item of it.
+
+  std::uint32_t seed_of(Index row) const {
+    return lookup.origin.source == Origin::kItemSample ? sample_seed : seeds[row];
+  }
+
+  void write_row(Index row) const {
+    const BatchPlan::Words words = plan.words(lookup.origin, row);
+    if (!lookup.is_bag()) return write(row, words);
+    const Dataset::List& bags = plan.source().data.bags[lookup.columns[0].table];
+    const std::int32_t* offsets = plan.offsets(lookup.value.axis.number).data() + words.first;
+    for (Index owner = 0; owner < words.count; ++owner)
+      write(row,
+            {bags.words(words.data[owner * words.stride]), 1, offsets[owner + 1] - offsets[owner], offsets[owner]});
+  }
+
+  void write(Index row, const BatchPlan::Words& words) const {
+    if (words.count == 0) return;
+    const std::uint32_t* codes = words.data;
+    std::uint32_t* target = keys + words.first * lookup.keys;
+    for (const Lookup::Column& column : lookup.columns) {
+      // A dropped id is unknown throughout its row, as an unseen one would be.
+      const std::uint32_t threshold = seeds != nullptr ? column.drop_threshold : 0;
+      const std::uint32_t seed = threshold > 0 ? draw_bits(seed_of(row), ~column.table) : 0;
+      for (Index part = 0; part < column.parts; ++part, ++target) {
+        const std::uint32_t* rows = plan.source().maps[column.table].data() + part;
+        for (Index item = 0; item < words.count; ++item) {
+          std::uint32_t code = codes[item * words.stride];
+          if (threshold > 0 && draw_bits(seed, code) < threshold) code = 0;
+          target[item * lookup.keys] = column.first_key + rows[code * column.parts];
+        }
+      }
+      ++codes;
+    }
+  }
+};
+
+}  // namespace
+
+void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
+                ThreadPool& pool) {
+  const BatchRows& source = plan.source();
+  const Dataset& data = source.data;
+  const RowIndices rows = source.rows;
+  const std::vector<Axis> owners = BatchLayout::owners_of_lists(network);
+  for (Index list = 0; list < network.list_count(); ++list) {
+    const std::vector<std::int32_t>& offsets = plan.offsets(list);
+    auto* target = at<std::int32_t>(batch, layout.offsets[list]);
+    std::fill(std::copy(offsets.begin(), offsets.end(), target), target + layout.extents.along(owners[list]) + 1,
+              offsets.back());
+  }
+  write_sharing(layout, plan, batch);
+  if (layout.mode != Mode::kScoring) write_shares(network, plan, at<LossShare>(batch, layout.shares));
+  const TrainingDraws* draws = source.draws;
+  const Random dropout(draws != nullptr ? draws->seed : 0, "dropout");
+  auto* seeds = network.has_dropout() && draws != nullptr ? at<std::uint32_t>(batch, layout.seeds) : nullptr;
+  const std::uint32_t sample_seed =
+      seeds != nullptr ? Random(draws->seed, "sample dropout").stream(source.step_stream()).bits() : 0;
+  pool.run_ranges(std::ssize(rows), 64, [&](Index begin, Index end, int) {
+    // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
+    for (Index row = begin; row < end; ++row) {
+      __builtin_prefetch(data.singles_of(rows[row]));
+      for (const Dataset::List& list : data.lists) __builtin_prefetch(list.words(rows[row]));
+      __builtin_prefetch(&data.labels[rows[row] * data.task_count]);
+      if (seeds != nullptr) seeds[row] = dropout.stream(source.epoch << 32 | rows[row]).bits();
+    }
+    for (const BatchLayout::Column& column : layout.columns) {
+      for (Index row = begin; row < end; ++row)
+        write_column(column, network.tasks(), plan, row, seeds != nullptr ? seeds[row] : 0, batch);
+    }
+    write_for_device(layout, plan, begin, end, batch);
+    for (std::size_t index = 0; index < network.numbers().size(); ++index) {
+      for (Index row = begin; row < end; ++row) {
+        const BatchPlan::Words words = plan.words(network.numbers()[index].origin, row);
+        const Index width = network.numbers()[index].value.width;
+        for (Index item = 0; item < words.count; ++item)
+          std::copy_n(words.data + item * words.stride, width,
+                      at<std::uint32_t>(batch, layout.numbers[index]) + (words.first + item) * width);
+      }
+    }
+    for (std::size_t index = 0; index < network.lookups().size(); ++index) {
+      const Lookup& lookup = network.lookups()[index];
+      if (!layout.packs(lookup)) continue;
+      const KeyWriter writer{lookup, plan, seeds,
+                             at<std::uint32_t>(batch, layout.banks[lookup.bank].place) + layout.first_keys[index],
+                             sample_seed};
+      for (Index row = begin; row < end; ++row) writer.write_row(row);
+      if (end < std::ssize(rows) || lookup.value.axis.kind != Axis::kPositions) continue;
+      std::fill(writer.keys + plan.offsets(lookup.value.axis.number).back() * lookup.keys,
+                writer.keys + layout.extents.along(lookup.value.axis) * lookup.keys,
+                static_cast<std::uint32_t>(network.tables().banks[lookup.bank].rows));
+    }
+  });
+}
+
+}  // namespace din

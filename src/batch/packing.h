@@ -1,0 +1,11 @@
+#pragma once
+
+#include "batch/layout.h"
+
+namespace din {
+
+/// Writes all of a batch but its header.
+void pack_batch(const Network& network, const BatchLayout& layout, const BatchPlan& plan, std::byte* batch,
+                ThreadPool& pool);
+
+}  // namespace din
