@@ -1,30 +1,21 @@
 #!/usr/bin/env python3
-"""Times the readers of every format, a cached start, and a whole log's way to a model. Needs pyarrow and numpy."""
+"""Times the readers of every format, and a cached start. Needs pyarrow and numpy."""
 
 import argparse
 import json
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
+from raw_log import run
+
 COLUMNS = ["label", "user", "item", "category", "item_history", "category_history"]
 NUMBERS = [f"number{at}" for at in range(8)]
-
-
-def run(*command: object) -> tuple[float, int]:
-    """Seconds, and the peak of resident MiB."""
-    began = time.perf_counter()
-    with subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command[0]} failed")
-    return time.perf_counter() - began, usage.ru_maxrss // 1024
 
 
 def write_csv_and_parquet(table: pa.Table, stem: Path) -> None:
@@ -81,40 +72,11 @@ def time_formats(programs: Path, folder: Path) -> None:
     print(f"cached start: {run(programs / 'din_train', '--config', config, '--show-batch')[0]:.2f} s")
 
 
-def write_log(folder: Path, clicks: int) -> None:
-    """Twenty clicks a user, in order of time, on 100,000 items of skewed popularity."""
-    random = np.random.default_rng(1)
-    items = np.arange(100_000)
-    csv.write_csv(pa.table({"item": items, "category": items % 1000}), folder / "items.csv")
-    names = ["user", "item", "time"]
-    with csv.CSVWriter(folder / "events.csv", pa.schema([(name, pa.int64()) for name in names])) as log:
-        for first in range(0, clicks, 10_000):
-            clicked = (random.random(10_000) ** 2 * len(items)).astype(np.int64)
-            times = 1_700_000_000 + first + np.arange(10_000)
-            log.write(pa.table([random.integers(clicks // 20, size=10_000), clicked, times], names))
-
-
-def time_log(programs: Path, folder: Path, clicks: int) -> None:
-    write_log(folder, clicks)
-    files = ["--events", folder / "events.csv", "--items", folder / "items.csv"]
-    prepare = run(programs / "din_prepare", *files, "--since", "1970-01-01", "--output", folder)  # the default model
-    flags = ["--set", "train.epochs=1", "--set", "train.batch_size=1024", "--output", folder / "run"]
-    train = run(programs / "din_train", "--config", folder / "config.json", *flags)
-    for name, (seconds, peak) in ("prepare", prepare), ("train", train):
-        print(f"{clicks:,} clicks, {name}: {seconds:.1f} s, {peak} MiB")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path, help="build/bin of a build with the tests")
-    parser.add_argument("--clicks", type=int, nargs="+", help="time logs of these sizes instead of the formats")
-    arguments = parser.parse_args()
-    for clicks in arguments.clicks or [None]:
-        with tempfile.TemporaryDirectory() as folder:
-            if clicks:
-                time_log(arguments.programs, Path(folder), clicks)
-            else:
-                time_formats(arguments.programs, Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        time_formats(parser.parse_args().programs, Path(folder))
 
 
 if __name__ == "__main__":
