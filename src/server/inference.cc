@@ -48,7 +48,8 @@ std::string_view json_part_of(const HttpRequest& request) {
 template <class Number>
 Number take_number(std::string_view& bytes, const std::string& name) {
   Number number = 0;
-  std::memcpy(&number, take_bytes(bytes, sizeof number, name).data(), sizeof number);
+  const std::string_view own = take_bytes(bytes, sizeof number, name);
+  std::memcpy(&number, own.data(), own.size());
   return number;
 }
 

@@ -168,7 +168,8 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
     if (bytes > limit) return refuse_broken(http::error::body_limit);
     parser_->body_limit(limit);
     set_aside_ = bytes > kSmallBody ? bytes : 0;
-    if ((state_.body_bytes += set_aside_) > kMostLargeBodies * limit && set_aside_ > 0)
+    const std::size_t held = state_.body_bytes += set_aside_;
+    if (held > kMostLargeBodies * limit && set_aside_ > 0)
       return refuse(error_answer(503, "the server holds too many large requests.\n  Try again later."));
     allow(state_.options.timeout);
     if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) return read_body({});
@@ -286,7 +287,8 @@ void Listener::State::accept() {
   acceptor.async_accept(context, [this](ErrorCode error, Socket socket) {
     is_accepting = false;
     if (error) return;  // The descriptors may have run out, so the next sweep tries again.
-    socket.set_option(Tcp::no_delay(true), error);
+    // It fails only if the client has gone, which the first read then finds.
+    std::ignore = socket.set_option(Tcp::no_delay(true), error);
     std::make_shared<Connection>(*this, std::move(socket))->start();
     const std::scoped_lock lock(mutex);
     if (acceptor.is_open() && std::ssize(connections) < options.most_connections + kMostSurplus) accept();
