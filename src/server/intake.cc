@@ -17,16 +17,16 @@ namespace {
 constexpr const char* kEventId = "event_id";
 
 /// The columns that a line of the journal must have for this model's config to read it.
-struct Columns {
+struct PostedColumns {
   Names keys;    // A posted row must have a value for these,
   Names others;  // and gets null for any of these that it lacks.
 };
 
-Columns columns_of(Journal::Kind kind, const LogSpec& spec) {
+PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
   const LogFile& log = spec.logs[kMainLog];
   const bool of_events = kind == Journal::kEvents;
   const ReadOptions& read = of_events ? log.read : spec.items.read;
-  Columns columns{{log.keys.begin(), log.keys.end()}, columns_in_expressions(read)};
+  PostedColumns columns{{log.keys.begin(), log.keys.end()}, columns_in_expressions(read)};
   if (!of_events) columns.keys = {spec.items.path.empty() ? log.keys[EventLines::kItem] : spec.items.key};
   if (of_events && !log.clicked.empty()) columns.others.push_back(log.clicked);
   for (const StoredColumn& column : of_events ? log.columns : spec.items.columns) {
@@ -44,7 +44,7 @@ Columns columns_of(Journal::Kind kind, const LogSpec& spec) {
   return columns;
 }
 
-void require_keys(const JsonValue& row, const std::string& name, const Columns& columns) {
+void require_keys(const JsonValue& row, const std::string& name, const PostedColumns& columns) {
   row.require(JsonValue::kObject, name);
   for (const std::string& key : columns.keys) {
     const JsonValue* value = row.find(key);
@@ -54,7 +54,7 @@ void require_keys(const JsonValue& row, const std::string& name, const Columns& 
   }
 }
 
-void append_line(const JsonValue& row, const Columns& columns, std::set<std::string_view>& missing,
+void append_line(const JsonValue& row, const PostedColumns& columns, std::set<std::string_view>& missing,
                  std::string& lines) {
   JsonValue line = row;
   for (const std::string& column : columns.others) {
@@ -109,7 +109,7 @@ Intake::~Intake() = default;
 std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std::string_view> bodies,
                                          ServedModel& model) {
   const char* list = kind == Journal::kEvents ? "events" : "items";
-  const Columns columns = columns_of(kind, model.log().index().spec());
+  const PostedColumns columns = columns_of(kind, model.log().index().spec());
   std::vector<Result> results(bodies.size());
   std::vector<ServedModel::Posted> parsed;
   std::string journalled;
