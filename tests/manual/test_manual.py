@@ -166,7 +166,7 @@ def test_commands_work_as_they_stand(page, tmp_path):
             lacks_mpi = line.startswith("mpirun") and not (BIN.parent / "lib/libdin_mpi.so").exists()
             if page.stem == "performance" or ONLY_CHECKED.match(line) or lacks_mpi:
                 check_flags(line)
-            elif line.startswith("din_serve"):
+            elif re.match("(build/bin/)?din_serve", line):
                 address = start_server(line, tmp_path, stack)
             elif line.startswith("curl"):
                 assert address and "localhost:8000" in line
