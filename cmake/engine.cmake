@@ -40,7 +40,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/include/block_list.h CONTE
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|http|library|mpi|onnx|parquet)/[^/]+$")
-if(DIN_SANITIZE_THREADS)  # this build has only the library, which does not train
+if(DIN_SANITIZE_THREADS)  # nothing in this build trains
   list(FILTER engine_sources EXCLUDE REGEX "/src/train/[^/]+$")
 endif()
 add_library(din_engine STATIC ${engine_sources} ${PROJECT_BINARY_DIR}/generated/shipped.cc

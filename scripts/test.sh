@@ -51,7 +51,7 @@ if [[ $mode == --sanitize ]]; then
   # ThreadSanitizer needs the addresses that some kernels hand out at random.
   setarch "$(uname -m)" --addr-no-randomize build/threads/tests/din_library_tests --gtest_brief=1
   [[ -x build/bin/din_train ]] || scripts/build.sh test "$@"
-  DIN_SERVE=$PWD/build/threads/bin/din_serve test_server -k 'not kserve and not replaying and not wrong_flags'
+  DIN_SANITIZED_BUILD=$PWD/build/threads test_server -k 'not kserve and not replaying and not wrong_flags'
   exit
 fi
 

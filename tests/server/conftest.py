@@ -14,15 +14,23 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("DIN_BUILD", ROOT / "build")) / "bin"
-SERVER = os.environ.get("DIN_SERVE", BIN / "din_serve")  # A sanitizer's build has only this program.
-UNDER_SANITIZER = "DIN_SERVE" in os.environ
-FIXED_ADDRESSES = "setarch", os.uname().machine, "--addr-no-randomize"  # which ThreadSanitizer needs
+UNDER_SANITIZER = "DIN_SANITIZED_BUILD" in os.environ
 START, SPLIT = 1_709_251_200, 1_709_251_200 + 140_000
 FULL = bool(os.environ.get("DIN_FULL_TESTS"))
 
 
+def words_that_start(program):
+    """ThreadSanitizer's build has one instruction set, so only its own din_score gives its server's bits."""
+    if UNDER_SANITIZER and program in ("din_serve", "din_score"):
+        fixed_addresses = "setarch", os.uname().machine, "--addr-no-randomize"  # which ThreadSanitizer needs
+        return [*fixed_addresses, Path(os.environ["DIN_SANITIZED_BUILD"]) / "bin" / program]
+    return [BIN / program]
+
+
 def command(folder, program, *arguments):
-    done = subprocess.run([BIN / program, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [*words_that_start(program), *map(str, arguments)], cwd=folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -96,15 +104,7 @@ class Server(Client):
     def __init__(self, folder, log, flags, launcher):
         self.log = log
         with log.open("w") as file:
-            words = [
-                *launcher,
-                *(FIXED_ADDRESSES if UNDER_SANITIZER else ()),
-                SERVER,
-                "--port=0",
-                "--device=cpu",
-                "--threads=2",
-                *flags,
-            ]
+            words = [*launcher, *words_that_start("din_serve"), "--port=0", "--device=cpu", "--threads=2", *flags]
             self.process = subprocess.Popen([str(word) for word in words], cwd=folder, stderr=file)
 
     def connect(self):

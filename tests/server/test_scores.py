@@ -73,13 +73,13 @@ def test_the_catalogue_is_ranked_as_by_top_also_side_by_side_and_with_new_items(
     server.ok("/items", {"items": [new]})
     server.ok("/events", {"events": LATER})
     users = [f"u{user}" for user in range(15)]
-    write_csv(tmp_path / "for.csv", [{"user": user, "time": 2 * SPLIT} for user in users])
+    write_csv(tmp_path / "for.csv", [{"user": user, "time": LATER[-1]["time"] + 600} for user in users])
 
     with ThreadPoolExecutor(8) as pool:
         answers = list(
             pool.map(
                 lambda user: Client(server.port).ok(
-                    "/rank", {"user": user, "time": 2 * SPLIT, "top": 32, "exclude_seen": True}
+                    "/rank", {"user": user, "time": LATER[-1]["time"] + 600, "top": 32, "exclude_seen": True}
                 ),
                 users,
             )
