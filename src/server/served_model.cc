@@ -52,6 +52,19 @@ LogService& ServedModel::log() {
   return *log_;
 }
 
+void ServedModel::warn_of_a_stale_log(Time now) const {
+  if (!log_ || log_->index().spec().counters.empty()) return;
+  const EventTable& events = log_->index().store().log(kMainLog);
+  const double idle_seconds = seconds_between(log_->index().end(), now);
+  if (events.size() == 0 || idle_seconds <= seconds_between(events.time(0), log_->index().end())) return;
+  constexpr double kSecondsInADay = 86400;
+  log_warning(
+      "the log ended {:.1f} days ago, which is longer than it lasted. A request without \"time\" is scored as of now, "
+      "with older counters than any that training saw.\n  Serve a log that is up to date, or send a \"time\" near its "
+      "end.",
+      idle_seconds / kSecondsInADay);
+}
+
 ServedModel::Posted ServedModel::parse(Journal::Kind kind, const std::string& name, std::string lines,
                                        Index first_line) {
   const LogSpec& spec = log().index().spec();

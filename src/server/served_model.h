@@ -49,6 +49,9 @@ class ServedModel {
   /// Applies what the journal has beyond the last call.
   void replay(const Journal& journal);
 
+  /// Warns if the counters would have decayed by `now` for longer than in any row that training could have had.
+  void warn_of_a_stale_log(Time now) const;
+
  private:
   void warm_up();
 

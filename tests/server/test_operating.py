@@ -191,3 +191,13 @@ def test_memory_is_flat_over_requests_with_new_ids(serve):
         with open(f"/proc/{server.process.pid}/statm") as file:
             peaks.append(int(file.read().split()[1]))
     assert peaks[-1] <= 1.02 * peaks[0]
+
+
+def test_an_old_log_is_warned_of_until_a_current_event_has_been_posted(serve, tmp_path):
+    flags = "--model=run", *PAST, "--journal", tmp_path / "journal"
+    first = serve(*flags)
+    first.ok("/events", {"events": [LATER[0] | {"time": int(time.time())}]})
+    first.stop()
+
+    assert "longer than it lasted" in first.log.read_text()
+    assert "longer than it lasted" not in serve(*flags).log.read_text()

@@ -18,6 +18,8 @@ namespace {
 constexpr std::size_t kScoringBatchBytes = 1 << 10;
 constexpr std::size_t kPostingBatchBytes = 1 << 20;
 
+Time time_now() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
 /// Returns what follows the model's name and any version in a path of the Open Inference Protocol.
 std::optional<std::string_view> route_of_model(std::string_view path, const std::string& name) {
   const auto skips = [&](std::string_view part) {
@@ -65,6 +67,7 @@ std::shared_ptr<ServedModel> Routes::current() const {
 void Routes::load() {
   auto model = std::make_shared<ServedModel>(files_);
   if (intake_) model->replay(intake_->journal());
+  model->warn_of_a_stale_log(time_now());
   {
     const std::scoped_lock no_posts(posting_);
     if (intake_) model->replay(intake_->journal());
@@ -146,7 +149,7 @@ HttpAnswer Routes::infer(const HttpRequest& request, ServedModel& model) try {
 }
 
 void Routes::rank(std::vector<Call>& calls, ServedModel& model) {
-  const Time now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  const Time now = time_now();
   std::vector<HttpAnswer> answers(calls.size());
   std::list<JsonBody> bodies;
   std::list<std::pair<HttpAnswer*, RankRequest>> waiting;
