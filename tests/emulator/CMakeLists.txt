@@ -14,6 +14,7 @@ target_include_directories(din_emulator PUBLIC include ${PROJECT_SOURCE_DIR}/tes
 target_include_directories(din_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${THRUST_INCLUDE_DIR})
 target_compile_definitions(din_emulator PUBLIC THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 target_compile_options(din_emulator PUBLIC -fno-strict-aliasing)
+target_compile_options(din_emulator PRIVATE -O2)  # also under the sanitizers, where the tests spend much of their time here
 target_link_libraries(din_emulator PUBLIC Boost::context)
 
 set_source_files_properties(${DIN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
