@@ -73,6 +73,8 @@ cmake --preset dev "$@" >/dev/null
 python3 scripts/compile_alone.py
 scripts/build.sh sanitize "$@" -DDIN_EVERY_INSTRUCTION_SET=ON
 build/sanitize/tests/din_tests --gtest_brief=1 --gtest_filter='*/SSE4*:*/AVX2*'
+cmake --build build/sanitize --target din_serve
+DIN_SANITIZED_BUILD=$PWD/build/sanitize test_server -k 'not replaying'
 scripts/versions_check.sh
 python3 scripts/plant_faults.py
 scripts/package_check.sh "$@"

@@ -28,7 +28,9 @@ target_compile_options(din_tests PRIVATE -O0)
 # The linker keeps the first copy of an inline function. That must be the engine's, which is optimised or sanitized.
 target_link_libraries(din_tests PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,din_engine,din_test_code>" GTest::gmock
   ${CMAKE_DL_LIBS})
-add_dependencies(din_tests ${DIN_PROGRAMS})
+set(tested_programs ${DIN_PROGRAMS})
+list(REMOVE_ITEM tested_programs din_serve)  # Its tests are in server/.
+add_dependencies(din_tests ${tested_programs})
 foreach(module din_cuda_emulated din_mpi din_parquet)
   if(TARGET ${module})
     add_dependencies(din_tests ${module})
