@@ -87,8 +87,8 @@ void call_library(const std::string& path, int requests) {
   const din::Model model(path, {"cpu", 1});
   const din::Rows user = din::Rows()
                              .add("user", Ids{"u0"})
-                             .add("clicks.item", std::vector{ids("i", 0, 100, 1000)})
-                             .add("clicks.category", std::vector{ids("c", 0, 100, 50)});
+                             .add("clicks.item", std::vector<Ids>{ids("i", 0, 100, 1000)})
+                             .add("clicks.category", std::vector<Ids>{ids("c", 0, 100, 50)});
   const din::Rows candidates =
       din::Rows().add("item", ids("i", 100, 500, 1000)).add("category", ids("c", 100, 500, 50));
   std::vector<double> times(requests);
