@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times din_serve on loopback, beside the library and beside FastAPI with the PyTorch baseline.
 
-serving.py build/bin [--requests 1000] [--million]
+serving.py build/bin [--rounds 11] [--requests 400] [--million]
 
 A request ranks 500 candidates for a user with 100 events, with the default DIN. Each side computes on one thread.
 """
@@ -123,7 +123,7 @@ def measure(args: argparse.Namespace, work: Path) -> None:
     ):
         assert max(abs(a - b) for a, b in zip(ours, theirs, strict=True)) < 1e-5
         rounds = []
-        for _ in range(3):
+        for _ in range(args.rounds):
             library, alone = bench("library", work / "run", args.requests // 4), load(port, 1, args.requests // 4)
             full, baseline = load(port, 4, args.requests // 4), load(their_port, 4, args.requests // 50)
             busy = load(port, 16, args.requests, 0.7 * full["rate"])
@@ -148,7 +148,8 @@ def measure(args: argparse.Namespace, work: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bin", type=Path)
-    parser.add_argument("--requests", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=11, help="many short ones, since a shared host's speed drifts")
+    parser.add_argument("--requests", type=int, default=400, help="of a round at 70%% load")
     parser.add_argument("--million", action="store_true", help="also watch the memory over a million small requests")
     parser.add_argument("--baseline", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--port", type=int, help=argparse.SUPPRESS)
