@@ -11,7 +11,7 @@ seconds=${1:-600}
 parsers=("${@:2}")
 [[ ${#parsers[@]} -gt 0 ]] || parsers=(dien csv jsonl cell time ids rank infer)
 
-install_missing clang-14 libclang-rt-14-dev
+install_missing clang-22 libclang-rt-22-dev
 scripts/build.sh fuzz
 for parser in "${parsers[@]}"; do
   corpus=build/fuzz/corpus/$parser
