@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config/config.h"
 #include "keys/section.h"
 
 namespace din {

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "config/config.h"
 #include "keys/section.h"
 
 namespace din {

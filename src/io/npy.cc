@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "core/errors.h"
 #include "core/log.h"
 #include "core/raw_bytes.h"
 

@@ -1,5 +1,7 @@
 #include "prepare/config_rows.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/log.h"

@@ -1,5 +1,7 @@
 #include "prepare/stored_log.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "core/log.h"
