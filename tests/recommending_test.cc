@@ -158,6 +158,9 @@ TEST_F(OnClicks, BlocksFiltersOwnCandidatesAndNewcomers) {
 
   EXPECT_EQ(lists_in(top("--top 64 --block block.csv")).at("u1"),
             among([](int item) { return item != 1 && item != 5; }));
+  folder_.write("empty.csv", "");
+  EXPECT_THAT(succeed(fmt::format("din_score --model run {} --top 1 --block empty.csv --output -", kPast)).err,
+              testing::HasSubstr("empty.csv: this file of --block lists no item"));
   EXPECT_EQ(lists_in(top("--top 64 --catalogue-where \"genre = 'g2'\"")).at("u1"),
             among([](int item) { return item % 4 == 2; }));
   EXPECT_EQ(lists_in(top("--top 9 --candidates own.csv --block block.csv")),

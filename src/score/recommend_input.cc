@@ -12,6 +12,9 @@ ItemRules read_item_rules(const ItemRuleFlags& flags, const LogSpec& spec) {
     const std::vector<WantedColumn> wanted{{spec.logs[kMainLog].keys[EventLines::kItem]}};
     for_records(*requests_opener(spec, {flags.block}, "--block")(wanted),
                 [&](Record& record) { rules.blocked.emplace_back(id_of_cell(record, 0, record.cells[0])); });
+    if (rules.blocked.empty())
+      log_warning("{}: this file of --block lists no item, so none is blocked.\n  Check the step that wrote it.",
+                  flags.block);
   }
   if (flags.where.empty()) return rules;
   if (spec.items.path.empty())
