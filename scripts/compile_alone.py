@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 def commands_by_file(build: str) -> dict[str, dict[str, str]]:
-    """Leaves out nvcc's commands. The emulator's build compiles each of those files alone."""
+    """Leaves out nvcc's commands. The emulator's commands compile the same files."""
     entries = json.loads(Path(build, "compile_commands.json").read_text())
     return {entry["file"]: entry for entry in entries if "nvcc" not in entry["command"].split()[0]}
 

@@ -75,7 +75,7 @@ def includes(source: Path, name: str) -> bool:
 def build_module(work: Path, changed: str) -> None:
     """Compiles from the copy what `changed` reaches, and links that with the build's other objects."""
     objects: list[Path] = []
-    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+    for entry in json.loads((ROOT / "build/dev/compile_commands.json").read_text()):
         words = shlex.split(entry["command"].replace(f"{ROOT}/src", f"{work}/src"))
         at = words.index("-o") + 1
         if not re.search("din_(cuda_emulated|emulator).dir", words[at]):
@@ -129,6 +129,9 @@ def is_caught(fault: Fault) -> bool:
 
 
 def main(wanted: list[str]) -> bool:
+    # The dev build has an object for each file, so a fault needs only a few of them compiled again.
+    subprocess.run(["cmake", "--preset", "dev"], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["cmake", "--build", "--preset", "dev", "--target", "din_cuda_emulated"], cwd=ROOT, check=True)
     chosen = [fault for fault in faults() if not wanted or any(part in fault.file for part in wanted)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         without_a_fault = pool.submit(run_with, Fault("device/cuda/backend.cc", 0, "", ""))

@@ -19,13 +19,11 @@ target_link_libraries(din_emulator PUBLIC Boost::context)
 
 set_source_files_properties(${DIN_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 add_library(din_cuda_emulated MODULE ${DIN_CUDA_SOURCES} cudnn.cc nccl.cc)
-# scripts/plant_faults.py recompiles single objects of the plain build. The sanitized one reads the headers only once.
-if(DIN_SANITIZE)
-  set(kernel_sources ${DIN_CUDA_SOURCES})
-  list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
-  set_source_files_properties(${kernel_sources} PROPERTIES UNITY_GROUP kernels)
-  set_target_properties(din_cuda_emulated PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
-endif()
+# The kernels are one unit, so that the compiler and clang-tidy read the toolkit's headers only once.
+set(kernel_sources ${DIN_CUDA_SOURCES})
+list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${kernel_sources} PROPERTIES UNITY_GROUP kernels)
+set_target_properties(din_cuda_emulated PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
 # It stands in for cuDNN and NCCL too, which the back end opens by name.
 target_compile_definitions(din_cuda_emulated PRIVATE NVTX_DISABLE DIN_CUDNN_LIBRARY="libdin_cuda_emulated.so"
   DIN_NCCL_LIBRARY="libdin_cuda_emulated.so")
