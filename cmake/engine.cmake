@@ -89,3 +89,7 @@ foreach(source IN LISTS engine_sources)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
   endif()
 endforeach()
+
+if(DIN_SANITIZE)  # Unoptimised, drawing random numbers is a twentieth of the sanitized tests' time.
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/core/random.cc PROPERTIES COMPILE_OPTIONS -O2)
+endif()
