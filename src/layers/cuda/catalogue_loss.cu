@@ -18,9 +18,9 @@ void forward(const CatalogueLossForward& args, Stream& stream) {
   for_items_by_warps(stream, args.shares.rows, [=] __device__(Index click, int lane) {
     const Index count = args.items.rows;
     float* shares = args.shares.row(click);
-    const float own = warp_dot(args.user_of(click), args.target_of(click), args.users.width, lane) * args.scale;
     if (lane == 0) args.strike_out(click);
     __syncwarp();
+    const float own = warp_dot(args.user_of(click), args.target_of(click), args.users.width, lane) * args.scale;
     float top = own;
     for (Index slot = lane; slot < count; slot += kWarp)
       top = fmaxf(top, shares[slot] = mul_add(shares[slot], args.scale, args.corrections.data[slot]));
