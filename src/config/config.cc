@@ -214,6 +214,14 @@ void inherit_id_rule(Config& config, IdRule stored) {
   config.resolved = pretty(json);
 }
 
+void inherit_split(Config& config, Splitter::Rule stored) {
+  if (!config.log || config.log->split != Splitter::kAuto) return;
+  config.log->split = stored;
+  Json json = Json::parse(config.resolved);
+  json["data"]["split"] = Splitter::kRuleNames[stored];
+  config.resolved = pretty(json);
+}
+
 Config& count_in_steps(Config& config, Index steps_per_epoch) {
   const auto kept_a_step = [&](double half_life) {
     return std::pow(0.5, 1 / std::max(1.0, half_life * static_cast<double>(steps_per_epoch)));

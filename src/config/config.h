@@ -79,6 +79,9 @@ Config load_config(const ConfigOptions& options);
 /// Has `config` read ids by the rule of the stored weights that it goes on from, unless it names one itself.
 void inherit_id_rule(Config& config, IdRule stored);
 
+/// Has `config` split its log as the checkpoint that it resumes did, unless it names a rule itself.
+void inherit_split(Config& config, Splitter::Rule stored);
+
 /// Sets the shares a step that its half-lives call for, and returns it.
 Config& count_in_steps(Config& config, Index steps_per_epoch);
 

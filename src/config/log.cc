@@ -85,11 +85,11 @@ void read_period(const Section& data, LogSpec& log) {
     return time_of_flag(data.describe(key), data.optional_text(key), log.time_format);
   };
   log.period = {time_of("since"), time_of("valid_from"), time_of("test_from"), time_of("as_of")};
-  const Names rules{"last", "time", "user"};
+  const Names rules(Splitter::kRuleNames.begin(), Splitter::kRuleNames.end());
   const bool has_cuts = log.period.valid_from || log.period.test_from;
   const std::size_t rule =
-      data.one_of("split", rules, log.negatives > 0 && !has_cuts ? Splitter::kLast : Splitter::kTime);
-  log.split = Splitter::rule_for(rules[rule], true, log.period);
+      data.one_of("split", rules, log.negatives > 0 && !has_cuts ? Splitter::kAuto : Splitter::kTime);
+  log.split = Splitter::rule_for(rules[rule], false, log.period);
 }
 
 StoredColumn stored_as(const InputColumn& column) {

@@ -48,6 +48,8 @@ class RowChooser {
     return write_rows();
   }
 
+  bool is_by_time() const { return splitter_.is_by_time(); }
+
  private:
   /// Each task takes the users whose first events lie in its range.
   void go_through_users(ThreadPool& pool) {
@@ -232,7 +234,10 @@ class RowChooser {
 }  // namespace
 
 ChosenRows choose_rows(const EventStore& store, const Schema& schema, ThreadPool& pool) {
-  return RowChooser(store, schema).choose(pool);
+  RowChooser chooser(store, schema);
+  ChosenRows rows = chooser.choose(pool);
+  rows.is_split_by_time = chooser.is_by_time();
+  return rows;
 }
 
 }  // namespace din

@@ -12,6 +12,7 @@ struct ChosenRows {
   std::string split;                   // how they were split, for people
   std::vector<Index> training_clicks;  // For a shortlist, by the item's code.
   PagedArray<std::uint32_t> by_time;   // the rows' numbers in the order of their events, or empty if that is their own
+  bool is_split_by_time = false;
 };
 
 /// Splits the events, thins the unclicked training rows out, and draws negatives where every event is a click. Throws

@@ -15,7 +15,7 @@ Splitter::Rule Splitter::rule_for(const std::string& split, bool is_by_time_unle
   if (!std::is_sorted(times.begin(), times.end()))
     throw InputError("--since, --valid-from, --test-from and --as-of must follow each other in that order.");
   const bool has_cuts = period.valid_from || period.test_from;
-  if (split.empty()) return has_cuts || is_by_time_unless_named ? kTime : kLast;
+  if (split.empty() || split == "auto") return has_cuts || is_by_time_unless_named ? kTime : kAuto;
   if (split == "time") return kTime;
   if (has_cuts)
     throw InputError(fmt::format(
@@ -30,6 +30,11 @@ Splitter::Splitter(Rule rule, std::uint64_t seed, const Period& period, const Fo
       since_(period.since.value_or(-kEndOfTime)),
       valid_from_(period.valid_from.value_or(kEndOfTime)),
       test_from_(period.test_from.value_or(kEndOfTime)) {
+  if (rule_ == kAuto) {
+    Index lead_of_dates = 0;
+    for_times([&](Time time, std::uint64_t) { lead_of_dates += is_date(time) ? 1 : -1; });
+    rule_ = lead_of_dates > 0 ? kTime : kLast;
+  }
   if (rule_ != kTime || period.valid_from) return;
   Index count = 0;
   const auto counts = [&](Time time) { return time >= since_ && time < test_from_; };

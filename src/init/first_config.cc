@@ -140,6 +140,7 @@ class ConfigWriter {
     if (recipe_.negative_rate < 1) json["negative_rate"] = recipe_.negative_rate;
     if (!has_labels()) json["negatives"] = negatives();
     if (facts_.has_repeat_clicks()) json["repeat_clicks"] = true;
+    if (!has_labels() && facts_.is_split_by_time) json["split"] = "time";
     put_if_any(json, "split", recipe_.split);
     put_if_any(json, "since", options_.since);
     put_if_any(json, "valid_from", options_.valid_from);

@@ -13,6 +13,7 @@ struct LogFacts {
   Index training_rows = 0;
   double repeat_share = 0;     // Without labels: of the clicks, those on an item that their user has had before.
   bool has_real_times = true;  // If not, its times are only places in a sequence.
+  bool is_split_by_time = false;
   bool trains_on_whole_days = true;
   Names negative_values;  // the --value columns that have a number below 0
   Names actions{"?"};

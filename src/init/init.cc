@@ -95,8 +95,8 @@ double share_of_repeats(const EventStore& store, ThreadPool& pool) {
   const EventTable& earlier = store.log(kEarlierLog);
   const PagedArray<std::uint32_t> events = sorted_by_user(store, log, pool);
   const PagedArray<std::uint32_t> earlier_events = sorted_by_user(store, earlier, pool);
-  std::vector<std::pair<std::uint32_t, Time>> firsts(store.items().size() +
-                                                     1);  // by item: a user, and their first time
+  // For each item, this has the latest user to have had it, and the time when they first did.
+  std::vector<std::pair<std::uint32_t, Time>> firsts(store.items().size() + 1);
   const auto note = [&](const EventTable& table, Index event) {
     auto& [user, time] = firsts[table.item(event)];
     time = std::exchange(user, table.user(event)) == table.user(event) ? std::min(time, table.time(event))
@@ -126,9 +126,9 @@ void require_one_scale(const EventStore& store, const Recipe& recipe) {
 }
 
 LogFacts facts_of(const EventStore& store, const ColumnRoles& roles, const ChosenRows& rows, ThreadPool& pool) {
-  constexpr Time kEarliestRealTime = 100'000'000 * kSecond;  // in 1973
   const EventTable& log = store.log(kMainLog);
-  LogFacts facts{.training_rows = rows.starts[kValid], .has_real_times = log.time(log.size() - 1) >= kEarliestRealTime};
+  LogFacts facts{.training_rows = rows.starts[kValid], .has_real_times = store.has_dates()};
+  facts.is_split_by_time = rows.is_split_by_time;
   facts.trains_on_whole_days =
       seconds_between(rows.lines.time(0), rows.lines.time(facts.training_rows - 1)) >= 2 * 86'400;
   for (const ValueSource& source : store.spec().singles) {

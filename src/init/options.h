@@ -54,7 +54,8 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
   visit({"--earlier-user", "COL", "The user's column in --earlier; by default as --user"}, recipe.history_user);
   visit({"--earlier-item", "COL", "Its item's column; by default as --item"}, recipe.history_item);
   visit({"--earlier-time", "COL", "Its time's column; by default as --time"}, recipe.history_time);
-  visit({"--split", "HOW", "time, last or user; by default time, and last without an outcome"}, recipe.split);
+  visit({"--split", "HOW", "time, last or user; by default time, or last for clicks whose times are no dates"},
+        recipe.split);
   visit({"--no-ranker", "", "Without an outcome, train the shortlist alone, and no DIN to rank its candidates"},
         init.skips_ranker);
   visit({"--negatives", "N", "Negatives for each click, which the ranker and the held-out rows get; by default 4"},

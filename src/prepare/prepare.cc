@@ -149,9 +149,7 @@ std::string prepare_rows(const PrepareOptions& options) {
                    OutputFile(publication.add(names[kTest]))};
   const WrittenRows written = write_labelled_rows(log, recipe, columns, splitter, files, tally);
   require_something_to_train_on(written, splitter, tally, options.files.events);
-  const std::string future = describe_training_on_the_future(written);
-  if (!future.empty() && !recipe.split.empty())
-    log_warning("{}.\n  --split time holds out the latest events instead, as serving would meet them.", future);
+  const std::string future = recipe.split.empty() ? "" : describe_training_on_the_future(written);
   const Path config = folder / "config.json";
   for (const Split split : kSplits) {
     files[split].commit();

@@ -127,7 +127,8 @@ void for_settings(const Visit& visit) {
   visit({"--null", "TEXT", "A cell with this text is missing", false}, &Recipe::nulls);
   visit({"--gap", "DURATION", "The serving lag: histories end so long before their target, as in 90s or 2h", false},
         &Recipe::gap);
-  visit({"--split", "HOW", "last, time or user; by default last, and time with --label", false}, &Recipe::split);
+  visit({"--split", "HOW", "last, time or user; by default time, or last without --label and dates", false},
+        &Recipe::split);
   visit({"--negatives", "N", "Negatives drawn for each click, without labels", false}, &Recipe::negatives);
   visit({"--drop-repeats", "", "Keep one of the lines that have the same user, item, time and kept columns", false,
          false},

@@ -23,7 +23,7 @@ struct Standing {
 };
 
 /// Returns the rule by which the run's checkpoints have read ids.
-IdRule id_rule_of_checkpoints(const Path& run);
+std::optional<Config> config_of_checkpoints(const Path& run);
 
 /// Rank 0 alone touches the files.
 class Checkpoints {

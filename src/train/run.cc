@@ -116,8 +116,12 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   }
 
   if (start == RunFolder::kFromCheckpoint) {
-    const IdRule stored = folder ? id_rule_of_checkpoints(folder->path()) : IdRule::kByValue;
-    inherit_id_rule(config, static_cast<IdRule>(team.largest(static_cast<Index>(stored))));
+    const std::optional<Config> stored = folder ? config_of_checkpoints(folder->path()) : std::nullopt;
+    const auto of_rank_0 = [&]<class Enum>(Enum own) {
+      return static_cast<Enum>(team.largest(folder ? static_cast<Index>(own) : 0));
+    };
+    inherit_id_rule(config, of_rank_0(stored ? stored->data.read.ids : IdRule::kByValue));
+    inherit_split(config, of_rank_0(stored && stored->log ? stored->log->split : Splitter::kAuto));
   }
   std::optional<Job> job;
   load_job(config, device, job);

@@ -81,7 +81,7 @@ RunFolder::RunFolder(const FolderOptions& options, const Config& config)
   start_ = look();
   if (start_ == kFinished)
     require_same_training(config, config_of_finished_run(path_), "in the finished run " + path_.string(),
-                          kFinishedRunAdvice, {"/data/ids"});
+                          kFinishedRunAdvice, {"/data/ids", "/data/split"});
   if (start_ != kAfresh && options.force)
     log_warning("--force has no effect: --resume goes on with the run that is there.");
   if (start_ == kAfresh && !options.resume.empty())
