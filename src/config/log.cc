@@ -124,7 +124,7 @@ LogSpec read_log(const Section& data, const Schema& schema, DataSpec& spec) {
   log.users = read_attribute_file(data, "users", events.keys[EventLines::kUser], spec);
   log.time_format = data.optional_text("time_format");
   log.gap = checked_duration(data, "gap", data.text("gap", "0s"));
-  if (data.boolean("drop_repeats", false)) log.repeats = LogSpec::kDropRepeats;
+  log.drops_repeats = data.boolean("drop_repeats", false);
   log.seed = data.integer("seed", 1, {0, Index{1} << 53});
   log.negative_rate = data.number("negative_rate", 1);
   log.negatives = data.optional_integer("negatives", {1, 1000}).value_or(0);

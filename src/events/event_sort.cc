@@ -49,10 +49,12 @@ class EventSorter {
         table_(layout.columns),
         user_hashes_(hashes_of_ids(users, spec.seed, pool)),
         item_hashes_(hashes_of_ids(items, spec.seed, pool)) {
-    for (const auto& [words, codes] : lines) {
+    for (const auto& [words, codes, is_of_journal] : lines) {
+      has_journal_ |= is_of_journal;
       const Index count = std::ssize(words) / table_.width;
       for (Index first = 0; first < count; first += kLinesATask) {
-        pieces_.push_back({&words[first * table_.width], codes, lines_, std::min(kLinesATask, count - first)});
+        pieces_.push_back(
+            {&words[first * table_.width], codes, lines_, std::min(kLinesATask, count - first), is_of_journal});
         lines_ += pieces_.back().count;
       }
     }
@@ -63,22 +65,22 @@ class EventSorter {
     Interruption::check();
     const Index buckets = std::ssize(starts) - 1;
     std::vector<Scratch> scratch(pool_.workers());
-    std::vector<Index> repeats(buckets);
+    std::vector<SortedBucket> sorted(buckets);
     pool_.run(buckets, [&](Index bucket, int worker) {
-      repeats[bucket] = sort_bucket(starts[bucket], starts[bucket + 1], scratch[worker]);
+      sorted[bucket] = sort_bucket(starts[bucket], starts[bucket + 1], scratch[worker]);
     });
-    Index kept = 0;
+    SortedBucket all;
     for (Index bucket = 0; bucket < buckets; ++bucket) {
       const Index first = starts[bucket];
-      const Index count = starts[bucket + 1] - first - (spec_.repeats == LogSpec::kDropRepeats ? repeats[bucket] : 0);
-      if (kept < first) {
-        std::copy(table_.line(first), table_.line(first + count), table_.line(kept));
-        std::copy(file_order_.begin() + first, file_order_.begin() + first + count, file_order_.begin() + kept);
+      const auto [kept, repeats, journal_copies] = sorted[bucket];
+      if (all.kept < first) {
+        std::copy(table_.line(first), table_.line(first + kept), table_.line(all.kept));
+        std::copy(file_order_.begin() + first, file_order_.begin() + first + kept, file_order_.begin() + all.kept);
       }
-      kept += count;
+      all = {all.kept + kept, all.repeats + repeats, all.journal_copies + journal_copies};
     }
-    return {table_.words.part(0, kept * table_.width), file_order_, lines_ - starts.back(),
-            std::accumulate(repeats.begin(), repeats.end(), Index{0})};
+    return {table_.words.part(0, all.kept * table_.width), file_order_, lines_ - starts.back(), all.repeats,
+            all.journal_copies};
   }
 
  private:
@@ -87,6 +89,13 @@ class EventSorter {
     const CodeMaps* codes;
     Index first_line;
     Index count;
+    bool is_of_journal;
+  };
+
+  struct SortedBucket {
+    Index kept = 0;
+    Index repeats = 0;
+    Index journal_copies = 0;
   };
 
   /// Buckets part the lines by their time and their user's hash, so a line and its repeats share one.
@@ -167,8 +176,37 @@ class EventSorter {
     return plan.starts();
   }
 
-  /// Returns the bucket's repeats. If they are dropped, the other lines move up to its start.
-  Index sort_bucket(Index first, Index end, Scratch& scratch) const {
+  /// Takes the keys out whose lines are the journal's copies of the log's. Each of the log's lines stands for one.
+  void remove_journal_copies(Scratch& scratch) const {
+    const auto line_of = [&](const SortKey& key) { return &scratch.words[key.place * table_.width]; };
+    const auto is_of_journal = [&](const SortKey& key) {
+      return std::ranges::upper_bound(pieces_, Index{scratch.file_order[key.place]}, {}, &Piece::first_line)[-1]
+          .is_of_journal;
+    };
+    std::vector<SortKey>& keys = scratch.keys;
+    std::vector<const std::uint32_t*> originals;
+    for (auto run = keys.begin(), after = run; run != keys.end(); run = after) {
+      after = std::find_if(run, keys.end(),
+                           [&](const SortKey& key) { return key.time != run->time || key.hashes != run->hashes; });
+      if (after - run == 1) continue;
+      originals.clear();
+      for (const SortKey& key : std::span(run, after)) {
+        if (!is_of_journal(key)) originals.push_back(line_of(key));
+      }
+      for (SortKey& key : std::span(run, after)) {
+        if (!is_of_journal(key)) continue;
+        const auto original = std::ranges::find_if(
+            originals, [&](const std::uint32_t* line) { return is_copy_of(line, line_of(key), table_); });
+        if (original == originals.end()) continue;
+        originals.erase(original);
+        key.place = -1;
+      }
+    }
+    std::erase_if(keys, [](const SortKey& key) { return key.place < 0; });
+  }
+
+  /// The lines that are kept move up to the bucket's start.
+  SortedBucket sort_bucket(Index first, Index end, Scratch& scratch) const {
     std::vector<SortKey>& keys = scratch.keys;
     keys.resize(end - first);
     for (Index line = first; line < end; ++line) {
@@ -186,6 +224,7 @@ class EventSorter {
     }
     scratch.words.assign(table_.line(first), table_.line(end));
     scratch.file_order.assign(file_order_.begin() + first, file_order_.begin() + end);
+    if (has_journal_) remove_journal_copies(scratch);
     Index kept = first;
     Index repeats = 0;
     for (const SortKey& key : keys) {
@@ -193,9 +232,9 @@ class EventSorter {
       file_order_[kept] = scratch.file_order[key.place];
       const bool is_repeat = repeats_a_line(table_, first, kept);
       if (is_repeat) ++repeats;
-      if (!is_repeat || spec_.repeats != LogSpec::kDropRepeats) ++kept;
+      if (!is_repeat || !spec_.drops_repeats) ++kept;
     }
-    return repeats;
+    return {kept - first, repeats, end - first - std::ssize(keys)};
   }
 
   const LogSpec& spec_;
@@ -206,6 +245,7 @@ class EventSorter {
   LargeVector<std::uint32_t> item_hashes_;
   std::vector<Piece> pieces_;
   Index lines_ = 0;
+  bool has_journal_ = false;
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ inline void copy_line(const std::uint32_t* source, const CodeMaps& codes, std::u
 struct ParsedLines {
   std::span<const std::uint32_t> words;
   const CodeMaps* codes;
+  bool is_of_journal = false;
 };
 
 struct SortedEvents {
@@ -24,6 +25,7 @@ struct SortedEvents {
   PagedArray<std::uint32_t> file_order;  // by event: where it stood among the lines
   Index ignored = 0;                     // the lines from the spec's `as_of` on
   Index repeats = 0;                     // They are left out if the spec says so.
+  Index journal_copies = 0;              // the journal's lines that are left out, since the log has them too
 };
 
 /// Sorts fewer than 2^32 lines with the columns of `layout`: by their time, by a seeded hash of their user, by one of

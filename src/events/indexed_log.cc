@@ -19,17 +19,6 @@ std::vector<std::vector<std::uint32_t>> events_by_word(const EventTable& table, 
   return lists;
 }
 
-bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const EventTable& table) {
-  if (!std::equal(line, line + EventTable::kFirstColumn, original)) return false;
-  Index word = EventTable::kFirstColumn;
-  for (const StoredColumn& column : table.columns) {
-    const bool is_missing = column.has_codes() ? line[word] == 0 : std::isnan(number_in(line[word]));
-    if (!is_missing && !std::equal(line + word, line + word + column.width, original + word)) return false;
-    word += column.width;
-  }
-  return true;
-}
-
 }  // namespace
 
 IndexedLog::IndexedLog(const EventStore& store, LogKind kind)
@@ -53,7 +42,7 @@ void IndexedLog::append(const std::uint32_t* added) {
   std::vector<std::uint32_t>& events = by_user_[added[EventTable::kUserWord]];
   const auto alike = std::ranges::equal_range(events, order_of(added), {}, order_of_event);
   const auto is_repeated = [&](Index event) { return std::equal(added, added + table_.width, line(event)); };
-  if (store_.spec().repeats == LogSpec::kDropRepeats && std::ranges::any_of(alike, is_repeated)) return;
+  if (store_.spec().drops_repeats && std::ranges::any_of(alike, is_repeated)) return;
   has_copy_.resize(stored_);
   for (const std::uint32_t event : alike) {
     if (event >= stored_ || has_copy_[event] || !is_copy_of(line(event), added, table_)) continue;

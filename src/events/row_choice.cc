@@ -76,11 +76,17 @@ class RowChooser {
     const auto first = std::find_if(events.begin(), events.end(),
                                     [&](Index event) { return splitter_.is_in_period(log_.time(event)); });
     const std::string_view user = store_.users().id(log_.user(events[0]));
-    for (auto event = events.begin(); event != events.end(); ++event)
-      splits_[*event] =
-          event < first
-              ? kNoSplit
-              : static_cast<std::uint8_t>(splitter_.of(user, log_.time(*event), event - first, events.end() - first));
+    const auto is_copy = [&](auto event) {
+      return event > first && log_.time(*event) == log_.time(event[-1]) && log_.item(*event) == log_.item(event[-1]);
+    };
+    Index count = 0;
+    for (auto event = first; event != events.end(); ++event) count += is_copy(event) ? 0 : 1;
+    for (auto event = events.begin(); event != first; ++event) splits_[*event] = kNoSplit;
+    Index index = -1;
+    for (auto event = first; event != events.end(); ++event) {
+      index += is_copy(event) ? 0 : 1;
+      splits_[*event] = static_cast<std::uint8_t>(splitter_.of(user, log_.time(*event), index, count));
+    }
   }
 
   /// A negative takes the item of a random event that was known by then, so items are drawn by their popularity so far.

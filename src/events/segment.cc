@@ -6,6 +6,7 @@
 #include "core/interruption.h"
 #include "core/log.h"
 #include "formats/expressions.h"
+#include "formats/journal_parts.h"
 
 namespace din {
 
@@ -46,6 +47,7 @@ class alignas(64) BlockParser : RecordSink {
   }
 
   const EventLines& lines() const { return lines_; }
+  bool is_of_journal() const { return is_of_journal_; }
   Index words() const { return std::ssize(words_); }
 
   /// Gives codes to the block's new ids. The blocks must take turns, in the file's order. Throws the block's fault.
@@ -137,6 +139,7 @@ class alignas(64) BlockParser : RecordSink {
       ++dropped_["events without an item were dropped"];
       return;
     }
+    if (words_.empty()) is_of_journal_ = journal_part_number(record.syntax().name) > 0;
     line_[EventTable::kItemWord] = dictionaries_[1].code_of(item);
     std::uint32_t* words = line_.data() + EventTable::kFirstColumn;
     for (std::size_t at = 0; at < file_.columns.size(); words += file_.columns[at++].width)
@@ -146,6 +149,7 @@ class alignas(64) BlockParser : RecordSink {
 
   const LogFile& file_;
   bool are_requests_;
+  bool is_of_journal_ = false;
   EventLines lines_;
   std::vector<std::uint32_t> line_;
   std::vector<std::uint32_t> words_;
@@ -237,14 +241,14 @@ class SegmentParser {
       if (!lines_.agrees_with(parser.lines())) parser.parse(*blocks[at], lines_, segment_.dictionaries);
       parser.admit(segment_);
       lines_.add(parser.lines());
-      targets.push_back(add_chunk(parser.words()));
+      targets.push_back(add_chunk(parser.words(), parser.is_of_journal()));
     }
     pool_.run(std::ssize(blocks), [&](Index at, int) { parsers_[at].write(targets[at]); });
     return next;
   }
 
   /// Neighbouring chunks share their pages, which grow with the segment.
-  std::uint32_t* add_chunk(Index words) {
+  std::uint32_t* add_chunk(Index words, bool is_of_journal) {
     constexpr Index kMostSharedWords = Index{1} << 23;
     if (std::ssize(room_) < words) {
       const auto pages = std::make_shared<PagedArray<std::uint32_t>>(
@@ -253,7 +257,7 @@ class SegmentParser {
       room_ = *pages;
     }
     words_ += words;
-    segment_.chunks.emplace_back(room_.first(words));
+    segment_.chunks.push_back({room_.first(words), is_of_journal});
     return std::exchange(room_, room_.subspan(words)).data();
   }
 

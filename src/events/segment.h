@@ -8,9 +8,14 @@ namespace din {
 
 /// The lines of one file or part, parsed, in its own order and with dictionaries of its own.
 struct Segment {
-  std::vector<std::span<const std::uint32_t>> chunks;  // whole lines, as an EventTable has them
-  Vocabularies dictionaries;                           // of the users, the items and each column
-  Index lines_read = 0;                                // with those that were dropped
+  struct Chunk {
+    std::span<const std::uint32_t> words;  // whole lines, as an EventTable has them
+    bool is_of_journal;
+  };
+
+  std::vector<Chunk> chunks;
+  Vocabularies dictionaries;  // of the users, the items and each column
+  Index lines_read = 0;       // with those that were dropped
   Tally dropped;
   Names absent;
   std::vector<std::shared_ptr<const void>> owners;  // of the chunks

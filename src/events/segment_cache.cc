@@ -7,6 +7,7 @@
 #include "data/cache.h"
 #include "events/cache_files.h"
 #include "events/segment.h"
+#include "formats/journal_parts.h"
 #include "io/checksum.h"
 #include "io/drafts.h"
 #include "io/mapping.h"
@@ -15,7 +16,7 @@ namespace din {
 
 namespace {
 
-constexpr int kSegmentVersion = 2;
+constexpr int kSegmentVersion = 3;
 constexpr std::string_view kSegmentFilePrefix = ".din-events-";
 
 Path segment_path(const LogFile& file, const LogSpec& spec, const Path& part) {
@@ -47,7 +48,7 @@ void write_segment(const Segment& segment, const std::string& source, const Path
                           {"dropped", segment.dropped},
                           {"absent", segment.absent}};
   std::size_t line_bytes = 0;
-  for (const std::span<const std::uint32_t> chunk : segment.chunks) line_bytes += write(raw_bytes(chunk));
+  for (const Segment::Chunk& chunk : segment.chunks) line_bytes += write(raw_bytes(chunk.words));
   manifest["line_bytes"] = line_bytes;
   for (const Vocabulary& dictionary : segment.dictionaries)
     manifest["dictionary_bytes"].push_back(write(dictionary.to_text()));
@@ -57,7 +58,7 @@ void write_segment(const Segment& segment, const std::string& source, const Path
 }
 
 /// Throws InputError with the reason if the file cannot be used.
-Segment map_segment(const Path& path, const std::string& source) {
+Segment map_segment(const Path& path, const Path& part, const std::string& source) {
   constexpr std::size_t kDigits = 16;
   const auto file = std::make_shared<MappedFile>(path);
   std::string_view bytes = raw_bytes(file->bytes());
@@ -73,7 +74,8 @@ Segment map_segment(const Path& path, const std::string& source) {
   manifest.at("dropped").get_to(segment.dropped);
   manifest.at("absent").get_to(segment.absent);
   std::size_t place = manifest.at("line_bytes");
-  segment.chunks.emplace_back(reinterpret_cast<const std::uint32_t*>(bytes.data()), place / sizeof(std::uint32_t));
+  segment.chunks.push_back({{reinterpret_cast<const std::uint32_t*>(bytes.data()), place / sizeof(std::uint32_t)},
+                            journal_part_number(part) > 0});
   for (const std::size_t size : manifest.at("dictionary_bytes")) {
     segment.dictionaries.push_back(Vocabulary::from_text(bytes.substr(place, size), path.string()));
     place += size;
@@ -85,7 +87,7 @@ void require_no_negative_amount(const Segment& segment, const std::vector<Stored
   const auto width = static_cast<std::size_t>(EventTable(columns).width);
   for (const StoredColumn& column : columns) {
     if (column.kind != StoredColumn::kAmount) continue;
-    for (const std::span<const std::uint32_t> words : segment.chunks) {
+    for (const auto& [words, is_of_journal] : segment.chunks) {
       for (std::size_t at = EventTable::kFirstColumn + offset_of(columns, column); at < words.size(); at += width) {
         if (number_in(words[at]) < 0) throw InputError(fmt::format("{} has a number below 0", column.name));
       }
@@ -99,7 +101,7 @@ Segment load_part(LogFile file, const LogSpec& spec, const Path& part, ThreadPoo
   const std::string source = describe_file_state(part, bytes).value_or("");
   try {
     if (std::filesystem::exists(path)) {
-      Segment segment = map_segment(path, source);
+      Segment segment = map_segment(path, part, source);
       require_no_negative_amount(segment, file.columns);
       if (spec.cache.keeps) note_use_of_cache_file(path);
       return segment;

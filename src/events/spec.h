@@ -105,7 +105,7 @@ struct LogSpec {
   AttributeFile users;
   std::string time_format;
   Time gap = 0;
-  enum Repeats { kWarnOfRepeats, kDropRepeats, kAllowRepeats } repeats = kWarnOfRepeats;
+  bool drops_repeats = false;
   std::uint64_t seed = 1;
   CacheSpec cache;
 

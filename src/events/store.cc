@@ -34,6 +34,24 @@ Index events_in_good_time(const EventTable& log) {
   return count;
 }
 
+/// A tracker may give one id to every device that has none. Only the user can tell that from a very busy person.
+void warn_of_shared_user(const EventTable& log, const Vocabulary& users, const LogFile& file) {
+  constexpr Index kFewestUsers = 50;
+  constexpr double kLargestShare = 0.2;
+  if (users.size() < kFewestUsers || log.size() == 0) return;
+  std::vector<std::uint32_t> counts(users.size() + 1);
+  const Index stride = log.size() / 1'000'000 + 1;
+  for (Index event = 0; event < log.size(); event += stride) ++counts[log.user(event)];
+  const auto busiest = std::ranges::max_element(counts);
+  const double share = static_cast<double>(*busiest * stride) / static_cast<double>(log.size());
+  if (share < kLargestShare) return;
+  log_warning(
+      "{}: the user {} has {:.0f}% of the events, and is taken for one person.\n  If that id stands for all visitors "
+      "without one, add --null {} to din_init, or list it in data.nulls.",
+      file.path.string(), quote(users.id(busiest - counts.begin())), 100 * share,
+      quote(users.id(busiest - counts.begin())));
+}
+
 }  // namespace
 
 std::uint32_t wrapped_seconds(Time time) { return static_cast<std::uint32_t>(floor_of(time, kSecond)); }
@@ -87,8 +105,8 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
   Index lines_read = 0;
   for (Segment& segment : segments) {
     codes.push_back(adopt_ids(segment, file.columns));
-    for (const std::span<const std::uint32_t> words : segment.chunks) {
-      chunks.push_back({words, &codes.back()});
+    for (const auto& [words, is_of_journal] : segment.chunks) {
+      chunks.push_back({words, &codes.back(), is_of_journal});
       lines += std::ssize(words) / table.width;
     }
     segment.dictionaries.clear();
@@ -101,20 +119,16 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
     throw InputError(fmt::format("{}: it has {} events, and the limit is 2^32.\n  Name fewer of its parts.",
                                  file.path.string(), lines));
 
-  const auto [words, file_order, ignored, repeats] =
+  const auto [words, file_order, ignored, repeats, journal_copies] =
       sort_events(chunks, table, users_, items_, spec_, pool, pages_for(lines));
   table.words = words;
   if (kind == kMainLog) file_order_ = file_order;
   if (ignored > 0) dropped_["events from --as-of on were ignored"] += ignored;
   log_info("read {} events of {}", table.size(), file.path.string());
-  if (spec_.repeats == LogSpec::kDropRepeats) {
-    dropped_["repeated lines were dropped by --drop-repeats"] += repeats;
-  } else if (spec_.repeats == LogSpec::kWarnOfRepeats && repeats > 0 && kind == kMainLog) {
-    log_warning(
-        "{}: {} of its lines repeat the user, the item, the time and the used columns of another.\n  If they are one "
-        "event, add --drop-repeats to din_init, or set data.drop_repeats.",
-        file.path.string(), repeats);
-  }
+  dropped_["events of the journal are in the log too, and count once"] += journal_copies;
+  if (spec_.drops_repeats) dropped_["repeated lines were dropped by --drop-repeats"] += repeats;
+  if (kind == kMainLog && !spec_.drops_repeats) kept_repeats_ = repeats;
+  if (kind == kMainLog) warn_of_shared_user(table, users_, file);
 }
 
 void EventStore::warn_of_unknown_items() const {
@@ -167,12 +181,12 @@ EventTable EventStore::adopt(const Segment& segment, const std::vector<StoredCol
   EventTable table(columns);
   table.absent = segment.absent;
   std::size_t words = 0;
-  for (const std::span<const std::uint32_t> chunk : segment.chunks) words += chunk.size();
+  for (const Segment::Chunk& chunk : segment.chunks) words += chunk.words.size();
   table.words = {words, paging_folder(spec_.cache, segment.lines_read)};
   std::uint32_t* line = table.words.data();
-  for (const std::span<const std::uint32_t> chunk : segment.chunks) {
-    for (std::size_t at = 0; at < chunk.size(); at += table.width, line += table.width)
-      copy_line(&chunk[at], codes, line);
+  for (const Segment::Chunk& chunk : segment.chunks) {
+    for (std::size_t at = 0; at < chunk.words.size(); at += table.width, line += table.width)
+      copy_line(&chunk.words[at], codes, line);
   }
   return table;
 }

@@ -48,6 +48,12 @@ class EventStore {
   const Tally& dropped() const { return dropped_; }
   void log_dropped() const;
 
+  /// Returns how many lines of the main log repeat another in all that is read of them, and are kept.
+  Index kept_repeats() const { return kept_repeats_; }
+
+  /// Returns whether most times of the main log are dates, and not places in each user's sequence.
+  bool has_dates() const { return log(kMainLog).size() > 0 && is_date(log(kMainLog).time(log(kMainLog).size() / 2)); }
+
   /// Returns the time of the last event in either log. It passes over those that a wrong clock has dated far after the
   /// rest, and warns of them.
   Time last_time() const;
@@ -78,6 +84,9 @@ class EventStore {
   /// The items' codes up to this one are the catalogue: the items of its file or, without one, all of the logs'.
   Index catalogue_size() const { return spec_.items.path.empty() ? items_.size() : item_attributes_.count; }
 
+  /// The users' codes up to this one are those of the users' file.
+  Index listed_users() const { return user_attributes_.count; }
+
   /// Returns the words of a main log's line that describe its item, for a model of that schema.
   std::vector<Index> words_of_item(const Schema& schema) const;
 
@@ -101,6 +110,7 @@ class EventStore {
   PagedArray<std::uint32_t> file_order_;
   FilteredEvents filtered_;
   Tally dropped_;
+  Index kept_repeats_ = 0;
 };
 
 /// Returns a time in whole seconds, modulo 2^32, so that differences of up to 136 years come out right.

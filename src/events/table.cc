@@ -75,6 +75,17 @@ std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns) 
   return line;
 }
 
+bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const EventTable& table) {
+  if (!std::equal(line, line + EventTable::kFirstColumn, original)) return false;
+  Index word = EventTable::kFirstColumn;
+  for (const StoredColumn& column : table.columns) {
+    const bool is_missing = column.has_codes() ? line[word] == 0 : std::isnan(number_in(line[word]));
+    if (!is_missing && !std::equal(line + word, line + word + column.width, original + word)) return false;
+    word += column.width;
+  }
+  return true;
+}
+
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted) {
   for (const StoredColumn& column : columns) {
     WantedColumn& own = wanted.emplace_back(WantedColumn{column.name, column.is_required});

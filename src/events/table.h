@@ -64,6 +64,9 @@ struct EventTable {
 /// Returns a line of a table with those columns, in which all values are missing.
 std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns);
 
+/// Returns whether a posted `line` is the same event as `original`. It may lack values that the original has.
+bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const EventTable& table);
+
 /// Appends the columns to those that are wanted of a file.
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted);
 /// Writes the words of one of the record's cells. Throws InputError if it is not of the column's kind.

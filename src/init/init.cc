@@ -166,6 +166,9 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
   text += facts.has_real_times
               ? fmt::format("  from {} to {}\n", time_text(log.time(0)), time_text(log.time(log.size() - 1)))
               : "  the times are taken for places in a sequence, so there are no counters and no ages\n";
+  if (store.kept_repeats() > 0)
+    text += fmt::format("  {} lines repeat another, and stay in its split; --drop-repeats would count them once\n",
+                        store.kept_repeats());
   return text + fmt::format("  {}\n", rows.split) + store.describe_dropped();
 }
 

@@ -90,9 +90,7 @@ void Log::read_events(const LogFiles& files, Time as_of, const Path& folder) {
   const LogUse of_history_log{.feeds_histories = true, .of_log = columns_.of_log};
 
   // Repeats are judged here, by what the rows will hold.
-  LogSpec spec{.time_format = recipe_.time_format,
-               .repeats = LogSpec::kAllowRepeats,
-               .cache = {CacheSpec::kIfLarge, folder, false}};
+  LogSpec spec{.time_format = recipe_.time_format, .cache = {CacheSpec::kIfLarge, folder, false}};
   if (as_of != kEndOfTime) spec.period.as_of = as_of;
   if (!files.events.empty()) spec.logs[kMainLog] = describe_log_file(kEvents, files.events, recipe_, of_events);
   if (recipe_.has_history_log)
@@ -210,7 +208,6 @@ void Log::for_users(const std::function<void(std::string_view, const std::vector
   }
 
   std::vector<Event> events;
-  Index repeats = 0;
   for (const auto& [hash, code] : users) {
     events.clear();
     for (std::size_t index = 0; index < sources_.size(); ++index) {
@@ -226,16 +223,8 @@ void Log::for_users(const std::function<void(std::string_view, const std::vector
     }
     std::sort(events.begin(), events.end(),
               [](const Event& a, const Event& b) { return std::tie(a.time, a.mark) < std::tie(b.time, b.mark); });
-    for (std::size_t at = 1; at < events.size(); ++at) {
-      if (events[at].time == events[at - 1].time && events[at].mark == events[at - 1].mark) ++repeats;
-    }
     if (!events.empty()) visit(user_of(code), events);
   }
-  if (repeats == 0) return;
-  log_warning(
-      "{} line{} the user, the item, the time and the kept columns of another. Copies of one event can land in "
-      "training, validation and test at once.\n  If they are one event, add --drop-repeats.",
-      repeats, repeats == 1 ? " of the log repeats" : "s of the log repeat");
 }
 
 }  // namespace din

@@ -56,8 +56,10 @@ class LabelledWriter {
     if (recipe_.samples_negatives() && std::ssize(clicked_) == log_.items().size())
       return void(without_negative += std::ssize(targets_));
     for (UnclickedItems& period : unclicked_) period.start_user(clicked_);
-    for (Index at = 0; at < std::ssize(targets_); ++at)
-      write_event(*targets_[at], splitter_.of(user, targets_[at]->time, at, std::ssize(targets_)));
+    std::map<std::pair<Time, std::uint32_t>, Index> numbers;
+    for (const Event* event : targets_) numbers.try_emplace({event->time, event->item}, std::ssize(numbers));
+    for (const Event* event : targets_)
+      write_event(*event, splitter_.of(user, event->time, numbers[{event->time, event->item}], std::ssize(numbers)));
     written.users += targets_.empty() ? 0 : 1;
   }
 
