@@ -90,8 +90,7 @@ class alignas(64) BlockParser : RecordSink {
     std::memcpy(line_.data(), &known_time, sizeof known_time);
     line_[EventTable::kUserWord] = dictionaries_[0].code_of(user);
     if (!file_.has_slates) return add_event(record, item);
-    for (const Cell shown : record.items(EventLines::kItem, record.cells[EventLines::kItem], shown_))
-      add_shown(record, shown);
+    add_slate(record);
   }
 
   /// A filter often serves to pass over bad lines, so these may be unreadable, and their times settle no unit.
@@ -112,22 +111,43 @@ class alignas(64) BlockParser : RecordSink {
     }
   }
 
-  void add_shown(Record& record, Cell shown) {
-    const std::string_view text = record.text(EventLines::kItem, shown);
-    if (text.empty()) return;
-    const bool has_suffix = file_.clicked.empty();
-    if (has_suffix && !text.ends_with("-0") && !text.ends_with("-1")) {
+  void add_slate(Record& record) {
+    std::vector<std::pair<std::string_view, bool>> clicks;  // Each item comes with whether the slate has listed it.
+    if (const std::size_t cell = record.cells.size() - 1; !file_.clicked.empty()) {
+      for (const Cell clicked : record.items(cell, record.cells[cell], clicked_)) {
+        const std::string_view item = id_of_cell(record, cell, clicked);
+        if (!item.empty() && std::ranges::count(clicks, std::pair(item, false)) == 0) clicks.emplace_back(item, false);
+      }
+    }
+    for (const Cell shown : record.items(EventLines::kItem, record.cells[EventLines::kItem], shown_)) {
+      const std::string_view text = record.text(EventLines::kItem, shown);
+      if (text.empty()) continue;
+      if (file_.clicked.empty()) {
+        add_item_with_suffix(record, text);
+        continue;
+      }
+      const std::string_view item = id_of_cell(record, EventLines::kItem, Cell(text));
+      const auto click = std::ranges::find(clicks, item, [](const auto& own) { return own.first; });
+      if (click != clicks.end()) click->second = true;
+      add_impression(record, item, click != clicks.end());
+    }
+    // A click proves that its item was shown, even if the slate was logged before the user scrolled to it.
+    for (const auto& [item, is_listed] : clicks) {
+      if (!is_listed) add_impression(record, item, true);
+    }
+  }
+
+  void add_item_with_suffix(Record& record, std::string_view text) {
+    if (!text.ends_with("-0") && !text.ends_with("-1")) {
       record.refuse(fmt::format("{} has the item {}, which ends in neither -0 nor -1", record.name(EventLines::kItem),
                                 quote(text)),
                     "If another column lists the clicked items, name it with --clicked.");
     }
-    const std::string_view item =
-        id_of_cell(record, EventLines::kItem, Cell(text.substr(0, text.size() - (has_suffix ? 2 : 0))));
-    bool is_clicked = has_suffix && text.back() == '1';
-    if (const std::size_t cell = record.cells.size() - 1; !has_suffix) {
-      for (const Cell other : record.items(cell, record.cells[cell], clicked_))
-        is_clicked |= id_of_cell(record, cell, other) == item;
-    }
+    add_impression(record, id_of_cell(record, EventLines::kItem, Cell(text.substr(0, text.size() - 2))),
+                   text.back() == '1');
+  }
+
+  void add_impression(Record& record, std::string_view item, bool is_clicked) {
     for (std::size_t at = 0; at < file_.columns.size(); ++at) {
       if (is_slate_label(file_, file_.columns[at])) record.cells[kFirstCell + at] = Cell(is_clicked ? "1" : "0");
     }
