@@ -9,13 +9,6 @@ namespace din {
 
 namespace {
 
-bool is_word_for_missing(std::string_view id) {
-  constexpr std::array kWords{"NA",   "N/A",  "n/a",  "#N/A",   "<NA>",      "\\N",       "NaN",      "nan",
-                              "None", "null", "NULL", "(null)", "(not set)", "undefined", "anonymous"};
-  return !id.empty() && std::isdigit(static_cast<unsigned char>(id.back())) == 0 &&
-         std::find(kWords.begin(), kWords.end(), id) != kWords.end();
-}
-
 /// MIND lists the items of an impression in one cell, each with its label: N121-1 N117-0.
 bool is_slate(std::string_view id) {
   const auto has_label = [](std::string_view item) { return item.ends_with("-0") || item.ends_with("-1"); };
@@ -23,6 +16,15 @@ bool is_slate(std::string_view id) {
 }
 
 }  // namespace
+
+bool is_anonymous(std::string_view user) {
+  static constexpr std::array<std::string_view, 16> kWords{
+      "NA",   "N/A",  "n/a",  "#N/A",   "<NA>",      "\\N",       "NaN",       "nan",
+      "None", "null", "NULL", "(null)", "(not set)", "undefined", "anonymous", "00000000-0000-0000-0000-000000000000"};
+  const bool may_be_one =
+      user.size() == kWords.back().size() || (!user.empty() && user.back() > '9') || user.ends_with(')');
+  return may_be_one && std::ranges::find(kWords, user) != kWords.end();
+}
 
 std::string describe(const Tally& tally) {
   std::string text;
@@ -45,8 +47,7 @@ void refuse_second_row(const Record& record, std::string_view key) {
 std::string_view EventLines::user(Record& record) {
   ++count_;
   const std::string_view id = id_of_cell(record, kUser, record.cells[kUser]);
-  if (is_word_for_missing(id)) ++anonymous_[std::string(id)];
-  return id;
+  return is_anonymous(id) ? "" : id;
 }
 
 std::string_view EventLines::item(Record& record) {
@@ -69,17 +70,6 @@ std::optional<Time> EventLines::time(const Record& record) {
 void EventLines::add(const EventLines& later) {
   times_.add(later.times_);
   count_ += later.count_;
-  for (const auto& [word, count] : later.anonymous_) anonymous_[word] += count;
-}
-
-void EventLines::finish(const std::string& file, const std::string& time_column) const {
-  times_.require_unambiguous(file, time_column);
-  for (const auto& [word, count] : anonymous_) {
-    log_warning(
-        "{0}: {1} rows have the user {2}, and are taken for one person with one history.\n  If that marks a missing "
-        "user, add --null '{3}'.",
-        file, count, quote(word), word);
-  }
 }
 
 void refuse_log_without_lines(const std::string& file, const ReadOptions& options) {

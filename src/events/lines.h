@@ -33,6 +33,9 @@ std::string_view id_of_cell(Record& record, std::size_t column, Cell cell);
 /// Throws InputError for a catalogue's row whose `key`, the record's first column, has had other values.
 [[noreturn]] void refuse_second_row(const Record& record, std::string_view key);
 
+/// Returns whether an id is what exports and trackers write for a visitor without one, such as NA or a UUID of zeros.
+bool is_anonymous(std::string_view user);
+
 /// Reads the user, the item and the time, which are the first three wanted columns of a log.
 class EventLines {
  public:
@@ -44,7 +47,7 @@ class EventLines {
 
   TimeParser& times() { return times_; }
 
-  /// Counts the line. The id lasts as long as its cells.
+  /// Counts the line. The id lasts as long as its cells, and is empty for an anonymous visitor.
   std::string_view user(Record& record);
   static std::string_view item(Record& record);
   /// Returns nothing if the time is missing, and throws InputError if it cannot be read.
@@ -57,15 +60,12 @@ class EventLines {
   void add(const EventLines& later);
 
   Index count() const { return count_; }
-  /// Throws InputError if the times could as well mean something else, and warns of users such as NA.
-  void finish(const std::string& file, const std::string& time_column) const;
 
  private:
   explicit EventLines(TimeParser times) : times_(std::move(times)) {}
 
   TimeParser times_;
   Index count_ = 0;
-  std::map<std::string, Index> anonymous_;
 };
 
 /// Throws InputError, because a log that was read with those options has no line.

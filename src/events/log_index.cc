@@ -69,7 +69,7 @@ Requests LogIndex::read_requests(const OpenRecords& open, bool has_items, Time u
       if (word.has_codes && code > 0) code = requests.strangers.code_of(*word.dictionary, own_ids.id(code));
     }
   });
-  lines.finish(source->name(), keys[EventLines::kTime]);
+  lines.times().require_unambiguous(source->name(), keys[EventLines::kTime]);
   return requests;
 }
 

@@ -217,7 +217,7 @@ class SegmentParser {
     // The first block comes alone, since it shows how the times are written.
     for (Blocks blocks = fetch(*source, 1); !blocks.empty();) blocks = parse_and_fetch(blocks, *source);
     if (unreadable_) std::rethrow_exception(unreadable_);
-    if (is_whole_file) lines_.finish(source->name(), file_.keys[EventLines::kTime]);
+    if (is_whole_file) lines_.times().require_unambiguous(source->name(), file_.keys[EventLines::kTime]);
     segment_.lines_read = lines_.count();
     return std::move(segment_);
   }

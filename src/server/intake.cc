@@ -55,6 +55,11 @@ void require_keys(const JsonValue& row, const std::string& name, const PostedCol
       throw InputError(
           fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
   }
+  if (columns.time.empty() || !is_anonymous(row.find(columns.keys[0])->text)) return;
+  throw InputError(
+      fmt::format("{} has the {} {}, which stands for a visitor without an id.\n  Give each visitor an id "
+                  "of their own, such as that of their session.",
+                  name, columns.keys[0], quote(row.find(columns.keys[0])->text)));
 }
 
 void append_line(const JsonValue& row, const PostedColumns& columns, const PostedTimes& times,
