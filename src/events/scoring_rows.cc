@@ -30,17 +30,21 @@ EventTable events_since(const EventStore& store, Time since) {
   return rows;
 }
 
-/// Returns the columns that a file of pairs is read for. Labels are optional there.
-std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vector<ValueSource>& kept) {
+/// Returns the columns that a file of pairs is read for. Labels and the columns `of_item` are optional there.
+std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vector<ValueSource>& kept,
+                                           const std::vector<StoredColumn>& of_item) {
   std::vector<StoredColumn> columns;
   const auto add = [&](const ValueSource& source, bool is_required) {
     if (source.from == ValueSource::kLine)
       add_column({source.column.name, source.column.kind, source.column.width, is_required}, columns);
   };
-  for (const ValueSource& source : spec.singles) add(source, true);
+  const auto is_required = [&](const ValueSource& source) {
+    return std::ranges::count(of_item, source.column.name, &StoredColumn::name) == 0;
+  };
+  for (const ValueSource& source : spec.singles) add(source, is_required(source));
   for (const ValueSource& source : kept) add(source, true);
   for (const CounterSpec& counter : spec.counters) {
-    for (const ValueSource& key : counter.keys) add(key, true);
+    for (const ValueSource& key : counter.keys) add(key, is_required(key));
   }
   for (const ValueSource& label : spec.labels) add(label, false);
   for (const std::optional<ValueSource>& source : {spec.group, spec.request}) {
@@ -49,10 +53,46 @@ std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vecto
   return columns;
 }
 
+/// Returns the log's columns that describe the item, as the inputs and the counters' keys read them.
+std::vector<StoredColumn> item_fields(const LogSpec& spec, const Schema& schema) {
+  const InputColumns singles = schema.singles();
+  std::vector<StoredColumn> fields;
+  for (const StoredColumn& column : spec.logs[kMainLog].columns) {
+    for (std::size_t at = 0; at < singles.size(); ++at) {
+      if (singles[at].of_item && spec.singles[at].column.name == column.name) add_column(column, fields);
+    }
+  }
+  return fields;
+}
+
+/// Gives the pairs those `fields` that their file lacks, from their item's last event that is known at their time.
+void fill_in_item_fields(const EventStore& store, std::vector<StoredColumn> fields, const EventTable& pairs) {
+  std::erase_if(fields, [&](const StoredColumn& field) {
+    const auto is_it = [&](const StoredColumn& own) { return own.name == field.name && own.kind == field.kind; };
+    return std::ranges::count(pairs.absent, field.name) == 0 || std::ranges::none_of(pairs.columns, is_it);
+  });
+  if (fields.empty()) return;
+  const EventTable& log = store.log(kMainLog);
+  const PagedArray<std::uint32_t> order = counted_up(pairs.size(), store.pages_for(pairs.size()));
+  std::ranges::sort(order, {}, [&](Index row) { return pairs.time(row); });
+  std::vector<const std::uint32_t*> last_events(store.items().size() + 1);
+  Index event = 0;
+  for (const Index row : order) {
+    for (; event < log.size() && is_known_at(log.time(event), store.spec().gap, pairs.time(row)); ++event)
+      last_events[log.item(event)] = log.line(event);
+    const std::uint32_t* last = last_events[pairs.item(row)];
+    if (last == nullptr) continue;
+    for (const StoredColumn& field : fields)
+      std::copy_n(last + EventTable::kFirstColumn + offset_of(log.columns, field), field.width,
+                  pairs.line(row) + EventTable::kFirstColumn + offset_of(pairs.columns, field));
+  }
+}
+
 }  // namespace
 
 OpenRecords open_log_rows(LogSpec spec, const Schema& schema, RowsToScore wanted, ThreadPool& pool) {
   const std::vector<StoredColumn> of_events = spec.logs[kMainLog].columns;
+  const std::vector<StoredColumn> of_item = item_fields(spec, schema);
   std::vector<ValueSource> kept;
   for (const std::string& column : wanted.kept) {
     // A row has one item of its slate, and not the whole cell.
@@ -62,13 +102,14 @@ OpenRecords open_log_rows(LogSpec spec, const Schema& schema, RowsToScore wanted
   }
   if (!wanted.since) {
     spec.logs[kMainLog].columns = of_events;  // The kept columns are those of the pairs.
-    wanted.pairs.columns = columns_of_pairs(spec, kept);
+    wanted.pairs.columns = columns_of_pairs(spec, kept, of_item);
   }
   const std::string name = (wanted.since ? spec.logs[kMainLog] : wanted.pairs).path.string();
   const auto store = std::make_shared<EventStore>(std::move(spec), pool);
   store->log_dropped();
   const EventTable lines =
       wanted.since ? events_since(*store, *wanted.since) : store->read_requests(wanted.pairs, pool);
+  if (!wanted.since) fill_in_item_fields(*store, of_item, lines);
   return records_of(std::make_shared<RowsOfLog>(RowsOfLog(name, store, schema, kept, lines, {}, {}, pool)), 0,
                     lines.size());
 }

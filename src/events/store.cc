@@ -36,15 +36,15 @@ Index events_in_good_time(const EventTable& log) {
 
 /// A tracker may give one id to every device that has none. Only the user can tell that from a very busy person.
 void warn_of_shared_user(const EventTable& log, const Vocabulary& users, const LogFile& file) {
-  constexpr Index kFewestUsers = 50;
   constexpr double kLargestShare = 0.2;
-  if (users.size() < kFewestUsers || log.size() == 0) return;
+  constexpr double kMostEqualShares = 5;
+  if (log.size() == 0) return;
   std::vector<std::uint32_t> counts(users.size() + 1);
   const Index stride = log.size() / 1'000'000 + 1;
   for (Index event = 0; event < log.size(); event += stride) ++counts[log.user(event)];
   const auto busiest = std::ranges::max_element(counts);
   const double share = static_cast<double>(*busiest * stride) / static_cast<double>(log.size());
-  if (share < kLargestShare) return;
+  if (share < std::max(kLargestShare, kMostEqualShares / static_cast<double>(users.size()))) return;
   log_warning(
       "{}: the user {} has {:.0f}% of the events, and is taken for one person.\n  If that id stands for all visitors "
       "without one, add --null {} to din_init, or list it in data.nulls.",

@@ -21,7 +21,8 @@ constexpr const char* kEventId = "event_id";
 struct PostedColumns {
   Names keys;        // A posted row must have a value for these,
   Names others;      // and gets null for any of these that it lacks.
-  std::string time;  // It is empty for items, and if the times are derived.
+  std::string time;  // These two are empty for items, and if they are derived.
+  std::string user;
 };
 
 PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
@@ -44,6 +45,7 @@ PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
   std::erase_if(columns.keys, is_derived);
   std::erase_if(columns.others, is_derived);
   if (of_events && !is_derived(log.keys[EventLines::kTime])) columns.time = log.keys[EventLines::kTime];
+  if (of_events && !is_derived(log.keys[EventLines::kUser])) columns.user = log.keys[EventLines::kUser];
   return columns;
 }
 
@@ -55,11 +57,11 @@ void require_keys(const JsonValue& row, const std::string& name, const PostedCol
       throw InputError(
           fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
   }
-  if (columns.time.empty() || !is_anonymous(row.find(columns.keys[0])->text)) return;
+  if (columns.user.empty() || !is_anonymous(row.find(columns.user)->text)) return;
   throw InputError(
       fmt::format("{} has the {} {}, which stands for a visitor without an id.\n  Give each visitor an id "
                   "of their own, such as that of their session.",
-                  name, columns.keys[0], quote(row.find(columns.keys[0])->text)));
+                  name, columns.user, quote(row.find(columns.user)->text)));
 }
 
 void append_line(const JsonValue& row, const PostedColumns& columns, const PostedTimes& times,

@@ -63,7 +63,7 @@ Segment PostedTimes::parse(const OpenRecords& open, Time now) {
   // A log that lies in the future does not go by the calendar, so it may grow by its own length.
   const Time latest = saturated((usual_end_ > now ? __int128_t{usual_end_} + usual_span_ : now) + kMostAhead);
   const auto width = static_cast<std::size_t>(EventTable(log.columns).width);
-  for (const std::span<const std::uint32_t> lines : events.chunks) {
+  for (const auto& [lines, is_of_journal] : events.chunks) {
     for (std::size_t at = 0; at < lines.size(); at += width) {
       const Time time = EventTable::time_in(&lines[at]);
       if (time >= earliest_ && time <= latest) continue;

@@ -22,7 +22,7 @@ struct Standing {
   Losses losses;
 };
 
-/// Returns the rule by which the run's checkpoints have read ids.
+/// Returns the config that the run's checkpoints were written with, or nothing if none can be read.
 std::optional<Config> config_of_checkpoints(const Path& run);
 
 /// Rank 0 alone touches the files.
