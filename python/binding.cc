@@ -116,7 +116,7 @@ py::tuple top(LogService& log, const py::object& users, const py::object& candid
               const BlendOverrides& blend) {
   const auto opener = [&](const py::object& stream, const char* name) -> OpenRecords {
     if (stream.is_none()) return nullptr;
-    return Service::records(rows_in(stream.cast<py::capsule>()), name, log.recommender().model());
+    return Service::records(rows_in(stream.cast<py::capsule>()), name, log.model());
   };
   const std::array open{opener(users, "users"), opener(candidates, "candidates")};
   return recommend(log, without_gil([&] { return requests_for_users(log.index(), open[0], open[1]); }),

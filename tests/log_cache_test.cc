@@ -51,7 +51,8 @@ class OnALongLog : public OnALog {
     const Config config = config_with(settings);
     ThreadPool pool(threads);
     testing::internal::CaptureStderr();
-    const Splits splits = splits_of_log(*config.log, config.schema, config.tables.size(), pool);
+    HeldOutLog held_out;
+    const Splits splits = splits_of_log(*config.log, config.schema, config.tables.size(), pool, held_out);
     Rows rows{.log = testing::internal::GetCapturedStderr()};
     Checksum sum;
     for (const std::optional<Splits::Part>& part : splits.parts) {

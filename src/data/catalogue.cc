@@ -21,7 +21,8 @@ double weight_of_certainty(std::vector<double> weights, Index size) {
 }  // namespace
 
 void PlaceLists::end_list() {
-  std::sort(places.begin() + offsets.back(), places.end());
+  if (!std::is_sorted(places.begin() + offsets.back(), places.end()))
+    std::sort(places.begin() + offsets.back(), places.end());
   places.erase(std::unique(places.begin() + offsets.back(), places.end()), places.end());
   offsets.push_back(static_cast<std::int32_t>(places.size()));
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -24,56 +23,13 @@ struct PlaceLists {
   std::vector<std::int32_t> places;
 };
 
-/// For each of some clicks, the items that its user had clicked before. A user's items are stored once, with the time
-/// from which each is known, so the memory does not grow with the user's clicks times their past.
-struct SeenItems {
-  struct Item {
-    std::int32_t place;
-    std::int64_t known_from;
-  };
-  struct Click {
-    Index begin;  // Its user's items lie from here to `end`, in the order of their places.
-    Index end;
-    std::int64_t time;
-  };
-
-  bool holds(Index click, std::int32_t place) const {
-    const auto own = of_user(click);
-    const auto found = std::ranges::lower_bound(own, place, {}, &Item::place);
-    return found != own.end() && found->place == place && found->known_from <= clicks[click].time;
-  }
-
-  /// Calls `visit(place)` for each, in ascending order.
-  template <class Visit>
-  void for_places(Index click, const Visit& visit) const {
-    for (const Item& item : of_user(click)) {
-      if (item.known_from <= clicks[click].time) visit(item.place);
-    }
-  }
-
-  std::span<const Item> of_user(Index click) const {
-    return {items.data() + clicks[click].begin, items.data() + clicks[click].end};
-  }
-
-  std::vector<Item> items;
-  std::vector<Click> clicks;
-};
-
-/// The clicks of a held-out split for which the catalogue is ranked.
-struct HeldOutClicks {
-  std::vector<std::uint32_t> rows;
-  std::vector<std::int32_t> places;  // of their items, or -1 if the catalogue lacks one
-  SeenItems seen;                    // They are left out of the ranking. There are none where users come back to items.
-};
-
 /// The items that a shortlist chooses from. An item's *place* is its row here.
 struct Catalogue {
   Dataset items;      // Their histories are empty, and only the singles that describe the item have a value.
   Index item_column;  // among the singles
   Index item_field;   // among the first history's fields
-  std::vector<Index> item_columns;        // all those singles
-  std::vector<Index> clicks;              // by place, in training
-  std::array<HeldOutClicks, 3> held_out;  // by Split
+  std::vector<Index> item_columns;  // all those singles
+  std::vector<Index> clicks;        // by place, in training
 
   std::uint32_t code_of(Index place) const { return items.singles_of(place)[item_column]; }
 

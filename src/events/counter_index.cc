@@ -1,6 +1,7 @@
 #include "events/counter_index.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <array>
@@ -16,7 +17,7 @@ class CounterIndex::Counter {
  public:
   using Key = std::array<std::uint32_t, 4>;
 
-  /// The events of the user whose rows are asked for.
+  /// The events of the user whose rows are asked for, or none if that user is busy.
   struct UserEvents {
     IndexedLog::Events events;
     std::vector<float> outcomes;  // [events, outcomes]
@@ -37,19 +38,27 @@ class CounterIndex::Counter {
     for (Column& column : columns_) {
       if (column.firsts) column.firsts->extend(*column.of_events.dictionary);
     }
-    absl::flat_hash_map<Key, std::size_t> first_changes;
-    for (; !is_by_user_ && counted_ < log_.size(); ++counted_) {
-      const Key key = key_of(counted_);
-      std::vector<std::uint32_t>& events = tallies_[key].events;
-      auto place = events.end();
-      if (counted_ >= log_.table().size())
-        place =
-            std::ranges::upper_bound(events, log_.time(counted_), {}, [&](Index event) { return log_.time(event); });
-      std::size_t& first = first_changes.try_emplace(key, SIZE_MAX).first->second;
-      first = std::min<std::size_t>(first, place - events.begin());
-      events.insert(place, static_cast<std::uint32_t>(counted_));
+    FirstChanges first_changes;
+    for (; counted_ < log_.size(); ++counted_) {
+      if (!is_tallied(counted_)) continue;
+      const std::uint32_t user = log_.line(counted_)[EventTable::kUserWord];
+      if (is_by_user_ && tallied_users_.insert(user).second) {
+        std::vector<std::uint32_t> earlier;
+        std::ranges::copy_if(log_.of_user(user), std::back_inserter(earlier),
+                             [&](Index event) { return event < counted_; });
+        std::ranges::sort(earlier);
+        for (const std::uint32_t event : earlier) add_to_tally(event, first_changes);
+      }
+      add_to_tally(static_cast<std::uint32_t>(counted_), first_changes);
     }
-    for (const auto& [key, first] : first_changes) sum_up(tallies_[key], first);
+    for (const auto& [place, first] : first_changes) {
+      Tally* tally = &tallies_[place.first];
+      for (int depth = 0; depth < place.second; ++depth) tally = tally->late.get();
+      sum_up(*tally, first);
+    }
+    for (const auto& [place, first] : first_changes) {
+      if (place.second > 0) take_in_late_events(tallies_[place.first], false);
+    }
   }
 
   /// Returns the key of each item's first event. All of an item's events share the part that is its attributes.
@@ -66,12 +75,12 @@ class CounterIndex::Counter {
       std::vector<std::uint32_t> leaving;
       std::vector<std::uint32_t> joining;
     };
-    if (is_by_user_) return;
     absl::flat_hash_map<Key, Moves> moves;
     const std::vector<Key> after = first_keys(items);
     for (std::size_t at = 0; at < items.size(); ++at) {
       if (before[at] == after[at]) continue;
       for (const std::uint32_t event : log_.of_item(items[at])) {
+        if (!is_tallied(event)) continue;
         Key key = key_of(event);
         moves[key].joining.push_back(event);
         for (std::size_t column = 0; column < columns_.size(); ++column) {
@@ -80,7 +89,10 @@ class CounterIndex::Counter {
         moves[key].leaving.push_back(event);
       }
     }
-    for (auto& [key, own] : moves) exchange_events(tallies_[key], std::move(own.leaving), std::move(own.joining));
+    for (auto& [key, own] : moves) {
+      take_in_late_events(tallies_[key], true);
+      exchange_events(tallies_[key], std::move(own.leaving), std::move(own.joining));
+    }
   }
 
   bool is_by_user() const { return is_by_user_; }
@@ -90,12 +102,13 @@ class CounterIndex::Counter {
     const auto found = tallies_.find(key);
     scratch.clear();
     if (found == tallies_.end()) return scratch;
-    const Tally& tally = found->second;
-    const IndexedLog::Events known = log_.known_at(tally.events, now);
-    if (known.size() == tally.events.size() && tally.latest) return *tally.latest;
-    const std::size_t marks = known.size() / kEventsAMark;
-    if (marks > 0) scratch = tally.marks[marks - 1];
-    add_events(known.subspan(marks * kEventsAMark), scratch);
+    const EventSums& sums = own_sums_at(found->second, now, scratch);
+    if (!found->second.late) return sums;
+    scratch = EventSums(sums);
+    for (const Tally* late = found->second.late.get(); late != nullptr; late = late->late.get()) {
+      EventSums more = no_sums();
+      scratch.merge(own_sums_at(*late, now, more));
+    }
     return scratch;
   }
 
@@ -136,6 +149,7 @@ class CounterIndex::Counter {
  private:
   static constexpr std::size_t kEventsAMark = 64;
   static constexpr std::size_t kFewEvents = 4;  // They are added up anew for each request.
+  static constexpr Index kMostEventsToAddAgain = 4096;
 
   struct Column {
     WordReader of_events;
@@ -147,7 +161,51 @@ class CounterIndex::Counter {
     std::vector<std::uint32_t> events;
     std::vector<EventSums> marks;
     std::unique_ptr<EventSums> latest;
+    std::unique_ptr<Tally> late;  // Events wait here if too many of the others would have to be added again after them.
   };
+
+  /// For a key, and for how deep one of its tallies lies among the late ones, the first event there that has changed.
+  using FirstChanges = absl::flat_hash_map<std::pair<Key, int>, std::size_t>;
+
+  bool is_tallied(Index event) const { return !is_by_user_ || log_.is_busy(log_.line(event)[EventTable::kUserWord]); }
+
+  void add_to_tally(std::uint32_t event, FirstChanges& first_changes) {
+    const Key key = key_of(event);
+    const auto place_in = [&](std::vector<std::uint32_t>& events) {
+      if (event < log_.table().size()) return events.end();
+      return std::ranges::upper_bound(events, log_.time(event), {}, [&](Index other) { return log_.time(other); });
+    };
+    Tally* tally = &tallies_[key];
+    int depth = 0;
+    for (; tally->events.end() - place_in(tally->events) > kMostEventsToAddAgain; ++depth) {
+      if (!tally->late) tally->late = std::make_unique<Tally>();
+      tally = tally->late.get();
+    }
+    const auto place = place_in(tally->events);
+    std::size_t& first = first_changes.try_emplace({key, depth}, SIZE_MAX).first->second;
+    first = std::min<std::size_t>(first, place - tally->events.begin());
+    tally->events.insert(place, event);
+  }
+
+  /// Unless it `takes_all`, it waits until they are an eighth of the others, so each costs only a few additions.
+  void take_in_late_events(Tally& tally, bool takes_all) const {
+    if (!tally.late) return;
+    take_in_late_events(*tally.late, takes_all);
+    if (!takes_all && 8 * tally.late->events.size() < tally.events.size()) return;
+    const std::unique_ptr<Tally> late = std::move(tally.late);
+    tally.late = std::move(late->late);
+    exchange_events(tally, {}, std::move(late->events));
+  }
+
+  /// Leaves the late events out. `scratch` must be clear.
+  const EventSums& own_sums_at(const Tally& tally, Time now, EventSums& scratch) const {
+    const IndexedLog::Events known = log_.known_at(tally.events, now);
+    if (known.size() == tally.events.size() && tally.latest) return *tally.latest;
+    const std::size_t marks = known.size() / kEventsAMark;
+    if (marks > 0) scratch = tally.marks[marks - 1];
+    add_events(known.subspan(marks * kEventsAMark), scratch);
+    return scratch;
+  }
 
   Key key_in(const std::uint32_t* line, WordReader Column::*reader, const Strangers& strangers) const {
     Key key{};
@@ -231,6 +289,7 @@ class CounterIndex::Counter {
   Strangers no_strangers_;
   bool is_by_user_ = false;
   Index counted_ = 0;
+  absl::flat_hash_set<std::uint32_t> tallied_users_;
   absl::flat_hash_map<Key, Tally> tallies_;
 };
 
@@ -275,7 +334,7 @@ void CounterIndex::write(Matrix<const std::uint32_t> lines, const Strangers& str
   for (std::size_t outcome = 0; outcome < outcomes_.size(); ++outcome) usual.push_back(all.mean(outcome));
 
   Counter::UserEvents user;
-  if (std::ranges::any_of(counters_, &Counter::is_by_user))
+  if (std::ranges::any_of(counters_, &Counter::is_by_user) && !log_.is_busy(lines.data[EventTable::kUserWord]))
     user.events = log_.of_user(lines.data[EventTable::kUserWord], now);
   for (const Index event : user.events) read_outcomes(event, user.outcomes);
   for (const std::unique_ptr<Counter>& counter : std::span(counters_).subspan(1))

@@ -10,8 +10,9 @@ namespace din {
 
 /// The counters over one log, for any user at any time. They equal those of Counting.
 ///
-/// A counter by the user takes no memory, since a request walks through its user's events. Any other keeps a list of
-/// each key's events, with their sums at every 64th and at the last.
+/// A counter keeps a list of each key's events, with their sums at every 64th and at the last. One by the user does so
+/// only for busy users, since a request can walk through the events of any other. An event that comes very late is
+/// summed up apart, so such sums may differ from Counting's in the last bits of a float64.
 class CounterIndex {
  public:
   /// Both must outlive this.

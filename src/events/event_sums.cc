@@ -17,6 +17,22 @@ double lift_of(const EventOutcome& outcome, double known, double total, double u
 
 }  // namespace
 
+void SumsLayout::merge(double* sums, const double* other) const {
+  const Times ours = times_in(sums);
+  const Times theirs = times_in(other);
+  if (has_times_ && theirs.is_empty()) return;
+  const Time last = ours.is_empty() ? theirs.last : std::max(ours.last, theirs.last);
+  for (Index life = 0; life < lives(); ++life) {
+    const double our_share = share_left(ours, life, last);
+    const double their_share = share_left(theirs, life, last);
+    for (Index at = life * stride_; at < (life + 1) * stride_; ++at)
+      sums[at] = sums[at] * our_share + other[at] * their_share;
+  }
+  if (!has_times_) return;
+  const Times both{std::min(ours.first(), theirs.first()) ^ kEndOfTime, last};
+  std::memcpy(sums + times_place(), &both, sizeof both);
+}
+
 void SumsLayout::describe(const double* sums, const std::vector<EventOutcome>& outcomes, Time now, const float* usual,
                           float* numbers) const {
   const Times times = times_in(sums);

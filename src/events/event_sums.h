@@ -44,6 +44,9 @@ class SumsLayout {
     std::memcpy(sums + times_place(), &times, sizeof times);
   }
 
+  /// Adds the sums of other events, whose times may lie anywhere among these.
+  void merge(double* sums, const double* other) const;
+
   /// Returns the mean of an outcome under the first half-life, or 0 without events.
   static float mean(const double* sums, std::size_t outcome) {
     return static_cast<float>(sums[2 + 2 * outcome] / std::max(sums[1 + 2 * outcome], 1.0));
@@ -91,6 +94,7 @@ class EventSums {
 
   void clear() { std::fill(sums_.begin(), sums_.end(), 0); }
   void add(Time time, std::span<const float> outcomes) { layout_.add(sums_.data(), time, outcomes); }
+  void merge(const EventSums& other) { layout_.merge(sums_.data(), other.sums_.data()); }
   float mean(std::size_t outcome) const { return SumsLayout::mean(sums_.data(), outcome); }
   void describe(const std::vector<EventOutcome>& outcomes, Time now, const float* usual, float* numbers) const {
     layout_.describe(sums_.data(), outcomes, now, usual, numbers);

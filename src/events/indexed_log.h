@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "events/store.h"
@@ -56,6 +58,35 @@ class IndexedLog {
     return user < by_user_.size() ? known_at(by_user_[user], now) : Events();
   }
 
+  /// Returns all of a user's events, oldest first.
+  Events of_user(std::uint32_t user) const { return user < by_user_.size() ? by_user_[user] : Events(); }
+
+  /// Returns whether a user has too many events for a request to walk through.
+  bool is_busy(std::uint32_t user) const { return of_user(user).size() > kMostEventsToWalk; }
+
+  /// Appends the distinct items of a user's events that are known at `now`, in ascending order. If there are
+  /// `candidates`, it may leave out the items that are not among them.
+  void append_seen_items(std::uint32_t user, Time now, const std::vector<std::uint32_t>* candidates,
+                         std::vector<std::uint32_t>& items) const;
+
+  /// Calls `visit(event)` for each event that is known at one of the two times and not at the other.
+  template <class Visit>
+  void for_events_between(Time one, Time other, const Visit& visit) const {
+    const Time gap = store_.spec().gap;
+    const auto known = [&](Time now) {
+      return table_.count_before([&](Time time) { return is_known_at(time, gap, now); });
+    };
+    for (Index event = known(std::min(one, other)), end = known(std::max(one, other)); event < end; ++event)
+      visit(event);
+    if (is_known_at(last_appended_, gap, std::min(one, other))) return;
+    for (Index event = stored_, end = size(); event < end; ++event) {
+      if (is_known_at(time(event), gap, one) != is_known_at(time(event), gap, other)) visit(event);
+    }
+  }
+
+  /// Puts an event into a list of others where the store would have it.
+  void insert_in_order(std::uint32_t event, std::vector<std::uint32_t>& events) const;
+
   /// Adds an event, and places it among its user's and its item's as the store would have. It leaves out a repeat that
   /// the store would drop, and one copy of each event that the table has. A copy may lack values.
   void append(const std::uint32_t* added);
@@ -64,12 +95,25 @@ class IndexedLog {
   Events of_item(std::uint32_t item) const { return item < by_item_.size() ? by_item_[item] : Events(); }
 
  private:
+  static constexpr std::size_t kMostEventsToWalk = 1024;
+
+  struct SeenItem {
+    std::uint32_t item;
+    Time first_time;
+  };
+
+  /// Returns what the store sorts its lines by.
+  std::tuple<Time, std::uint32_t, std::uint32_t> order_of(const std::uint32_t* line) const;
+  void list_items_of(std::uint32_t busy_user);
+
   const EventStore& store_;
   const EventTable& table_;
   Index stored_;
   std::vector<std::uint32_t> tail_;
   std::vector<std::vector<std::uint32_t>> by_user_;
   std::vector<std::vector<std::uint32_t>> by_item_;
+  Time last_appended_ = -kEndOfTime;
+  std::map<std::uint32_t, std::vector<SeenItem>> seen_by_busy_;  // by user, in the order of the items' codes
   std::vector<bool> has_copy_;  // by event of the table: whether append() has got it again
 };
 

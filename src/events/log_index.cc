@@ -31,6 +31,33 @@ LogIndex::LogIndex(LogSpec log_spec, const Schema& schema, ThreadPool& pool)
     click_ = store_.reader(spec().labels[schema.click_task], events);
   for (Index event = 0; event < events.size(); ++event)
     clicks_[events.item(event)] += is_click(events.line(event)) ? 1 : 0;
+  for (std::size_t number = 0; number < spec().histories.size(); ++number) {
+    const HistorySource& source = spec().histories[number];
+    if (!source.only) continue;
+    const EventTable& table = store_.log(source.log);
+    auto& [outcome, by_user] = filtered_histories_[number] = {store_.outcome_reader(*source.only, table)};
+    by_user.resize(store_.users().size() + 1);
+    for (std::uint32_t event = 0; event < table.size(); ++event) {
+      if (outcome(table.line(event)) == 1) by_user[table.user(event)].push_back(event);
+    }
+  }
+}
+
+Request LogIndex::request_of_click(const std::uint32_t* line) const {
+  Request request{blank_};
+  std::copy_n(line, EventTable::kFirstColumn, request.line.begin());
+  for (const auto& [column, word, is_of_item] : context_) {
+    if (!is_of_item) std::copy_n(line + word.offset, column.width, &request.line[word.offset]);
+  }
+  return request;
+}
+
+IndexedLog::Events LogIndex::history(std::size_t number, const Request& request) const {
+  const IndexedLog& log = logs_[spec().histories[number].log];
+  const auto filtered = filtered_histories_.find(number);
+  if (filtered == filtered_histories_.end()) return log.of_user(request.user(), request.time());
+  const std::vector<std::vector<std::uint32_t>>& by_user = filtered->second.by_user;
+  return request.user() < by_user.size() ? log.known_at(by_user[request.user()], request.time()) : IndexedLog::Events();
 }
 
 Request LogIndex::request_for(std::uint32_t user, Time time) const {
@@ -77,26 +104,32 @@ void LogIndex::put_item(const Request& request, std::uint32_t item, std::uint32_
   line[EventTable::kItemWord] = item;
   for (const auto& [column, word, is_of_item] : context_) {
     if (!is_of_item || request.line[word.offset] != blank_[word.offset]) continue;
-    const IndexedLog& log = logs_[kMainLog];
-    const IndexedLog::Events known = log.known_at(log.of_item(item), request.time());
-    std::copy_n((known.empty() ? blank_.data() : log.line(known.back())) + word.offset, column.width,
-                line + word.offset);
+    std::copy_n(line_of_item(item, request.time()) + word.offset, column.width, line + word.offset);
   }
 }
 
-std::vector<std::uint32_t> LogIndex::clicks_at(Time now) const {
-  const IndexedLog& events = logs_[kMainLog];
-  std::vector<std::uint32_t> clicks = clicks_;
-  const Index stored = events.table().size();
-  if (now >= end() && (stored == 0 || is_known_at(events.time(stored - 1), spec().gap, now))) return clicks;
-  for (Index event = events.size() - 1; event >= 0; --event) {
-    if (!is_known_at(events.time(event), spec().gap, now)) {
-      clicks[events.line(event)[EventTable::kItemWord]] -= is_click(events.line(event)) ? 1 : 0;
-    } else if (event < stored) {
-      break;
-    }
-  }
-  return clicks;
+const std::uint32_t* LogIndex::line_of_item(std::uint32_t item, Time time) const {
+  const IndexedLog& log = logs_[kMainLog];
+  const IndexedLog::Events known = log.known_at(log.of_item(item), time);
+  return known.empty() ? blank_.data() : log.line(known.back());
+}
+
+std::vector<std::uint32_t> LogIndex::items_changed_between(Time one, Time other) const {
+  if (!describes_items()) return {};
+  const IndexedLog& log = logs_[kMainLog];
+  std::vector<std::uint32_t> items;
+  log.for_events_between(one, other, [&](Index event) { items.push_back(log.line(event)[EventTable::kItemWord]); });
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+  std::erase_if(items, [&](std::uint32_t item) {
+    const std::uint32_t* before = line_of_item(item, one);
+    const std::uint32_t* after = line_of_item(item, other);
+    return std::ranges::all_of(context_, [&](const Context& own) {
+      const Index first = own.word.offset;
+      return !own.is_of_item || std::equal(before + first, before + first + own.column.width, after + first);
+    });
+  });
+  return items;
 }
 
 std::vector<std::uint32_t> LogIndex::add_events(const Segment& segment) {
@@ -110,6 +143,12 @@ std::vector<std::uint32_t> LogIndex::add_events(const Segment& segment) {
     items.push_back(events.line(event)[EventTable::kItemWord]);
     clicks_[items.back()] += is_click(events.line(event)) ? 1 : 0;
     last_time_ = std::max(last_time_, events.time(event));
+    for (auto& [number, history] : filtered_histories_) {
+      if (spec().histories[number].log != kMainLog || history.outcome(events.line(event)) != 1) continue;
+      history.by_user.resize(store_.users().size() + 1);
+      events.insert_in_order(static_cast<std::uint32_t>(event),
+                             history.by_user[events.line(event)[EventTable::kUserWord]]);
+    }
   }
   for (CounterIndex& counters : counters_) counters.catch_up();
   return items;
@@ -124,6 +163,19 @@ std::vector<std::uint32_t> LogIndex::put_items(const AttributeRows& rows) {
   counters_[kMainLog].follow_attributes(
       known, [&] { counters_[kEarlierLog].follow_attributes(known, [&] { changed = store_.put_items(rows); }); });
   clicks_.resize(store_.items().size() + 1);
+  for (auto& [number, history] : filtered_histories_) {
+    const HistorySource& source = spec().histories[number];
+    if (source.only->source.from != ValueSource::kItemAttribute) continue;
+    const IndexedLog& log = logs_[source.log];
+    history.by_user.resize(store_.users().size() + 1);
+    for (const std::uint32_t item : known) {
+      for (const std::uint32_t event : log.of_item(item)) {
+        std::vector<std::uint32_t>& own = history.by_user[log.line(event)[EventTable::kUserWord]];
+        std::erase(own, event);
+        if (history.outcome(log.line(event)) == 1) log.insert_in_order(event, own);
+      }
+    }
+  }
   return changed;
 }
 

@@ -56,8 +56,18 @@ class LogIndex {
 
   bool is_click(const std::uint32_t* line) const { return !click_ || number_in((*click_)(line)) > 0; }
 
-  /// Returns each item's clicks that are known at that time, by its code.
-  std::vector<std::uint32_t> clicks_at(Time now) const;
+  /// Returns the request for which the line of a click would be the right answer: it has the line's user, time and
+  /// context, and its item as the target.
+  Request request_of_click(const std::uint32_t* line) const;
+
+  /// Returns the events of one of the user's histories that are known at the request's time, however many they are.
+  IndexedLog::Events history(std::size_t number, const Request& request) const;
+
+  /// Returns each item's clicks, by its code.
+  const std::vector<std::uint32_t>& clicks() const { return clicks_; }
+
+  /// Returns the items of which the log says something else at one time than at the other, in ascending order.
+  std::vector<std::uint32_t> items_changed_between(Time one, Time other) const;
 
   /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned.
   std::vector<std::uint32_t> add_events(const Segment& segment);
@@ -66,18 +76,29 @@ class LogIndex {
   /// Returns whether the log itself describes the items, so that an event can change one.
   bool describes_items() const { return std::ranges::any_of(context_, &Context::is_of_item); }
 
- private:  /// A column of the main log that a row reads.
+ private:
+  /// A column of the main log that a row reads.
   struct Context {
     StoredColumn column;
     WordReader word;
     bool is_of_item;
   };
 
+  /// Each user's events for a history that takes only one kind.
+  struct FilteredHistory {
+    std::function<float(const std::uint32_t*)> outcome;
+    std::vector<std::vector<std::uint32_t>> by_user;
+  };
+
+  /// Returns the line that says what the item is at that time.
+  const std::uint32_t* line_of_item(std::uint32_t item, Time time) const;
+
   EventStore store_;
   std::array<IndexedLog, 2> logs_;
   std::array<CounterIndex, 2> counters_;
   std::vector<std::uint32_t> blank_;
   std::vector<Context> context_;
+  std::map<std::size_t, FilteredHistory> filtered_histories_;  // by number
   std::optional<WordReader> click_;
   std::vector<std::uint32_t> clicks_;  // by item
   Time last_time_;

@@ -28,7 +28,8 @@ class RowChooser {
                   [&](const auto& visit) {
                     for (Index event = 0, count = log_.size(); event < count; ++event) visit(log_.time(event), event);
                   }),
-        training_clicks_(store.items().size() + 1) {}
+        training_clicks_(store.items().size() + 1),
+        last_training_events_(training_clicks_.size()) {}
 
   ChosenRows choose(ThreadPool& pool) {
     const bool needs_users = !splitter_.is_by_time() || spec_.negatives > 0 || spec_.has_shortlist();
@@ -44,6 +45,7 @@ class RowChooser {
         splits_[event] = splitter_.is_in_period(time) ? static_cast<std::uint8_t>(splitter_.of_time(time)) : kNoSplit;
       }
     }
+    if (spec_.has_shortlist()) leave_out_first_clicks();
     if (spec_.negative_rate < 1) thin_out();
     return write_rows();
   }
@@ -65,7 +67,6 @@ class RowChooser {
       while (begin < end) {
         const std::span<const std::uint32_t> own = events.subspan(begin, end_of_user(begin) - begin);
         split_user(own);
-        if (spec_.has_shortlist()) leave_out_first_clicks(own);
         if (spec_.negatives > 0) draw_negatives(own);
         begin += std::ssize(own);
       }
@@ -141,12 +142,15 @@ class RowChooser {
   }
 
   /// A shortlist learns nothing of a user from a click without a past.
-  void leave_out_first_clicks(std::span<const std::uint32_t> events) {
-    for (const Index event : events) {
-      if (splits_[event] == kTrain) ++std::atomic_ref(training_clicks_[log_.item(event)]);
-      const bool has_past =
-          is_known_at(log_.time(events[0]), spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0;
-      if (splits_[event] != kTrain || has_past) continue;
+  void leave_out_first_clicks() {
+    std::vector<Time> first_times(store_.users().size() + 1, kEndOfTime);
+    for (Index event = 0; event < log_.size(); ++event) {
+      Time& first = first_times[log_.user(event)];
+      first = std::min(first, log_.time(event));
+      if (splits_[event] != kTrain) continue;
+      ++training_clicks_[log_.item(event)];
+      last_training_events_[log_.item(event)] = event;
+      if (is_known_at(first, spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0) continue;
       splits_[event] = kNoSplit;
       ++without_past_;
     }
@@ -186,9 +190,9 @@ class RowChooser {
   }
 
   ChosenRows write_rows() const {
-    ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe(), training_clicks_};
+    ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe(), training_clicks_, last_training_events_};
     if (without_past_ > 0)
-      rows.split += fmt::format("; {} clicks get no row, since their user has no history yet", without_past_.load());
+      rows.split += fmt::format("; {} clicks get no row, since their user has no history yet", without_past_);
     if (without_negatives_ > 0)
       rows.split +=
           fmt::format("; {} clicks get no row, since there is no earlier item that their user has not clicked",
@@ -233,8 +237,9 @@ class RowChooser {
   PagedArray<std::uint32_t> donors_;  // [events, negatives]
   PagedArray<bool> stands_alone_;     // by event: whether no negatives were found for it
   std::vector<Index> training_clicks_;
+  std::vector<Index> last_training_events_;
   std::atomic<Index> without_negatives_ = 0;
-  std::atomic<Index> without_past_ = 0;
+  Index without_past_ = 0;
 };
 
 }  // namespace

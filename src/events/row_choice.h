@@ -10,8 +10,9 @@ struct ChosenRows {
   std::array<Index, 4> starts{};       // of each split's rows, and their end
   PagedArray<std::uint8_t> is_drawn;   // by row: whether it is a drawn negative
   std::string split;                   // how they were split, for people
-  std::vector<Index> training_clicks;  // For a shortlist, by the item's code.
-  PagedArray<std::uint32_t> by_time;   // the rows' numbers in the order of their events, or empty if that is their own
+  std::vector<Index> training_clicks;  // These two are for a shortlist, by the item's code.
+  std::vector<Index> last_training_events;
+  PagedArray<std::uint32_t> by_time;  // the rows' numbers in the order of their events, or empty if that is their own
   bool is_split_by_time = false;
 };
 

@@ -128,6 +128,8 @@ class SplitsBuilder {
     arrays_->histories = rows_.histories;
   }
 
+  const ChosenRows& chosen() const { return chosen_; }
+
   Splits build() {
     write_row_arrays();
     std::array<IdCounts, 3> counts;
@@ -337,7 +339,7 @@ class SplitsBuilder {
     const InputColumns singles = schema_.singles();
     const std::vector<TableCodes::Column> columns = codes_.columns_for(singles, rows_.readers);
     IdCounts unused = codes_.no_counts();
-    arrays_->item_singles = catalogue_singles(store_, schema_);
+    arrays_->item_singles = catalogue_singles(store_, schema_, chosen_);
     for (std::size_t at = 0; at < arrays_->item_singles.size(); at += singles.size()) {
       for (const TableCodes::Column& column : columns)
         codes_.note(column, arrays_->item_singles[at + column.place], unused[column.input->table]);
@@ -361,7 +363,6 @@ class SplitsBuilder {
       if (singles[at].of_item) own->item_columns.push_back(at);
     }
     own->clicks.assign(chosen_.training_clicks.begin() + 1, chosen_.training_clicks.begin() + 1 + size);
-    for (const Split split : {kValid, kTest}) own->held_out[split] = held_out_clicks(store_, chosen_, split, pool_);
     return own;
   }
 
@@ -415,10 +416,19 @@ class SplitsBuilder {
 
 }  // namespace
 
-Splits splits_of_log(const LogSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool) {
-  const EventStore store(spec, pool);
-  store.log_dropped();
-  return SplitsBuilder(store, schema, tables, pool).build();
+Splits splits_of_log(const LogSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool,
+                     HeldOutLog& held_out) {
+  if (!spec.has_shortlist()) {
+    const EventStore store(spec, pool);
+    store.log_dropped();
+    return SplitsBuilder(store, schema, tables, pool).build();
+  }
+  held_out.index = std::make_shared<LogIndex>(spec, schema, pool);
+  const EventStore& store = held_out.index->store();
+  SplitsBuilder builder(store, schema, tables, pool);
+  for (const Split split : {kValid, kTest}) held_out.clicks[split] = held_out_clicks(store, builder.chosen(), split);
+  held_out.training_clicks = builder.chosen().training_clicks;
+  return builder.build();
 }
 
 }  // namespace din

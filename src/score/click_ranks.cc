@@ -16,10 +16,7 @@ Requests clicks_since(const LogIndex& index, Time since) {
   }
   std::ranges::sort(events, {}, [&](Index event) { return index.store().file_order(event); });
   Requests clicks;
-  for (const Index event : events) {
-    clicks.all.push_back(index.request_for(log.user(event), log.time(event)));
-    clicks.all.back().line[EventTable::kItemWord] = log.item(event);
-  }
+  for (const Index event : events) clicks.all.push_back(index.request_of_click(log.line(event)));
   return clicks;
 }
 
@@ -28,7 +25,7 @@ Requests clicks_since(const LogIndex& index, Time since) {
 ClickRanks rank_clicks(const CompareOptions& options, const LoadedModel& model, bool excludes_seen, ThreadPool& pool) {
   const LogSpec spec = log_spec_for(options.log, options.read, options.input_flags, model.config);
   // As in training's figures, a view that the filter has dropped does not keep the purchase after it from being a hit.
-  const Recommender recommender(model, spec, {.sees_filtered = false}, pool);
+  const Recommender recommender(model.view(), spec, {.sees_filtered = false}, pool);
   const LogIndex& index = recommender.index();
   const std::optional<Time> since = time_of_flag("--since", options.log.since, spec.time_format);
   const Requests clicks =
@@ -37,7 +34,7 @@ ClickRanks rank_clicks(const CompareOptions& options, const LoadedModel& model, 
   if (clicks.all.empty())
     throw InputError(fmt::format("{}: there is no click to rank the catalogue for.\n  Check --since or --pairs.",
                                  options.rows_file()));
-  if (const std::string doubt = doubt_about_sampling(model); !doubt.empty()) log_warning("{}", doubt);
+  if (const std::string doubt = doubt_about_sampling(model.config); !doubt.empty()) log_warning("{}", doubt);
 
   Recommender::Workspace workspace(recommender, model.weights.backends(), pool);
   ClickRanks ranked;

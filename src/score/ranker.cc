@@ -154,7 +154,7 @@ std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end
   const auto score_pairs = [&] {
     const BatchRows pairs{.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles};
     std::vector<float> predictions = scorer.predict(pairs);
-    correct_for_sampling(model_, pairs, predictions);
+    correct_for_sampling(model_.view(), pairs, predictions);
     for (std::size_t pair = 0; pair < rows.size(); ++pair) {
       Choices& choices = chosen[rows[pair] - first];
       const std::span<const float> own = scoring_.of_row(predictions, static_cast<Index>(pair));

@@ -18,7 +18,7 @@ class RecommendationWriter {
     const LogSpec spec = log_spec_for(options.log, options.read, options.input_flags, model.config);
     ItemRules rules = read_item_rules(options.item_rules, spec);
     rules.sees_filtered = options.excludes_seen;
-    recommender_.emplace(model, spec, rules, pool);
+    recommender_.emplace(model.view(), spec, rules, pool);
     workspace_.emplace(*recommender_, model.weights.backends(), pool);
     if (vectors_ == "items") return;
     requests_ =

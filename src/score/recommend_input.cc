@@ -38,8 +38,12 @@ Requests requests_for_users(const LogIndex& index, const OpenRecords& users, con
   Requests requests;
   if (users) requests = index.read_requests(users, false, index.end());
   if (!candidates) {
-    for (std::uint32_t user = 1; !users && user <= store.users().size(); ++user)
-      requests.all.push_back(index.request_for(user, index.end()));
+    for (std::uint32_t user = 1; !users && user <= store.users().size(); ++user) {
+      // The store also has the ids of the events that --as-of has left out.
+      if (user <= store.listed_users() || !index.log(kMainLog).of_user(user).empty() ||
+          !index.log(kEarlierLog).of_user(user).empty())
+        requests.all.push_back(index.request_for(user, index.end()));
+    }
     return requests;
   }
 

@@ -3,6 +3,7 @@
 
 #include "score/log_input.h"
 #include "score/recommender.h"
+#include "score/saved_model.h"
 
 namespace din {
 

@@ -14,6 +14,7 @@ namespace din {
 namespace {
 
 constexpr Index kPairsAtATime = 1 << 15;
+constexpr Index kExclusionsAtATime = 1 << 21;
 constexpr std::array<std::uint32_t, 1> kNoItem{};
 
 bool is_known_value(const ResidentIds::Column& column, const std::uint32_t* line) {
@@ -38,15 +39,21 @@ LogSpec with_filtered_events(LogSpec spec, const ItemRules& rules) {
 
 }  // namespace
 
-struct Recommender::Errand {
+struct Recommender::PendingRequest {
   const Request& request;
   Recommendation& result;
-  std::vector<std::uint32_t> seen;  // if they are to be left out
+  std::vector<std::uint32_t> excluded;
   std::vector<std::uint32_t> candidates;
   std::vector<std::uint32_t> places;  // of those among the user's own
   bool is_shortlisted = false;
 
-  bool has_seen(std::uint32_t item) const { return std::binary_search(seen.begin(), seen.end(), item); }
+  bool excludes(std::uint32_t item) const { return std::ranges::binary_search(excluded, item); }
+
+  void take_popular(PopularItems& popular, Index top) {
+    result.items = popular.best(request.time(), top, excluded);
+    for (const std::uint32_t item : result.items) result.scores.push_back(popular.share_of(item));
+    result.rank_of_target = result.rank_before_ranker = popular.rank_of(request.target(), excluded);
+  }
 
   /// Keeps the best of the candidates, given their scores. Returns where those stood.
   std::vector<std::uint32_t> keep_best(std::span<const RankKey> scores, Index top) {
@@ -63,74 +70,61 @@ struct Recommender::Errand {
       if (request.items) result.places.push_back(places[at]);
       result.scores.push_back(scores[at].first);
     }
-    if (request.target() != 0) {
-      const Index own = std::ranges::find(candidates, request.target()) - candidates.begin();
-      if (!is_shortlisted) result.rank_of_target = own < std::ssize(candidates) ? 1 : 0;
-      result.rank_of_target = rank_after_ranker(result.rank_of_target, scores, own);
+    // A target that is no candidate keeps its rank in the shortlist.
+    if (const auto own = std::ranges::find(candidates, request.target()); own != candidates.end()) {
+      if (!is_shortlisted || result.rank_of_target <= std::ssize(scores))
+        result.rank_of_target = static_cast<std::int32_t>(std::ranges::count_if(
+            scores, [&](const RankKey& score) { return score >= scores[own - candidates.begin()]; }));
     }
     return order;
   }
 };
 
-struct Recommender::Popularity {
-  std::optional<Time> time;
-  std::vector<std::uint32_t> clicks;  // by an item's code
-  std::vector<std::uint32_t> items;   // the catalogue. The first `sorted` are the most clicked, in order.
-  Index sorted = 0;
-  double total = 1;
-};
-
 Recommender::Workspace::Workspace(const Recommender& recommender, Backends backends, ThreadPool& pool)
-    : rows_(recommender.model_, recommender.index_, recommender.ids_),
+    : backend_(backends.compute),
+      rows_(recommender.model_, *recommender.index_, recommender.ids_),
       scorer_(recommender.model_.weights, backends, pool) {
   if (recommender.model_.config.model.shortlist) shortlister_.emplace(recommender.model_.weights, backends, pool);
 }
 
-Recommender::Recommender(const LoadedModel& model, LogSpec spec, const ItemRules& rules, ThreadPool& pool)
-    : model_(model),
-      index_(with_filtered_events(std::move(spec), rules), model.config.schema, pool),
-      ids_(model, index_),
-      places_(index_.store().items().size() + 1, -1) {
-  for (const std::string& id : rules.blocked) blocked_.code_of(id);
-  const Vocabulary& items = index_.store().items();
-  for (std::uint32_t item = 1; item <= index_.store().catalogue_size(); ++item) {
-    if (blocked_.find(items.id(item)) > 0 || (rules.allowed && rules.allowed->find(items.id(item)) == 0)) continue;
-    places_[item] = static_cast<std::int32_t>(catalogue_.size());
-    catalogue_.push_back(item);
-  }
-  if (catalogue_.empty())
-    throw InputError("no item of the catalogue is left to recommend.\n  Check --block and --catalogue-where.");
-  if (!model.config.model.shortlist) return;
+Recommender::Recommender(ModelView model, std::shared_ptr<LogIndex> index, const ItemRules& rules)
+    : model_(std::move(model)), index_(std::move(index)), ids_(model_, *index_), items_(*index_, rules) {}
 
+Recommender::Recommender(ModelView model, LogSpec spec, const ItemRules& rules, ThreadPool& pool)
+    : Recommender(model,
+                  std::make_shared<LogIndex>(with_filtered_events(std::move(spec), rules), model.config.schema, pool),
+                  rules) {
+  if (!model.config.model.shortlist) return;
   Workspace workspace(*this, model.weights.backends(), pool);
-  vectors_.emplace(model.weights.backend(), workspace.shortlister_->width()).reserve(std::ssize(catalogue_));
-  for (Index first = 0; first < std::ssize(catalogue_); first += kPairsAtATime)
-    vectors_->put(first, item_vectors(batch_of(catalogue_, first, kPairsAtATime), workspace));
+  embed_catalogue(workspace);
+}
+
+void Recommender::embed_catalogue(Workspace& workspace) {
+  if (!vectors_) vectors_.emplace(model_.weights.backend(), workspace.shortlister_->width()).reserve(items_.size());
+  for (Index first = 0; first < items_.size(); first += kPairsAtATime)
+    vectors_->put(first, item_vectors(batch_of(items_.codes(), first, kPairsAtATime), workspace));
 }
 
 void Recommender::add_events(const Segment& segment, Workspace& workspace) {
-  refresh(index_.add_events(segment), index_.spec().items.path.empty(), index_.describes_items(), workspace);
+  refresh(index_->add_events(segment), false, index_->describes_items(), workspace);
 }
 
 void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) {
-  refresh(index_.put_items(rows), true, true, workspace);
+  refresh(index_->put_items(rows), true, true, workspace);
 }
 
-void Recommender::refresh(std::vector<std::uint32_t> items, bool may_join, bool have_changed, Workspace& workspace) {
+void Recommender::refresh(std::vector<std::uint32_t> items, bool are_listed, bool have_changed, Workspace& workspace) {
   ids_.extend();
-  places_.resize(index_.store().items().size() + 1, -1);
-  std::erase_if(items, [&](std::uint32_t item) {
-    if (places_[item] >= 0) return !have_changed;
-    if (!may_join || blocked_.find(index_.store().items().id(item)) > 0) return true;
-    places_[item] = static_cast<std::int32_t>(catalogue_.size());
-    catalogue_.push_back(item);
-    return false;
-  });
-  if (!vectors_) return;
-  const std::vector<float> vectors = item_vectors(items, workspace);
-  const std::size_t width = vectors_->matrix().width;
+  std::erase_if(items, [&](std::uint32_t item) { return !items_.add(item, are_listed) && !have_changed; });
+  if (vectors_) embed(index_->end(), std::move(items), *vectors_, workspace);
+}
+
+void Recommender::embed(Time time, std::vector<std::uint32_t> items, ItemVectors& vectors, Workspace& workspace) const {
+  std::erase_if(items, [&](std::uint32_t item) { return items_.place_of(item) < 0; });
+  const std::vector<float> values = item_vectors_at(time, items, workspace);
+  const std::size_t width = vectors.matrix().width;
   for (std::size_t at = 0; at < items.size(); ++at)
-    vectors_->put(places_[items[at]], std::span(vectors).subspan(at * width, width));
+    vectors.put(items_.place_of(items[at]), std::span(values).subspan(at * width, width));
 }
 
 std::string Recommender::check(const RecommendOptions& options) const {
@@ -140,21 +134,23 @@ std::string Recommender::check(const RecommendOptions& options) const {
     throw InputError(
         "--shortlist takes 0 or more candidates, for a model with a shortlist and a ranker.\n  Leave it out.");
   blend_of(model_.config.schema.tasks, options.blend);
-  return doubt_about_sampling(model_);
+  return doubt_about_sampling(model_.config);
 }
 
-std::vector<std::uint32_t> Recommender::seen_by(const Request& request, const Strangers& strangers) const {
+std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, const Strangers& strangers,
+                                                      const RecommendOptions& options) const {
   std::vector<std::uint32_t> seen;
-  for (const LogKind kind : {kMainLog, kEarlierLog}) {
-    const IndexedLog& log = index_.log(kind);
-    for (const Index event : log.of_user(request.user(), request.time()))
-      seen.push_back(log.line(event)[EventTable::kItemWord]);
-  }
-  const EventStore& store = index_.store();
+  if (!options.excludes_seen) return seen;
+  index_->log(kMainLog).append_seen_items(request.user(), request.time(), request.items ? &*request.items : nullptr,
+                                          seen);
+  const Index of_main_log = std::ssize(seen);
+  index_->log(kEarlierLog)
+      .append_seen_items(request.user(), request.time(), request.items ? &*request.items : nullptr, seen);
+  const EventStore& store = index_->store();
   std::set<std::string_view> unknown;  // to the store, though they may be among the user's own candidates
   store.filtered().for_events_of(strangers.id_of(store.users(), request.user()), [&](std::string_view item, Time time) {
     // The log's end is that of the events which pass the filter, and others can follow it.
-    const bool is_past = request.time() == index_.end() || is_known_at(time, store.spec().gap, request.time());
+    const bool is_past = request.time() == index_->end() || is_known_at(time, store.spec().gap, request.time());
     if (!is_past || time >= store.spec().period.as_of.value_or(kEndOfTime)) return;
     if (const std::uint32_t code = store.items().find(item)) {
       seen.push_back(code);
@@ -166,19 +162,19 @@ std::vector<std::uint32_t> Recommender::seen_by(const Request& request, const St
     std::ranges::copy_if(*request.items, std::back_inserter(seen),
                          [&](std::uint32_t item) { return unknown.contains(strangers.id_of(store.items(), item)); });
   }
-  std::sort(seen.begin(), seen.end());
+  std::sort(seen.begin() + of_main_log, seen.end());
+  std::inplace_merge(seen.begin(), seen.begin() + of_main_log, seen.end());
+  seen.erase(std::unique(seen.begin(), seen.end()), seen.end());
   return seen;
 }
 
 bool Recommender::has_history(const Request& request) const {
-  for (std::size_t history = 0; history < index_.spec().histories.size(); ++history) {
-    const HistorySource& source = index_.spec().histories[history];
+  for (std::size_t history = 0; history < index_->spec().histories.size(); ++history) {
     const HistorySpec& spec = model_.config.schema.histories[history];
-    const IndexedLog& log = index_.log(source.log);
-    IndexedLog::Events events = log.of_user(request.user(), request.time());
-    if (!source.only) events = events.last(std::min(std::ssize(events), spec.max_length));
+    const IndexedLog& log = index_->log(index_->spec().histories[history].log);
+    const IndexedLog::Events events = index_->history(history, request);
     const auto of_item = std::span(ids_.fields(history)).first(spec.targets.size());
-    for (const Index event : events) {
+    for (const Index event : events.last(std::min(std::ssize(events), spec.max_length))) {
       const auto is_known = [&](const ResidentIds::Column& field) { return is_known_value(field, log.line(event)); };
       if (of_item.empty() || std::ranges::any_of(of_item, is_known)) return true;
     }
@@ -186,40 +182,19 @@ bool Recommender::has_history(const Request& request) const {
   return false;
 }
 
-void Recommender::take_own_candidates(Errand& errand, const Strangers& strangers) const {
-  for (const std::uint32_t& item : *errand.request.items) {
-    const bool is_blocked = blocked_.size() > 0 && blocked_.find(strangers.id_of(index_.store().items(), item)) > 0;
-    if (is_blocked || errand.has_seen(item)) continue;
-    errand.candidates.push_back(item);
-    errand.places.push_back(static_cast<std::uint32_t>(&item - errand.request.items->data()));
+void Recommender::take_own_candidates(PendingRequest& pending, const Strangers& strangers) const {
+  for (const std::uint32_t& item : *pending.request.items) {
+    if (items_.is_blocked(strangers.id_of(index_->store().items(), item)) || pending.excludes(item)) continue;
+    pending.candidates.push_back(item);
+    pending.places.push_back(static_cast<std::uint32_t>(&item - pending.request.items->data()));
   }
 }
 
-void Recommender::take_popular(Errand& errand, Index top, Popularity& popular) const {
-  if (popular.time != errand.request.time()) {
-    popular = {errand.request.time(), index_.clicks_at(errand.request.time()), catalogue_};
-    popular.total = std::max(std::accumulate(popular.clicks.begin(), popular.clicks.end(), 0.0), 1.0);
+void Recommender::take_whole_catalogue(PendingRequest& pending) const {
+  for (Index place = 0; place < items_.size(); ++place) {
+    const std::uint32_t item = items_.codes()[place];
+    if (items_.exists_at(place, pending.request.time()) && !pending.excludes(item)) pending.candidates.push_back(item);
   }
-  const std::vector<std::uint32_t>& clicks = popular.clicks;
-  std::vector<std::uint32_t>& items = popular.items;
-  const Index needed = std::min(std::min(top, std::ssize(items)) + std::ssize(errand.seen), std::ssize(items));
-  if (needed > popular.sorted) {
-    const Index end = std::min(2 * needed, std::ssize(items));
-    std::partial_sort(items.begin() + popular.sorted, items.begin() + end, items.end(), [&](Index a, Index b) {
-      return clicks[a] != clicks[b] ? clicks[a] > clicks[b] : places_[a] < places_[b];
-    });
-    popular.sorted = end;
-  }
-  Recommendation& result = errand.result;
-  for (Index at = 0; at < needed && std::ssize(result.items) < top; ++at) {
-    if (errand.has_seen(items[at])) continue;
-    result.items.push_back(items[at]);
-    result.scores.push_back(static_cast<float>(clicks[items[at]] / popular.total));
-  }
-  const std::uint32_t target = errand.request.target();
-  if (place_of(target) < 0 || errand.has_seen(target)) return;
-  result.rank_of_target = static_cast<std::int32_t>(std::ranges::count_if(
-      items, [&](std::uint32_t item) { return clicks[item] >= clicks[target] && !errand.has_seen(item); }));
 }
 
 std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const Strangers& strangers,
@@ -229,44 +204,75 @@ std::vector<float> Recommender::user_vectors(std::span<const Request> requests, 
   return workspace.shortlister_->user_vectors(workspace.rows_.batch());
 }
 
-std::vector<float> Recommender::item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const {
+std::vector<float> Recommender::item_vectors_at(Time time, std::span<const std::uint32_t> items,
+                                                Workspace& workspace) const {
   workspace.rows_.clear();
-  workspace.rows_.add(index_.request_for(0, index_.end()), items, {});
+  workspace.rows_.add(index_->request_for(0, time), items, {});
   return workspace.shortlister_->item_vectors(workspace.rows_.batch());
 }
 
-void Recommender::search(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
-                         Workspace& workspace) const {
-  if (errands.empty()) return;
+void Recommender::search(std::span<PendingRequest*> pending, const Strangers& strangers,
+                         const RecommendOptions& options, Workspace& workspace) const {
+  if (pending.empty()) return;
+  std::ranges::stable_sort(pending, {}, [](const PendingRequest* one) { return one->request.time(); });
   std::vector<Request> requests;
-  PlaceLists seen;
-  std::vector<std::int32_t> targets;
-  for (const Errand* errand : errands) {
-    requests.push_back(errand->request);
-    for (const std::uint32_t item : errand->seen) {
-      if (place_of(item) >= 0) seen.places.push_back(place_of(item));
+  for (const PendingRequest* one : pending) requests.push_back(one->request);
+  const std::vector<float> users = user_vectors(requests, strangers, workspace);
+  const std::size_t width = workspace.shortlister_->width();
+
+  // Neighbours in time share a search, until an item changes between them.
+  std::optional<ItemVectors> of_past;
+  std::vector<std::uint32_t> changed = index_->items_changed_between(index_->end(), requests[0].time());
+  for (std::size_t first = 0, end = 0; first < pending.size(); first = end) {
+    if (!changed.empty()) {
+      if (!of_past) of_past = vectors_->copy(workspace.backend_);
+      embed(requests[first].time(), std::exchange(changed, {}), *of_past, workspace);
     }
-    seen.end_list();
-    targets.push_back(place_of(errand->request.target()));
-  }
-  if (std::ranges::max(targets) < 0) targets.clear();
-  const ModelSpec& spec = model_.config.model;
-  const Index for_ranker = spec.has_ranker() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
-  const Shortlister::Lists lists = workspace.shortlister_->search(
-      user_vectors(requests, strangers, workspace), *vectors_, seen, std::max(for_ranker, options.top), targets);
-  const auto scale = static_cast<float>(1 / spec.shortlist->temperature);
-  for (std::size_t at = 0; at < errands.size(); ++at) {
-    Errand& errand = *errands[at];
-    errand.is_shortlisted = true;
-    if (!targets.empty()) errand.result.rank_of_target = lists.ranks[at];
-    for (const FoundItem& item : lists.best[at]) {
-      (for_ranker > 0 ? errand.candidates : errand.result.items).push_back(catalogue_[item.place]);
-      if (for_ranker == 0) errand.result.scores.push_back(click_probability((item.score - 1) * scale));
+    for (++end; end < pending.size(); ++end) {
+      changed = index_->items_changed_between(requests[end - 1].time(), requests[end].time());
+      if (!changed.empty()) break;
     }
+    search_in(of_past ? *of_past : *vectors_, pending.subspan(first, end - first),
+              std::span(users).subspan(first * width, (end - first) * width), options, workspace);
   }
 }
 
-void Recommender::rank(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
+void Recommender::search_in(const ItemVectors& vectors, std::span<PendingRequest*> pending,
+                            std::span<const float> users, const RecommendOptions& options, Workspace& workspace) const {
+  PlaceLists excluded;
+  std::vector<std::int32_t> targets;
+  for (const PendingRequest* one : pending) {
+    for (const std::uint32_t item : one->excluded) {
+      if (items_.place_of(item) >= 0) excluded.places.push_back(items_.place_of(item));
+    }
+    items_.append_future_places(one->request.time(), excluded.places);
+    excluded.end_list();
+    targets.push_back(items_.place_of(one->request.target()));
+    if (std::ssize(excluded.places) > kExclusionsAtATime) break;
+  }
+  const std::size_t count = targets.size();
+  const std::size_t width = workspace.shortlister_->width();
+  if (std::ranges::max(targets) < 0) targets.clear();
+  const ModelSpec& spec = model_.config.model;
+  const Index for_ranker = spec.has_ranker() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
+  const Shortlister::Lists lists = workspace.shortlister_->search(users.first(count * width), vectors, excluded,
+                                                                  std::max(for_ranker, options.top), targets);
+  excluded = {};
+  const auto scale = static_cast<float>(1 / spec.shortlist->temperature);
+  for (std::size_t at = 0; at < count; ++at) {
+    PendingRequest& one = *pending[at];
+    one.is_shortlisted = true;
+    if (!targets.empty()) one.result.rank_of_target = one.result.rank_before_ranker = lists.ranks[at];
+    for (const FoundItem& item : lists.best[at]) {
+      (for_ranker > 0 ? one.candidates : one.result.items).push_back(items_.codes()[item.place]);
+      if (for_ranker == 0) one.result.scores.push_back(click_probability((item.score - 1) * scale));
+    }
+  }
+  if (count < pending.size())
+    search_in(vectors, pending.subspan(count), users.subspan(count * width), options, workspace);
+}
+
+void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
                        Workspace& workspace) const {
   RequestRows& rows = workspace.rows_;
   std::vector<float> predictions;
@@ -278,9 +284,9 @@ void Recommender::rank(std::span<Errand*> errands, const Strangers& strangers, c
     rows.clear();
   };
   rows.clear();
-  for (const Errand* errand : errands) {
-    for (Index first = 0; first < std::ssize(errand->candidates); first += kPairsAtATime) {
-      rows.add(errand->request, batch_of(errand->candidates, first, kPairsAtATime), strangers);
+  for (const PendingRequest* one : pending) {
+    for (Index first = 0; first < std::ssize(one->candidates); first += kPairsAtATime) {
+      rows.add(one->request, batch_of(one->candidates, first, kPairsAtATime), strangers);
       if (rows.size() >= kPairsAtATime) score_rows();
     }
   }
@@ -290,15 +296,15 @@ void Recommender::rank(std::span<Errand*> errands, const Strangers& strangers, c
   const BlendWeights blend = blend_of(model_.config.schema.tasks, options.blend);
   const std::string name = "the candidates";
   Index first = 0;
-  for (Errand* errand : errands) {
-    std::vector<RankKey> scores(errand->candidates.size());
+  for (PendingRequest* one : pending) {
+    std::vector<RankKey> scores(one->candidates.size());
     for (Index at = 0; at < std::ssize(scores); ++at) {
       const std::span<const float> own = scoring.of_row(predictions, first + at);
       scores[at] = rank_key(scoring.blended(own, at, name), blend, own);
     }
-    for (const Index at : errand->keep_best(scores, options.top))
+    for (const Index at : one->keep_best(scores, options.top))
       std::ranges::copy(scoring.of_tasks(scoring.of_row(predictions, first + at)),
-                        std::back_inserter(errand->result.task_scores));
+                        std::back_inserter(one->result.task_scores));
     first += std::ssize(scores);
   }
 }
@@ -306,36 +312,39 @@ void Recommender::rank(std::span<Errand*> errands, const Strangers& strangers, c
 std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const Strangers& strangers,
                                                    const RecommendOptions& options, Workspace& workspace) const {
   constexpr Index kUsersAtATime = 1024;
+  const bool needs_history = index_->spec().negatives > 0 && !index_->spec().histories.empty();
   std::vector<Recommendation> results(requests.size());
-  Popularity popular;
+  std::optional<PopularItems> popular;
   for (Index next = 0; next < std::ssize(requests);) {
     Interruption::check();
-    std::vector<Errand> errands;
-    errands.reserve(std::min(kUsersAtATime, std::ssize(requests)));
-    std::vector<Errand*> to_search;
-    for (Index pairs = 0; next < std::ssize(requests) && std::ssize(errands) < kUsersAtATime && pairs < kPairsAtATime;
+    std::vector<PendingRequest> batch;
+    batch.reserve(std::min(kUsersAtATime, std::ssize(requests)));
+    std::vector<PendingRequest*> to_search;
+    Index pairs = 0;
+    Index exclusions = 0;
+    for (; next < std::ssize(requests) && std::ssize(batch) < kUsersAtATime && pairs < kPairsAtATime &&
+           exclusions < kExclusionsAtATime;
          ++next) {
       const Request& request = requests[next];
-      Errand& errand = errands.emplace_back(Errand{request, results[next]});
-      if (options.excludes_seen) errand.seen = seen_by(request, strangers);
-      const bool gets_popular =
-          index_.spec().negatives > 0 && !index_.spec().histories.empty() && !has_history(request);
+      PendingRequest& pending =
+          batch.emplace_back(PendingRequest{request, results[next], exclusions_of(request, strangers, options)});
       if (request.items) {
-        take_own_candidates(errand, strangers);
-      } else if (gets_popular) {
-        take_popular(errand, options.top, popular);
+        take_own_candidates(pending, strangers);
+      } else if (!options.baseline_clicks.empty() || (needs_history && !has_history(request))) {
+        if (!popular) popular.emplace(*index_, items_, options.baseline_clicks);
+        pending.take_popular(*popular, options.top);
       } else if (vectors_) {
-        to_search.push_back(&errand);
+        to_search.push_back(&pending);
       } else {
-        std::ranges::remove_copy_if(catalogue_, std::back_inserter(errand.candidates),
-                                    [&](std::uint32_t item) { return errand.has_seen(item); });
+        take_whole_catalogue(pending);
       }
-      pairs += std::ssize(errand.candidates);
+      pairs += std::ssize(pending.candidates);
+      exclusions += std::ssize(pending.excluded);
     }
     search(to_search, strangers, options, workspace);
-    std::vector<Errand*> to_rank;
-    for (Errand& errand : errands) {
-      if (!errand.candidates.empty()) to_rank.push_back(&errand);
+    std::vector<PendingRequest*> to_rank;
+    for (PendingRequest& pending : batch) {
+      if (!pending.candidates.empty()) to_rank.push_back(&pending);
     }
     rank(to_rank, strangers, options, workspace);
   }

@@ -5,24 +5,20 @@
 #include <vector>
 
 #include "metrics/predictions.h"
+#include "score/popular_items.h"
 #include "score/request_rows.h"
 #include "score/shortlister.h"
 
 namespace din {
 
-/// Which items may be recommended.
-struct ItemRules {
-  Names blocked;                      // These are never recommended.
-  std::optional<Vocabulary> allowed;  // If it is given, the catalogue has only these.
-  bool sees_filtered = true;          // An event that the log's filter leaves out still makes its item a seen one.
-};
-
 struct RecommendOptions {
   Index top = 10;
   bool excludes_seen = false;
   BlendOverrides blend;
-  std::optional<Index>
-      candidates;  // that a shortlist hands its ranker, in place of the model's own. With 0 it ranks alone.
+  /// So many candidates go from a shortlist to its ranker, in place of the model's own number. With 0 it ranks alone.
+  std::optional<Index> candidates;
+  /// If it is given, everybody gets the items with the most of these clicks, which are by code: the baseline.
+  std::span<const Index> baseline_clicks;
 };
 
 /// One request's items, best first. Ties keep the order of the catalogue, or of the user's own candidates.
@@ -32,10 +28,17 @@ struct Recommendation {
   std::vector<float> scores;
   std::vector<float> task_scores;   // [items, named tasks]
   std::int32_t rank_of_target = 0;  // as in Ranks
+  std::int32_t rank_before_ranker = 0;
 };
 
-/// Chooses items for users, from a model and its log: among their own candidates, or from the whole catalogue. Any
-/// number of threads may read it, each with a Workspace of its own.
+/// Chooses items for users, from a model and its log. Each request goes through four stages:
+///
+///   candidates   the user's own, the shortlist's, the whole catalogue, or for a new user the most clicked
+///   filters      exclusions_of() names the items to leave out, and each source passes over them before its cut
+///   scores       the ranker's, for the candidates that are left
+///   cut          the best `top`
+///
+/// Any number of threads may read it, each with a Workspace of its own.
 class Recommender {
  public:
   class Workspace {
@@ -46,19 +49,24 @@ class Recommender {
    private:
     friend class Recommender;
 
+    Backend& backend_;
     RequestRows rows_;
     Scorer scorer_;
     std::optional<Shortlister> shortlister_;
   };
 
   /// Reads the log, and embeds the catalogue if the model has a shortlist. The model must outlive this.
-  Recommender(const LoadedModel& model, LogSpec spec, const ItemRules& rules, ThreadPool& pool);
+  Recommender(ModelView model, LogSpec spec, const ItemRules& rules, ThreadPool& pool);
+  /// Takes a log that has been read. A shortlist needs embed_catalogue() before its first request.
+  Recommender(ModelView model, std::shared_ptr<LogIndex> index, const ItemRules& rules);
+  Recommender(const Recommender&) = delete;
+  Recommender& operator=(const Recommender&) = delete;
 
-  const LoadedModel& model() const { return model_; }
-  const LogIndex& index() const { return index_; }
+  const ModelView& model() const { return model_; }
+  const LogIndex& index() const { return *index_; }
 
   /// Returns the codes of the items that may be recommended.
-  const std::vector<std::uint32_t>& catalogue() const { return catalogue_; }
+  const std::vector<std::uint32_t>& catalogue() const { return items_.codes(); }
 
   /// Throws InputError for options that do not suit the model. Returns any warning about that model.
   std::string check(const RecommendOptions& options) const;
@@ -70,39 +78,47 @@ class Recommender {
   /// These two return a shortlist's vectors, [requests or items, width].
   std::vector<float> user_vectors(std::span<const Request> requests, const Strangers& strangers,
                                   Workspace& workspace) const;
-  std::vector<float> item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const;
+  std::vector<float> item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const {
+    return item_vectors_at(index_->end(), items, workspace);
+  }
 
-  /// Nobody may read the recommender during these two. Without a file of items, a new event's item joins the catalogue.
+  /// Nobody may read the recommender during these three. Without a file of items, a new event's item joins the
+  /// catalogue.
+  void embed_catalogue(Workspace& workspace);
   void add_events(const Segment& segment, Workspace& workspace);
   void put_items(const AttributeRows& rows, Workspace& workspace);
 
- private:  /// A request on its way through the stages.
-  struct Errand;
-  /// The items' clicks at one time, which all new users of that time share.
-  struct Popularity;
+ private:
+  /// A request on its way through the stages.
+  struct PendingRequest;
 
-  std::int32_t place_of(std::uint32_t item) const { return item < places_.size() ? places_[item] : -1; }
-  /// Lets those items into the catalogue if they `may_join`, and embeds those that are new there or `have_changed`.
-  void refresh(std::vector<std::uint32_t> items, bool may_join, bool have_changed, Workspace& workspace);
-  /// Returns the sorted codes of all items in the user's known past.
-  std::vector<std::uint32_t> seen_by(const Request& request, const Strangers& strangers) const;
+  /// Lets those items into the catalogue if they may join it, and embeds those that are new there or `have_changed`.
+  void refresh(std::vector<std::uint32_t> items, bool are_listed, bool have_changed, Workspace& workspace);
+  std::vector<float> item_vectors_at(Time time, std::span<const std::uint32_t> items, Workspace& workspace) const;
+  /// Gives those of `items` that are in the catalogue the vectors that they have at that time.
+  void embed(Time time, std::vector<std::uint32_t> items, ItemVectors& vectors, Workspace& workspace) const;
+
+  /// Returns the sorted codes of the items that a request must not get.
+  std::vector<std::uint32_t> exclusions_of(const Request& request, const Strangers& strangers,
+                                           const RecommendOptions& options) const;
   /// Returns whether the model knows anything of an item in the user's histories: its id, or some attribute.
   bool has_history(const Request& request) const;
-  void take_own_candidates(Errand& errand, const Strangers& strangers) const;
-  void take_popular(Errand& errand, Index top, Popularity& popular) const;
-  void search(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
+  void take_own_candidates(PendingRequest& pending, const Strangers& strangers) const;
+  void take_whole_catalogue(PendingRequest& pending) const;
+  /// Searches for each request among the items as they were at its time.
+  void search(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
               Workspace& workspace) const;
-  /// Scores the errands' candidates, and keeps the best.
-  void rank(std::span<Errand*> errands, const Strangers& strangers, const RecommendOptions& options,
+  void search_in(const ItemVectors& vectors, std::span<PendingRequest*> pending, std::span<const float> users,
+                 const RecommendOptions& options, Workspace& workspace) const;
+  /// Scores the requests' candidates, and keeps the best.
+  void rank(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
             Workspace& workspace) const;
 
-  const LoadedModel& model_;
-  LogIndex index_;
+  ModelView model_;
+  std::shared_ptr<LogIndex> index_;
   ResidentIds ids_;
-  Vocabulary blocked_;
-  std::vector<std::uint32_t> catalogue_;
-  std::vector<std::int32_t> places_;  // there, by an item's code, or -1
-  std::optional<ItemVectors> vectors_;
+  RecommendableItems items_;
+  std::optional<ItemVectors> vectors_;  // as of the log's end
 };
 
 }  // namespace din

@@ -13,7 +13,7 @@ void ResidentIds::Rows::append_rows_of(std::string_view text, std::vector<std::u
   append(text);
 }
 
-ResidentIds::ResidentIds(const SavedModel& model, const LogIndex& index) {
+ResidentIds::ResidentIds(const ModelView& model, const LogIndex& index) {
   const auto columns_for = [&](const InputColumns& inputs, const std::vector<ValueSource>& sources, LogKind kind) {
     std::vector<Column> columns;
     for (std::size_t at = 0; at < inputs.size(); ++at) {
@@ -43,7 +43,7 @@ void ResidentIds::extend() {
   }
 }
 
-RequestRows::RequestRows(const SavedModel& model, const LogIndex& index, const ResidentIds& ids)
+RequestRows::RequestRows(const ModelView& model, const LogIndex& index, const ResidentIds& ids)
     : model_(model),
       index_(index),
       ids_(ids),
@@ -52,9 +52,7 @@ RequestRows::RequestRows(const SavedModel& model, const LogIndex& index, const R
       histories_(data_.lists.size()),
       bags_(maps_.size()) {
   data_.storage = std::make_shared<Dataset::Storage>();
-  for (const HistorySource& source : index.spec().histories)
-    filters_.push_back(source.only ? index.store().outcome_reader(*source.only, index.store().log(source.log))
-                                   : nullptr);
+  data_.vectors = model.vectors;
   clear();
 }
 
@@ -95,21 +93,17 @@ std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std:
 
 void RequestRows::add_history(std::size_t history, const Request& request, const Strangers& strangers) {
   const IndexedLog& log = index_.log(index_.spec().histories[history].log);
-  const IndexedLog::Events known = log.of_user(request.user(), request.time());
-  events_.clear();
-  for (auto event = known.rbegin();
-       event != known.rend() && std::ssize(events_) < model_.config.schema.histories[history].max_length; ++event) {
-    if (!filters_[history] || filters_[history](log.line(*event)) == 1) events_.push_back(log.line(*event));
-  }
+  const IndexedLog::Events known = index_.history(history, request);
+  const Index length = std::min(std::ssize(known), model_.config.schema.histories[history].max_length);
   Lists& lists = histories_[history];
-  for (auto line = events_.rbegin(); line != events_.rend(); ++line) {
+  for (const Index event : known.last(length)) {
     for (const ResidentIds::Column& field : ids_.fields(history)) {
-      const std::uint32_t word = word_of(field, *line, strangers);
+      const std::uint32_t word = word_of(field, log.line(event), strangers);
       lists.words.push_back(field.word.from == ValueSource::kAge ? age_word(word, wrapped_seconds(request.time()))
                                                                  : word);
     }
   }
-  lists.offsets.push_back(lists.offsets.back() + std::ssize(events_));
+  lists.offsets.push_back(lists.offsets.back() + length);
 }
 
 void RequestRows::add(const Request& request, std::span<const std::uint32_t> items, const Strangers& strangers) {

@@ -5,7 +5,7 @@
 
 #include "batch/rows.h"
 #include "events/log_index.h"
-#include "score/saved_model.h"
+#include "score/model_view.h"
 
 namespace din {
 
@@ -32,7 +32,7 @@ class ResidentIds {
   };
 
   /// Both must outlive this.
-  ResidentIds(const SavedModel& model, const LogIndex& index);
+  ResidentIds(const ModelView& model, const LogIndex& index);
 
   /// Catches up with the store's dictionaries.
   void extend();
@@ -50,7 +50,7 @@ class ResidentIds {
 /// from the ResidentIds. The memory serves one batch after another.
 class RequestRows {
  public:
-  RequestRows(const SavedModel& model, const LogIndex& index, const ResidentIds& ids);
+  RequestRows(const ModelView& model, const LogIndex& index, const ResidentIds& ids);
 
   void clear();
 
@@ -71,11 +71,10 @@ class RequestRows {
   std::uint32_t word_of(const ResidentIds::Column& column, const std::uint32_t* line, const Strangers& strangers);
   void add_history(std::size_t history, const Request& request, const Strangers& strangers);
 
-  const SavedModel& model_;
+  const ModelView& model_;
   const LogIndex& index_;
   const ResidentIds& ids_;
-  std::vector<std::function<float(const std::uint32_t*)>> filters_;  // by history; empty if it takes all events
-  Dataset data_;                                                     // with a row for each request
+  Dataset data_;  // with a row for each request
   RowMaps maps_;
   std::vector<Lists> histories_;
   std::vector<Lists> bags_;
@@ -83,7 +82,6 @@ class RequestRows {
   std::vector<std::uint32_t> users_;  // For each row, its request's number.
   std::vector<std::uint32_t> singles_;
   std::vector<std::uint32_t> lines_;
-  std::vector<const std::uint32_t*> events_;
 };
 
 }  // namespace din

@@ -5,15 +5,14 @@
 
 namespace din {
 
-void correct_for_sampling(const LoadedModel& model, const BatchRows& rows, std::span<float> predictions) {
-  if (!model.network.correction()) return;
-  const auto [column, table] = *model.network.correction();
+void correct_for_sampling(const ModelView& model, const BatchRows& rows, std::span<float> predictions) {
+  if (!model.weights.network().correction()) return;
+  const auto [column, table] = *model.weights.network().correction();
   for (Index row = 0; row < std::ssize(rows.rows); ++row)
     predictions[row] += model.corrections[rows.maps[table][rows.singles[row * rows.single_count() + column]]];
 }
 
-std::string doubt_about_sampling(const SavedModel& model) {
-  const Config& config = model.config;
+std::string doubt_about_sampling(const Config& config) {
   const bool draws_negatives =
       config.train.fresh_negatives || (config.log && config.log->negatives > 0) || config.data.read.format == "dien" ||
       (!config.recipe.empty() && stored_recipe(config.recipe, config.file).samples_negatives());

@@ -5,15 +5,15 @@
 #include <string>
 
 #include "batch/rows.h"
-#include "score/saved_model.h"
+#include "score/model_view.h"
 
 namespace din {
 
 /// Adds the model's correction, if it has one, to the predictions for those rows. Only ranking does so: held-out rows
 /// with drawn negatives are scored best without it.
-void correct_for_sampling(const LoadedModel& model, const BatchRows& rows, std::span<float> predictions);
+void correct_for_sampling(const ModelView& model, const BatchRows& rows, std::span<float> predictions);
 
 /// Returns a warning for whoever ranks a catalogue with a model that lacks the correction, or else nothing.
-std::string doubt_about_sampling(const SavedModel& model);
+std::string doubt_about_sampling(const Config& config);
 
 }  // namespace din

@@ -7,7 +7,7 @@
 #include "config/config.h"
 #include "io/drafts.h"
 #include "io/mapping.h"
-#include "network/weights.h"
+#include "score/model_view.h"
 
 namespace din {
 
@@ -53,6 +53,8 @@ struct LoadedModel : SavedModel {
 
   /// The checks that were deferred. It reads the whole file, and may run beside scoring. Throws InputError.
   void verify() const;
+
+  ModelView view() const { return {config, tables, weights, corrections}; }
 
   Network network;
   std::vector<bool> on_host;

@@ -185,7 +185,7 @@ class FileScorer {
     });
     ResultFile file = start(with_scores(
         {{"row", ResultColumn::kInteger}, {"rank", ResultColumn::kInteger}, {"item", ResultColumn::kText}}));
-    if (const std::string doubt = doubt_about_sampling(model_); !doubt.empty()) warn({doubt});
+    if (const std::string doubt = doubt_about_sampling(model_.config); !doubt.empty()) warn({doubt});
     ModelInput& input = ranker->input();
     const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
     bool more = true;

@@ -11,6 +11,14 @@ Value output_of(const Weights& weights, GraphOutput::Role role) { return weights
 
 }  // namespace
 
+ItemVectors ItemVectors::copy(Backend& backend) const {
+  ItemVectors twin(backend, width_);
+  twin.reserve(count_);
+  twin.count_ = count_;
+  backend.copy(twin.values_.as<void>(), values_.as<void>(), float_bytes(count_ * width_));
+  return twin;
+}
+
 void ItemVectors::reserve(Index count) {
   if (float_bytes(count * width_) <= values_.bytes()) return;
   Buffer larger(*backend_, float_bytes(std::max(count, count_ + count_ / 4) * width_));

@@ -18,6 +18,8 @@ class ItemVectors {
 
   Input matrix() const { return {values_.as<float>(), count_, width_}; }
 
+  ItemVectors copy(Backend& backend) const;
+
   /// Makes room for so many items at once.
   void reserve(Index count);
 
@@ -61,14 +63,5 @@ class Shortlister {
   Workbench workbench_;
   Buffer parcel_;  // the arguments of a search, and its results
 };
-
-/// Returns the rank that a ranker gives a target, whose rank in the shortlist was `earlier`. `scores` are those of the
-/// candidates, and the target's is at `own` if it is one.
-template <class Score>
-std::int32_t rank_after_ranker(std::int32_t earlier, std::span<const Score> scores, Index own) {
-  if (earlier == 0 || earlier > std::ssize(scores)) return earlier;
-  return static_cast<std::int32_t>(
-      std::ranges::count_if(scores, [&](const Score& score) { return score >= scores[own]; }));
-}
 
 }  // namespace din

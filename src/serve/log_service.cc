@@ -10,8 +10,8 @@ LogService::LogService(std::shared_ptr<Edition> edition, const LogSpec& spec, co
     return std::make_unique<Recommender::Workspace>(*recommender_, backends, pool);
   });
   const std::scoped_lock turn(edition_->turn);
-  recommender_ =
-      std::make_unique<Recommender>(*edition_->model, spec, read_item_rules(rules, spec), *edition_->device.pool);
+  recommender_ = std::make_unique<Recommender>(edition_->model->view(), spec, read_item_rules(rules, spec),
+                                               *edition_->device.pool);
 }
 
 LogService::~LogService() {

@@ -14,6 +14,7 @@ class LogService {
   LogService(const LogService&) = delete;
   LogService& operator=(const LogService&) = delete;
 
+  const LoadedModel& model() const { return *edition_->model; }
   const Recommender& recommender() const { return *recommender_; }
   const LogIndex& index() const { return recommender_->index(); }
 

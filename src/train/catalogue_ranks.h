@@ -1,6 +1,6 @@
 #pragma once
 
-#include "score/shortlister.h"
+#include "score/recommender.h"
 #include "train/job.h"
 
 namespace din {
@@ -14,31 +14,25 @@ struct CatalogueRanks {
   NamedFigures figures(const std::vector<Index>& tops) const;
 };
 
-/// Ranks the catalogue for a job's held-out clicks, as din_score --top would.
-class CatalogueRanker {
+/// Asks a Recommender for the lists of a job's held-out clicks, so that the figures are those of din_score --top.
+class RankingValidator {
  public:
-  /// `scorer` is the one for the model's predictions.
-  CatalogueRanker(const Job& job, const Weights& weights, Scorer& scorer);
+  RankingValidator(const Job& job, const Weights& weights);
+
+  Index catalogue_size() const { return std::ssize(recommender_.catalogue()); }
 
   /// All ranks call it together.
   CatalogueRanks rank(Split split);
 
-  /// Does the same by the items' clicks in training alone. A user without a history gets those too.
-  CatalogueRanks rank_by_popularity(Split split) const;
+  /// Does the same by the items' clicks in training alone, on one rank.
+  CatalogueRanks rank_by_popularity(Split split) { return ask(split, job_.held_out.training_clicks); }
 
  private:
-  /// Returns the click's rank, and adds its user's first items to `shown`.
-  std::int32_t rank_by_popularity(const HeldOutClicks& clicks, Index click, std::vector<bool>& shown) const;
-  /// Gives the lists the ranker's scores and order, and the targets their new ranks.
-  void apply_ranker(const Dataset& data, RowIndices rows, std::span<const std::int32_t> targets,
-                    Shortlister::Lists& lists);
+  CatalogueRanks ask(Split split, std::span<const Index> baseline_clicks);
 
   const Job& job_;
-  const Catalogue& catalogue_;
-  Scorer& scorer_;
-  Shortlister shortlister_;
-  ItemVectors vectors_;
-  std::vector<std::int32_t> by_popularity_;  // the places, the most clicked first
+  Recommender recommender_;
+  Recommender::Workspace workspace_;
 };
 
 }  // namespace din

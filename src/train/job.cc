@@ -10,7 +10,6 @@
 #include "data/checks.h"
 #include "data/labels.h"
 #include "data/order.h"
-#include "events/training_rows.h"
 #include "keys/section.h"
 #include "models/objectives.h"
 #include "prepare/columns.h"
@@ -28,12 +27,12 @@ std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device&
   return earlier;
 }
 
-Splits rows_of(Config& config, ThreadPool& pool) {
+Splits rows_of(Config& config, ThreadPool& pool, HeldOutLog& held_out) {
   if (!config.log) return load_splits(config.data, config.schema, config.tables.size(), pool);
   gather_item_vectors(config);
   LogSpec log = *config.log;
   log.cache.keeps = config.data.cache.keeps;
-  return splits_of_log(log, config.schema, config.tables.size(), pool);
+  return splits_of_log(log, config.schema, config.tables.size(), pool, held_out);
 }
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
@@ -91,7 +90,7 @@ Job::Job(Config job_config, Device& job_device)
     : config(std::move(job_config)),
       device(job_device),
       earlier(check_and_open_earlier(config, device)),
-      splits(rows_of(config, *device.pool)),
+      splits(rows_of(config, *device.pool, held_out)),
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {

@@ -7,6 +7,7 @@
 #include "batch/shared_histories.h"
 #include "config/config.h"
 #include "device/device.h"
+#include "events/training_rows.h"
 #include "train/job_tables.h"
 #include "train/saver.h"
 
@@ -44,6 +45,7 @@ struct Job {
   Config config;  // with its half-lives turned into steps, and one column for an item vector
   Device& device;
   std::unique_ptr<EarlierRun> earlier;  // for a warm start
+  HeldOutLog held_out;                  // for a shortlist
   Splits splits;                        // without its dictionaries
   JobTables tables;
   Network network;

@@ -33,7 +33,7 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       saver_(state_, job.config.optimizer, job.copy_for_saving),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
       progress_(job.total_steps(), names_of(job.config.schema.tasks)) {
-  if (job.config.model.shortlist) catalogue_ranker_.emplace(job, state_.weights, scorer_);
+  if (job.config.model.shortlist) ranking_validator_.emplace(job, state_.weights);
   if (job.config.model.has_two_stages()) hard_negatives_.emplace(job, state_.weights);
 }
 
@@ -75,7 +75,8 @@ Report Trainer::run(bool resumes) {
   report_.device = job_.device.backend->name();
   report_.ranks = team_.size();
   report_.bytes_sent_per_step = stepper_.bytes_sent_a_step();
-  if (!catalogue_ranker_) team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
+  if (!ranking_validator_)
+    team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
   report_.item_rate_auc = job_.splits.item_rate_auc;
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
@@ -100,7 +101,7 @@ void Trainer::test_and_diagnose() {
   if (!job_.splits.parts[split]) return;
   if (report_.best_step != report_.steps) best_model_.restore(state_.weights);
   const Metrics metrics = evaluate(split);
-  if (catalogue_ranker_) compare_ranking(split);
+  if (ranking_validator_) compare_ranking(split);
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
   const Schema& schema = job_.config.schema;
   const std::vector<double> deviations = state_.weights.label_deviations();
@@ -115,15 +116,14 @@ void Trainer::test_and_diagnose() {
 
 void Trainer::compare_ranking(Split split) {
   const std::vector<Index>& tops = job_.config.report.tops;
-  const Catalogue& catalogue = *job_.splits.catalogue;
   team_.lead([&] {
-    Report::Ranking& ranking =
-        report_.ranking.emplace(Report::Ranking{split, catalogue.items.rows(), std::ssize(ranks_.of_model)});
-    ranking.popularity = catalogue_ranker_->rank_by_popularity(split).figures(tops);
+    Report::Ranking& ranking = report_.ranking.emplace(
+        Report::Ranking{split, ranking_validator_->catalogue_size(), std::ssize(ranks_.of_model)});
+    ranking.popularity = ranking_validator_->rank_by_popularity(split).figures(tops);
     if (!job_.config.model.has_ranker()) return;
     const Dataset& rows = *job_.splits.rows(split);
     std::vector<std::uint64_t> groups;
-    for (const Index row : rows.groups.empty() ? RowIndices() : catalogue.held_out[split].rows)
+    for (const Index row : rows.groups.empty() ? RowIndices() : job_.held_out.clicks[split].rows)
       groups.push_back(rows.groups[row]);
     ranking.stages = compare_means(rank_figure_names(tops), rank_terms(ranks_.of_shortlist, tops),
                                    rank_terms(ranks_.of_model, tops), groups, *job_.device.pool);
@@ -244,8 +244,8 @@ Metrics Trainer::evaluate(Split split) {
       diverged("a held-out row's logit", report_.steps);
     metrics = evaluate_tasks(job_.config.schema.tasks, state_.weights.label_deviations(), {rows, predictions_});
   });
-  if (catalogue_ranker_) {
-    ranks_ = catalogue_ranker_->rank(split);
+  if (ranking_validator_) {
+    ranks_ = ranking_validator_->rank(split);
     metrics.of_catalogue = ranks_.figures(job_.config.report.tops);
   }
   return metrics;

@@ -61,7 +61,7 @@ class Trainer {
   TrainingState state_;
   Stepper stepper_;
   Scorer scorer_;
-  std::optional<CatalogueRanker> catalogue_ranker_;
+  std::optional<RankingValidator> ranking_validator_;
   std::optional<HardNegatives> hard_negatives_;
   Saver saver_;
   Schedule schedule_;

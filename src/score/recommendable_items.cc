@@ -1,0 +1,51 @@
+#include "score/recommendable_items.h"
+
+#include <algorithm>
+
+namespace din {
+
+RecommendableItems::RecommendableItems(const LogIndex& index, const ItemRules& rules)
+    : index_(index), has_one_clock_(index.store().has_dates() || index.spec().split == Splitter::kTime) {
+  for (const std::string& id : rules.blocked) blocked_.code_of(id);
+  const EventStore& store = index.store();
+  for (std::uint32_t item = 1; item <= store.catalogue_size(); ++item) {
+    if (!rules.allowed || rules.allowed->find(store.items().id(item)) > 0) add(item, !store.spec().items.path.empty());
+  }
+  if (codes_.empty())
+    throw InputError("no item of the catalogue is left to recommend.\n  Check --block and --catalogue-where.");
+}
+
+Time RecommendableItems::first_time_of(std::uint32_t item) const {
+  Time first = kEndOfTime;
+  for (const LogKind kind : {kMainLog, kEarlierLog}) {
+    const IndexedLog& log = index_.log(kind);
+    if (!log.of_item(item).empty())
+      first = std::min(first, has_one_clock_ ? log.time(log.of_item(item)[0]) : -kEndOfTime);
+  }
+  return first;
+}
+
+bool RecommendableItems::add(std::uint32_t item, bool is_listed) {
+  if (!is_listed && !index_.spec().items.path.empty()) return false;
+  const Time first_time = is_listed ? -kEndOfTime : first_time_of(item);
+  if (const Index place = place_of(item); place >= 0) {
+    first_times_[place] = std::min(first_times_[place], first_time);
+    return false;
+  }
+  if (first_time == kEndOfTime || is_blocked(index_.store().items().id(item))) return false;
+  places_.resize(index_.store().items().size() + 1, -1);
+  places_[item] = static_cast<std::int32_t>(codes_.size());
+  codes_.push_back(item);
+  first_times_.push_back(first_time);
+  latest_first_time_ = std::max(latest_first_time_, first_time);
+  return true;
+}
+
+void RecommendableItems::append_future_places(Time time, std::vector<std::int32_t>& places) const {
+  if (latest_first_time_ < time) return;
+  for (std::int32_t place = 0; place < size(); ++place) {
+    if (!exists_at(place, time)) places.push_back(place);
+  }
+}
+
+}  // namespace din
