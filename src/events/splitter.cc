@@ -15,7 +15,8 @@ Splitter::Rule Splitter::rule_for(const std::string& split, bool is_by_time_unle
   if (!std::is_sorted(times.begin(), times.end()))
     throw InputError("--since, --valid-from, --test-from and --as-of must follow each other in that order.");
   const bool has_cuts = period.valid_from || period.test_from;
-  if (split.empty() || split == "auto") return has_cuts || is_by_time_unless_named ? kTime : kAuto;
+  if (split.empty()) return has_cuts || is_by_time_unless_named ? kTime : kLast;
+  if (split == "auto") return has_cuts ? kTime : kAuto;
   if (split == "time") return kTime;
   if (has_cuts)
     throw InputError(fmt::format(

@@ -28,6 +28,8 @@ Recipe choose_recipe(const PrepareOptions& options, const std::optional<Config>&
   if (model) {
     recipe = reuse_recipe(model->recipe, model->file, recipe, options.is_given);
     recipe.ids = model->data.read.ids;
+  } else if (recipe.split.empty() && recipe.label.empty()) {
+    recipe.split = "auto";  // A stored recipe without a split is from a release in which that meant "last".
   }
   const std::array paths{files.events, files.items, files.users, files.history_log, files.requests};
   for (const InputTable table : kInputTables) {
@@ -149,7 +151,9 @@ std::string prepare_rows(const PrepareOptions& options) {
                    OutputFile(publication.add(names[kTest]))};
   const WrittenRows written = write_labelled_rows(log, recipe, columns, splitter, files, tally);
   require_something_to_train_on(written, splitter, tally, options.files.events);
-  const std::string future = recipe.split.empty() ? "" : describe_training_on_the_future(written);
+  const std::string future = describe_training_on_the_future(written);
+  if (!future.empty() && options.is_given("--split"))
+    log_warning("{}.\n  --split time holds out the latest events instead, as serving would meet them.", future);
   const Path config = folder / "config.json";
   for (const Split split : kSplits) {
     files[split].commit();

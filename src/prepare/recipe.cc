@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/log.h"
+#include "events/splitter.h"
 #include "formats/numbers.h"
 #include "prepare/columns.h"
 
@@ -45,8 +46,8 @@ void check_recipe(const Recipe& recipe) {
           "--negatives is for a log of clicks alone, without --label or --rating.");
   require(recipe.negatives >= 1 && recipe.negatives <= 1000, "--negatives must be from 1 to 1000.");
   require(recipe.max_length >= 1 && recipe.max_length <= 1'000'000, "--max-length must be from 1 to 1000000.");
-  require(recipe.split.empty() || recipe.split == "last" || recipe.split == "time" || recipe.split == "user",
-          "--split must be last, time or user.");
+  require(recipe.split.empty() || std::ranges::count(Splitter::kRuleNames, recipe.split) > 0,
+          "--split must be auto, last, time or user.");
   require(recipe.format == "csv" || recipe.format == "jsonl" || recipe.format == "parquet",
           "--format must be csv, jsonl or parquet.");
   require(!recipe.list_separator.empty(), "--list-separator must not be empty.");
