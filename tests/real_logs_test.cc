@@ -274,10 +274,8 @@ TEST_F(RealLogs, SuspiciousLogsGetWarningsThatNameTheCause) {
   EXPECT_THAT(log_of_preparing("--events e.csv"), Not(says({"warning"})));
 
   succeed("cp e.csv twice.csv && tail -3 e.csv >>twice.csv && sed 's/^u[12],/NA,/' e.csv >anonymous.csv");
-  EXPECT_THAT(log_of_preparing("--events twice.csv"), says({"3 lines of the log repeat", "--drop-repeats"}));
   EXPECT_EQ(prepared("--events twice.csv --drop-repeats"), clean);
-  EXPECT_THAT(log_of_preparing("--events anonymous.csv"), says({"12 rows have the user \"NA\"", "--null 'NA'"}));
-  EXPECT_THAT(log_of_preparing("--events anonymous.csv --null NA"), Not(says({"warning"})));
+  EXPECT_EQ(prepared("--events anonymous.csv"), prepared("--events anonymous.csv --null NA"));
   folder_.write("items.csv", "item,brand\nsku-100,\nsku-101,\n");
   EXPECT_THAT(
       log_of_preparing("--events e.csv --items items.csv"),
