@@ -20,7 +20,8 @@ constexpr NumberSpec kPlainNumber{NumberTransform::kStandardise};
 constexpr NumberSpec kLogNumber{NumberTransform::kLog};
 
 /// The number in column I of `x` has the scope `I`. The result has all runs side by side.
-OperationCase numbers_case(const plain::Lengths& lengths, Axis axis, const NumberRuns& runs) {
+OperationCase numbers_case(const plain::Lengths& lengths, Axis axis, const NumberRuns& runs,
+                           Outliers outliers = Outliers::kCompress) {
   std::vector<NumberSpec> specs;
   for (const std::vector<NumberSpec>& run : runs) specs.insert(specs.end(), run.begin(), run.end());
   const auto build = [=](const Scope& scope, NamedValues& in) {
@@ -30,7 +31,7 @@ OperationCase numbers_case(const plain::Lengths& lengths, Axis axis, const Numbe
       columns.emplace_back();
       for (const NumberSpec& spec : run) columns.back().push_back({scope / count++, spec});
     }
-    return concat(encode_numbers(in["x"], columns));
+    return concat(encode_numbers(in["x"], columns, outliers));
   };
   const auto twin = [=](const plain::Tensors& tensors, const plain::Lengths&, bool) {
     const plain::Mat& x = tensors.at("x");
@@ -39,7 +40,8 @@ OperationCase numbers_case(const plain::Lengths& lengths, Axis axis, const Numbe
       plain::Mat own{x.rows, 1};
       for (Index row = 0; row < x.rows; ++row) own(row, 0) = x(row, column);
       parts.push_back(plain::encode_number(tensors, fmt::format("{}.", column), own,
-                                           specs[column].transform == NumberTransform::kLog));
+                                           specs[column].transform == NumberTransform::kLog,
+                                           outliers == Outliers::kClip));
     }
     return plain::concat(parts);
   };
@@ -80,6 +82,25 @@ TEST_P(WideNumbers, TakeLogarithmsToTheLastBitOverTheWholeRangeOfFloats) {
 
   for (Index row = 0; row < x.rows; ++row)
     ASSERT_EQ(16 * run.result(row, 0), signed_log(static_cast<float>(x(row, 0)))) << x(row, 0);
+}
+
+TEST_P(WideNumbers, BeyondTenDeviationsKeepTheirOrderUnlessTheyAreClipped) {
+  for (const Outliers outliers : {Outliers::kCompress, Outliers::kClip}) {
+    const OperationCase op = numbers_case(plain::Lengths(7), Axis::rows(), {{kPlainNumber}}, outliers);
+    OperationRun run(op);
+    run.tensors["x"].values = {-1e30, -6, 4, 5, 5.25, 500, 3e38};
+    run.tensors["0.mean"].values = {0};
+    run.tensors["0.deviation"].values = {0.5};
+
+    run.run(backend(), Mode::kScoring);
+
+    // The last value overflows a float when it is standardised, and counts as the largest float.
+    const std::vector<double> compressed{-79.7707, -11.09861, 8, 10, 10.40547, 16.89871, 98.72284};
+    for (Index row = 0; row < 7; ++row) {
+      const double clipped = std::clamp(compressed[row], -10.0, 10.0);
+      EXPECT_NEAR(run.result(row, 0), outliers == Outliers::kClip ? clipped : compressed[row], 1e-4) << row;
+    }
+  }
 }
 
 DIN_RUN_ON(WideNumbers, every_backend());

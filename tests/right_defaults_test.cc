@@ -126,7 +126,6 @@ TEST_F(RightDefaults, AnIdThatAnExpressionPassesOnKeepsItsText) {
 }
 
 TEST_F(RightDefaults, ScoresThatRoundToOneAreOrderedByTheirLogits) {
-  // The last three discounts are within ten deviations of the mean, beyond which the model reads all as one.
   write_lines("items.csv", "item,discount", 43,
               [](Index item) { return fmt::format("i{},{}.5", item, item < 40 ? item % 10 : 24 + 4 * (item - 40)); });
   write_lines("events.csv", "user,item,time,click", 2000,

@@ -206,11 +206,16 @@ Config load_config(const ConfigOptions& options) {
   return config;
 }
 
-void inherit_id_rule(Config& config, IdRule stored) {
-  if (config.data.names_id_rule || config.data.read.ids == stored) return;
-  config.data.read.ids = stored;
+void inherit_input_rules(Config& config, InputRules stored) {
   Json json = Json::parse(config.resolved);
-  json["data"]["ids"] = stored == IdRule::kByValue ? "by_value" : "as_written";
+  if (!config.data.names_id_rule) {
+    config.data.read.ids = stored.ids;
+    json["data"]["ids"] = stored.ids == IdRule::kByValue ? "by_value" : "as_written";
+  }
+  if (!config.data.names_outlier_rule) {
+    config.schema.outliers = stored.outliers;
+    json["data"]["outliers"] = stored.outliers == Outliers::kCompress ? "compress" : "clip";
+  }
   config.resolved = pretty(json);
 }
 
@@ -242,6 +247,7 @@ std::string config_for_written_rows(const Config& config) {
   Json json = Json::parse(config.resolved);
   Json& data = json["data"];
   if (!config.data.names_id_rule) data.erase("ids");
+  if (!config.data.names_outlier_rule) data.erase("outliers");
   data["format"] = "dien";
   data["dir"] = ".";
   for (const Split split : kSplits) {

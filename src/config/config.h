@@ -76,8 +76,16 @@ struct ConfigOptions {
 /// Throws InputError, naming the file and the line or key. Logs a warning for each key that has no effect.
 Config load_config(const ConfigOptions& options);
 
-/// Has `config` read ids by the rule of the stored weights that it goes on from, unless it names one itself.
-void inherit_id_rule(Config& config, IdRule stored);
+/// The rules for inputs that weights depend on, and whose defaults differ between releases.
+struct InputRules {
+  IdRule ids = IdRule::kByValue;
+  Outliers outliers = Outliers::kCompress;
+};
+
+inline InputRules input_rules_of(const Config& config) { return {config.data.read.ids, config.schema.outliers}; }
+
+/// Gives `config` each rule of the stored weights that it goes on from, unless it names that rule itself.
+void inherit_input_rules(Config& config, InputRules stored);
 
 /// Sets the shares a step that its half-lives call for, and returns it.
 Config& count_in_steps(Config& config, Index steps_per_epoch);

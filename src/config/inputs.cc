@@ -222,6 +222,9 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   spec.names_id_rule = data.has("ids");
 
   Schema& schema = config.schema;
+  schema.outliers =
+      data.choice("outliers", {"compress", "clip"}, options.is_stored ? Outliers::kClip : Outliers::kCompress);
+  spec.names_outlier_rule = data.has("outliers");
   read_tasks(root, data, has_dien_columns(spec), schema);
   if (!spec.is_synthetic() && data.has("events")) config.log = read_log(data, schema, spec);
   data.resolve("group", nullptr);

@@ -94,6 +94,7 @@ struct Schema {
   std::string weight;           // empty for none
   InputColumns features;
   std::vector<HistorySpec> histories;
+  Outliers outliers = Outliers::kCompress;
 
   /// The columns with one value a row: the features, then each history's targets.
   InputColumns singles() const {

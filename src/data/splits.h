@@ -29,7 +29,8 @@ struct DataSpec {
   double valid_fraction = 0;
   bool skips_bad_rows = false;
   bool keeps_training_groups = false;
-  bool names_id_rule = false;  // If not, a run that goes on from stored weights takes theirs.
+  bool names_id_rule = false;       // If not, a run that goes on from stored weights takes theirs.
+  bool names_outlier_rule = false;  // The same holds here.
   bool monitors_groups = false;
   CacheSpec cache;
   std::string source;  // where the files come from, shown when one is missing

@@ -16,9 +16,9 @@ EncodeNumbersOp::Number declare_statistics(const NumberColumn& column) {
 
 }  // namespace
 
-Values encode_numbers(Value x, const std::vector<std::vector<NumberColumn>>& runs) {
+Values encode_numbers(Value x, const std::vector<std::vector<NumberColumn>>& runs, Outliers outliers) {
   Graph& graph = *x.graph;
-  EncodeNumbersOp op{.x = x};
+  EncodeNumbersOp op{.x = x, .outliers = outliers};
   std::vector<NumberEncoding> encodings;
   for (const std::vector<NumberColumn>& columns : runs) {
     EncodeNumbersOp::Run run;
@@ -81,7 +81,7 @@ Values EncodeNumbersOp::results() const {
 }
 
 std::string EncodeNumbersOp::attributes() const {
-  std::string text;
+  std::string text = outliers == Outliers::kClip ? "clip;" : "compress;";
   for (const Run& run : runs) {
     for (const Number& number : run.numbers) text += number.edges ? "bucket " : number.takes_log ? "log " : "plain ";
     text += ";";
@@ -90,14 +90,16 @@ std::string EncodeNumbersOp::attributes() const {
 }
 
 void EncodeNumbersOp::forward(Pass& pass) const {
-  EncodeNumbers args{
-      pass.read(x), {pass.read(first_statistic).data, 1, statistics_width}, pass.constant<NumberEncoding>(encodings)};
+  EncodeNumbers args{pass.read(x),
+                     {pass.read(first_statistic).data, 1, statistics_width},
+                     pass.constant<NumberEncoding>(encodings),
+                     outliers};
   for (int run = 0; run < std::ssize(runs); ++run) {
     args.runs[run - args.first_run] = pass.write(runs[run].y);
     args.number_count += std::ssize(runs[run].numbers);
     if (run + 1 < args.first_run + EncodeNumbers::kMostRuns && run + 1 < std::ssize(runs)) continue;
     pass.launch(args);
-    args = {args.x, args.statistics, args.encodings, args.first_number + args.number_count, 0, run + 1};
+    args = {args.x, args.statistics, args.encodings, outliers, args.first_number + args.number_count, 0, run + 1};
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 
 #include "core/graph.h"
@@ -8,10 +9,20 @@ namespace din {
 
 enum class NumberTransform { kStandardise, kLog, kBucket };
 
-struct NumberSpec {
-  /// A standardised value is cut off at so many deviations, so that no outlier overflows the model.
-  static constexpr float kFarthest = 10;
+/// What becomes of a standardised value beyond kOutlier deviations, so that it cannot overflow the model.
+enum class Outliers {
+  kCompress,  // It grows with the logarithm of its excess, which keeps the order of values.
+  kClip,
+};
 
+inline constexpr float kOutlier = 10;
+
+/// Returns the size at which a standardised value is cut off. A compressed one only has to be finite.
+DIN_HOST_DEVICE inline float largest_standardised(Outliers outliers) {
+  return outliers == Outliers::kClip ? kOutlier : FLT_MAX;
+}
+
+struct NumberSpec {
   NumberTransform transform = NumberTransform::kStandardise;
   Index buckets = 16;
 };
@@ -20,6 +31,11 @@ struct NumberSpec {
 /// one day's times, the last bit of a logarithm is a good share of their deviation.
 DIN_HOST_DEVICE inline float signed_log(float x) {
   return copysignf(static_cast<float>(log1p(fabs(static_cast<double>(x)))), x);
+}
+
+/// Leaves a value within kOutlier as it is, and gives no finite one a size above 99.
+DIN_HOST_DEVICE inline float compress_outlier(float x) {
+  return fabsf(x) > kOutlier ? copysignf(kOutlier + signed_log(fabsf(x) - kOutlier), x) : x;
 }
 
 /// One column of encode_numbers().
@@ -32,13 +48,13 @@ struct NumberColumn {
 /// each run gives one result, with its numbers' columns side by side. A number's last column is 1 where it is missing,
 /// and the others are then 0.
 ///
-///   kStandardise   2 columns     (x - mean) / deviation, or 0 if the deviation is
+///   kStandardise   2 columns     (x - mean) / deviation, or 0 if the deviation is; see Outliers
 ///   kLog           2 columns     the same, of sign(x) * log(1 + |x|)
 ///   kBucket        buckets + 1   1 in column i, where i edges are at most x
 ///
 /// Statistics in each number's scope, which whoever starts a model sets: `mean` and `deviation` [1], or `edges`
 /// [buckets - 1]. Nothing gets a gradient.
-Values encode_numbers(Value x, const std::vector<std::vector<NumberColumn>>& runs);
+Values encode_numbers(Value x, const std::vector<std::vector<NumberColumn>>& runs, Outliers outliers);
 
 struct EncodeNumbersOp {
   static constexpr std::string_view kKind = "encode_numbers";
@@ -56,6 +72,7 @@ struct EncodeNumbersOp {
   };
 
   Value x;
+  Outliers outliers;
   std::vector<Run> runs;
   Value first_statistic;
   Index statistics_width;  // in floats, from the first statistic's start to the last one's end
@@ -84,6 +101,7 @@ struct EncodeNumbers {
   Input x;
   Input statistics;                 // [1, any width]: a piece of the flat buffer
   const NumberEncoding* encodings;  // [x.width]
+  Outliers outliers;
   Index first_number = 0;
   Index number_count = 0;
   int first_run = 0;
@@ -111,7 +129,8 @@ struct EncodeNumbers {
       return;
     }
     const float scaled = ((number.transform == NumberTransform::kLog ? signed_log(value) : value) - *own) / deviation;
-    y[0] = fmaxf(-NumberSpec::kFarthest, fminf(scaled, NumberSpec::kFarthest));
+    const float largest = largest_standardised(outliers);
+    y[0] = compress_outlier(fmaxf(-largest, fminf(scaled, largest)));
   }
 };
 

@@ -15,6 +15,7 @@ namespace din {
 Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model)
     : list_count_(std::ssize(schema.histories)),
       tasks_(schema.tasks),
+      outliers_(schema.outliers),
       scoring_precision_(model.scoring_precision),
       seeds_(graph_.input("seeds", Axis::rows(), 1, GraphInput::kSeeds)),
       has_dropout_(model.head.dropout > 0) {
@@ -182,7 +183,7 @@ Values Network::encode(const std::vector<ColumnRun>& runs) {
   }
   if (numbers.empty()) return {};
   input.value = graph_.input("numbers", input.origin.axis, std::ssize(input.names), GraphInput::kNumbers);
-  return encode_numbers(numbers_.emplace_back(std::move(input)).value, numbers);
+  return encode_numbers(numbers_.emplace_back(std::move(input)).value, numbers, outliers_);
 }
 
 Values Network::embed_runs(const std::vector<ColumnRun>& runs) {

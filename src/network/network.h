@@ -158,6 +158,7 @@ class Network {
   std::vector<NumberInput> numbers_;
   Index list_count_;
   Tasks tasks_;
+  Outliers outliers_ = Outliers::kCompress;
   Precision scoring_precision_ = Precision::kFp32;
   Value seeds_;
   bool has_dropout_ = false;

@@ -22,8 +22,8 @@ struct Standing {
   Losses losses;
 };
 
-/// Returns the rule by which the run's checkpoints have read ids.
-IdRule id_rule_of_checkpoints(const Path& run);
+/// Returns the rules by which the run's checkpoints have read their inputs.
+InputRules input_rules_of_checkpoints(const Path& run);
 
 /// Rank 0 alone touches the files.
 class Checkpoints {

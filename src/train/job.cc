@@ -24,7 +24,7 @@ std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device&
   require_room_for_fixed_tables(config, device);
   if (config.train.warm_start.empty()) return nullptr;
   auto earlier = std::make_unique<EarlierRun>(config);
-  inherit_id_rule(config, earlier->model.config.data.read.ids);
+  inherit_input_rules(config, input_rules_of(earlier->model.config));
   return earlier;
 }
 

@@ -116,8 +116,9 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   }
 
   if (start == RunFolder::kFromCheckpoint) {
-    const IdRule stored = folder ? id_rule_of_checkpoints(folder->path()) : IdRule::kByValue;
-    inherit_id_rule(config, static_cast<IdRule>(team.largest(static_cast<Index>(stored))));
+    const InputRules stored = folder ? input_rules_of_checkpoints(folder->path()) : InputRules();
+    inherit_input_rules(config, {static_cast<IdRule>(team.largest(static_cast<Index>(stored.ids))),
+                                 static_cast<Outliers>(team.largest(static_cast<Index>(stored.outliers)))});
   }
   std::optional<Job> job;
   load_job(config, device, job);

@@ -81,7 +81,7 @@ RunFolder::RunFolder(const FolderOptions& options, const Config& config)
   start_ = look();
   if (start_ == kFinished)
     require_same_training(config, config_of_finished_run(path_), "in the finished run " + path_.string(),
-                          kFinishedRunAdvice, {"/data/ids"});
+                          kFinishedRunAdvice, {"/data/ids", "/data/outliers"});
   if (start_ != kAfresh && options.force)
     log_warning("--force has no effect: --resume goes on with the run that is there.");
   if (start_ == kAfresh && !options.resume.empty())
@@ -126,8 +126,8 @@ void RunFolder::require_same_rows(const std::function<std::string()>& describe) 
     return;
   }
   if (input.empty()) {  // An earlier release has left only the paths to go by.
-    if (const auto found =
-            first_difference(config_.resolved, config_of_finished_run(path_), {"/data/*"}, {"/data/ids"}))
+    if (const auto found = first_difference(config_.resolved, config_of_finished_run(path_), {"/data/*"},
+                                            {"/data/ids", "/data/outliers"}))
       log_warning("{} is {}, but {} in the finished run.\n  {}", quote(found->key), found->ours, found->theirs,
                   kFinishedRunAdvice);
     return;

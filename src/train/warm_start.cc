@@ -72,7 +72,7 @@ std::set<std::string> input_names(const Schema& schema) {
                     config.file, quote(name), earlier.file));
   }
   std::vector<KeyDifference> keys;
-  for (const char* section : {"/model/*", "/histories/*", "/tasks/*", "/features/*"}) {
+  for (const char* section : {"/model/*", "/histories/*", "/tasks/*", "/features/*", "/data/outliers"}) {
     for (KeyDifference& key : differences(config.resolved, earlier.resolved, {section})) keys.push_back(std::move(key));
   }
   refuse_change(config, earlier, keys);

@@ -33,7 +33,8 @@ struct Embedder {
     if (column.kind == InputColumn::kNumber) {
       Mat numbers{std::ssize(words), 1};
       std::transform(words.begin(), words.end(), numbers.values.begin(), number_in);
-      return encode_number(tensors, column.scope, numbers, column.number.transform == NumberTransform::kLog);
+      return encode_number(tensors, column.scope, numbers, column.number.transform == NumberTransform::kLog,
+                           config.schema.outliers == Outliers::kClip);
     }
     const Dataset::List& bags = data.bags[column.table];
     std::vector<std::uint32_t> codes;

@@ -86,7 +86,7 @@ Mat rectify(const Tensors& tensors, const std::string& scope, Mat x) {
   return x;
 }
 
-Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log) {
+Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log, bool clips) {
   const bool buckets = tensors.contains(scope + "edges");
   Mat y{x.rows, buckets ? tensors.at(scope + "edges").width + 2 : 2};
   for (Index row = 0; row < x.rows; ++row) {
@@ -98,7 +98,9 @@ Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x
       y(row, std::count_if(edges.begin(), edges.end(), [&](double edge) { return edge <= value; })) = 1;
     } else if (const double deviation = tensors.at(scope + "deviation")(0, 0); deviation != 0) {
       if (takes_log) value = value < 0 ? -std::log(1 - value) : std::log(1 + value);
-      y(row, 0) = std::clamp((value - tensors.at(scope + "mean")(0, 0)) / deviation, -10.0, 10.0);
+      value = (value - tensors.at(scope + "mean")(0, 0)) / deviation;
+      const double tail = clips || std::abs(value) <= 10 ? 0 : std::log(1 + std::abs(value) - 10);
+      y(row, 0) = std::clamp(value, -10.0, 10.0) + std::copysign(tail, value);
     }
   }
   return y;

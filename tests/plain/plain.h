@@ -42,7 +42,7 @@ Mat dense(const Tensors& tensors, const std::string& scope, const Mat& x);
 /// ReLU, or PReLU if there is a `weight`.
 Mat rectify(const Tensors& tensors, const std::string& scope, Mat x);
 /// In buckets if there are `edges`.
-Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log);
+Mat encode_number(const Tensors& tensors, const std::string& scope, const Mat& x, bool takes_log, bool clips);
 Mat dice(const Tensors& tensors, const std::string& scope, Mat x, bool training);
 /// Every layer in the scope has an activation.
 Mat hidden_layers(const Tensors& tensors, const std::string& scope, Mat x, const std::string& activation,

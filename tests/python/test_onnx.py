@@ -125,6 +125,18 @@ def test_runtime_agrees_for_every_task(case, folder, rows, tmp_path):
         assert (abs(got - wanted) <= 1e-5 * np.maximum(1, abs(wanted))).all() and wanted.std() > 0.003, name
 
 
+@pytest.mark.parametrize("outliers", ["compress", "clip"])
+def test_runtime_agrees_on_outliers(outliers, folder, rows, tmp_path):
+    run, session = export(folder, tmp_path, {"features": [{"column": "price"}], "data.outliers": outliers})
+    model = run.load(device="cpu")
+    table = pa.Table.from_pylist([rows[0] | {"price": price} for price in (-1e7, -1e6, 1e6, 1e7)])
+
+    (scores,) = session.run(["score"], model.onnx_inputs(table))
+
+    np.testing.assert_allclose(scores, model.score(table), rtol=0, atol=1e-5)
+    assert len(set(scores)) == (4 if outliers == "compress" else 2)
+
+
 def test_feed_by_hand_with_raw_ids_and_hashed_rows_and_external_weights(folder, tmp_path):
     changes = {
         "tables": {"user": {}, "item": {"type": "hash", "rows": 500, "dim": 4}},

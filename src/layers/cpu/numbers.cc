@@ -31,18 +31,19 @@ HWY_INLINE void standardise(const EncodeNumbers& args, Index column, Index begin
   if (number.transform == NumberTransform::kLog) take_signed_logs(values, count);
   const float mean = args.statistics.data[number.statistic];
   const float deviation = args.statistics.data[number.deviation];
+  const float largest = largest_standardised(args.outliers);
   for (Whole at{0}; at.column < count; at.column += kLanes) {
     const Floats value = at.load(values);
     const auto is_missing = hn::IsNaN(value.raw);
     Floats scaled = 0.0F;
-    if (deviation != 0) scaled = clamp((value - mean) / deviation, -NumberSpec::kFarthest, NumberSpec::kFarthest);
+    if (deviation != 0) scaled = clamp((value - mean) / deviation, -largest, largest);
     at.store(hn::IfThenZeroElse(is_missing, scaled.raw), values);
     at.store(hn::IfThenElseZero(is_missing, Floats(1.0F).raw), missing);
   }
   const Output y = args.result_of(number);
   for (Index row = 0; row < count; ++row) {
     float* target = y.row(begin + row) + number.first_column;
-    target[0] = values[row];
+    target[0] = compress_outlier(values[row]);
     target[1] = missing[row];
   }
 }

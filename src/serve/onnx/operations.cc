@@ -182,7 +182,19 @@ Lowered lower(const GruOp& op, Lowering& from, OnnxGraph& g) {
   return op.last ? Lowered{last} : Lowered{states, true};
 }
 
-Name encode_number(const EncodeNumbersOp::Number& number, Name x, Lowering& from, OnnxGraph& g) {
+Name signed_logs(OnnxGraph& g, const Name& x) {
+  const Name size = g.op("Cast", {g.op("Abs", {x})}, {{"to", onnx::TensorProto::DOUBLE}});
+  return g.op("Mul", {g.op("Sign", {x}), g.to_floats(g.op("Log", {g.op("Add", {size, g.doubles({1})})}))});
+}
+
+Name tame_outliers(OnnxGraph& g, const Name& x, Outliers outliers) {
+  const auto clip = [&](float size) { return g.op("Clip", {x, g.number(-size), g.number(size)}); };
+  Name near = clip(kOutlier);
+  if (outliers == Outliers::kClip) return near;
+  return g.op("Add", {near, signed_logs(g, g.op("Sub", {clip(largest_standardised(outliers)), near}))});
+}
+
+Name encode_number(const EncodeNumbersOp::Number& number, Outliers outliers, Name x, Lowering& from, OnnxGraph& g) {
   const Name missing = g.op("IsNaN", {x});
   if (number.edges) {
     const Name passed =
@@ -191,13 +203,9 @@ Name encode_number(const EncodeNumbersOp::Number& number, Name x, Lowering& from
         g.op("Range", {g.number(0), g.number(static_cast<float>(number.edges.width + 1)), g.number(1)});
     x = g.to_floats(g.op("Equal", {passed, buckets}));
   } else {
-    if (number.takes_log) {
-      const Name size = g.op("Cast", {g.op("Abs", {x})}, {{"to", onnx::TensorProto::DOUBLE}});
-      x = g.op("Mul", {g.op("Sign", {x}), g.to_floats(g.op("Log", {g.op("Add", {size, g.doubles({1})})}))});
-    }
+    if (number.takes_log) x = signed_logs(g, x);
     const Name deviation = from.get(number.deviation).name;
-    x = g.op("Clip", {g.op("Div", {g.op("Sub", {x, from.get(number.mean).name}), deviation}),
-                      g.number(-NumberSpec::kFarthest), g.number(NumberSpec::kFarthest)});
+    x = tame_outliers(g, g.op("Div", {g.op("Sub", {x, from.get(number.mean).name}), deviation}), outliers);
     x = g.op("Where", {g.op("Equal", {deviation, g.number(0)}), g.number(0), x});
   }
   return g.join({g.op("Where", {missing, g.number(0), x}), g.to_floats(missing)});
@@ -209,7 +217,7 @@ Lowered lower(const EncodeNumbersOp& op, Lowering& from, OnnxGraph& g) {
   for (const EncodeNumbersOp::Run& run : op.runs) {
     OnnxGraph::Names parts;
     for (const EncodeNumbersOp::Number& number : run.numbers) {
-      parts.push_back(encode_number(number, g.slice(x, column, column + 1), from, g));
+      parts.push_back(encode_number(number, op.outliers, g.slice(x, column, column + 1), from, g));
       ++column;
     }
     from.set(run.y, {g.join(parts)});

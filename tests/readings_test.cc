@@ -1,0 +1,71 @@
+// What a cell or a number is taken to mean: it has its one sensible reading, or din stops and names both.
+#include <fmt/format.h>
+
+#include "events/times.h"
+#include "prepare/files.h"
+#include "support/ranks.h"
+
+namespace din::test {
+namespace {
+
+class Readings : public TrainingCommand {
+ protected:
+  /// Writes the header, and then `line(0)` to `line(count - 1)`.
+  void write_table(const std::string& name, const std::string& header, Index count,
+                   const std::function<std::string(Index)>& line) const {
+    std::string text = header + "\n";
+    for (Index at = 0; at < count; ++at) text += line(at) + "\n";
+    folder_.write(name, text);
+  }
+
+  /// The log has the users 1000 to 1006, and the items i0 to i11.
+  void write_events() const {
+    write_table("events.csv", "user,item,time,click", 120, [](Index at) {
+      return fmt::format("{},i{},{},{:d}", 1000 + at % 7, at % 12, 1'709'251'200 + 60 * at, at % 5 < 2);
+    });
+  }
+
+  /// Returns the numbers of the column x, with a space after each.
+  std::string numbers_in(const std::string& text, const TableFlags& flags = {}) const {
+    folder_.write("rows.csv", text);
+    ReadOptions options;
+    flags.apply_to(options);
+    std::string numbers;
+    for_records(*open_records(folder_ / "rows.csv", options, {{"x", true, true}}),
+                [&](Record& row) { numbers += fmt::format("{} ", row.number(0, row.cells[0])); });
+    return numbers;
+  }
+
+  std::string stop_of(const std::string& line) const {
+    const Finished done = run(line);
+    EXPECT_EQ(done.status, 2) << line;
+    return done.err;
+  }
+
+  const std::string init_ = "din_init --events events.csv --label click --output log.json --force ";
+};
+
+TEST_F(Readings, OutliersKeepTheirOrderButAModelThatRecordsNoRuleClipsThem) {
+  write_table("rows.csv", "x,label", 200, [](Index at) { return fmt::format("{},{:d}", at % 10, at % 10 >= 5); });
+  folder_.write("far.csv", "x\n50\n60\n70\n");
+  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null}, "features": [{"column": "x"}],
+      "model": {"type": "dnn", "head": [4], "activation": "prelu"}, "train": {"steps": 2}})");
+  const std::string train = din_train() + " --config c.json --output ";
+  const auto distinct_scores = [&](const std::string& run) {
+    return succeed("din_score --device cpu --input far.csv --output - --model " + run + " | tail -3 | uniq | wc -l")
+        .out;
+  };
+
+  succeed(train + "run");
+  EXPECT_EQ(distinct_scores("run"), "3\n");
+
+  succeed("jq 'del(.data.outliers, .checksum)' run/model/config.json >old && mv old run/model/config.json");
+  EXPECT_EQ(distinct_scores("run"), "1\n");
+  succeed(train + "next --set train.warm_start=run");
+  EXPECT_EQ(distinct_scores("next"), "1\n");
+  EXPECT_THAT(stop_of(train + "other --set train.warm_start=run --set data.outliers=compress"),
+              says({"data.outliers"}));
+}
+
+}  // namespace
+}  // namespace din::test
