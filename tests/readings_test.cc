@@ -67,5 +67,42 @@ TEST_F(Readings, OutliersKeepTheirOrderButAModelThatRecordsNoRuleClipsThem) {
               says({"data.outliers"}));
 }
 
+TEST_F(Readings, APointThatMayGroupThousandsIsNeverGuessed) {
+  for (const char* rows : {"x;y\n6.245;a\n1,5;b\n", "x;y\n6.245;1,5\n", "x;y\n6.245;a\n", "x\ty\n6.245\ta\n1,5\tb\n",
+                           "x,y\n6.245,a\n\"1,5\",b\n"}) {
+    EXPECT_THAT(refusal([&] { numbers_in(rows); }),
+                says({"rows.csv:2: x", "--decimal point reads it as 6.245", "--decimal comma reads it as 6245"}));
+  }
+  EXPECT_EQ(numbers_in("x;y\n6.245;1.5\n"), "6.245 ");
+  EXPECT_EQ(numbers_in("x,y\n6.245,\"1,5\"\n"), "6.245 ");
+  EXPECT_EQ(numbers_in("x;y\n6,245;a\n1,5;b\n"), "6.245 1.5 ");
+}
+
+TEST_F(Readings, ANamedDecimalMarkLetsOtherMarksGroupThousands) {
+  EXPECT_EQ(numbers_in("x;y\n6.245;a\n6,245;a\n-1.234.567,5;a\n1\u00A0234;a\n", {.decimal = "comma"}),
+            "6245 6.245 -1234567.5 1234 ");
+  EXPECT_EQ(numbers_in("x;y\n6.245;a\n6,245;a\n1'234.5;a\n", {.decimal = "point"}), "6.245 6245 1234.5 ");
+  EXPECT_THAT(refusal([&] { numbers_in("x;y\n1.23.456;a\n", {.decimal = "comma"}); }), says({"rows.csv:2: x"}));
+}
+
+TEST_F(Readings, ExpressionsReadMarksAsTheFileDoes) {
+  const std::string rows = "a;b\n6.245;1,5\n12,5;2\n";
+
+  EXPECT_THAT(refusal([&] { numbers_in(rows, {.where = "a > 100", .derive = {"x=b"}}); }),
+              says({"rows.csv:2: a", "--decimal comma"}));
+  EXPECT_EQ(numbers_in(rows, {.where = "a > 100", .derive = {"x=b"}, .decimal = "comma"}), "1.5 ");
+  EXPECT_EQ(numbers_in(rows, {.derive = {"y=a / 1000.0", "x=y"}, .decimal = "comma"}), "6.245 0.0125 ");
+}
+
+TEST_F(Readings, NumbersWithMarksForThousandsNeverBecomeIdsUnasked) {
+  write_events();
+  write_table("items.csv", "item;cost", 12, [](Index item) { return fmt::format("i{0};{1}.000,5", item, item + 1); });
+
+  EXPECT_THAT(stop_of(init_ + "--items items.csv"),
+              says({"items.csv:2: cost", "--items-decimal comma reads it as 1000.5", "--id cost"}));
+  succeed(init_ + "--items items.csv --items-decimal comma && din_prepare --config log.json --output rows");
+  EXPECT_THAT(text_of("rows/train.jsonl"), says({R"("cost":12000.5)"}));
+}
+
 }  // namespace
 }  // namespace din::test

@@ -210,7 +210,7 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   if (spec.is_synthetic()) {
     spec.synthetic = read_synthetic(data);
     data.unused({"dir", "train", "valid", "test", "encoding", "source", "list_separator", "skip_bad_rows", "cache",
-                 "columns", "separator", "quotes", "list", "where", "derive"},
+                 "columns", "separator", "quotes", "decimal", "list", "where", "derive"},
                 "synthetic data comes from no file");
     if (!options.data_dir.empty()) log_warning("--data has no effect: synthetic data comes from no file.");
   } else {

@@ -26,8 +26,13 @@ void read_table_flags(const Section& data, const std::string& prefix, ReadOption
   const auto text = [&](const std::string& key) { return data.has(key) ? data.text(key) : ""; };
   const bool lists_columns = data.has("columns") && !data.is_text("columns");
   options.setting_prefix = prefix;
-  TableFlags{lists_columns ? "" : text("columns"), text("separator"), text("quotes"),
-             read_column_settings(data, "list"),   text("where"),     read_column_settings(data, "derive")}
+  TableFlags{lists_columns ? "" : text("columns"),
+             text("separator"),
+             text("quotes"),
+             read_column_settings(data, "list"),
+             text("where"),
+             read_column_settings(data, "derive"),
+             text("decimal")}
       .apply_to(options);
   if (!lists_columns) return;
   const Json& names = data.given("columns");

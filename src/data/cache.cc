@@ -99,6 +99,7 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
 std::string describe_options(const ReadOptions& read) {
   std::string text = fmt::format("{:?} {:?} {:?} {:?} {} {:?} {}", read.format, read.encoding, read.list_separator,
                                  read.separator, static_cast<int>(read.quotes), read.where, static_cast<int>(read.ids));
+  if (read.decimal_mark) text += fmt::format(" decimal {}", static_cast<int>(*read.decimal_mark));
   for (const std::string& name : read.columns) text += fmt::format(" {:?}", name);
   for (const std::string& null : read.nulls) text += fmt::format(" null {:?}", null);
   for (const ColumnSetting& list : read.lists) text += fmt::format(" list {:?} {:?}", list.column, list.value);

@@ -1,3 +1,5 @@
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -165,20 +167,47 @@ std::string way_out_for(const std::vector<std::string>& cells, const ReadOptions
   return std::any_of(cells.begin(), cells.end(), is_value) ? no_header : std::string(kRenameColumn);
 }
 
-/// Notes whether a number column has a decimal comma.
-class CommaFinder : public RecordSink {
- public:
-  void add(Record& record) override {
-    for (std::size_t column = 0; column < record.cells.size(); ++column) {
-      const std::string_view text = record.cells[column].text();
-      found |= record.syntax().columns[column].holds_numbers && text.find(',') != text.npos &&
-               parse_number(text, true).fault == ParsedNumber::kNone;
+/// Which decimal marks some cells show. A number such as 1.234 shows none, since its mark may group thousands.
+struct MarksSeen {
+  bool point = false;
+  bool comma = false;
+
+  void add(std::string_view cell) {
+    const auto is_number = [](std::string_view text) {
+      return parse_number(text, DecimalMark::kUnclear).fault == ParsedNumber::kNone;
+    };
+    comma = comma || (cell.find(',') != cell.npos && is_number(cell));
+    if (point || cell.find('.') == cell.npos) return;
+    for (const absl::string_view piece : absl::StrSplit(std::string(cell), absl::ByAnyChar("|[], "))) {
+      const std::string_view item(piece.data(), piece.size());
+      point |= item.find('.') != item.npos && is_number(item);
     }
   }
-  void reject(const InputError&) override {}
-
-  bool found = false;
 };
+
+/// The columns that are read as numbers decide. Semicolons are the separator where the comma is decimal, so a file
+/// that has them must show its mark, if only in its other columns.
+DecimalMark find_decimal_mark(std::string_view rows, const CsvLayout& layout) {
+  const bool has_semicolons = layout.dialect.separator == ";";
+  const bool may_have_commas = rows.find(layout.dialect.separator == "," ? '"' : ',') != rows.npos;
+  if (!has_semicolons && !may_have_commas) return DecimalMark::kUsuallyPoint;
+  MarksSeen in_numbers;
+  MarksSeen anywhere;
+  for (CsvSplitter splitter(layout.dialect); !rows.empty() && splitter.take_row(rows) == CsvSplitter::kRow;) {
+    const Fields& fields = splitter.cells();
+    for (std::size_t column = 0; column < layout.header.places.size(); ++column) {
+      const int place = layout.header.places[column];
+      if (layout.syntax.columns[column].holds_numbers && place >= 0 && place < std::ssize(fields))
+        in_numbers.add(fields[place]);
+    }
+    if (!has_semicolons) continue;
+    for (const std::string_view cell : fields) anywhere.add(cell);
+  }
+  if (!has_semicolons)
+    return in_numbers.comma && !in_numbers.point ? DecimalMark::kUnclear : DecimalMark::kUsuallyPoint;
+  if (in_numbers.comma || (anywhere.comma && !in_numbers.point)) return DecimalMark::kUsuallyComma;
+  return anywhere.point ? DecimalMark::kUsuallyPoint : DecimalMark::kUnclear;
+}
 
 class CsvSource : public TextRecords {
  public:
@@ -203,11 +232,9 @@ class CsvSource : public TextRecords {
         found.cells.size() > 1 && std::all_of(found.cells.begin() + 1, found.cells.end(),
                                               [](const std::string& name) { return name.starts_with(' '); });
     layout_ = std::make_shared<CsvLayout>(CsvLayout{std::move(syntax), header_, found.dialect, options});
-    if (found.dialect.separator != ";") return;
-    complete_last_row(first_);
-    CommaFinder finder;
-    layout_->parse(first_, finder);
-    layout_->syntax.decimal_comma = finder.found;
+    layout_->syntax.decimal_setting = options.setting("decimal");
+    layout_->syntax.decimal_mark =
+        options.decimal_mark ? *options.decimal_mark : find_decimal_mark(first_.text, *layout_);
   }
 
   std::unique_ptr<RecordBlock> next() override {

@@ -196,17 +196,34 @@ class Evaluator : public RecordSink {
   void bind(std::size_t slot, Cell cell) {
     const auto place = static_cast<int>(slot + 1);
     const std::string_view text = cell.is_list() ? record_->keep(json_text(cell)) : cell.text();
-    const bool has_comma = syntax_.decimal_comma && text.find(',') != text.npos;
     respelt_[slot] = {};
     if (text.empty() || record_->is_null_text(text)) {
       sqlite3_bind_null(load_.get(), place);
-    } else if (const bool may_be_number = has_comma || (text.size() <= 5 && is_flag_text(text));
-               may_be_number && parse_number(text, has_comma).fault == ParsedNumber::kNone) {
-      sqlite3_bind_double(load_.get(), place, parse_number(text, has_comma).value);
+    } else if (const std::optional<double> number = number_unknown_to_sqlite(slot, text)) {
+      sqlite3_bind_double(load_.get(), place, *number);
     } else {
       sqlite3_bind_text64(load_.get(), place, text.data(), text.size(), SQLITE_STATIC, SQLITE_UTF8);
       if (may_be_respelt(text)) respelt_[slot] = text;
     }
+  }
+
+  /// Returns the value of a flag, or of a number with a decimal comma or with marks for thousands. Refuses a number
+  /// whose point SQLite would take for decimal, though it may group thousands.
+  std::optional<double> number_unknown_to_sqlite(std::size_t slot, std::string_view text) const {
+    const DecimalMark mark = syntax_.decimal_mark;
+    const bool is_flag = text.size() <= 5 && is_flag_text(text);
+    if (!is_flag && mark == DecimalMark::kUsuallyPoint) return std::nullopt;
+    const ParsedNumber number = parse_number(text, mark);
+    const bool has_comma = text.find(',') != text.npos;
+    if (number.fault == ParsedNumber::kAmbiguous && !has_comma) {
+      record_->refuse(
+          fmt::format("{} is {}, where the mark may be decimal or may group thousands", plan_.slots[slot], quote(text)),
+          syntax_.advice_on_marks(text));
+    }
+    if (number.fault != ParsedNumber::kNone) return std::nullopt;
+    const bool is_grouped = without_thousands(text, mark == DecimalMark::kComma ? ',' : '.').has_value();
+    return is_flag || is_grouped || (has_comma && mark != DecimalMark::kUnclear) ? std::optional(number.value)
+                                                                                 : std::nullopt;
   }
 
   /// As a number, 007 loses its zeros and a long id its last digits. So where SQLite's spelling of such a cell shows in
@@ -252,8 +269,14 @@ class Evaluator : public RecordSink {
   }
 
   Cell result_of(const Query& query) {
-    if (sqlite3_column_type(query.get(), 0) == SQLITE_FLOAT)
-      return float_cell(sqlite3_column_double(query.get(), 0), *record_);
+    if (sqlite3_column_type(query.get(), 0) == SQLITE_FLOAT) {
+      const Cell cell = float_cell(sqlite3_column_double(query.get(), 0), *record_);
+      const bool takes_points =
+          syntax_.decimal_mark == DecimalMark::kUsuallyPoint || syntax_.decimal_mark == DecimalMark::kPoint;
+      if (takes_points || parse_number(cell.text(), true).fault != ParsedNumber::kAmbiguous) return cell;
+      // The result is read by the file's rules. A fourth decimal shows that its point groups no thousands.
+      return Cell(record_->keep(std::string(cell.text()) + "0"));
+    }
     const std::string_view result = text_of_result(query);
     if (!is_text(result))
       record_->refuse("a derived column holds bytes that are not UTF-8 text", "Turn them into text with hex().");

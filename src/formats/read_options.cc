@@ -41,6 +41,12 @@ void TableFlags::apply_to(ReadOptions& options) const {
           fmt::format("{}: unknown value {}.{}", options.setting("quotes"), quote(quotes), suggest(quotes, names)));
     options.quotes = static_cast<Quotes>(found - names.begin());
   }
+  if (!decimal.empty()) {
+    if (decimal != "point" && decimal != "comma")
+      throw InputError(
+          fmt::format("{} is {}, and must be point or comma.", options.setting("decimal"), quote(decimal)));
+    options.decimal_mark = decimal == "point" ? DecimalMark::kPoint : DecimalMark::kComma;
+  }
   for (const std::string& list : lists) {
     const ColumnSetting setting = split_setting(list, options.setting("list"), "COL=SEP");
     options.lists.push_back({setting.column, typed_separator(setting.value)});

@@ -27,7 +27,8 @@ struct ReadOptions {
   std::vector<std::string> columns;  // of a CSV file that has no header
   std::string separator;             // empty: a comma, a semicolon or a TAB, as the header shows
   Quotes quotes = Quotes::kDouble;
-  std::vector<ColumnSetting> lists;  // the columns that have a list separator of their own
+  std::optional<DecimalMark> decimal_mark;  // Without one, a CSV file's first rows show it.
+  std::vector<ColumnSetting> lists;         // the columns that have a list separator of their own
   std::string where;
   std::vector<ColumnSetting> derived;
   std::vector<std::string> nulls;  // texts that stand for a missing value
@@ -55,6 +56,7 @@ struct TableFlags {
   std::vector<std::string> lists;
   std::string where;
   std::vector<std::string> derive;
+  std::string decimal;
 
   /// Adds them to `options`, whose `setting_prefix` is in place. Throws InputError.
   void apply_to(ReadOptions& options) const;
@@ -66,6 +68,7 @@ void for_table_flags(const Visit& visit) {
   visit("columns", "A,B,C", "The file has no header, and these are its columns", &TableFlags::columns);
   visit("separator", "TEXT", "What parts the cells, such as :: or \\t", &TableFlags::separator);
   visit("quotes", "HOW", "How a cell escapes a quote: double, backslash or none", &TableFlags::quotes);
+  visit("decimal", "MARK", "The decimal mark, point or comma; other marks then group thousands", &TableFlags::decimal);
   visit("list", "COL=SEP", "A list column with a separator of its own", &TableFlags::lists);
   visit("where", "SQL", "Keep the rows for which this SQLite expression holds", &TableFlags::where);
   visit("derive", "NAME=SQL", "Add a column, as in \"click=event = 'click'\"", &TableFlags::derive);

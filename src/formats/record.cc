@@ -80,6 +80,17 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+std::string FileSyntax::advice_on_marks(std::string_view text) const {
+  if (decimal_setting.empty()) return "";
+  std::vector<std::string> readings;
+  for (const auto& [mark, word] : {std::pair(DecimalMark::kPoint, "point"), std::pair(DecimalMark::kComma, "comma")}) {
+    const ParsedNumber number = parse_number(text, mark);
+    if (number.fault == ParsedNumber::kNone)
+      readings.push_back(fmt::format("{} {} reads it as {}", decimal_setting, word, number.value));
+  }
+  return readings.empty() ? "" : fmt::format("Name the file's decimal mark: {}.", fmt::join(readings, ", and "));
+}
+
 void Record::start(Index line) {
   line_ = line;
   memory_.release();
@@ -149,14 +160,17 @@ std::string_view Record::exact_id(std::size_t column, std::string_view id) {
 double Record::number(std::size_t column, Cell cell) const {
   if (cell.is_number()) return cell.number();
   const std::string_view written = text(column, cell);
-  const ParsedNumber parsed = parse_number(is_null_text(written) ? "" : written, syntax_.decimal_comma);
+  const ParsedNumber parsed = parse_number(is_null_text(written) ? "" : written, syntax_.decimal_mark);
   if (parsed.fault == ParsedNumber::kNone) return parsed.value;
+  const std::string advice = syntax_.advice_on_marks(written);
   if (parsed.fault == ParsedNumber::kAmbiguous) {
     refuse(fmt::format("{} is {}, where the mark may be decimal or may group thousands", name(column), quote(written)),
-           "Write the file's numbers with a decimal point, and without marks for thousands.");
+           advice.empty() ? "Write the file's numbers with a decimal point, and without marks for thousands." : advice);
   }
   refuse(fmt::format("{} is {}, and must be a finite number", name(column), quote(written)),
-         "Write digits, without units or marks for thousands. Leave the cell empty where the value is missing.");
+         advice.empty()
+             ? "Write digits, without units or marks for thousands. Leave the cell empty where the value is missing."
+             : advice);
 }
 
 float Record::weight(std::size_t column) const {
@@ -173,7 +187,7 @@ float Record::label(std::size_t column, bool may_be_empty) const {
   } else if (const std::string_view digit = text(column, cell); digit == "0" || digit == "1") {
     return digit == "1" ? 1 : 0;
   } else {
-    parsed = parse_number(digit, syntax_.decimal_comma);
+    parsed = parse_number(digit, syntax_.decimal_mark);
   }
   if (parsed.fault == ParsedNumber::kNone && (parsed.value == 0 || parsed.value == 1)) return parsed.value == 1 ? 1 : 0;
   if (parsed.fault == ParsedNumber::kNone && std::isnan(parsed.value) && may_be_empty) return NAN;

@@ -17,6 +17,7 @@
 
 #include "core/errors.h"
 #include "core/tensor.h"
+#include "formats/numbers.h"
 
 namespace din {
 
@@ -90,10 +91,14 @@ struct FileSyntax {
   std::string name;
   std::vector<WantedColumn> columns;
   std::string list_separator;  // empty in the dien layout, which has no brackets either
-  bool decimal_comma = false;
+  DecimalMark decimal_mark = DecimalMark::kUsuallyPoint;
   bool has_lines = true;  // if not, messages count rows
   std::vector<std::string> nulls;
   IdRule ids = IdRule::kByValue;
+  std::string decimal_setting;  // What the user calls the setting that names the mark. Only CSV has one.
+
+  /// Returns the way out for a number that has, or may have, marks for thousands, or nothing for any other text.
+  std::string advice_on_marks(std::string_view text) const;
 
   /// Texts for missing values, such as -1, can be found only in text.
   bool takes_typed_numbers(std::size_t column, int depth) const {

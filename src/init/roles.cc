@@ -51,17 +51,23 @@ InputRole judge_column(const std::string& name, const ColumnProfile& found) {
 void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table) {
   const bool are_amounts = 2 * found.amounts > found.cells;
   const bool are_numbers = found.is_mostly_numeric() && (found.fractions > 0 || looks_like_a_quantity(name, found));
-  if (!found.unreadable.empty() || (!are_amounts && !are_numbers)) return;
+  const bool are_grouped = found.grouped > 0 && 10 * (found.grouped + found.number_count) > 9 * found.cells;
+  if (!found.unreadable.empty() || (!are_amounts && !are_numbers && !are_grouped)) return;
   const std::string derive = flag_prefix(table) + "derive";
   std::string as_numbers =
       fmt::format("mend such cells, or add --null {} to take them as missing", quote(found.odd_cell));
-  if (are_amounts || found.odd_cell.find_first_not_of("0123456789,.-$% ") == std::string::npos)
+  // That expression would make 1.2345 of 1.234,5.
+  const bool has_plain_point = without_thousands(found.odd_cell, '.') || !without_thousands(found.odd_cell, ',');
+  if (!has_plain_point)
+    as_numbers = "take the marks for thousands off";
+  else if (are_amounts || found.odd_cell.find_first_not_of("0123456789,.-$% ") == std::string::npos)
     as_numbers = fmt::format(
         "take signs and marks for thousands off, as with {0} \"{1}=replace(trim({1}, '$%'), ',', '')\"", derive, name);
   throw InputError(
       fmt::format("{0}: {1} is {2}, which is no plain number, though the column looks like numbers.\n  If it holds "
-                  "numbers, {3}.\n  If it holds ids, add --id {1}, or for lists of them --list {1}=SEP.",
-                  found.odd_place, name, quote(found.odd_cell), as_numbers));
+                  "numbers, {3}.{4}\n  If it holds ids, add --id {1}, or for lists of them --list {1}=SEP.",
+                  found.odd_place, name, quote(found.odd_cell), as_numbers,
+                  found.odd_advice.empty() ? "" : "\n  " + found.odd_advice));
 }
 
 }  // namespace

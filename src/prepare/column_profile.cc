@@ -77,13 +77,16 @@ void ColumnProfile::add(Record& record, std::size_t column) {
   if (cell.is_list()) return;
   const std::string_view text = cell.text();
   if (is_amount(text)) ++amounts;
-  if (!record.syntax().decimal_comma && text.find(',') != text.npos &&
+  const DecimalMark mark = record.syntax().decimal_mark;
+  if ((mark == DecimalMark::kUsuallyPoint || mark == DecimalMark::kUnclear) && text.find(',') != text.npos &&
       text.find_first_not_of("0123456789,") == text.npos)
     ++with_commas;
-  const ParsedNumber number = parse_number(text, record.syntax().decimal_comma);
+  const ParsedNumber number = parse_number(text, mark);
   if (number.fault != ParsedNumber::kNone) {
+    if (without_thousands(text, '.') || without_thousands(text, ',')) ++grouped;
     if (!odd_place.empty()) return;
     odd_cell = text;
+    odd_advice = record.syntax().advice_on_marks(text);
     odd_place = fmt::format("{}:{}{}", record.syntax().name, record.syntax().has_lines ? "" : " row ", record.line());
     return;
   }

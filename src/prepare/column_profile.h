@@ -17,12 +17,14 @@ struct ColumnProfile {
   Index fractions_in_lists = 0;
   Index with_commas = 0;  // numbers such as 11,62, in a file whose decimal mark is the point
   Index amounts = 0;      // numbers with a currency or a percent sign
+  Index grouped = 0;      // numbers that have marks for thousands, or may have
   std::array<Index, 2> bits{};
   std::vector<float> numbers;  // by row, with NaN where there is none
   Index number_count = 0;      // with the words for a missing number, such as NA
   Index missing_numbers = 0;
-  std::string odd_cell;   // the first that is no number
-  std::string odd_place;  // its file and line
+  std::string odd_cell;    // the first that is no number
+  std::string odd_place;   // its file and line
+  std::string odd_advice;  // the way out, if naming the decimal mark makes it a number
   Vocabulary distinct;
   std::string unreadable;  // the reason
 
