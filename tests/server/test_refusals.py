@@ -105,6 +105,7 @@ def test_web_pages_and_callers_without_the_token_are_turned_away(serve, tmp_path
         (["--host=a name"], "no address"),
         (["--token-file=items.csv"], "one word"),
         (["--journal=journal"], "need --events"),
+        (["--allow-empty-block"], "needs --block"),
         (["--events=past.csv"], "--items"),
         (["--name=a/b"], "--name"),
     ],

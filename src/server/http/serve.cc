@@ -52,6 +52,8 @@ void check_options(const ServeOptions& options) {
   check_log_flags(files.log.events.empty() ? "the requests" : "", files.log, true);
   if (files.log.events.empty() && !(files.journal.empty() && files.rules.block.empty()))
     throw InputError("--journal and --block need --events.");
+  if (files.rules.allows_empty_block && files.rules.block.empty())
+    throw InputError("--allow-empty-block needs --block.");
   for (const std::string& file :
        {files.log.events, files.log.items.path, files.log.users.path, files.log.earlier.path}) {
     if (file == "-" || std::filesystem::is_fifo(file))
