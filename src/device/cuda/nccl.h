@@ -28,7 +28,8 @@ namespace din::cuda {
 class NcclLink : public Link {
  public:
   NcclLink(const LinkOptions& options, cudaStream_t compute) : compute_(compute) {
-    // The NVLS algorithms add inside the NVLink switch, in an order that need not repeat. A user's own choice stands.
+    // The NVLS algorithms add inside the NVLink switch, in an order that need not repeat.
+    // A value in the environment stands. One in nccl.conf does not, since NCCL prefers the environment.
     setenv("NCCL_ALGO", "^NVLS,NVLSTree", /*overwrite=*/0);
     ncclUniqueId id{};
     if (options.rank == 0) check(DIN_NCCL(ncclGetUniqueId)(&id));
