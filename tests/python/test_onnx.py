@@ -1,5 +1,7 @@
 """Exported graphs in stock ONNX Runtime, against din_score."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pyarrow as pa
@@ -123,6 +125,29 @@ def test_runtime_agrees_for_every_task(case, folder, rows, tmp_path):
     for got, (name, wanted) in zip(scores, expected.items(), strict=True):
         # A number is in its label's unit, so above 1 the bound is relative.
         assert (abs(got - wanted) <= 1e-5 * np.maximum(1, abs(wanted))).all() and wanted.std() > 0.003, name
+
+
+def protobuf_field(number, content):
+    size, head = len(content), [number << 3 | 2]
+    while size >= 128:
+        head.append(size % 128 + 128)
+        size //= 128
+    return bytes([*head, size]) + content
+
+
+@pytest.mark.parametrize("case", ["din_lsh", "din_exact", "din_category"])
+def test_no_integer_needs_more_than_32_bits(case, folder, rows, tmp_path):
+    run, _ = export(folder, tmp_path, CASES[case])
+    graph = (tmp_path / "model.onnx").read_bytes()
+    # Protobuf merges joined messages, so this makes an output of every constant and intermediate value.
+    names = {name for size, name in re.findall(rb"([\x05-\x09])(din/\d+)", graph) if size[0] == len(name)}
+    outputs = protobuf_field(7, b"".join(protobuf_field(12, protobuf_field(1, name)) for name in sorted(names)))
+    session = onnxruntime.InferenceSession(graph + outputs, providers=["CPUExecutionProvider"])
+
+    values = session.run(None, run.load(device="cpu").onnx_inputs(pa.Table.from_pylist(rows)))
+
+    integers = [value for value in values if value.dtype == np.int64]
+    assert len(integers) > 50 and max(abs(value).max(initial=0) for value in integers) < 2**31
 
 
 @pytest.mark.parametrize("outliers", ["compress", "clip"])

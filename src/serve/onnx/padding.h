@@ -19,7 +19,7 @@ Padding padding_of(OnnxGraph& graph, const OnnxGraph::Name& offsets, Index longe
 /// Returns packed `values` [n, W] as [L, T, W], with zeros in the padding.
 OnnxGraph::Name pad(OnnxGraph& graph, const OnnxGraph::Name& values, const Padding& lists);
 
-// These two return each event's distance from its target, as layers/retrieval.h defines it: integers [B, T].
+// These two return floats [B, T] that order the events as the distances of layers/retrieval.h do.
 /// `target` is [B, E] and `events` are packed. Without `projections` the distance goes by the cosine.
 OnnxGraph::Name embedding_distances(OnnxGraph& graph, const OnnxGraph::Name& target, const OnnxGraph::Name& events,
                                     const OnnxGraph::Name& projections, const Padding& lists);
