@@ -1,11 +1,13 @@
 #include "events/times.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/time/time.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <ctime>
 
 #include "core/log.h"
@@ -35,37 +37,47 @@ const std::vector<std::string>& date_layouts() {
 
 constexpr std::string_view kSpreadsheet = "spreadsheet";
 
-/// Returns a format of Python's strptime as absl spells it, with `zone` for %Z. absl's %Y takes any number of digits,
-/// and it passes over a zone's name.
-std::string absl_format(const std::string& format, std::string_view zone) {
-  const bool has_offset = format.find("%z") != format.npos || format.find("%Ez") != format.npos;
-  std::string spelt;
-  for (std::size_t at = 0; at < format.size(); ++at) {
-    if (format[at] != '%' || at + 1 == format.size()) {
-      spelt += format[at];
-      continue;
-    }
-    ++at;
-    if (format[at] == '-' && at + 1 < format.size()) ++at;
-    const char letter = format[at];
-    if (letter == 'G' || letter == 'g' || letter == 'V')
-      throw InputError(fmt::format(
-          "--time-format has %{}, and din reads no ISO weeks.\n  Write the times with their dates.", letter));
-    if (letter == 'Z' && !has_offset) {
-      spelt += zone;
-    } else {
-      spelt += letter == 'Y' ? "%E4Y" : letter == 'f' ? "%E*f" : letter == 'z' ? "%Ez" : std::string{'%', letter};
-    }
+/// Returns the letters of a format's directives. Throws InputError if they do not fix one time.
+std::string checked_directives(const std::string& format) {
+  std::string letters;
+  for (std::size_t at = 0; (at = format.find('%', at)) != format.npos; ++at) {
+    at += format.compare(at, 2, "%-") == 0 ? 2 : 1;
+    letters += at < format.size() ? format[at] : ' ';
   }
-  return spelt;
+  const auto has_any = [&](const char* wanted) { return letters.find_first_of(wanted) != letters.npos; };
+  const auto require = [&](bool holds, std::string_view cause, std::string_view way_out) {
+    if (!holds) throw InputError(fmt::format("--time-format {} {}.\n  {}", quote(format), cause, way_out));
+  };
+  require(!has_any("GgVUW"), "has weeks, and din reads no weeks", "Write the times with their dates.");
+  require(letters.find_first_not_of("aAbBcdDefFhHIjmMprRsSTuwxXyYzZ%") == letters.npos,
+          "has a directive that din does not read", "Use those of Python's strptime, as in '%d/%m/%Y %H:%M:%S.%f%z'.");
+  require(letters.empty() || has_any("YycxDFs"), "has no year",
+          "Put it before the times, as with --derive \"time='2024 ' || time\", and start the format with %Y.");
+  require(has_any("I") == has_any("p"), "has only one of %I and %p",
+          "Use both for a 12-hour clock, and %H alone for a 24-hour one.");
+  return letters;
 }
 
-/// absl passes over %j too, so the C library reads that. Returns the days that the year has had before.
-int days_before(const std::string& format, const std::string& text) {
-  const std::size_t end = format.find("%j");
-  std::tm fields{};
-  if (end == format.npos || format.find("%d") != format.npos) return 0;
-  return strptime(text.c_str(), format.substr(0, end + 2).c_str(), &fields) != nullptr ? fields.tm_yday : -1;
+/// Reads a time with the C library's strptime. That lacks %f, so a fraction of a second is taken out first.
+std::optional<absl::Time> parse_in_format(std::string text, std::string format, bool has_day_of_year = false) {
+  std::tm fields{.tm_mday = 1};
+  absl::Duration fraction;
+  if (const std::size_t at = format.find("%f"); at != format.npos) {
+    const char* digits = strptime(text.c_str(), format.substr(0, at).c_str(), &fields);
+    const std::string written = digits != nullptr ? std::string(digits, std::strspn(digits, "0123456789")) : "";
+    if (written.empty() || !absl::ParseDuration("0." + written + "s", &fraction)) return std::nullopt;
+    text.erase(digits - text.c_str(), written.size());
+    format.erase(at, 2);
+  }
+  const char* rest = strptime(text.c_str(), format.c_str(), &fields);
+  if (rest != text.c_str() + text.size()) return std::nullopt;
+  const absl::CivilYear year(1900 + fields.tm_year);
+  const absl::CivilDay day = has_day_of_year ? absl::CivilDay(year) + fields.tm_yday
+                                             : absl::CivilDay(year.year(), fields.tm_mon + 1, fields.tm_mday);
+  // strptime accepts 30 February, which would roll over into March.
+  if (has_day_of_year ? day.year() != year.year() : day.day() != fields.tm_mday) return std::nullopt;
+  return absl::FromCivil(day, absl::UTCTimeZone()) + absl::Hours(fields.tm_hour) + absl::Minutes(fields.tm_min) +
+         absl::Seconds(fields.tm_sec - fields.tm_gmtoff) + fraction;
 }
 
 /// Returns whether the digits are a time in that format, of a year from 1900 to 2099.
@@ -73,8 +85,7 @@ bool fits_compact_format(std::string_view digits, const std::string& format) {
   const bool has_century = format.starts_with("%Y");
   if (digits.size() != format.size() + (has_century ? 2 : 0)) return false;
   if (has_century && !digits.starts_with("19") && !digits.starts_with("20")) return false;
-  absl::Time time;
-  return absl::ParseTime(absl_format(format, ""), std::string(digits), &time, nullptr);
+  return parse_in_format(std::string(digits), format).has_value();
 }
 
 }  // namespace
@@ -82,8 +93,14 @@ bool fits_compact_format(std::string_view digits, const std::string& format) {
 TimeParser::TimeParser(std::string format)
     : format_(std::move(format)), compact_formats_{"%Y%m%d",       "%Y%m%d%H", "%Y%m%d%H%M",
                                                    "%Y%m%d%H%M%S", "%y%m%d%H", "%y%m%d"} {
-  for (const char* zone : {"UTC", "GMT", "Z"}) {
-    if (formats_.empty() || formats_[0] != absl_format(format_, zone)) formats_.push_back(absl_format(format_, zone));
+  const std::string directives = checked_directives(format_);
+  has_day_of_year_ = directives.find('j') != directives.npos;
+  formats_ = {format_};
+  if (directives.find('Z') != directives.npos && directives.find('z') == directives.npos) {
+    // strptime passes over any zone's name, so those of UTC are asked for as text.
+    formats_.clear();
+    for (const char* zone : {"UTC", "GMT", "Z", "utc", "gmt"})
+      formats_.push_back(absl::StrReplaceAll(format_, {{"%Z", zone}}));
   }
   const auto* named = std::find(kUnitNames.begin(), kUnitNames.end(), format_);
   unit_is_named_ = named != kUnitNames.end();
@@ -196,9 +213,11 @@ std::optional<Time> TimeParser::parse_date(const std::string& text) {
   const auto reads = [&](const std::string& layout) { return absl::ParseTime(layout, text, &time, nullptr); };
   const std::vector<std::string>& layouts = date_layouts();
   if (!format_.empty() && format_ != kSpreadsheet) {
-    const int days = days_before(format_, text);
-    if (days < 0 || std::none_of(formats_.begin(), formats_.end(), reads)) return std::nullopt;
-    time += absl::Hours(24) * days;
+    std::optional<absl::Time> found;
+    for (auto format = formats_.begin(); !found && format != formats_.end(); ++format)
+      found = parse_in_format(text, *format, has_day_of_year_);
+    if (!found) return std::nullopt;
+    time = *found;
   } else if (!reads(layouts[last_layout_])) {
     const auto found = std::find_if(layouts.begin(), layouts.end(), reads);
     if (found == layouts.end()) return std::nullopt;

@@ -28,8 +28,8 @@ inline bool is_known_at(Time time, Time gap, Time now) { return static_cast<__in
 /// milliseconds, and so on. Text starts with the year, and is in UTC unless it names an offset.
 class TimeParser {
  public:
-  /// `format` is empty, a unit's name, "spreadsheet" for days since 1899-12-30, or a format of Python's strptime or of
-  /// absl::ParseTime. Throws InputError if it has a directive that would be ignored.
+  /// `format` is empty, a unit's name, "spreadsheet" for days since 1899-12-30, or a format of Python's strptime.
+  /// Throws InputError if that does not fix one time.
   explicit TimeParser(std::string format = "");
 
   /// If there is none, problem() goes on from "the time is X, ".
@@ -52,11 +52,12 @@ class TimeParser {
   std::optional<Time> parse_date(const std::string& text);
 
   std::string format_;
-  std::vector<std::string> formats_;          // the same for absl, once for each name of UTC if it has %Z
+  std::vector<std::string> formats_;          // the same, or one for each name of UTC if it has %Z
   std::vector<std::string> compact_formats_;  // those that all numbers so far fit
   std::string first_number_;
   bool all_look_like_days_ = true;
   bool has_fractions_ = false;
+  bool has_day_of_year_ = false;
   int unit_ = -1;  // as named, or as the first number showed
   bool unit_is_named_ = false;
   std::size_t last_layout_ = 0;
