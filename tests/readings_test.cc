@@ -125,5 +125,21 @@ TEST_F(Readings, AFormatGivesTheTimeThatPythonGivesOrNone) {
     EXPECT_THAT(refusal([&] { TimeParser{format}.parse("1"); }), says({"--time-format", format}));
 }
 
+TEST_F(Readings, ExpressionsCompareLongIdsExactly) {
+  const std::string rows =
+      "x,id,other\n1,18000000000000000001,18000000000000000002\n2,18000000000000000002,18000000000000000002\n3,7,7\n"
+      "4,-180000000000000000000001,a\n5,-180000000000000000000002,1.5\n";
+  const auto kept = [&](const std::string& where) { return numbers_in(rows, {.where = where}); };
+
+  EXPECT_EQ(kept("id = 18000000000000000001"), "1 ");
+  EXPECT_EQ(kept("id = '18000000000000000002'"), "2 ");
+  EXPECT_EQ(kept("id NOT IN (7, 18000000000000000002, -180000000000000000000001)"), "1 5 ");
+  EXPECT_EQ(kept("id = other"), "2 3 ");
+  EXPECT_EQ(kept("id > 18000000000000000001"), "2 ");
+  EXPECT_EQ(kept("id < -180000000000000000000001"), "5 ");
+  EXPECT_EQ(kept("id BETWEEN 5 AND 1e20"), "1 2 3 ");
+  EXPECT_EQ(kept("id LIKE '%01' AND substr(id, -2) % 10 = 1"), "1 4 ");
+}
+
 }  // namespace
 }  // namespace din::test

@@ -5,7 +5,11 @@
 #include <sqlite3.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
 #include <optional>
+#include <regex>
 
 #include "core/log.h"
 #include "formats/numbers.h"
@@ -17,6 +21,31 @@ namespace {
 using Connection = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
 using Query = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
 
+/// Returns whether `text` is a whole number that 64 bits cannot hold. SQLite would round it to a float.
+bool is_long_integer(std::string_view text) {
+  if (text.size() < 19) return false;
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc::result_out_of_range && end == text.data() + text.size();
+}
+
+/// A collation that compares long integers exactly, and otherwise as SQLite does: numbers come first, by value.
+int compare_as_numbers(void*, int first_size, const void* first, int second_size, const void* second) {
+  const auto key = [](const void* data, int size) {
+    std::string_view text(static_cast<const char*>(data), size);
+    long double value = 0;  // It holds every integer of 64 bits.
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const bool is_number = error == std::errc() && end == text.data() + text.size() && std::isfinite(value);
+    if (is_number) text = is_long_integer(text) ? text.substr(text.find_first_not_of("-0")) : "";
+    return std::tuple(!is_number, is_number ? value : 0, is_number ? text.size() : 0, text);
+  };
+  const auto left = key(first, first_size);
+  const auto right = key(second, second_size);
+  if (left == right) return 0;
+  const bool digits_decide_below_zero = std::get<1>(left) == std::get<1>(right) && std::get<1>(left) < 0;
+  return (left < right) != digits_decide_below_zero ? -1 : 1;
+}
+
 Connection open_connection() {
   sqlite3* handle = nullptr;
   const int status = sqlite3_open_v2(":memory:", &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
@@ -24,6 +53,7 @@ Connection open_connection() {
   if (status != SQLITE_OK) throw std::bad_alloc();
   // Otherwise a misspelt name in double quotes would be taken for text.
   sqlite3_db_config(handle, SQLITE_DBCONFIG_DQS_DML, 0, nullptr);
+  sqlite3_create_collation(handle, "din_numbers", SQLITE_UTF8, nullptr, compare_as_numbers);
   return connection;
 }
 
@@ -38,6 +68,22 @@ Query prepare_query(const Connection& connection, const std::string& sql) {
 }
 
 bool is_flag_text(std::string_view text) { return lower_case(text) == "true" || lower_case(text) == "false"; }
+
+/// Puts the long integers of an expression into quotes, so that they keep their digits.
+std::string with_long_integers_quoted(const std::string& sql) {
+  static const std::regex kToken(R"('[^']*'|"[^"]*"|-?[\w.]+|[\s\S])");
+  std::string quoted;
+  for (std::sregex_iterator match(sql.begin(), sql.end(), kToken), end; match != end; ++match) {
+    const std::string token = match->str();
+    // A minus after an operand subtracts, and is no sign.
+    const std::size_t last = quoted.find_last_not_of(' ');
+    const bool subtracts = token[0] == '-' && last != quoted.npos &&
+                           std::string_view("(,=<>").find(quoted[last]) == std::string_view::npos;
+    const std::size_t sign = subtracts ? 1 : 0;
+    quoted += is_long_integer(token) ? fmt::format("{}'{}'", token.substr(0, sign), token.substr(sign)) : token;
+  }
+  return quoted;
+}
 
 /// One expression: a derived column's, or without a name the filter.
 struct Expression {
@@ -123,29 +169,30 @@ std::string_view text_of_result(const Query& query) {
 }
 
 /// Puts each row into a table of one row. Its columns are NUMERIC, so a cell that spells a number is one, and equals
-/// both 7 and '7'.
+/// both 7 and '7'. Each has a twin that holds the cell as text, which stands in for it where that is a long integer.
 class Evaluator : public RecordSink {
  public:
   Evaluator(const ExpressionPlan& plan, RecordSink& sink) : plan_(plan), sink_(sink) {
     std::string columns = "din_row";
     std::string assignments = "din_row = 0";
     for (const std::string& slot : plan.slots) {
-      columns += fmt::format(", {} NUMERIC", sql_name(slot));
-      assignments += fmt::format(", {} = ?", sql_name(slot));
+      const std::size_t place = &slot - plan.slots.data() + 1;
+      columns += fmt::format(", {} NUMERIC, din_text_{} TEXT COLLATE din_numbers", sql_name(slot), place);
+      assignments += fmt::format(", {0} = ?{1}, din_text_{1} = ?{1}", sql_name(slot), place);
     }
     const std::string setup =
         fmt::format("CREATE TABLE row({}); INSERT INTO row DEFAULT VALUES; PRAGMA journal_mode = OFF; BEGIN", columns);
     sqlite3_exec(connection_.get(), setup.c_str(), nullptr, nullptr, nullptr);
     load_ = checked_query("UPDATE row SET " + assignments);
     for (const Expression& expression : plan.expressions) {
-      queries_.push_back(checked_query(expression.name.empty() ? "SELECT 1 FROM row WHERE " + expression.sql
-                                                               : fmt::format("SELECT {} FROM row", expression.sql)));
+      queries_.push_back(query_over("row", expression, expression.sql));
       std::vector<std::size_t>& slots = slots_read_.emplace_back();
       for (const std::string& name : expression.reads) slots.push_back(plan.slot_of(name));
     }
     for (const std::string& slot : plan.slots)
       slot_queries_.push_back(checked_query(fmt::format("SELECT {} FROM row", sql_name(slot))));
     respelt_.resize(plan.slots.size());
+    is_long_.resize(plan.slots.size());
   }
 
   void add(Record& read) override {
@@ -161,13 +208,14 @@ class Evaluator : public RecordSink {
     for (std::size_t index = 0; index < queries_.size(); ++index) {
       const Expression& expression = plan_.expressions[index];
       if (!std::exchange(is_loaded, true)) step(load_, expression);
-      const bool has_result = step(queries_[index], expression);
-      Cell result = has_result ? result_of(queries_[index]) : Cell();
+      const Query& query = query_for_row(index);
+      const bool has_result = step(query, expression);
+      Cell result = has_result ? result_of(query) : Cell();
       const bool may_have_lost_text =
           !expression.name.empty() && !result.is_null() &&
           std::ranges::any_of(slots_read_[index], [&](std::size_t slot) { return !respelt_[slot].empty(); });
-      const std::string printed(may_have_lost_text ? text_of_result(queries_[index]) : "");
-      sqlite3_reset(queries_[index].get());
+      const std::string printed(may_have_lost_text ? text_of_result(query) : "");
+      sqlite3_reset(query.get());
       if (may_have_lost_text) is_loaded = !restore_written_text(index, printed, result);
       if (expression.name.empty() && plan_.filtered) {
         record_->cells[*plan_.filtered] = has_result ? Cell() : Cell("1");
@@ -193,17 +241,39 @@ class Evaluator : public RecordSink {
     return query;
   }
 
+  Query query_over(const std::string& table, const Expression& expression, const std::string& sql) const {
+    return checked_query(expression.name.empty() ? fmt::format("SELECT 1 FROM {} WHERE {}", table, sql)
+                                                 : fmt::format("SELECT {} FROM {}", sql, table));
+  }
+
+  /// Returns an expression's query, in the form that reads this row's long integers as text.
+  const Query& query_for_row(std::size_t index) {
+    const std::vector<std::size_t>& slots = slots_read_[index];
+    if (std::ranges::none_of(slots, [&](std::size_t slot) { return is_long_[slot]; })) return queries_[index];
+    if (const auto found = long_queries_.find({index, is_long_}); found != long_queries_.end()) return found->second;
+    std::vector<std::string> columns;
+    for (const std::size_t slot : slots) {
+      const std::string name = sql_name(plan_.slots[slot]);
+      columns.push_back(is_long_[slot] ? fmt::format("din_text_{} AS {}", slot + 1, name) : name);
+    }
+    const Expression& expression = plan_.expressions[index];
+    Query query = query_over(fmt::format("(SELECT {} FROM row)", fmt::join(columns, ", ")), expression,
+                             with_long_integers_quoted(expression.sql));
+    return long_queries_.emplace(std::pair(index, is_long_), std::move(query)).first->second;
+  }
+
   void bind(std::size_t slot, Cell cell) {
     const auto place = static_cast<int>(slot + 1);
     const std::string_view text = cell.is_list() ? record_->keep(json_text(cell)) : cell.text();
     respelt_[slot] = {};
+    is_long_[slot] = is_long_integer(text);
     if (text.empty() || record_->is_null_text(text)) {
       sqlite3_bind_null(load_.get(), place);
     } else if (const std::optional<double> number = number_unknown_to_sqlite(slot, text)) {
       sqlite3_bind_double(load_.get(), place, *number);
     } else {
       sqlite3_bind_text64(load_.get(), place, text.data(), text.size(), SQLITE_STATIC, SQLITE_UTF8);
-      if (may_be_respelt(text)) respelt_[slot] = text;
+      if (!is_long_[slot] && may_be_respelt(text)) respelt_[slot] = text;
     }
   }
 
@@ -226,7 +296,7 @@ class Evaluator : public RecordSink {
                                                                                  : std::nullopt;
   }
 
-  /// As a number, 007 loses its zeros and a long id its last digits. So where SQLite's spelling of such a cell shows in
+  /// As a number, 007 loses its zeros and 1.10 its last digit. So where SQLite's spelling of such a cell shows in
   /// the `printed` result, the expression runs again with the cell as a blob, which is never converted. If that changes
   /// nothing but the spelling, the cell was only passed on or joined to others, and the result takes its text.
   /// Returns whether the row must be loaded again.
@@ -244,8 +314,9 @@ class Evaluator : public RecordSink {
       const std::string_view written = respelt_[slot];
       sqlite3_bind_blob64(load_.get(), static_cast<int>(slot + 1), written.data(), written.size(), SQLITE_STATIC);
       step(load_, expression);
-      const std::string again(sqlite3_step(queries_[index].get()) == SQLITE_ROW ? text_of_result(queries_[index]) : "");
-      sqlite3_reset(queries_[index].get());
+      const Query& query = query_for_row(index);
+      const std::string again(sqlite3_step(query.get()) == SQLITE_ROW ? text_of_result(query) : "");
+      sqlite3_reset(query.get());
       if (again != printed && absl::StrReplaceAll(again, {{std::string(written), spelling}}) == printed) {
         printed = again;
         result = Cell(record_->keep(again));
@@ -291,6 +362,8 @@ class Evaluator : public RecordSink {
   std::vector<std::vector<std::size_t>> slots_read_;  // by expression
   std::vector<Query> slot_queries_;
   std::vector<std::string_view> respelt_;  // by slot: its text, if SQLite may print that otherwise
+  std::vector<bool> is_long_;              // by slot
+  std::map<std::pair<std::size_t, std::vector<bool>>, Query> long_queries_;  // by expression and `is_long_`
   FileSyntax syntax_;
   std::optional<Record> record_;
 };
