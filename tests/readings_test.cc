@@ -141,5 +141,30 @@ TEST_F(Readings, ExpressionsCompareLongIdsExactly) {
   EXPECT_EQ(kept("id LIKE '%01' AND substr(id, -2) % 10 = 1"), "1 4 ");
 }
 
+TEST_F(Readings, ATypeInTheHeaderOutweighsTheLookOfTheCells) {
+  write_table("events.csv", "user,item,time,click,app:token,tags:token_seq,slot:float", 120, [](Index at) {
+    return fmt::format("u{0},i{1},{2},{3:d},1.{0},0.5 1.5,{4}", at % 7, at % 12, 1'709'251'200 + 60 * at, at % 5 < 2,
+                       at % 2);
+  });
+  write_table("items.csv", "item:token,size:token,price:float,genres:token_seq,look:float_seq", 12,
+              [](Index item) { return fmt::format("i{0},{0}.5,{1},a b,1 0 {0}", item, item % 2); });
+  write_table("users.csv", "user:token,tongue:token,age:float", 7,
+              [](Index user) { return fmt::format("u{},en|de,20", user); });
+  const std::string files = "--items items.csv --users users.csv --keep app --keep tags --keep slot ";
+
+  for (const std::string& command :
+       {init_, std::string("din_prepare --events events.csv --label click --output rows ")}) {
+    const Finished done = succeed(command + files);
+    for (const char* role :
+         {"app +an id", "tags +a list", "slot +a number", "size:token +an id", "price:float +a number",
+          "genres:token_seq +a list", "tongue:token +an id", "age:float +a number"})
+      EXPECT_THAT(done.out, testing::ContainsRegex(role)) << command;
+    EXPECT_THAT(done.err, testing::Not(says({"taken as ids"})));
+  }
+  const std::string told = succeed(init_ + files + "--id price").out;
+  EXPECT_THAT(told, testing::ContainsRegex("price:float +an id"));
+  EXPECT_THAT(told, testing::ContainsRegex("look:float_seq +a vector of 3"));
+}
+
 }  // namespace
 }  // namespace din::test

@@ -29,14 +29,15 @@ Names names_in(const std::string& path, const ReadOptions& options, const std::v
   return names;
 }
 
-/// Returns what a column's first rows show of it, unless a flag has said what it is.
-InputRole judge_column(const std::string& name, const ColumnProfile& found) {
+/// Returns what a column's first rows show of it, unless a flag has said what it is. `type` is the header's.
+InputRole judge_column(const std::string& name, const ColumnProfile& found, std::string_view type = "") {
   InputRole role{name};
   if (!found.unreadable.empty() || found.cells == 0) return role;
-  if (found.values > found.cells && found.values % found.cells == 0 && 2 * found.fractions_in_lists > found.values) {
+  const bool holds_floats = type == "float_seq" || 2 * found.fractions_in_lists > found.values;
+  if (found.values > found.cells && found.values % found.cells == 0 && holds_floats) {
     role.kind = InputRole::kVector;
     role.width = found.values / found.cells;
-  } else if (found.looks_numeric() && found.fractions > 0) {
+  } else if (type == "float" || (found.looks_numeric() && found.fractions > 0)) {
     role.kind = InputRole::kNumber;
   } else if (found.looks_numeric() && looks_like_a_quantity(name, found)) {
     role.kind = InputRole::kNumber;
@@ -111,7 +112,8 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
       }
       InputRole role = judged[name];
       role = {name, owner, role.kind, is_in_log, role.width, role.assumption};
-      if (role.kind == InputRole::kId && is_named(recipe.numbers, name)) role.kind = InputRole::kNumber;
+      if (role.kind == InputRole::kId && is_named(recipe.numbers, name) && !is_named(options.ids, name))
+        role.kind = InputRole::kNumber;
       if (role.kind == InputRole::kId && is_named(recipe.lists, name)) role.kind = InputRole::kList;
       taken.push_back(name);
       inputs.push_back(std::move(role));
@@ -192,15 +194,25 @@ std::map<std::string, InputRole> ColumnRoles::look_for_numbers(const InitOptions
   std::map<std::string, InputRole> judged;
   const auto look = [&](InputTable table, const std::string& path, const std::string& key, const Names* only) {
     if (path.empty()) return;
-    Names columns = only != nullptr ? *only : names_in(path, recipe.reading(table), {{key}});
+    const Names in_header = names_in(path, recipe.reading(table), {{key}});
+    const auto type_of = [&](const std::string& name) {
+      const auto found =
+          std::ranges::find_if(in_header, [&](const std::string& own) { return names_one_column(own, name); });
+      return found != in_header.end() ? type_in_name(*found) : "";
+    };
+    Names columns = only != nullptr ? *only : in_header;
     std::erase_if(columns, [&](const std::string& name) {
       return judged.contains(name) || is_named(recipe.drop, name) || is_named(recipe.numbers, name) ||
-             is_named(options.ids, name);
+             is_named(options.ids, name) || type_of(name).starts_with("token");
     });
+    for (const std::string& name : columns) {
+      if (type_of(name) == "float_seq" && !is_named(recipe.lists, name))
+        recipe.tables[table].lists.push_back(name + "= ");
+    }
     const FileProfile file = profile_file(path, recipe.reading(table), {{key}}, columns);
     for (const std::string& name : columns) {
-      const InputRole& role = judged[name] = judge_column(name, file.columns.at(name));
-      if (role.kind == InputRole::kId && !is_named(recipe.lists, name) && !type_in_name(name).starts_with("token"))
+      const InputRole& role = judged[name] = judge_column(name, file.columns.at(name), type_of(name));
+      if (role.kind == InputRole::kId && !is_named(recipe.lists, name))
         require_numbers_or_ids(name, file.columns.at(name), table);
       if (role.kind == InputRole::kNumber) recipe.numbers.push_back(name);
       if (role.kind == InputRole::kVector) recipe.lists.push_back(name);

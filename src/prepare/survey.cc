@@ -50,7 +50,7 @@ class Survey {
         reason = judge(column, file.columns.at(column));
       }
       if (reason.empty()) {
-        advise_on_input(kept.emplace_back(column), file, recipe_);
+        look_at_input(path, kept.emplace_back(column), file);
       } else {
         leave_out(path, column, reason);
       }
@@ -76,7 +76,7 @@ class Survey {
     for (const std::string& column : looked_at) {
       if (may_hide_labels)
         advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
-      if (is_named(inputs, column)) advise_on_input(column, file, recipe_);
+      if (is_named(inputs, column)) look_at_input(path, column, file);
       if (is_named(recipe_.keep, column)) advise_on_giveaway(column, file.columns.at(column), clicked);
     }
   }
@@ -133,6 +133,17 @@ class Survey {
     }
   }
 
+  void look_at_input(const std::string& path, const std::string& column, const FileProfile& file) const {
+    const std::string_view type = type_in_name(column);
+    if (type == "float_seq" && !is_named(recipe_.lists, column)) {
+      throw InputError(
+          fmt::format("{}: the header types {} as vectors, which din reads only through din_init and only if "
+                      "all have one length.\n  Leave the column out, or add --list '{}= ' to take its numbers for ids.",
+                      path, column, column));
+    }
+    if (type != "token" || file.columns.at(column).cells == 0) advise_on_input(column, file, recipe_);
+  }
+
   /// Returns 0 or 1 for each row, or nothing for a log without labels.
   std::vector<float> labels_in(const FileProfile& file) const {
     std::vector<float> clicked;
@@ -154,7 +165,7 @@ class Survey {
     if (found.cells >= 50 && 10 * found.distinct.size() > 9 * found.values)
       return found.looks_numeric() ? "nearly every value differs; --number keeps it as a number"
                                    : "nearly every value differs, like a name; --list keeps it";
-    if (100 * found.lists > found.cells) recipe_.lists.push_back(column);
+    if (100 * found.lists > found.cells && type_in_name(column) != "token") recipe_.lists.push_back(column);
     return "";
   }
 
