@@ -166,5 +166,42 @@ TEST_F(Readings, ATypeInTheHeaderOutweighsTheLookOfTheCells) {
   EXPECT_THAT(told, testing::ContainsRegex("look:float_seq +a vector of 3"));
 }
 
+TEST_F(Readings, SpacesAroundIdsChangeNoRow) {
+  const auto rows_with = [&](const std::string& space) {
+    write_events();
+    succeed(fmt::format("sed -i '5s/,i3,/,{0}i3{0},/' events.csv", space));
+    write_table("items.csv", "item,shelf", 12,
+                [&](Index item) { return fmt::format("i{0}{1},s{2}{1}", item, item == 4 ? space : "", item % 3); });
+    succeed(init_ + "--items items.csv && din_prepare --config log.json --output rows --force");
+    return text_of("rows/train.jsonl");
+  };
+
+  EXPECT_EQ(rows_with(" "), rows_with(""));
+}
+
+TEST_F(Readings, ATableThatSpellsTheLogsIdsOtherwiseIsRefused) {
+  write_events();
+  for (const char* start : {"1,00", "1.00",
+                            "1\u00A0"
+                            "00",
+                            "0100"}) {
+    write_table("users.csv", "user;plan", 7, [&](Index user) { return fmt::format("{}{};a", start, user); });
+    EXPECT_THAT(stop_of(init_ + "--users users.csv"), says({"users.csv", start, "events.csv has \"1000\""}));
+  }
+}
+
+TEST_F(Readings, IdsThatMayBeOneWordAreNamed) {
+  write_events();
+  const auto said_of = [&](const std::string& shelf) {
+    write_table("items.csv", "item,shelf", 12,
+                [&](Index item) { return fmt::format("i{},{}", item, item == 5 ? shelf : "caf\u00E9"); });
+    return succeed(init_ + "--items items.csv").err;
+  };
+
+  for (const char* twin : {"Caf\u00E9", "caf\u00E9.", "\uFF43af\u00E9", "cafe\u0301"})
+    EXPECT_THAT(said_of(twin), says({"items.csv: shelf has both", "two ids"})) << twin;
+  EXPECT_THAT(said_of("caf\u00E8"), testing::Not(says({"two ids"})));
+}
+
 }  // namespace
 }  // namespace din::test

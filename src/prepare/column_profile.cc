@@ -77,6 +77,7 @@ void ColumnProfile::add(Record& record, std::size_t column) {
   if (cell.is_list()) return;
   const std::string_view text = cell.text();
   if (is_amount(text)) ++amounts;
+  if (text.starts_with(' ') || text.ends_with(' ')) ++padded;
   const DecimalMark mark = record.syntax().decimal_mark;
   if ((mark == DecimalMark::kUsuallyPoint || mark == DecimalMark::kUnclear) && text.find(',') != text.npos &&
       text.find_first_not_of("0123456789,") == text.npos)

@@ -17,6 +17,7 @@ struct ColumnProfile {
   Index fractions_in_lists = 0;
   Index with_commas = 0;  // numbers such as 11,62, in a file whose decimal mark is the point
   Index amounts = 0;      // numbers with a currency or a percent sign
+  Index padded = 0;       // with a space at either end
   Index grouped = 0;      // numbers that have marks for thousands, or may have
   std::array<Index, 2> bits{};
   std::vector<float> numbers;  // by row, with NaN where there is none
