@@ -48,7 +48,8 @@ class Readings : public TrainingCommand {
 TEST_F(Readings, OutliersKeepTheirOrderButAModelThatRecordsNoRuleClipsThem) {
   write_table("rows.csv", "x,label", 200, [](Index at) { return fmt::format("{},{:d}", at % 10, at % 10 >= 5); });
   folder_.write("far.csv", "x\n50\n60\n70\n");
-  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null}, "features": [{"column": "x"}],
+  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null}, "tables": {},
+      "features": [{"column": "x"}],
       "model": {"type": "dnn", "head": [4], "activation": "prelu"}, "train": {"steps": 2}})");
   const std::string train = din_train() + " --config c.json --output ";
   const auto distinct_scores = [&](const std::string& run) {
@@ -101,7 +102,7 @@ TEST_F(Readings, NumbersWithMarksForThousandsNeverBecomeIdsUnasked) {
   EXPECT_THAT(stop_of(init_ + "--items items.csv"),
               says({"items.csv:2: cost", "--items-decimal comma reads it as 1000.5", "--id cost"}));
   succeed(init_ + "--items items.csv --items-decimal comma && din_prepare --config log.json --output rows");
-  EXPECT_THAT(text_of("rows/train.jsonl"), says({R"("cost":12000.5)"}));
+  EXPECT_THAT(read_file(folder_ / "rows/train.jsonl"), says({R"("cost":12000.5)"}));
 }
 
 TEST_F(Readings, AFormatGivesTheTimeThatPythonGivesOrNone) {
@@ -173,18 +174,28 @@ TEST_F(Readings, SpacesAroundIdsChangeNoRow) {
     write_table("items.csv", "item,shelf", 12,
                 [&](Index item) { return fmt::format("i{0}{1},s{2}{1}", item, item == 4 ? space : "", item % 3); });
     succeed(init_ + "--items items.csv && din_prepare --config log.json --output rows --force");
-    return text_of("rows/train.jsonl");
+    return read_file(folder_ / "rows/train.jsonl");
   };
 
   EXPECT_EQ(rows_with(" "), rows_with(""));
 }
 
+TEST_F(Readings, TrimmingKeepsTheSpellingOfAnId) {
+  const TableFlags flags{.derive = {"id=trim(id)"}};
+  folder_.write("rows.csv", "id,x\n 007 ,1\n1.10 ,1\n 18000000000000000001,1\n");
+  ReadOptions options;
+  flags.apply_to(options);
+  std::string ids;
+
+  for_records(*open_records(folder_ / "rows.csv", options, {{"id"}}),
+              [&](Record& row) { ids += fmt::format("<{}>", row.cells[0].text()); });
+
+  EXPECT_EQ(ids, "<007><1.10><18000000000000000001>");
+}
+
 TEST_F(Readings, ATableThatSpellsTheLogsIdsOtherwiseIsRefused) {
   write_events();
-  for (const char* start : {"1,00", "1.00",
-                            "1\u00A0"
-                            "00",
-                            "0100"}) {
+  for (const char* start : {"1,00", "1.00", "1 00", "0100"}) {
     write_table("users.csv", "user;plan", 7, [&](Index user) { return fmt::format("{}{};a", start, user); });
     EXPECT_THAT(stop_of(init_ + "--users users.csv"), says({"users.csv", start, "events.csv has \"1000\""}));
   }

@@ -317,7 +317,8 @@ class Evaluator : public RecordSink {
       const Query& query = query_for_row(index);
       const std::string again(sqlite3_step(query.get()) == SQLITE_ROW ? text_of_result(query) : "");
       sqlite3_reset(query.get());
-      if (again != printed && absl::StrReplaceAll(again, {{std::string(written), spelling}}) == printed) {
+      if (again != printed && absl::StrReplaceAll(again, {{std::string(written), spelling},
+                                                          {std::string(trimmed(written)), spelling}}) == printed) {
         printed = again;
         result = Cell(record_->keep(again));
       } else {
