@@ -23,9 +23,7 @@ namespace {
 std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device& device) {
   require_room_for_fixed_tables(config, device);
   if (config.train.warm_start.empty()) return nullptr;
-  auto earlier = std::make_unique<EarlierRun>(config);
-  inherit_input_rules(config, input_rules_of(earlier->model.config));
-  return earlier;
+  return std::make_unique<EarlierRun>(config);
 }
 
 Splits rows_of(Config& config, ThreadPool& pool) {

@@ -28,6 +28,11 @@ Path state_path(const Path& run) {
   return run / "state" / kStateFile;
 }
 
+Config& with_rules_of(const SavedModel& model, Config& config) {
+  inherit_input_rules(config, input_rules_of(model.config));
+  return config;
+}
+
 }  // namespace
 
 StateDraft::StateDraft(Path folder, const Config& config, const std::vector<std::string>& ledgers)
@@ -46,8 +51,10 @@ void StateDraft::write(const std::vector<TensorSource>& tensors, Index steps, co
   write_safetensors(path(), tensors, metadata_);
 }
 
-EarlierRun::EarlierRun(const Config& config)
-    : state(state_path(config.train.warm_start)), model(config.train.warm_start), warm_start(config, model) {
+EarlierRun::EarlierRun(Config& config)
+    : state(state_path(config.train.warm_start)),
+      model(config.train.warm_start),
+      warm_start(with_rules_of(model, config), model) {
   state.require_version(kStateVersionKey, kStateVersion, "state");
   if (state.metadata(kModelKey) != model.file.stored_checksum()) {
     throw InputError(

@@ -25,8 +25,9 @@ class StateDraft {
 
 /// The run that `train.warm_start` names.
 struct EarlierRun {
-  /// Throws InputError if its files are missing or damaged, or if `config` describes another model.
-  explicit EarlierRun(const Config& config);
+  /// Gives `config` the input rules of the earlier model. Throws InputError if its files are missing or damaged, or if
+  /// `config` describes another model.
+  explicit EarlierRun(Config& config);
 
   Index steps() const;
   std::string ledger(const TableSpec& table) const;
