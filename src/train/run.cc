@@ -120,7 +120,8 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
     const auto of_rank_0 = [&]<class Enum>(Enum own) {
       return static_cast<Enum>(team.largest(folder ? static_cast<Index>(own) : 0));
     };
-    inherit_id_rule(config, of_rank_0(stored ? stored->data.read.ids : IdRule::kByValue));
+    const InputRules rules = stored ? input_rules_of(*stored) : InputRules();
+    inherit_input_rules(config, {of_rank_0(rules.ids), of_rank_0(rules.outliers)});
     inherit_split(config, of_rank_0(stored && stored->log ? stored->log->split : Splitter::kAuto));
   }
   std::optional<Job> job;
