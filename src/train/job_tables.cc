@@ -97,17 +97,6 @@ std::vector<float> penalties_of(const TableIndex& table, const RowMap& map, std:
   return penalties;
 }
 
-void warn_of_untrained_unknown_row(const TableSpec& spec, const Report::Table& report) {
-  const double held_out = std::max(report.unknown_share[kValid].value_or(0), report.unknown_share[kTest].value_or(0));
-  if (spec.hashed() || spec.training.frozen || spec.id_dropout > 0 || report.unknown_share[kTrain] > 0 ||
-      held_out < 0.2)
-    return;
-  log_warning(
-      "{:.0f}% of the held-out ids of table {} are unknown, and no training row uses the unknown id.\n  Set "
-      "tables.{}.id_dropout, to 0.1 say, so that its row is trained.",
-      100 * held_out, quote(spec.name), spec.name);
-}
-
 }  // namespace
 
 JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRun* earlier, ThreadPool& pool) {
@@ -136,6 +125,7 @@ JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRu
     check_coverage(index, vectors, dictionary, training_ids);
     extend_map(index, dictionary, maps.emplace_back(), pool);
     ledgers.push_back(std::move(admission.ledger));
+    trains_on_missing_ids.push_back(counts[0] > 0);
     penalties.push_back(penalties_of(index, maps.back(), counts));
 
     const TableRows format = row_format(spec.width(), spec.training, true);
@@ -156,7 +146,6 @@ JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRu
         reports[table].unknown_share[split] =
             unknown_share(indexes[table], maps[table], splits.training_ids[table], splits.parts[split]->counts[table]);
     }
-    warn_of_untrained_unknown_row(config.tables[table], reports[table]);
   }
 }
 

@@ -20,6 +20,7 @@ struct JobTables {
   std::vector<std::string> ledgers;
   std::vector<Vectors> pretrained;
   std::vector<std::vector<float>> penalties;  // by row; empty without l2
+  std::vector<bool> trains_on_missing_ids;    // Some training row has an empty id for that table.
   std::vector<Report::Table> reports;
 };
 

@@ -27,6 +27,21 @@ void draw_row(const TableSpec& spec, float deviation, Random random, float* row)
   }
 }
 
+/// Returns which rows new ids will meet although training never changes them: those of the unknown id, or in a hashed
+/// table any. They start as zeros, which add nothing to a sum, and as the stored factor of a product stand for 1.
+std::vector<bool> untrained_rows_of_new_ids(const Job& job, std::size_t table) {
+  const TableIndex& index = job.tables.indexes[table];
+  const Index parts = index.spec.parts;
+  const auto rows_of = [&](Index code) { return std::span(job.tables.maps[table]).subspan(code * parts, parts); };
+  std::vector<bool> is_untrained(index.rows(), index.spec.hashed());
+  const bool trains_unknown_id = index.spec.id_dropout > 0 || job.tables.trains_on_missing_ids[table];
+  for (const std::uint32_t row : rows_of(0)) is_untrained[row] = !trains_unknown_id;
+  for (Index code = 1; code <= job.splits.training_ids[table]; ++code) {
+    for (const std::uint32_t row : rows_of(code)) is_untrained[row] = false;
+  }
+  return is_untrained;
+}
+
 /// The rows that an earlier run hands on. They come first in the new table, and keep their order.
 class Inheritance {
  public:
@@ -82,6 +97,7 @@ void start_table(const Job& job, std::size_t table, TableMemory& memory) {
   std::vector<bool> is_named(vectors.ids.size() > 0 ? index.rows() : 0);
   for (Index code = 1; !is_named.empty() && code <= job.splits.training_ids[table]; ++code)
     is_named[job.tables.maps[table][code]] = true;
+  const std::vector<bool> is_untrained = untrained_rows_of_new_ids(job, table);
   memory.write(table, [&](const TableRows& piece) {
     inheritance.copy_into(piece);
     job.device.pool->run_ranges(piece.rows, 1024, [&](Index begin, Index end, int) {
@@ -92,6 +108,8 @@ void start_table(const Job& job, std::size_t table, TableMemory& memory) {
         const float* given = vector > 0 ? &vectors.values[(vector - 1) * piece.width] : nullptr;
         if (row >= inheritance.rows() && given != nullptr) {
           std::copy_n(given, piece.width, values);
+        } else if (row >= inheritance.rows() && is_untrained[row]) {
+          std::fill_n(values, piece.width, 0.0F);
         } else if (row >= inheritance.rows()) {
           draw_row(index.spec, static_cast<float>(start_deviation(index, row)), random.stream(row), values);
         }
