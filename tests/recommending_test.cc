@@ -226,8 +226,8 @@ TEST_F(OnClicks, TheSamplingCorrectionAddsTheLogOfTheClicksOnlyWhenRanking) {
     return by_item;
   };
 
-  const auto plain = logits("plain", "", true);
-  const auto corrected = logits("corrected", "--set model.sampling_correction=0.5", false);
+  const auto plain = logits("plain", "--set model.sampling_correction=0", true);
+  const auto corrected = logits("corrected", "", false);
 
   const double clicks =
       std::stod(succeed(R"(jq -s 'map(select(.label == 1 and .item == "i8")) | length' rows/train.jsonl)").out);

@@ -162,6 +162,11 @@ ReportSpec read_report(const Section& root, const DataSpec& data, const ModelSpe
   return spec;
 }
 
+/// din_prepare draws negatives for a log that has neither labels nor ratings.
+bool draws_negatives(const Json& recipe) {
+  return recipe.value("label", Json()) == "" && recipe.value("rating", Json()) == "";
+}
+
 std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 }  // namespace
@@ -200,6 +205,9 @@ Config load_config(const ConfigOptions& options) {
     root.resolve("prepare", root.given("prepare"));
     config.recipe = root.given("prepare").dump();
   }
+  config.has_drawn_negatives = config.train.fresh_negatives || (config.log && config.log->negatives > 0) ||
+                               (root.has("prepare") && draws_negatives(root.given("prepare")));
+  read_sampling_correction(model, options.is_stored, config);
   require_known_keys(document);
   config.resolved = pretty(document.resolved);
   count_in_steps(config, 1);  // until the rows are counted
@@ -225,6 +233,14 @@ Config& count_in_steps(Config& config, Index steps_per_epoch) {
     if (!table.training.frozen) table.training.average = config.optimizer.average;
   }
   return config;
+}
+
+void forgo_sampling_correction(Config& config) {
+  if (config.names_sampling_correction || config.model.sampling_correction == 0) return;
+  config.model.sampling_correction = 0;
+  Json json = Json::parse(config.resolved);
+  json["model"].erase("sampling_correction");
+  config.resolved = pretty(json);
 }
 
 std::string config_for_model(const Config& config, const TableIndexes& tables) {

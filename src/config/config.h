@@ -59,8 +59,10 @@ struct Config {
   OptimizerSpec optimizer;
   TrainSpec train;
   ReportSpec report;
-  std::string recipe;    // the settings of din_prepare that made the rows, as JSON, or empty
-  std::string resolved;  // as JSON: every default filled in, every unused key left out
+  bool has_drawn_negatives = false;        // din has drawn the unclicked training rows, or will.
+  bool names_sampling_correction = false;  // If not, a run that resumes takes its checkpoint's.
+  std::string recipe;                      // the settings of din_prepare that made the rows, as JSON, or empty
+  std::string resolved;                    // as JSON: every default filled in, every unused key left out
 };
 
 /// What a command line says about the config.
@@ -81,6 +83,9 @@ void inherit_id_rule(Config& config, IdRule stored);
 
 /// Sets the shares a step that its half-lives call for, and returns it.
 Config& count_in_steps(Config& config, Index steps_per_epoch);
+
+/// Has `config` resume a checkpoint without a sampling correction, unless it names one itself.
+void forgo_sampling_correction(Config& config);
 
 /// The JSON for a saved model: `config.resolved`, with the sizes that the multihash tables' parts came to have, and
 /// those shares.

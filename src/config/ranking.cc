@@ -58,16 +58,24 @@ Monitor read_ranking_monitor(const Section& train, const std::vector<Index>& top
   return {names[train.one_of("monitor", names, 1)]};
 }
 
-void finish_ranking(const Section& model, Config& config) {
-  const InputColumns singles = config.schema.singles();
-  const auto names_the_item = [](const InputColumn& column) {
-    return column.of_item && column.kind == InputColumn::kId;
-  };
-  if (config.model.sampling_correction > 0 &&
-      (are_named(config.schema.tasks) || std::none_of(singles.begin(), singles.end(), names_the_item)))
+void read_sampling_correction(const Section& model, bool is_stored, Config& config) {
+  if (config.model.shortlist) return model.unused({"sampling_correction"}, "a shortlist's loss is corrected already");
+  InputColumns item_ids = config.schema.singles();
+  std::erase_if(item_ids, [](const InputColumn& column) { return !column.of_item || column.kind != InputColumn::kId; });
+  const bool ranks_items = !are_named(config.schema.tasks) && !item_ids.empty();
+  const auto has_one_part = [&](const InputColumn& column) { return config.tables[column.table].parts == 1; };
+  const bool corrects_by_default =
+      config.has_drawn_negatives && !is_stored && ranks_items && std::ranges::all_of(item_ids, has_one_part);
+  config.names_sampling_correction = model.has("sampling_correction");
+  if (!config.names_sampling_correction && !corrects_by_default) return;
+  config.model.sampling_correction = model.number("sampling_correction", kUsualSamplingCorrection, {.most = 4});
+  if (config.model.sampling_correction > 0 && !ranks_items)
     model.refuse("sampling_correction",
                  "is for a model of one click, with a column of the item's id.\n  Leave \"tasks\" out, and give that "
                  "column a history or \"of_item\": true.");
+}
+
+void finish_ranking(const Section& model, Config& config) {
   if (!config.model.shortlist) return;
 
   require_clicks_of_a_log(model, config);

@@ -13,4 +13,10 @@ Monitor read_ranking_monitor(const Section& train, const std::vector<Index>& top
 /// shortlist's rows.
 void finish_ranking(const Section& model, Config& config);
 
+inline constexpr double kUsualSamplingCorrection = 0.5;
+
+/// Reads model.sampling_correction. Without that key, a model whose negatives din draws gets the usual one, if it can
+/// have any. A config that `is_stored` with weights gets none, since those weights have none.
+void read_sampling_correction(const Section& model, bool is_stored, Config& config);
+
 }  // namespace din

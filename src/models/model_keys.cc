@@ -82,12 +82,8 @@ ModelType read_model_type(const Section& model) {
 
 ModelSpec read_model(const Section& model, const Schema& schema) {
   ModelSpec spec{read_model_type(model)};
-  if (!spec.has_ranker() || model.has("shortlist")) {
+  if (!spec.has_ranker() || model.has("shortlist"))
     spec.shortlist = read_shortlist(model.section("shortlist"), spec.has_ranker());
-    model.unused({"sampling_correction"}, "a shortlist's loss is corrected already");
-  } else if (model.has("sampling_correction")) {
-    spec.sampling_correction = model.number("sampling_correction", 0, {.most = 4});
-  }
   if (!spec.has_ranker()) {
     model.unused({"attention", "softmax", "hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent",
                   "dropout", "head", "activation"},

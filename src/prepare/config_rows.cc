@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/ranking.h"
 #include "core/log.h"
 #include "events/records.h"
 #include "events/row_choice.h"
@@ -116,6 +117,9 @@ std::string config_of_rows(const Config& config, const Json& files) {
   if (config.model.shortlist) {
     json["model"].erase("shortlist");
     if (!config.model.has_ranker()) json["model"] = {{"type", "din"}};
+    const auto has_one_part = [](const TableSpec& table) { return table.parts == 1; };
+    if (std::ranges::all_of(config.tables, has_one_part))
+      json["model"]["sampling_correction"] = kUsualSamplingCorrection;
     json["train"].erase("monitor");
     json.erase("report");
   }

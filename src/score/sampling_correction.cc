@@ -1,7 +1,6 @@
 #include "score/sampling_correction.h"
 
 #include "core/log.h"
-#include "prepare/recipe.h"
 
 namespace din {
 
@@ -14,9 +13,7 @@ void correct_for_sampling(const LoadedModel& model, const BatchRows& rows, std::
 
 std::string doubt_about_sampling(const SavedModel& model) {
   const Config& config = model.config;
-  const bool draws_negatives =
-      config.train.fresh_negatives || (config.log && config.log->negatives > 0) || config.data.read.format == "dien" ||
-      (!config.recipe.empty() && stored_recipe(config.recipe, config.file).samples_negatives());
+  const bool draws_negatives = config.has_drawn_negatives || config.data.read.format == "dien";
   if (!draws_negatives || config.model.shortlist || config.model.sampling_correction > 0) return "";
   return fmt::format(
       "{}: this model has no sampling correction. If its negatives were drawn by popularity, it ranks rare items too "

@@ -58,15 +58,15 @@ Losses losses_from_text(const std::string& text) {
 
 }  // namespace
 
-IdRule id_rule_of_checkpoints(const Path& run) {
+std::optional<Config> config_of_checkpoints(const Path& run) {
   for (const Path& path : list_checkpoints(run)) {
     try {
-      return config_in(SafetensorsFile(path, 0)).data.read.ids;
+      return config_in(SafetensorsFile(path, 0));
     } catch (const InputError&) {
       continue;  // Loading will say what is wrong with it.
     }
   }
-  return IdRule::kByValue;
+  return std::nullopt;
 }
 
 std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {

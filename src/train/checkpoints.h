@@ -22,8 +22,8 @@ struct Standing {
   Losses losses;
 };
 
-/// Returns the rule by which the run's checkpoints have read ids.
-IdRule id_rule_of_checkpoints(const Path& run);
+/// Returns the config of the run's checkpoints, unless none can be read.
+std::optional<Config> config_of_checkpoints(const Path& run);
 
 /// Rank 0 alone touches the files.
 class Checkpoints {

@@ -116,8 +116,10 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   }
 
   if (start == RunFolder::kFromCheckpoint) {
-    const IdRule stored = folder ? id_rule_of_checkpoints(folder->path()) : IdRule::kByValue;
-    inherit_id_rule(config, static_cast<IdRule>(team.largest(static_cast<Index>(stored))));
+    const std::optional<Config> stored = folder ? config_of_checkpoints(folder->path()) : std::nullopt;
+    const IdRule id_rule = stored ? stored->data.read.ids : IdRule::kByValue;
+    inherit_id_rule(config, static_cast<IdRule>(team.largest(static_cast<Index>(id_rule))));
+    if (team.largest(stored && stored->model.sampling_correction == 0 ? 1 : 0) > 0) forgo_sampling_correction(config);
   }
   std::optional<Job> job;
   load_job(config, device, job);

@@ -79,9 +79,12 @@ RunFolder::RunFolder(const FolderOptions& options, const Config& config)
     if (look() != kFinished) throw;  // A finished run may be read-only.
   }
   start_ = look();
-  if (start_ == kFinished)
+  if (start_ == kFinished) {
+    std::vector<std::string> inherited{"/data/ids"};
+    if (!config.names_sampling_correction) inherited.emplace_back("/model/sampling_correction");
     require_same_training(config, config_of_finished_run(path_), "in the finished run " + path_.string(),
-                          kFinishedRunAdvice, {"/data/ids"});
+                          kFinishedRunAdvice, inherited);
+  }
   if (start_ != kAfresh && options.force)
     log_warning("--force has no effect: --resume goes on with the run that is there.");
   if (start_ == kAfresh && !options.resume.empty())
