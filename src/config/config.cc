@@ -188,10 +188,12 @@ Config load_config(const ConfigOptions& options) {
   config.file = document.file;
   const Section model = root.section("model");
   config.model.type = read_model_type(model);
-  read_data(root, document.folder, options, config);
+  root.require("data");
+  const Section data = root.section("data");
+  read_data(root, data, document.folder, options, config);
   const bool validates = config.data.has(kValid) || config.data.valid_fraction > 0;
   config.optimizer = read_optimizer(root, validates);
-  read_inputs(root, options, config);
+  read_inputs(root, data, options, config);
   config.model = read_model(model, config.schema);
   config.report = read_report(root, config.data, config.model);
   config.train = read_train(root, config.schema, validates, config.report, config.model);

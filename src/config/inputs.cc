@@ -188,6 +188,24 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
   return spec;
 }
 
+/// Warns if no input reads a column that a key of `data` names.
+void warn_if_no_input(const Section& data, const std::string& key, const std::string& name, const Config& config) {
+  InputColumns inputs = config.schema.singles();
+  for (const HistorySpec& history : config.schema.histories)
+    std::ranges::copy(history.lists(), std::back_inserter(inputs));
+  if (std::ranges::none_of(inputs, [&](const InputColumn& input) { return names_one_column(input.name, name); }))
+    log_warning("{}: {} in {} has no effect: no input reads that column.", config.file, quote(name),
+                data.describe(key));
+}
+
+void read_known_before(const Section& data, Config& config) {
+  Names& names = config.data.known_before;
+  names = data.texts("known_before");
+  for (const std::string& name : names) warn_if_no_input(data, "known_before", name, config);
+  if (!config.log) return;
+  for (const auto key : {EventLines::kUser, EventLines::kItem}) names.push_back(config.log->logs[kMainLog].keys[key]);
+}
+
 }  // namespace
 
 NumberSpec read_number_spec(const Section& input) {
@@ -201,9 +219,8 @@ NumberSpec read_number_spec(const Section& input) {
   return spec;
 }
 
-void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
-  root.require("data");
-  const Section data = root.section("data");
+void read_data(const Section& root, const Section& data, const Path& base, const ConfigOptions& options,
+               Config& config) {
   DataSpec& spec = config.data;
   spec.read.format = data.optional_text("format");
   if (!spec.read.format.empty()) data.one_of("format", {"dien", "csv", "jsonl", "parquet", "synthetic"});
@@ -242,7 +259,7 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   }
 }
 
-void read_inputs(const Section& root, const ConfigOptions& options, Config& config) {
+void read_inputs(const Section& root, const Section& data, const ConfigOptions& options, Config& config) {
   TableReader tables(root, config);
   const std::vector<Section> features = root.sections("features");
   const std::vector<Section> histories = root.sections("histories");
@@ -304,6 +321,7 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
     if (of_log) of_log->bind_history(history, spec);
   }
+  read_known_before(data, config);
 }
 
 }  // namespace din

@@ -6,9 +6,7 @@
 #include <unordered_set>
 
 #include "core/log.h"
-#include "core/raw_bytes.h"
 #include "data/order.h"
-#include "formats/numbers.h"
 #include "metrics/metrics.h"
 
 namespace din {
@@ -23,81 +21,6 @@ class Inspector {
  public:
   Inspector(const Schema& schema, const Splits& splits)
       : schema_(schema), splits_(splits), rows_(splits.train()), sample_(sample_rows(rows_.rows(), 100'000)) {}
-
-  void look_for_leak(std::size_t history, bool are_prepared) {
-    const HistorySpec& spec = schema_.histories[history];
-    const Index field = item_column(spec.events, splits_.training_ids);
-    if (field < 0) return;
-    const Dataset::List& list = rows_.lists[history];
-    std::array<double, 2> count{};  // by label, like the two below
-    std::array<double, 2> at_end{};
-    std::array<double, 2> within{};
-    const Index column = schema_.first_target(history) + field;
-    for (const Index row : sample_) {
-      const std::uint32_t target = rows_.singles_of(row)[column];
-      Index newest = list.length(row) - 1;
-      while (newest >= 0 && list.words(row)[newest * list.fields + field] != target) --newest;
-      const std::size_t label = rows_.is_click(row) ? 1 : 0;
-      ++count[label];
-      if (target == 0 || newest < 0) continue;
-      ++within[label];
-      if (newest == list.length(row) - 1) ++at_end[label];
-    }
-    const auto gap = [&](const std::array<double, 2>& found) { return found[1] / count[1] - found[0] / count[0]; };
-    if (std::min(count[0], count[1]) < kFewestRows || (gap(at_end) < 0.3 && gap(within) < 0.6)) return;
-    const std::array<double, 2>& found = gap(at_end) >= 0.3 ? at_end : within;
-    const char* cause = are_prepared
-                            ? "users repeat their items, and a drawn negative never does.\n  If the log has a line for "
-                              "each view, cart and purchase of an item, keep one kind with din_prepare --where."
-                            : "the target seems to have leaked into its history.\n  A history must hold only events "
-                              "from before its target. din_prepare builds such histories.";
-    warnings.push_back(
-        fmt::format("{} {} {} in {:.0f}% of the clicked training rows, and in {:.0f}% of the unclicked: {}",
-                    spec.targets[field].name, &found == &at_end ? "ends" : "occurs in", spec.events[field].name,
-                    100 * found[1] / count[1], 100 * found[0] / count[0], cause));
-  }
-
-  /// A number is its own score. An id, or a bag, is scored in half of the rows by its click rate in the others.
-  void look_for_giveaway(const InputColumn& column, Index at) {
-    if (column.forest || schema_.tasks[schema_.click_task].predicts_number()) return;
-    std::unordered_map<std::uint64_t, std::array<float, 2>> tallies;  // clicks and rows
-    std::vector<std::uint32_t> scored;
-    Random random(0, "halves");
-    for (const std::uint32_t row : sample_) {
-      if (column.kind == InputColumn::kNumber || random.bits() % 2 == 0) {
-        scored.push_back(row);
-      } else {
-        std::array<float, 2>& tally = tallies[key_of(column, rows_.singles_of(row)[at])];
-        tally = {tally[0] + click_of(rows_, row), tally[1] + 1};
-      }
-    }
-    std::vector<float> labels;
-    for (const Index row : scored) labels.push_back(click_of(rows_, row));
-    const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
-    if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return;
-    const auto usual = static_cast<float>(clicks / static_cast<double>(labels.size()));
-    double best = 0;
-    for (const float missing : {-INFINITY, INFINITY}) {
-      std::vector<float> scores;
-      for (const Index row : scored) {
-        const std::uint32_t word = rows_.singles_of(row)[at];
-        const auto [clicked, all] =
-            column.kind == InputColumn::kNumber ? std::array<float, 2>{} : tallies[key_of(column, word)];
-        scores.push_back(column.kind != InputColumn::kNumber ? (clicked + usual) / (all + 1)
-                         : std::isnan(number_in(word))       ? missing
-                                                             : number_in(word));
-      }
-      const double area = *auc_of(scores, labels);
-      best = std::max({best, area, column.kind == InputColumn::kNumber ? 1 - area : 0});
-      if (column.kind != InputColumn::kNumber) break;
-    }
-    if (column.kind == InputColumn::kId) best = std::max(best, auc_as_numbers(column, at));
-    if (best < (column.of_item ? 0.98 : 0.95)) return;
-    warnings.push_back(
-        fmt::format("{} alone gives {} away, with an AUC of {:.3f} in the training rows.\n  Leave it out if it is "
-                    "known only after the click.",
-                    column.name, schema_.tasks[schema_.click_task].label, best));
-  }
 
   /// `list_of(row)` gives a list's number.
   template <class ListOf>
@@ -188,31 +111,6 @@ class Inspector {
     return targets.contains(code);
   }
 
-  /// A duration or a count may have been taken for ids, of which each occurs too seldom to show anything. Returns 0
-  /// unless all of the column's ids are numbers.
-  double auc_as_numbers(const InputColumn& column, Index at) const {
-    std::vector<float> scores;
-    std::vector<float> labels;
-    for (const Index row : sample_) {
-      const std::uint32_t code = rows_.singles_of(row)[at];
-      if (code == 0) continue;
-      const ParsedNumber number = parse_number(splits_.dictionaries[column.table].id(code), false);
-      if (number.fault != ParsedNumber::kNone || std::isnan(number.value)) return 0;
-      scores.push_back(static_cast<float>(number.value));
-      labels.push_back(click_of(rows_, row));
-    }
-    const auto clicks = static_cast<double>(std::count(labels.begin(), labels.end(), 1));
-    if (std::min(clicks, static_cast<double>(labels.size()) - clicks) < kFewestRows) return 0;
-    const double area = *auc_of(scores, labels);
-    return std::max(area, 1 - area);
-  }
-
-  std::uint64_t key_of(const InputColumn& column, std::uint32_t word) const {
-    if (!column.is_bag()) return word;
-    const Dataset::List& bags = rows_.bags[column.table];
-    return stable_hash(raw_bytes(std::span(bags.words(word), bags.length(word))));
-  }
-
   const Schema& schema_;
   const Splits& splits_;
   const Dataset& rows_;
@@ -234,14 +132,12 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
   const InputColumns singles = schema.singles();
   for (Index at = 0; at < std::ssize(singles); ++at) {
     if (!singles[at].family.empty()) continue;
-    inspector.look_for_giveaway(singles[at], at);
     inspector.look_for_emptiness(singles[at], [&](Index row, const auto& visit) { visit(rows.singles_of(row)[at]); });
     if (singles[at].is_bag())
       inspector.look_for_padding(singles[at], rows.bags[singles[at].table], 0,
                                  [&](Index row) { return rows.singles_of(row)[at]; });
   }
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
-    inspector.look_for_leak(history, are_prepared);
     const Dataset::List& list = rows.lists[history];
     const InputColumns lists = schema.histories[history].lists();
     for (Index at = 0; at < std::ssize(lists); ++at) {

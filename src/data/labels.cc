@@ -76,13 +76,6 @@ std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Data
   if (!are_named(schema.tasks)) return warnings;
   for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
     const Task& task = schema.tasks[index];
-    const auto is_label = [&](const InputColumn& column) { return column.name == task.label; };
-    if (std::any_of(schema.features.begin(), schema.features.end(), is_label)) {
-      warnings.push_back(
-          fmt::format("{} is both a feature and the label of task {}.\n  An outcome is not known when a row is scored, "
-                      "so leave the feature out.",
-                      task.label, quote(task.name)));
-    }
     if (task.given < 0) continue;
     if (std::string warning = suspicion_about_given(schema.tasks, index, rows); !warning.empty())
       warnings.push_back(std::move(warning));

@@ -14,6 +14,9 @@ enum Split { kTrain, kValid, kTest };
 inline constexpr std::array kSplits{kTrain, kValid, kTest};
 inline constexpr std::array<const char*, 3> kSplitNames{"train", "valid", "test"};
 
+/// data.source has this text in the config of the rows that din_prepare --config has written.
+inline constexpr const char* kMarkOfWrittenRows = "Rows that din_prepare --config wrote.";
+
 struct CacheSpec {
   enum Use { kIfLarge, kAlways, kNever };
 
@@ -31,6 +34,7 @@ struct DataSpec {
   bool keeps_training_groups = false;
   bool names_id_rule = false;  // If not, a run that goes on from stored weights takes theirs.
   bool monitors_groups = false;
+  std::vector<std::string> known_before;  // These columns are no leaks, however much they say of a label.
   CacheSpec cache;
   std::string source;  // where the files come from, shown when one is missing
   SyntheticSpec synthetic;

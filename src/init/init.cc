@@ -9,6 +9,7 @@
 #include "events/row_choice.h"
 #include "events/rows.h"
 #include "init/first_config.h"
+#include "init/giveaways.h"
 #include "io/drafts.h"
 #include "prepare/rating_scale.h"
 #include "score/saved_model.h"
@@ -195,6 +196,7 @@ std::string write_first_config(const InitOptions& options) {
   const LogFacts facts = facts_of(store, roles, rows, pool);
   const Json config = first_config(options, roles, facts);
   checked_config(config, options.output);
+  require_no_giveaway(trial, store, rows);
   write_file(options.output, laid_out(config) + "\n");
   return fmt::format("columns\n{}rows\n{}next\n  din_train --config {} --output run\n", roles.describe(),
                      describe_chosen(store, rows, facts), options.output);

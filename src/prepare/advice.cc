@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/log.h"
+#include "data/leaks.h"
 #include "formats/readers.h"
-#include "metrics/metrics.h"
 #include "prepare/columns.h"
 
 namespace din {
@@ -96,23 +96,12 @@ void advise_on_hidden_label(const std::string& path, const std::string& column, 
       path, quote(column), column, fmt::join(kinds, ", "), click != kinds.end() ? *click : kinds[0]);
 }
 
-void advise_on_giveaway(const std::string& column, const ColumnProfile& found, const std::vector<float>& clicked) {
-  if (!found.looks_numeric() || found.numbers.size() != clicked.size()) return;
-  std::vector<float> scores;
-  std::vector<float> labels;
-  for (std::size_t row = 0; row < clicked.size(); ++row) {
-    if (std::isnan(found.numbers[row])) continue;
-    scores.push_back(found.numbers[row]);
-    labels.push_back(clicked[row]);
-  }
-  const Index clicks = std::count(labels.begin(), labels.end(), 1);
-  if (std::min(clicks, std::ssize(labels) - clicks) < 8) return;  // With fewer, chance explains too much.
-  const double area = *auc_of(scores, labels);
-  if (std::max(area, 1 - area) < 0.95) return;
-  log_warning(
-      "{} alone gives the label away, with an AUC of {:.3f} in the log's first rows.\n  Leave it out if it is known "
-      "only after the click.",
-      column, std::max(area, 1 - area));
+void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,
+                        const std::vector<float>& clicked, const Recipe& recipe) {
+  if (!found.looks_numeric() || found.numbers.size() != clicked.size() || is_named(recipe.known_before, column)) return;
+  const std::string doubt =
+      check_for_giveaway(path, {.name = column}, {.numbers = found.numbers}, "the label", clicked);
+  if (!doubt.empty()) log_warning("{}", doubt);
 }
 
 }  // namespace din

@@ -15,7 +15,8 @@ void advise_on_input(const std::string& column, const FileProfile& file, const R
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,
                             bool is_filtered);
 
-/// For a kept column of a log with labels, which `clicked` holds by row.
-void advise_on_giveaway(const std::string& column, const ColumnProfile& found, const std::vector<float>& clicked);
+/// Throws InputError if a kept column of numbers gives away the labels, which `clicked` holds by row.
+void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,
+                        const std::vector<float>& clicked, const Recipe& recipe);
 
 }  // namespace din

@@ -87,6 +87,10 @@ std::string config_for_prepared(const Recipe& recipe, const Columns& columns, co
   Json json = model != nullptr ? config_of(*model) : new_config(recipe, columns);
   if (model == nullptr && !window) tune(recipe, columns, rows, json);
   json["data"]["dir"] = ".";
+  for (const std::string& column : recipe.known_before) {
+    Json& known = json["data"]["known_before"];
+    if (std::find(known.begin(), known.end(), column) == known.end()) known.push_back(column);
+  }
   for (const Split split : kSplits)
     json["data"][kSplitNames[split]] = rows[split] > 0 ? Json(std::string(kSplitNames[split]) + ".jsonl") : Json();
   json["prepare"] = Json::parse(recipe_to_json(recipe));

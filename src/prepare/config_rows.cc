@@ -18,8 +18,6 @@ namespace din {
 
 namespace {
 
-constexpr const char* kMarkOfWrittenRows = "Rows that din_prepare --config wrote.";
-
 void append_as_json(Cell cell, std::string& text) {
   if (cell.is_number()) {
     text += fmt::to_string(static_cast<float>(cell.number()));
@@ -110,7 +108,7 @@ std::string config_of_rows(const Config& config, const Json& files) {
   Json json = Json::parse(config.resolved);
   Json data{{"dir", "."}, {"source", kMarkOfWrittenRows}};
   data.update(files);
-  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids"}) {
+  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids", "known_before"}) {
     if (json["data"].contains(key)) data[key] = json["data"][key];
   }
   json["data"] = data;

@@ -42,6 +42,7 @@ struct Recipe {
   Names numbers;
   Names lists;
   Names drop;
+  Names known_before;
   bool age = false;
   Index max_length = 100;
   double negative_rate = 1;
@@ -105,6 +106,9 @@ void for_settings(const Visit& visit) {
   visit({"--history-item", "COL", "Its item's column; by default as --item, if it has that"}, &Recipe::history_item);
   visit({"--history-time", "COL", "Its time's column; by default as --time"}, &Recipe::history_time);
   visit({"--keep", "COL", "Make an event column a feature, such as the page"}, &Recipe::keep);
+  visit({"--known-before", "COL", "This column is known before the click, although it alone gives the label away",
+         false, false},
+        &Recipe::known_before);
   visit({"--item-field", "COL", "Keep an event column that describes the item, as if --items had it"},
         &Recipe::item_fields);
   visit({"--history-field", "COL[=TARGET]",

@@ -77,7 +77,7 @@ class Survey {
       if (may_hide_labels)
         advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
       if (is_named(inputs, column)) advise_on_input(column, file, recipe_);
-      if (is_named(recipe_.keep, column)) advise_on_giveaway(column, file.columns.at(column), clicked);
+      if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
   }
 

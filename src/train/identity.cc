@@ -66,7 +66,7 @@ void require_same_training(const Config& config, const std::string& other, const
                            std::string_view way_out, std::vector<std::string> also_free) {
   also_free.insert(also_free.end(), {"/tables/*/placement", "/train/accumulate", "/train/dice_statistics",
                                      "/train/recompute", "/train/precision", "/train/cudnn", "/train/checkpoint_steps",
-                                     "/train/keep_checkpoints", "/report/*"});
+                                     "/train/keep_checkpoints", "/report/*", "/data/known_before/*"});
   also_free.insert(also_free.end(), kWhereabouts.begin(), kWhereabouts.end());
   refuse_difference(first_difference(config.resolved, other, {"*"}, also_free), elsewhere, way_out);
 }

@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "data/checks.h"
 #include "data/labels.h"
+#include "data/leaks.h"
 #include "data/order.h"
 #include "events/training_rows.h"
 #include "keys/section.h"
@@ -34,6 +35,19 @@ Splits rows_of(Config& config, ThreadPool& pool) {
   LogSpec log = *config.log;
   log.cache.keeps = config.data.cache.keeps;
   return splits_of_log(log, config.schema, config.tables.size(), pool);
+}
+
+/// Throws InputError if the rows would train a useless model, and warns where they may.
+void check_training_rows(const Config& config, const Splits& splits) {
+  const auto warn = [](const std::vector<std::string>& suspicions) {
+    for (const std::string& suspicion : suspicions) log_warning("{}", suspicion);
+  };
+  const RowOrigin origin{
+      .has_histories_by_din = config.log || !config.recipe.empty() || config.data.source == kMarkOfWrittenRows,
+      .has_drawn_negatives = config.has_drawn_negatives};
+  warn(suspicions_about_tasks(config.schema, splits.train()));
+  warn(check_for_leaks(config.data, config.schema, splits, origin));
+  warn(find_suspicions(config.schema, splits, config.data.files[kTrain].string(), origin.has_histories_by_din));
 }
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
@@ -101,11 +115,7 @@ Job::Job(Config job_config, Device& job_device)
   } else {
     add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
   }
-  for (const std::string& suspicion : suspicions_about_tasks(config.schema, splits.train()))
-    log_warning("{}", suspicion);
-  for (const std::string& suspicion :
-       find_suspicions(config.schema, splits, config.data.files[kTrain].string(), !config.recipe.empty() || config.log))
-    log_warning("{}", suspicion);
+  check_training_rows(config, splits);
   splits.forget_ids();
   if (draws.keeps_requests_whole) requests = order_by_request(config, splits.train());
   if (!config.log) {
