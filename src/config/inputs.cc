@@ -10,6 +10,7 @@
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/log.h"
+#include "data/padding.h"
 #include "formats/readers.h"
 
 namespace din {
@@ -206,6 +207,34 @@ void read_known_before(const Section& data, Config& config) {
   for (const auto key : {EventLines::kUser, EventLines::kItem}) names.push_back(config.log->logs[kMainLog].keys[key]);
 }
 
+/// Has every list that the column gives lose that filler, in rows and in a log.
+void set_padding(const ColumnSetting& padding, Config& config) {
+  const auto set_in = [&](auto& columns) {
+    for (auto& column : columns) {
+      if (names_one_column(column.name, padding.column)) column.padding = padding.value;
+    }
+  };
+  set_in(config.schema.features);
+  for (HistorySpec& history : config.schema.histories) {
+    for (InputColumns* columns : {&history.targets, &history.events, &history.context}) set_in(*columns);
+  }
+  if (!config.log) return;
+  for (LogFile& file : config.log->logs) set_in(file.columns);
+  for (AttributeFile* file : {&config.log->items, &config.log->users}) set_in(file->columns);
+}
+
+void read_paddings(const Section& data, Config& config) {
+  for (const std::string& setting : read_column_settings(data, "padding")) {
+    const std::size_t equals = setting.find('=');
+    if (equals == setting.npos || equals + 1 == setting.size())
+      data.refuse("padding", "must give each column's filler.\n  Write it as in {\"tags\": \"0\"}.");
+    const ColumnSetting padding{setting.substr(0, equals), setting.substr(equals + 1)};
+    warn_if_no_input(data, "padding", padding.column, config);
+    if (padding.value != kNoPadding) set_padding(padding, config);
+    config.data.paddings.push_back(padding);
+  }
+}
+
 }  // namespace
 
 NumberSpec read_number_spec(const Section& input) {
@@ -322,6 +351,7 @@ void read_inputs(const Section& root, const Section& data, const ConfigOptions& 
     if (of_log) of_log->bind_history(history, spec);
   }
   read_known_before(data, config);
+  read_paddings(data, config);
 }
 
 }  // namespace din

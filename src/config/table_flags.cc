@@ -4,9 +4,6 @@
 
 namespace din {
 
-namespace {
-
-/// Reads {"a": "b"}, or the flags' own form: ["a=b"] or "a=b".
 std::vector<std::string> read_column_settings(const Section& data, const std::string& key) {
   if (!data.has(key)) return {};
   const Json& given = data.given(key);
@@ -14,13 +11,13 @@ std::vector<std::string> read_column_settings(const Section& data, const std::st
   const Json entries = given.is_string() ? Json::array({given}) : given;
   std::vector<std::string> settings;
   for (const auto& [name, value] : entries.items()) {
-    if (!value.is_string()) data.refuse(key, "must give a text for each column, as in {\"tags\": \",\"}.");
-    settings.push_back((entries.is_object() ? name + "=" : "") + value.get<std::string>());
+    if (!value.is_string() && !value.is_number_integer())
+      data.refuse(key, "must give a text for each column, as in {\"tags\": \",\"}.");
+    settings.push_back((entries.is_object() ? name + "=" : "") +
+                       (value.is_string() ? value.get<std::string>() : value.dump()));
   }
   return settings;
 }
-
-}  // namespace
 
 void read_table_flags(const Section& data, const std::string& prefix, ReadOptions& options) {
   const auto text = [&](const std::string& key) { return data.has(key) ? data.text(key) : ""; };

@@ -9,4 +9,7 @@ namespace din {
 /// the section's, such as "data.".
 void read_table_flags(const Section& data, const std::string& prefix, ReadOptions& options);
 
+/// Reads {"a": "b"}, or the flags' own form: ["a=b"] or "a=b". Returns the flags' form.
+std::vector<std::string> read_column_settings(const Section& data, const std::string& key);
+
 }  // namespace din

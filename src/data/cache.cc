@@ -83,6 +83,7 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
     for (const InputColumn& column : columns) {
       text += fmt::format(" {:?} {} {} {} {}", column.name, column.table, column.size, column.is_bag(),
                           column.kind == InputColumn::kNumber);
+      if (!column.padding.empty()) text += fmt::format(" padding {:?}", column.padding);
       if (column.forest) text += column.forest_word == 0 ? checksum(column.forest->stored) : "f";
     }
   };

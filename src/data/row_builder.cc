@@ -9,6 +9,7 @@
 
 #include "core/log.h"
 #include "core/random.h"
+#include "data/padding.h"
 #include "formats/encoders.h"
 #include "formats/numbers.h"
 
@@ -154,7 +155,8 @@ bool RowBuilder::keeps(Record& record) {
   }
   RowBuffer::List& bags = rows_.bags[column.table];
   words.push_back(static_cast<std::uint32_t>(bags.offsets.size() - 1));
-  for (const Cell item : record.items(cell, value, bag_storage_)) add_id(record, column, cell, item, bags.ids);
+  for (const Cell item : without_padding(record, cell, record.items(cell, value, bag_storage_), column.padding))
+    add_id(record, column, cell, item, bags.ids);
   bags.offsets.push_back(std::ssize(bags.ids));
 }
 
@@ -269,12 +271,20 @@ void RowBuilder::add_history(Record& record, std::size_t history, std::size_t fi
             : "A history's fields need one id per event. Write an empty id where one is unknown.");
   }
   RowBuffer::List& list = rows_.lists[history];
-  const std::size_t kept = std::min<std::size_t>(longest, spec.max_length);
-  for (std::size_t event = longest - kept; event < longest; ++event) {
+  const auto is_padding = [&](Index event) {
+    for (std::size_t field = 0; field < spec.events.size(); ++field) {
+      const InputColumn& column = columns[field];
+      if (!column.is_bag() && is_filler(record, first_cell + field, fields_[field][event], column.padding)) return true;
+    }
+    return false;
+  };
+  const auto [first, end] = unpadded_range(static_cast<Index>(longest), is_padding);
+  const Index kept = std::min(end - first, spec.max_length);
+  for (Index event = end - kept; event < end; ++event) {
     for (std::size_t field = 0; field < columns.size(); ++field)
       add_value(record, columns[field], first_cell + field, fields_[field][event], list.ids);
   }
-  list.offsets.push_back(list.offsets.back() + static_cast<Index>(kept));
+  list.offsets.push_back(list.offsets.back() + kept);
 }
 
 void RowBuilder::admit(Vocabularies& vocabularies) {

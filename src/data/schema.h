@@ -41,6 +41,8 @@ struct InputColumn {
   std::string family;  // If it is one of the numbers of a counter or of a vector, this names them all.
   std::string scope;   // of a number's statistics: its place in the config, such as "features.2."
 
+  std::string padding;  // If this is set, a list loses the runs of this id at both of its ends.
+
   // If this is set, the column stands for all these numbers, and its one word is a row of Dataset::vectors.
   std::shared_ptr<const std::vector<InputColumn>> elements;
 

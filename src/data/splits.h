@@ -35,6 +35,7 @@ struct DataSpec {
   bool names_id_rule = false;  // If not, a run that goes on from stored weights takes theirs.
   bool monitors_groups = false;
   std::vector<std::string> known_before;  // These columns are no leaks, however much they say of a label.
+  std::vector<ColumnSetting> paddings;    // Each has a list's filler, or kNoPadding.
   CacheSpec cache;
   std::string source;  // where the files come from, shown when one is missing
   SyntheticSpec synthetic;

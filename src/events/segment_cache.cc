@@ -28,6 +28,7 @@ Path segment_path(const LogFile& file, const LogSpec& spec, const Path& part) {
   for (const StoredColumn& column : file.columns) {
     const StoredColumn::Kind kind = column.kind == StoredColumn::kAmount ? StoredColumn::kNumber : column.kind;
     text += fmt::format(" {:?} {} {} {}", column.name, static_cast<int>(kind), column.width, column.is_required);
+    if (!column.padding.empty()) text += fmt::format(" padding {:?}", column.padding);
   }
   return spec.cache.folder / (std::string(kSegmentFilePrefix) + checksum(text));
 }

@@ -26,6 +26,7 @@ struct StoredColumn {
   Index width = 1;
   bool is_required = true;
   std::function<void(const Record&, std::size_t cell)> check;  // If set, it may refuse a cell.
+  std::string padding;                                         // as in InputColumn
 
   bool has_codes() const { return kind < kNumber; }
 };

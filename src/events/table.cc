@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/log.h"
+#include "data/padding.h"
 
 namespace din {
 
@@ -10,12 +11,12 @@ namespace {
 
 /// Each id ends with kEventSeparator, so that a list of one missing id differs from an empty list. That has a text
 /// without any separator, and a missing list has none.
-std::string text_of_list(Record& record, std::size_t cell) {
+std::string text_of_list(Record& record, std::size_t cell, const std::string& padding) {
   const Cell whole = record.cells[cell];
   if (whole.is_null() || (!whole.is_list() && record.is_null_text(whole.text()))) return "";
   Cells storage;
   std::string text;
-  for (const Cell item : record.items(cell, record.cells[cell], storage))
+  for (const Cell item : without_padding(record, cell, record.items(cell, whole, storage), padding))
     text.append(id_of_cell(record, cell, Cell(record.text(cell, item)))) += kEventSeparator;
   return text.empty() ? "[]" : text;
 }
@@ -89,7 +90,7 @@ void store_cell(Record& record, std::size_t cell, const StoredColumn& column, Vo
   if (column.kind == StoredColumn::kId) {
     *words = dictionary.code_of(id_of_cell(record, cell, record.cells[cell]));
   } else if (column.kind == StoredColumn::kList) {
-    *words = dictionary.code_of(text_of_list(record, cell));
+    *words = dictionary.code_of(text_of_list(record, cell, column.padding));
   } else if (column.kind == StoredColumn::kText) {
     *words = dictionary.code_of(text_as_written(record, record.cells[cell]));
   } else if (column.kind == StoredColumn::kVector) {

@@ -133,6 +133,7 @@ class ConfigWriter {
     put_if_any(json, "outcomes", outcomes());
     if (has_labels()) put_if_any(json, "request", roles_.request);
     put_if_any(json, "group", roles_.request);
+    put_if_any(json, "padding", recipe_.paddings);
     put_if_any(json, "known_before", recipe_.known_before);
     put_if_any(json, "weight", recipe_.weight);
     json["gap"] = recipe_.gap.empty() ? "0s" : recipe_.gap;

@@ -14,7 +14,6 @@ struct InitOptions {
   bool force = false;
   Names labels;
   Names values;
-  Names ids;
   std::string request;
   std::string action;
   bool has_slates = false;
@@ -46,7 +45,6 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
   visit({"--action", "COL", "The column with an event's kind; in --earlier by default action"}, init.action);
   visit({"--slates", "", "The item's column lists all that were shown, as in N1-0 N2-1"}, init.has_slates);
   visit({"--clicked", "COL", "The same with plain ids, and this column lists the clicked ones"}, init.clicked);
-  visit({"--id", "COL", "This column holds ids, not numbers"}, init.ids);
   visit({"--since", "TIME", "Make rows from this UTC time on; histories and counters reach further back"}, init.since);
   visit({"--valid-from", "TIME", "Split by time: where the validation rows start"}, init.valid_from);
   visit({"--test-from", "TIME", "And the test rows"}, init.test_from);

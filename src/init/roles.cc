@@ -117,7 +117,7 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
   if (!options.item_vectors.empty()) add_item_vectors(options.item_vectors);
   add(recipe.user_columns, InputRole::kOfUser, false);
   for (const auto& [flag, named] :
-       {std::pair<const char*, const Names*>("--number", &options.recipe.numbers), {"--id", &options.ids}}) {
+       {std::pair<const char*, const Names*>("--number", &options.recipe.numbers), {"--id", &recipe.id_columns}}) {
     for (const std::string& column : *named) {
       if (!is_named(taken, column))
         throw InputError(fmt::format(
@@ -189,7 +189,7 @@ std::map<std::string, InputRole> ColumnRoles::look_for_numbers(const InitOptions
     Names columns = only != nullptr ? *only : names_in(path, recipe.reading(table), {{key}});
     std::erase_if(columns, [&](const std::string& name) {
       return judged.contains(name) || is_named(recipe.drop, name) || is_named(recipe.numbers, name) ||
-             is_named(options.ids, name);
+             is_named(recipe.id_columns, name);
     });
     const FileProfile file = profile_file(path, recipe.reading(table), {{key}}, columns);
     for (const std::string& name : columns) {

@@ -27,6 +27,61 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wor
                      [&](std::string_view word) { return spaced.find(fmt::format(" {} ", word)) != spaced.npos; });
 }
 
+void require_known_padding(const std::string& path, const std::string& column, const ColumnProfile& found,
+                           const Recipe& recipe) {
+  const std::string_view filler = found.padding.likely_filler();
+  const auto is_own = [&](const std::string& padding) {
+    return is_named({padding.substr(0, padding.find('='))}, column);
+  };
+  // A list with fractions is a vector, whose zeros are numbers.
+  if (filler.empty() || found.fractions_in_lists > 0 || std::ranges::any_of(recipe.paddings, is_own)) return;
+  throw InputError(fmt::format(
+      "{0}: {1} seems to be padded with {2}: many of its lists start or end with a run of it.\n  To leave the padding "
+      "out, add --padding '{1}={2}'.\n  If {2} is an id like any other, add --padding '{1}={3}'.",
+      path, column, filler, kNoPadding));
+}
+
+void require_no_joined_ids(const std::string& path, const std::string& column, const ColumnProfile& found,
+                           const Recipe& recipe) {
+  const auto refuse = [&](const std::string& finding, const std::string& as_lists) {
+    throw InputError(
+        fmt::format("{0}: the column {1} {2}.\n  If it holds lists, add {3}.\n  If each cell is one id, add --id {4}.",
+                    path, quote(column), finding, as_lists, column));
+  };
+  if (10 * found.lists > found.cells) refuse("has cells with several ids", "--list " + column);
+  if (2 * found.amounts > found.cells || type_in_name(column) == "token") return;
+  if (found.with_commas > 0) {
+    refuse("holds digits with commas between",
+           fmt::format("--list '{0}=,'. If it holds numbers with a decimal comma, add --number {0}", column));
+  }
+  const char separator = likely_separator_in(found.distinct);
+  if (separator != 0 && recipe.list_separator != std::string(1, separator))
+    refuse(fmt::format("seems to join several ids by \"{}\"", separator),
+           fmt::format("--list '{}={}'", column, separator));
+}
+
+/// Adds the column to the recipe's numbers if it plainly holds some. Throws InputError if only some cells do.
+void take_numbers_as_such(const std::string& path, const std::string& column, const ColumnProfile& found,
+                          Recipe& recipe) {
+  if (2 * found.amounts > found.cells) {
+    throw InputError(fmt::format(
+        "{0}: the column {1} holds amounts such as {3}.\n  If they are numbers, take the sign off with --derive or "
+        "--items-derive, as in \"{2}=trim({2}, '$%')\", and add --number {2}.\n  If they are ids, add --id {2}.",
+        path, quote(column), column, quote(found.distinct.id(1))));
+  }
+  if (found.fractions == 0 && !looks_like_a_quantity(column, found)) return;
+  if (found.looks_numeric()) {
+    recipe.numbers.push_back(column);
+    log_info("{0} holds {1}, so it is read as numbers; --id {0} says otherwise", column,
+             found.fractions > 0 ? "fractions" : "what look like counts or durations");
+  } else if (found.is_mostly_numeric()) {
+    throw InputError(fmt::format(
+        "{0}: {1} is {2}, which is no plain number, though the column looks like numbers.\n  If it holds numbers, mend "
+        "such cells, or add --null {2} to take them as missing.\n  If it holds ids, add --id {1}.",
+        found.odd_place, column, quote(found.odd_cell)));
+  }
+}
+
 }  // namespace
 
 bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found) {
@@ -36,36 +91,18 @@ bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found
                            "plays",    "clicks", "followers", "price", "amount", "width",   "height"});
 }
 
-void advise_on_input(const std::string& column, const FileProfile& file, const Recipe& recipe) {
+void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe) {
   const ColumnProfile& found = file.columns.at(column);
-  const std::string name = quote(column);
-  const bool is_list = is_named(recipe.lists, column) && found.lists > 0;
-  if (!found.unreadable.empty() || file.rows == 0 || is_list) return;
+  if (!found.unreadable.empty() || file.rows == 0) return;
   if (found.cells == 0) {
-    log_warning("the column {} is empty in {}.\n  Check the step that wrote the file, or leave the column out.", name,
-                file.is_whole ? "every row" : fmt::format("all of the first {} rows", file.rows));
-  } else if (found.with_commas > 0) {
-    log_warning(
-        "the column {0} holds digits with commas between, and is taken as {2}.\n  If those are lists of ids, use "
-        "--list '{1}=,' or --list-separator ','{3}",
-        name, column, is_named(recipe.numbers, column) ? "numbers with a decimal comma" : "single ids",
-        is_named(recipe.numbers, column) ? " and not --number." : ".");
-  } else if (is_named(recipe.numbers, column)) {
-    return;
-  } else if (2 * found.amounts > found.cells) {
-    log_warning(
-        "the column {0} holds amounts such as {2}, and is taken as ids.\n  If they are numbers, take the sign off with "
-        "--derive or --items-derive, as in \"{1}=trim({1}, '$%')\", and add --number {1}.",
-        name, column, quote(found.distinct.id(1)));
-  } else if ((found.looks_numeric() || found.is_mostly_numeric()) &&
-             (found.fractions > 0 || looks_like_a_quantity(column, found))) {
-    log_warning("the column {} holds {}, and is taken as ids.\n  If they are numbers, add --number {}.", name,
-                found.fractions > 0 ? "fractions" : "what look like counts or durations", column);
-  } else if (const char separator = found.likely_separator()) {
-    log_warning(
-        "the column {0} seems to join several ids by \"{2}\", and each whole cell is taken as one id.\n  If it holds "
-        "lists, add --list '{1}={2}', or set --list-separator.",
-        name, column, separator);
+    log_warning("the column {} is empty in {}.\n  Check the step that wrote the file, or leave the column out.",
+                quote(column), file.is_whole ? "every row" : fmt::format("all of the first {} rows", file.rows));
+  } else if (is_named(recipe.lists, column) && found.lists > 0) {
+    require_known_padding(path, column, found, recipe);
+  } else if (!is_named(recipe.numbers, column) && !is_named(recipe.id_columns, column)) {
+    require_no_joined_ids(path, column, found, recipe);
+    if (!is_named(recipe.lists, column) && !type_in_name(column).starts_with("token"))
+      take_numbers_as_such(path, column, found, recipe);
   }
 }
 

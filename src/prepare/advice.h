@@ -1,4 +1,4 @@
-// Warnings for columns that would be read as something other than they are.
+// Checks for columns that would be read as something other than they are.
 #pragma once
 
 #include "prepare/column_profile.h"
@@ -8,8 +8,9 @@ namespace din {
 /// Returns whether a column's name and its many values suggest counts, durations or prices.
 bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found);
 
-/// For a column that is to be an input, as ids unless the recipe says otherwise.
-void advise_on_input(const std::string& column, const FileProfile& file, const Recipe& recipe);
+/// Decides how to read a column that is to be an input. One of plain numbers joins the recipe's numbers. Throws
+/// InputError, with the flag for each reading, if it could hold lists, padding or numbers and no flag says which.
+void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe);
 
 /// For any column of a log that has no labels: it may say which lines are clicks.
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,

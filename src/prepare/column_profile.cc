@@ -70,6 +70,7 @@ void ColumnProfile::add(Record& record, std::size_t column) {
   if (cell.is_list() || items.size() != 1 || record.text(column, items[0]) != cell.text()) ++lists;
   for (const Cell item : items) distinct.add(record.text(column, item));
   values += std::ssize(items);
+  padding.add(std::ssize(items), [&](Index place) { return record.text(column, items[place]); });
   for (const Cell item : items.size() > 1 ? items : items.first(0)) {
     const ParsedNumber number = parse_number(item.text(), false);
     if (number.fault == ParsedNumber::kNone && number.value != std::floor(number.value)) ++fractions_in_lists;
@@ -104,25 +105,6 @@ bool ColumnProfile::is_mostly_numeric() const {
   for (Index code = 1; code <= distinct.size(); ++code)
     words += parse_number(distinct.id(code), false).fault == ParsedNumber::kNotANumber ? 1 : 0;
   return 5 * words <= distinct.size();
-}
-
-// The pieces of joined ids recur, on their own and in other company. The words of names and places seldom do.
-char ColumnProfile::likely_separator() const {
-  for (const char separator : std::string_view("^,; ")) {
-    Vocabulary pieces;
-    Index joined = 0;
-    for (Index code = 1; code <= distinct.size(); ++code) {
-      std::string_view id = distinct.id(code);
-      if (id.find(separator) != id.npos) ++joined;
-      while (!id.empty()) {
-        const std::string_view piece = id.substr(0, id.find(separator));
-        id.remove_prefix(std::min(id.size(), piece.size() + 1));
-        if (!trimmed(piece).empty()) pieces.add(trimmed(piece));
-      }
-    }
-    if (joined >= 3 && 3 * joined >= distinct.size() && 10 * pieces.size() <= 8 * distinct.size()) return separator;
-  }
-  return 0;
 }
 
 FileProfile profile_file(const std::string& path, const ReadOptions& options, const std::vector<WantedColumn>& keys,

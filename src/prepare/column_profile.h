@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "data/list_checks.h"
 #include "data/vocabulary.h"
 #include "prepare/recipe.h"
 
@@ -24,13 +25,12 @@ struct ColumnProfile {
   std::string odd_cell;   // the first that is no number
   std::string odd_place;  // its file and line
   Vocabulary distinct;
+  PaddingCounts padding;
   std::string unreadable;  // the reason
 
   bool looks_numeric() const { return number_count == cells && cells > 0; }
   /// Returns whether some cells are no numbers, though most cells or nearly all distinct values are.
   bool is_mostly_numeric() const;
-  /// Returns a letter that seems to join several ids in the cells, or 0.
-  char likely_separator() const;
   void add(Record& record, std::size_t column);
 };
 

@@ -52,7 +52,12 @@ Columns::Columns(const Recipe& recipe) {
   if (recipe.age) history.push_back({{"", claim("age_history", names_), Attribute::kNumber}, HistoryField::kAge, 0});
   if (!recipe.weight.empty()) of_event.push_back({recipe.weight, claim(recipe.weight, names_), Attribute::kNumber});
 
-  for (const auto& [flag, named] : {std::pair("--number", &recipe.numbers), std::pair("--list", &recipe.lists)}) {
+  Names padded;
+  for (const std::string& padding : recipe.paddings) padded.push_back(padding.substr(0, padding.find('=')));
+  for (const auto& [flag, named] : {std::pair("--number", &recipe.numbers),
+                                    {"--list", &recipe.lists},
+                                    {"--id", &recipe.id_columns},
+                                    {"--padding", &padded}}) {
     for (const std::string& column : *named) {
       if (is_named(sources_, column)) continue;
       throw InputError(fmt::format(

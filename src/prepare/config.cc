@@ -20,6 +20,21 @@ Json input_of(const Attribute& attribute, Json input, Json& tables) {
   return input;
 }
 
+/// The rows keep their lists as the files have them, and training leaves the padding out.
+void put_paddings(const Recipe& recipe, const Columns& columns, Json& data) {
+  Attributes attributes;
+  for (const Attributes* own : {&columns.of_item, &columns.of_user, &columns.of_event})
+    attributes.insert(attributes.end(), own->begin(), own->end());
+  for (const HistoryField& field : columns.history) attributes.push_back(field.values);
+  for (const std::string& padding : recipe.paddings) {
+    const std::size_t equals = padding.find('=');
+    for (const Attribute& attribute : attributes) {
+      if (attribute.kind == Attribute::kList && is_named({padding.substr(0, equals)}, attribute.source))
+        data["padding"][attribute.name] = padding.substr(equals + 1);
+    }
+  }
+}
+
 Json new_config(const Recipe& recipe, const Columns& columns) {
   Json tables;
   Json features = Json::array();
@@ -42,6 +57,7 @@ Json new_config(const Recipe& recipe, const Columns& columns) {
                {"test", nullptr}, {"label", columns.label}, {"group", columns.user}};
   if (!recipe.weight.empty()) data["weight"] = columns.of_event.back().name;
   if (recipe.negative_rate < 1) data["negative_rate"] = recipe.negative_rate;
+  put_paddings(recipe, columns, data);
   return {{"version", 1},
           {"data", data},
           {"tables", tables},

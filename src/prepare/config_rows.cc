@@ -108,7 +108,7 @@ std::string config_of_rows(const Config& config, const Json& files) {
   Json json = Json::parse(config.resolved);
   Json data{{"dir", "."}, {"source", kMarkOfWrittenRows}};
   data.update(files);
-  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids", "known_before"}) {
+  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids", "known_before", "padding"}) {
     if (json["data"].contains(key)) data[key] = json["data"][key];
   }
   json["data"] = data;

@@ -56,6 +56,10 @@ void check_recipe(const Recipe& recipe) {
           "--history-user, --history-item and --history-time need --history-log.");
   require(recipe.user != recipe.item && recipe.user != recipe.time && recipe.item != recipe.time,
           "--user, --item and --time must name three columns.");
+  for (const std::string& padding : recipe.paddings) {
+    require(padding.find('=') != padding.npos && !padding.ends_with('='),
+            fmt::format("--padding {} must name a column and its filler, as in tags=0.", padding));
+  }
   for (const std::string& column : recipe.keep) {
     require(column != recipe.label && column != recipe.rating,
             fmt::format("--keep {} would give the label away.", column));

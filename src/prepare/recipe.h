@@ -43,6 +43,8 @@ struct Recipe {
   Names lists;
   Names drop;
   Names known_before;
+  Names id_columns;
+  Names paddings;  // Each is COL=ID.
   bool age = false;
   Index max_length = 100;
   double negative_rate = 1;
@@ -117,6 +119,10 @@ void for_settings(const Visit& visit) {
   visit({"--number", "COL", "This column holds numbers, not ids"}, &Recipe::numbers);
   visit({"--list", "COL[=SEP]", "This column, of any file, holds several ids, perhaps with a separator of its own"},
         &Recipe::lists);
+  visit({"--id", "COL", "Each cell of this column is one id, whatever it looks like", false, false},
+        &Recipe::id_columns);
+  visit({"--padding", "COL=ID", "This list is padded with that id, which is left out; or with none", true, false},
+        &Recipe::paddings);
   visit({"--drop", "COL", "Leave out a column of --items or --users"}, &Recipe::drop);
   visit({"--age", "", "Put each event's age into histories"}, &Recipe::age);
   visit({"--max-length", "N", "The newest events that a history keeps"}, &Recipe::max_length);

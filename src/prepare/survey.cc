@@ -50,7 +50,7 @@ class Survey {
         reason = judge(column, file.columns.at(column));
       }
       if (reason.empty()) {
-        advise_on_input(kept.emplace_back(column), file, recipe_);
+        advise_on_input(path, kept.emplace_back(column), file, recipe_);
       } else {
         leave_out(path, column, reason);
       }
@@ -76,7 +76,7 @@ class Survey {
     for (const std::string& column : looked_at) {
       if (may_hide_labels)
         advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
-      if (is_named(inputs, column)) advise_on_input(column, file, recipe_);
+      if (is_named(inputs, column)) advise_on_input(path, column, file, recipe_);
       if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
   }
@@ -154,7 +154,7 @@ class Survey {
     if (found.cells >= 50 && 10 * found.distinct.size() > 9 * found.values)
       return found.looks_numeric() ? "nearly every value differs; --number keeps it as a number"
                                    : "nearly every value differs, like a name; --list keeps it";
-    if (100 * found.lists > found.cells) recipe_.lists.push_back(column);
+    if (100 * found.lists > found.cells && !is_named(recipe_.id_columns, column)) recipe_.lists.push_back(column);
     return "";
   }
 

@@ -16,7 +16,7 @@ const std::vector<std::string> kWhereabouts{
     "/data/encoding",    "/data/list_separator", "/data/cache",   "/data/source",       "/tables/*/vocabulary",
     "/tables/*/vectors", "/train/warm_start",    "/prepare/*",    "/features/*/forest", "/data/columns*",
     "/data/separator",   "/data/quotes",         "/data/list/*",  "/data/where",        "/data/derive*",
-    "/data/events",      "/data/items/*",        "/data/users/*", "/data/earlier/file"};
+    "/data/events",      "/data/items/*",        "/data/users/*", "/data/earlier/file", "/data/padding*"};
 
 std::string describe_split(const Dataset& rows) {
   constexpr Index kPiece = 1 << 24;

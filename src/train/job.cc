@@ -10,6 +10,7 @@
 #include "data/checks.h"
 #include "data/labels.h"
 #include "data/leaks.h"
+#include "data/list_checks.h"
 #include "data/order.h"
 #include "events/training_rows.h"
 #include "keys/section.h"
@@ -46,8 +47,9 @@ void check_training_rows(const Config& config, const Splits& splits) {
       .has_histories_by_din = config.log || !config.recipe.empty() || config.data.source == kMarkOfWrittenRows,
       .has_drawn_negatives = config.has_drawn_negatives};
   warn(suspicions_about_tasks(config.schema, splits.train()));
+  require_plain_lists(config.data, config.schema, splits, origin.has_histories_by_din);
   warn(check_for_leaks(config.data, config.schema, splits, origin));
-  warn(find_suspicions(config.schema, splits, config.data.files[kTrain].string(), origin.has_histories_by_din));
+  warn(find_suspicions(config.schema, splits));
 }
 
 TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
