@@ -107,30 +107,34 @@ void advise_on_input(const std::string& path, const std::string& column, const F
 }
 
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,
-                            bool is_filtered) {
-  if (found.bits[0] > 0 && found.bits[1] > 0 && found.bits[0] + found.bits[1] >= found.cells) {
-    log_warning(
-        "{}: the column {} holds only 0 and 1, but there is no --label, so every row is taken for a click.\n  If it "
-        "says which were clicked, add --label {}.",
-        path, quote(column), column);
-    return;
+                            bool has_role) {
+  if (!has_role && found.bits[0] > 0 && found.bits[1] > 0 && found.bits[0] + found.bits[1] >= found.cells) {
+    throw InputError(fmt::format(
+        "{0}: the column {1} holds only 0 and 1, but there is no --label, so every line would be a click.\n  "
+        "If it says which were clicked, add --label {2}.\n  If every line is a click, add --drop {2}.",
+        path, quote(column), column));
   }
-  if (is_filtered || found.distinct.size() < 2 || found.distinct.size() > 12) return;
+  if (found.distinct.size() < 2 || found.distinct.size() > 12) return;
   std::vector<std::string> kinds;
   for (Index code = 1; code <= found.distinct.size(); ++code) kinds.emplace_back(found.distinct.id(code));
-  const auto is_kind_of_event = [](const std::string& kind) {
-    return has_word(kind, {"impression", "show", "shown", "view", "pv", "click", "clicked", "skip", "cart", "addtocart",
-                           "buy", "purchase", "transaction", "fav"});
+  const auto is_unclicked = [](const std::string& kind) {
+    return has_word(kind, {"impression", "show", "shown", "skip"});
   };
-  const auto click = std::find_if(kinds.begin(), kinds.end(), [](const std::string& kind) {
-    return has_word(kind, {"click", "clicked"});
-  });
-  if (std::count_if(kinds.begin(), kinds.end(), is_kind_of_event) < 2) return;
-  log_warning(
-      "{0}: the column {1} names kinds of event ({3}), and every one of them is taken for a click.\n  To keep one "
-      "kind, add --where \"{2} = '{4}'\". To learn one kind against the others, add --derive \"click={2} = '{4}'\" "
-      "--label click.",
-      path, quote(column), column, fmt::join(kinds, ", "), click != kinds.end() ? *click : kinds[0]);
+  const auto is_click = [](const std::string& kind) { return has_word(kind, {"click", "clicked"}); };
+  const auto is_kind_of_event = [&](const std::string& kind) {
+    return is_unclicked(kind) || is_click(kind) ||
+           has_word(kind, {"view", "pv", "cart", "addtocart", "buy", "purchase", "transaction", "fav"});
+  };
+  if (std::ranges::count_if(kinds, is_kind_of_event) < 2) return;
+  // Views, carts and purchases all show interest, so they may be clicks for a user who has named their column.
+  if (has_role && std::ranges::none_of(kinds, is_unclicked)) return;
+  const auto click = std::ranges::find_if(kinds, is_click);
+  throw InputError(fmt::format(
+      "{0}: the column {1} names kinds of event ({3}), and every one of them would be a click.\n  To keep one kind, "
+      "add "
+      "--where \"{2} = '{4}'\".\n  To learn one kind against the others, add --derive \"click={2} = '{4}'\" --label "
+      "click.\n  If every line is a click, add --drop {2}.",
+      path, quote(column), column, fmt::join(kinds, ", "), click != kinds.end() ? *click : kinds[0]));
 }
 
 void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,

@@ -12,9 +12,10 @@ bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found
 /// InputError, with the flag for each reading, if it could hold lists, padding or numbers and no flag says which.
 void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe);
 
-/// For any column of a log that has no labels: it may say which lines are clicks.
+/// Throws InputError if a column of a log without labels may say which lines are clicks. It `has_role` if a flag has
+/// given it another use.
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,
-                            bool is_filtered);
+                            bool has_role);
 
 /// Throws InputError if a kept column of numbers gives away the labels, which `clicked` holds by row.
 void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,

@@ -123,7 +123,8 @@ void for_settings(const Visit& visit) {
         &Recipe::id_columns);
   visit({"--padding", "COL=ID", "This list is padded with that id, which is left out; or with none", true, false},
         &Recipe::paddings);
-  visit({"--drop", "COL", "Leave out a column of --items or --users"}, &Recipe::drop);
+  visit({"--drop", "COL", "Leave out a column of --items or --users, or a log's column that looks like a label"},
+        &Recipe::drop);
   visit({"--age", "", "Put each event's age into histories"}, &Recipe::age);
   visit({"--max-length", "N", "The newest events that a history keeps"}, &Recipe::max_length);
   visit({"--negative-rate", "X", "The share of a labelled log's unclicked training rows to keep"},

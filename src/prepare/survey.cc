@@ -74,8 +74,8 @@ class Survey {
     const FileProfile file = profile_file(path, recipe_.reading(table), keys, looked_at);
     const std::vector<float> clicked = labels_in(file);
     for (const std::string& column : looked_at) {
-      if (may_hide_labels)
-        advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
+      if (may_hide_labels && !is_named(in_expressions, column) && !is_named(recipe_.drop, column))
+        advise_on_hidden_label(path, column, file.columns.at(column), is_named(joined({inputs, others}), column));
       if (is_named(inputs, column)) advise_on_input(path, column, file, recipe_);
       if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
