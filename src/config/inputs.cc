@@ -270,6 +270,8 @@ void read_data(const Section& root, const Section& data, const Path& base, const
   Schema& schema = config.schema;
   read_tasks(root, data, has_dien_columns(spec), schema);
   if (!spec.is_synthetic() && data.has("events")) config.log = read_log(data, schema, spec);
+  if (config.log && options.is_stored && config.log->items.if_mostly_unknown == AttributeFile::kRefuse)
+    config.log->items.if_mostly_unknown = AttributeFile::kWarn;
   data.resolve("group", nullptr);
   if (!data.is_null("group"))
     schema.group = read_name(data, "group", spec, kDienSingles,

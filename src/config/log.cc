@@ -31,6 +31,8 @@ AttributeFile read_attribute_file(const Section& data, const std::string& name, 
   const Section file = data.section(name);
   AttributeFile table{spec.folder / file.text("file"), read_other_options(file, name, spec.read), file.text("key", key),
                       file.texts("attributes")};
+  if (name == "items" && file.has("partial") && file.boolean("partial", false))
+    table.if_mostly_unknown = AttributeFile::kAccept;
   if (name != "items" || !file.has("vectors")) return table;
   const Section vectors = file.section("vectors");
   table.vectors = spec.folder / vectors.text("file");

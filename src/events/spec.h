@@ -77,6 +77,9 @@ struct AttributeFile {
   std::vector<StoredColumn> columns;  // those of the attributes that are used
   Path vectors;                       // A file that gives the attribute kVectorColumn, or nothing.
   std::string vector_column;          // Without one, that file is a .npy array with a row for each of the table's.
+  /// What to do if the items' table lacks the items of nine tenths of the events. A catalogue for scoring may be a
+  /// selection, whereas one for training rarely is.
+  enum IfMostlyUnknown { kRefuse, kWarn, kAccept } if_mostly_unknown = kRefuse;
 };
 
 inline constexpr const char* kVectorColumn = "@vector";

@@ -55,7 +55,7 @@ EventStore::EventStore(LogSpec spec, ThreadPool& pool) : spec_(std::move(spec)) 
     if (!spec_.logs[kind].path.empty()) read_log(kind, pool);
   }
   if (spec_.cache.keeps && spec_.cache.use != CacheSpec::kNever) remove_old_segments(spec_.cache);
-  warn_of_unknown_items();
+  check_for_unknown_items();
 }
 
 CodeMaps EventStore::adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns) {
@@ -117,15 +117,21 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
   }
 }
 
-void EventStore::warn_of_unknown_items() const {
+void EventStore::check_for_unknown_items() const {
+  const AttributeFile& catalogue = spec_.items;
+  if (catalogue.path.empty() || catalogue.if_mostly_unknown == AttributeFile::kAccept) return;
   const EventTable& events = logs_[kMainLog];
   Index unknown = 0;
   for (Index event = 0; event < events.size(); ++event) unknown += events.item(event) > item_attributes_.count ? 1 : 0;
-  if (spec_.items.path.empty() || 10 * unknown <= 9 * events.size()) return;
-  log_warning(
+  if (10 * unknown <= 9 * events.size()) return;
+  const std::string finding = fmt::format(
       "{}: the catalogue lacks the item of {} of these {} rows. It has ids such as {}, and they have {}.\n  Check "
       "that both files write the ids alike, and that --items-key names the right column.",
       spec_.logs[kMainLog].path.string(), unknown, events.size(), quote(items_.id(1)), quote(items_.id(items_.size())));
+  if (catalogue.if_mostly_unknown == AttributeFile::kRefuse)
+    throw InputError(finding +
+                     "\n  If it is meant to lack them, add --partial-items to din_init, or set data.items.partial.");
+  log_warning("{}", finding);
 }
 
 void EventStore::log_dropped() const {

@@ -88,7 +88,7 @@ class EventStore {
   /// Adds the segment's ids and filtered events to the store's.
   CodeMaps adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns);
   void read_log(LogKind kind, ThreadPool& pool);
-  void warn_of_unknown_items() const;
+  void check_for_unknown_items() const;
 
   LogSpec spec_;
   Vocabulary users_;

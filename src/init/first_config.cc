@@ -123,6 +123,7 @@ class ConfigWriter {
       put_if_any(json["slates"] = Json::object(), "clicked", options_.clicked);
     if (!files.items.empty())
       json["items"] = attribute_file(kItems, files.items, recipe_.items_key, InputRole::kOfItem);
+    if (recipe_.has_partial_items) json["items"]["partial"] = true;
     if (!files.users.empty())
       json["users"] = attribute_file(kUsers, files.users, recipe_.users_key, InputRole::kOfUser);
     if (!options_.item_vectors.empty()) {

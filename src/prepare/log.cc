@@ -154,11 +154,14 @@ void Log::add_source(StoredLog log, bool holds_requests, std::span<const std::ui
   if (recipe_.drops_repeats && !holds_requests) drop_repeats(source);
   if (!source.log.use().has_targets) return;
   targets_ = std::count(source.is_dropped.begin(), source.is_dropped.end(), false);
-  if (10 * unknown <= 9 * table.size()) return;
-  log_warning(
+  if (10 * unknown <= 9 * table.size() || recipe_.has_partial_items) return;
+  const std::string finding = fmt::format(
       "{}: the catalogue lacks the item of {} of these {} rows. It has ids such as {}, and they have {}.\n  Check "
       "that both files write the ids alike, and that --items-key names the right column.",
       file, unknown, table.size(), quote(items_.id(1)), quote(items_.id(items_.size())));
+  // The rows to be scored may well be those of new items alone.
+  if (!holds_requests) throw InputError(finding + "\n  If it is meant to lack them, add --partial-items.");
+  log_warning("{}", finding);
 }
 
 void Log::note_item_fields(const StoredLog& log, Index event, std::uint32_t item) {

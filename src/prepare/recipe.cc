@@ -51,6 +51,7 @@ void check_recipe(const Recipe& recipe) {
           "--format must be csv, jsonl or parquet.");
   require(!recipe.list_separator.empty(), "--list-separator must not be empty.");
   require(recipe.has_catalogue || recipe.items_key.empty(), "--items-key needs --items.");
+  require(recipe.has_catalogue || !recipe.has_partial_items, "--partial-items needs --items.");
   require(recipe.has_users || recipe.users_key.empty(), "--users-key needs --users.");
   require(recipe.has_history_log || (recipe.history_user + recipe.history_item + recipe.history_time).empty(),
           "--history-user, --history-item and --history-time need --history-log.");

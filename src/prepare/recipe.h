@@ -45,6 +45,7 @@ struct Recipe {
   Names known_before;
   Names id_columns;
   Names paddings;  // Each is COL=ID.
+  bool has_partial_items = false;
   bool age = false;
   Index max_length = 100;
   double negative_rate = 1;
@@ -103,6 +104,8 @@ void for_settings(const Visit& visit) {
         &Recipe::lowest_rating);
   visit({"--weight", "COL", "Each event's weight in training"}, &Recipe::weight);
   visit({"--items-key", "COL", "The item's column in --items; by default as --item"}, &Recipe::items_key);
+  visit({"--partial-items", "", "--items is meant to lack the items of nine tenths of the events", false, false},
+        &Recipe::has_partial_items);
   visit({"--users-key", "COL", "The user's column in --users; by default as --user"}, &Recipe::users_key);
   visit({"--history-user", "COL", "The user's column in --history-log; by default as --user"}, &Recipe::history_user);
   visit({"--history-item", "COL", "Its item's column; by default as --item, if it has that"}, &Recipe::history_item);
