@@ -9,7 +9,7 @@ namespace din {
 
 namespace {
 
-std::string suspicion_about_given(const Tasks& tasks, Index task, const Dataset& rows) {
+std::string suspicion_about_given(const Tasks& tasks, Index task, const Dataset& rows, const std::string& file) {
   Index without_given = 0;  // The next two count among these rows.
   Index labelled = 0;
   Index positive = 0;
@@ -22,10 +22,11 @@ std::string suspicion_about_given(const Tasks& tasks, Index task, const Dataset&
   const std::string& own = tasks[task].label;
   const std::string& given = tasks[tasks[task].given].label;
   if (without_given > 0 && labelled == 0) {
-    return fmt::format(
-        "{0} is empty wherever {1} is 0, so those rows do not count for it, and its scores will be too high.\n  With "
-        "\"given\", write 0 for {0} there.",
-        own, given);
+    throw InputError(
+        fmt::format("{2}: {0} is empty wherever {1} is 0, so those rows would not count for it, and its scores would "
+                    "be too high.\n  "
+                    "For the chance of {0} in any row, write 0 there. For its chance after {1}, leave \"given\" out.",
+                    own, given, file));
   }
   if (positive == 0) return "";
   return fmt::format(
@@ -71,13 +72,13 @@ void require_labels_to_learn(const Schema& schema, const Dataset& rows, const st
   }
 }
 
-std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Dataset& rows) {
+std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Dataset& rows, const std::string& file) {
   std::vector<std::string> warnings;
   if (!are_named(schema.tasks)) return warnings;
   for (Index index = 0; index < std::ssize(schema.tasks); ++index) {
     const Task& task = schema.tasks[index];
     if (task.given < 0) continue;
-    if (std::string warning = suspicion_about_given(schema.tasks, index, rows); !warning.empty())
+    if (std::string warning = suspicion_about_given(schema.tasks, index, rows, file); !warning.empty())
       warnings.push_back(std::move(warning));
   }
   return warnings;

@@ -24,7 +24,8 @@ std::vector<double> mean_task_weights(const Tasks& tasks, const Dataset& rows);
 /// Throws InputError, naming `file`, unless each task has labels that differ among the rows that count.
 void require_labels_to_learn(const Schema& schema, const Dataset& rows, const std::string& file);
 
-/// Returns a warning for each task whose labels do not fit its `given` task.
-std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Dataset& rows);
+/// Returns a warning for each task that has a 1 where its `given` task has a 0. Throws InputError, naming `file`, if it
+/// has no label in any such row.
+std::vector<std::string> suspicions_about_tasks(const Schema& schema, const Dataset& rows, const std::string& file);
 
 }  // namespace din

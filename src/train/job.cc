@@ -46,7 +46,7 @@ void check_training_rows(const Config& config, const Splits& splits) {
   const RowOrigin origin{
       .has_histories_by_din = config.log || !config.recipe.empty() || config.data.source == kMarkOfWrittenRows,
       .has_drawn_negatives = config.has_drawn_negatives};
-  warn(suspicions_about_tasks(config.schema, splits.train()));
+  warn(suspicions_about_tasks(config.schema, splits.train(), config.data.files[kTrain].string()));
   require_plain_lists(config.data, config.schema, splits, origin.has_histories_by_din);
   warn(check_for_leaks(config.data, config.schema, splits, origin));
   warn(find_suspicions(config.schema, splits));
