@@ -67,6 +67,7 @@ class ConfigWriter {
 
  private:
   static constexpr Index kUsualBatch = 1024;
+  static constexpr std::size_t kMostSeparateHeads = 16;
 
   bool has_labels() const { return !recipe_.samples_negatives(); }
   Index negatives() const { return options_.is_given("--negatives") ? recipe_.negatives : 4; }
@@ -317,6 +318,10 @@ class ConfigWriter {
                 {"weight_decay", std::ceil(100 * 1000 / steps * (kRate / rate)) / 1000},
                 {"average_half_life", 0.7}}},
               {"train", {{"epochs", facts_.training_rows <= 1'000'000 ? 4 : 2}, {"batch_size", rows}}}};
+    // Counters have a rate for each task, so the input widens with their number. If each head read all of it, the time
+    // would grow with that number's square. Many heads therefore read one shared layer.
+    if (roles_.labels.size() + roles_.values.size() > kMostSeparateHeads)
+      json["model"]["experts"] = {{"shared", 1}, {"widths", {128}}};
     if (!roles_.request.empty()) json["train"]["grouped"] = true;
     return json;
   }
