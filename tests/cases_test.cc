@@ -120,10 +120,15 @@ TEST_F(Cases, MetricsAndVocabulariesAreAsStated) {
             run_command(folder_, fmt::format("sort '{}'", (cases_ / case_ / "ids.txt").string())).out);
 }
 
-TEST_F(Cases, SuspiciousHistoriesGetAWarning) {
+TEST_F(Cases, SuspiciousHistoriesAreRefused) {
   case_ = "suspicious-histories";
-  EXPECT_THAT(train("--set data.train=leaked.csv --dry-run").err, says({"warning: item ends item_history in 100%"}));
-  EXPECT_THAT(train("--set data.train=padded.csv").err, says({"warning: item_history seems to be padded with 0"}));
+  for (const auto& [file, cause] : {std::pair("leaked.csv", "item ends item_history in 100%"),
+                                    {"padded.csv", "item_history seems to be padded with 0"}}) {
+    const Finished done = train(fmt::format("--dry-run --set data.train={}", file));
+    EXPECT_EQ(done.status, 2);
+    EXPECT_THAT(done.err, says({file, cause}));
+  }
+  EXPECT_EQ(weights("--set data.train=padded.csv --set data.padding.item_history='\"0\"'"), weights());
   EXPECT_THAT(train("").err, testing::Not(says({"warning"})));
 }
 

@@ -179,7 +179,8 @@ TEST_P(LogOnTheDevice, LeavesTheHostNoKeyAndNoNumberToPack) {
 
 TEST_P(LogOnTheDevice, GivesAShortlistTheHostsPlacesSeedsAndVectors) {
   for (const std::string ranker : {"", "--no-ranker"}) {
-    succeed(fmt::format("din_init {} --list genres --output config.json --force {}", kFiles + write_vectors(), ranker));
+    succeed(fmt::format("din_init {} --list genres --drop click --drop like --output config.json --force {}",
+                        kFiles + write_vectors(), ranker));
     const Job job(config({"train.batch_size=20", "model.shortlist.dropout=0.2"}), *device_);
     const DeviceShare share = share_of_device(job);
     EXPECT_EQ(share.has_singles, !ranker.empty()) << "a ranker's negatives are drawn on the host";

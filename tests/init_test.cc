@@ -37,7 +37,7 @@ TEST_F(FirstConfig, NamesItsFilesRelativeToItselfAndTrainsWithAnHonestBaseline) 
 
 TEST_F(FirstConfig, TrainsForUnknownItemsWhereItemsLiveBriefly) {
   const auto dropout = [&] {
-    init();
+    init("--partial-items");
     return succeed("jq .tables.item.id_dropout config.json").out;
   };
   EXPECT_EQ(dropout(), "null\n");
@@ -115,7 +115,7 @@ TEST_F(FirstConfig, WrongFlagsAndKeysAreNamed) {
       {din_train() + flags({"train.fresh_negatives=true"}, "other"), {"fresh_negatives", "data.negatives"}},
       {scoring + "--events events.csv --since 2024-03-02", {"trained with --items"}},
       {scoring + "--input events.csv --format csv", {"is missing", "--events"}},
-      {"din_init --events earlier.csv --where \"item = 'i0'\" --output other.json",
+      {"din_init --events earlier.csv --where \"item = 'i0'\" --drop action --output other.json",
        {"no row is left", "clicks get no row"}},
       {scoring + kFiles, {"--since or --pairs"}},
       {scoring + kFiles + "--since 2025-01-01", {"no event is as late", "2024-03-02"}},

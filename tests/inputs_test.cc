@@ -116,26 +116,6 @@ TEST_F(Inputs, FreshNegativesAreWholeItemsThatTheUserNeverClicked) {
   EXPECT_GT(changed, 80);
 }
 
-TEST_F(Inputs, RowsThatWouldTrainAUselessModelGetAWarning) {
-  const auto warnings = [&](const auto& history, const auto& dwell) {
-    write_rows("label,item,dwell,items", 200,
-               [&](int n) { return fmt::format("{},i{},{},{}", n % 2, n % 13, dwell(n), history(n)); });
-    return train({"data.train=train.csv", R"(features=[{"column": "dwell"}])", R"(tables={"item": {}})",
-                  R"(histories.0.fields=[{"target": "item", "history": "items", "table": "item"}])"},
-                 "--dry-run")
-        .err;
-  };
-  const auto sound = [](int n) { return fmt::format("i{}|i{}", n % 7, n % 5); };
-  const auto harmless = [](int n) { return n % 9; };
-
-  EXPECT_THAT(warnings(sound, harmless), testing::Not(says({"warning"})));
-  EXPECT_THAT(warnings(sound, [](int n) { return n % 2 * n; }), says({"dwell alone gives label away"}));
-  EXPECT_THAT(warnings([](int n) { return fmt::format("a|i{}", n % 2 == 1 ? n % 13 : 99); }, harmless),
-              says({"item ends items in 100%"}));
-  EXPECT_THAT(warnings([](int n) { return fmt::format("0|0|i{}", n % 5); }, harmless),
-              says({"items seems to be padded with 0"}));
-}
-
 TEST_F(Inputs, PopularityIsReportedAndUnknownIdsInScoringGetAWarning) {
   write_rows("label,item", 12, [](int n) { return fmt::format("{},{}", n < 6 ? 1 : 0, "aaabbcabcabc"[n]); });
   folder_.write("test.csv", "label,item\n1,a\n1,c\n0,b\n0,new\n");

@@ -70,7 +70,7 @@ TEST_F(ItemVectors, TrainAndScoreAsTheSameNumbersInEachRowWould) {
 }
 
 TEST_F(ItemVectors, DoSoInAShortlistWithItsSampleAndItsRanker) {
-  succeed(fmt::format("din_init {} {} --output config.json --force", kFiles, write_vectors()));
+  succeed(fmt::format("din_init {} {} --drop click --drop like --output config.json --force", kFiles, write_vectors()));
 
   expect_the_model_of_plain_numbers();
 }

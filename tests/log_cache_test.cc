@@ -87,7 +87,7 @@ class OnALongLog : public OnALog {
 TEST_F(OnALongLog, RowsAreTheSameOnOneAndFiveThreads) {
   for (const Settings& settings : {Settings{}, {"data.split=last", "data.gap=1h"}})
     EXPECT_EQ(rows_with(settings, 1).checksum, rows_with(settings, 5).checksum);
-  succeed("din_init --events events.csv --output config.json --force");
+  succeed("din_init --events events.csv --drop click --drop like --output config.json --force");
   EXPECT_EQ(rows_with({}, 1).checksum, rows_with({}, 5).checksum) << "with drawn negatives";
 }
 

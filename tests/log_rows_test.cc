@@ -160,7 +160,7 @@ TEST_F(RowsFromALog, AHistoryMayHoldOneKindOfEvent) {
 TEST_F(RowsFromALog, NegativesExistedByThenAndAreNoneOfTheUsersClicks) {
   for (Impression& event : events_) event.item += (event.time - kStart) / 2000;  // New items keep coming.
   write_events(events_);
-  succeed("din_init --events events.csv --negatives 2 --output config.json --force");
+  succeed("din_init --events events.csv --negatives 2 --drop click --drop like --output config.json --force");
   // With that key, a user's past items are negatives too.
   succeed("jq 'del(.data.repeat_clicks)' config.json >other.json && mv other.json config.json");
 

@@ -67,7 +67,7 @@ TEST_F(Prepare, AHistoryIsTheNewestClicksStrictlyBeforeItsTargetLessTheGap) {
     const std::vector<Impression> log = write_random_log(seed);
     const bool labelled = seed % 2 == 1;
     const Time gap = seed % 3;
-    prepare(fmt::format("--history-field event --max-length 6 --gap {} --split {} --seed {} {}", gap,
+    prepare(fmt::format("--drop clicked --history-field event --max-length 6 --gap {} --split {} --seed {} {}", gap,
                         std::array{"last", "time", "user"}[seed / 4], seed, labelled ? "--label clicked" : ""));
     std::size_t checked = 0;
     for (const char* split : kSplitNames) {
@@ -105,7 +105,7 @@ TEST_F(Prepare, SplitsKeepTheirPromises) {
     return times;
   };
 
-  prepare("--negatives 3");
+  prepare("--drop clicked --negatives 3");
   EXPECT_EQ(rows_of("test").size(), 80);
   EXPECT_LE(*times_of("train", "7").rbegin(), *times_of("valid", "7").begin());
   EXPECT_LE(*times_of("valid", "7").rbegin(), *times_of("test", "7").begin());
@@ -117,23 +117,23 @@ TEST_F(Prepare, SplitsKeepTheirPromises) {
   }
   const auto reaches_back = [](const Row& row) { return seconds_of(row) == 10 && !row["item_history"].empty(); };
   EXPECT_THAT(rows_of("train"), testing::Contains(testing::Truly(reaches_back)));
-  prepare("--split user");
+  prepare("--drop clicked --split user");
   EXPECT_TRUE(times_of("train", rows_of("test").at(0)["user"]).empty());
 }
 
 TEST_F(Prepare, NeitherTheFilesOrderNorTheWayOfWritingTimesChangesARow) {
   write_random_log(2);
-  prepare("");
+  prepare("--drop clicked");
   const std::string want = all_rows();
 
   succeed("(head -n 1 events.csv && tail -n +2 events.csv | sort -r) >sorted && mv sorted events.csv");
-  prepare("");
+  prepare("--drop clicked");
   EXPECT_TRUE(all_rows() == want);
   succeed(
       R"(awk -F, -v OFS=, 'NR > 1 {$3 = sprintf("1970-01-01T02:00:%02d+02:00", $3)} 1' events.csv >iso && mv iso events.csv)");
-  prepare("");
+  prepare("--drop clicked");
   EXPECT_TRUE(all_rows() == want);
-  prepare("--seed 2");
+  prepare("--drop clicked --seed 2");
   EXPECT_FALSE(all_rows() == want);
 }
 
@@ -151,8 +151,8 @@ TEST(Times, AreReadInTheirUsualFormsAndNeverGuessed) {
 TEST_F(Prepare, RolesAreShownAndMistakesNamed) {
   write_random_log(3);
   folder_.write("items.csv", "item,tags,price\n1,a|b,0.5\n2,?,?\n");
-  const Finished done = prepare("--items items.csv --null '?' --number price");
-  EXPECT_THAT(done.err, says({"\"clicked\" holds only 0 and 1", "--label clicked"}));
+  const Finished done = prepare("--drop clicked --items items.csv --partial-items --null '?' --number price");
+  EXPECT_THAT(refused(""), says({"\"clicked\" holds only 0 and 1", "--label clicked"}));
   EXPECT_THAT(done.out,
               says({"a list of ids of the item", "a number of the item", "not asked for", "are not in --items"}));
   EXPECT_THAT(all_rows(),
@@ -160,9 +160,9 @@ TEST_F(Prepare, RolesAreShownAndMistakesNamed) {
 
   EXPECT_THAT(refused("--user usr"), says({"events.csv", "\"usr\"", "\"user\""}));
   EXPECT_THAT(refused("--label event"), says({"events.csv:4: event is \"2\""}));
-  EXPECT_THAT(refused("--number event"), says({"--number event", "--keep"}));
+  EXPECT_THAT(refused("--drop clicked --number event"), says({"--number event", "--keep"}));
   EXPECT_THAT(refused("--valid-from 03/01/2024"), says({"--valid-from", "2024-03-01"}));
-  EXPECT_THAT(refused("--output rows"), says({"exists already", "--force"}));
+  EXPECT_THAT(refused("--drop clicked --output rows"), says({"exists already", "--force"}));
   folder_.write("events.csv", "user,item,time\na,x,03/01/2024\n");
   EXPECT_THAT(refused(""), says({"events.csv:2:", "--time-format"}));
   folder_.write("events.csv", "user,item,time\na,x,1\na,y,2\nb,y,1\nb,x,2\n");
@@ -224,7 +224,8 @@ TEST_F(Prepare, FourFilesOfTaobaosShapePrepareTrainAndScore) {
 TEST_F(Prepare, TheConfigIsTheTunedOneUnlessTheRowsAreAWindowForWarmStarts) {
   const Path fixture = source_folder() / "tests/fixtures/model-v1-prepared";
   const auto config = [&](const std::string& flags) {
-    succeed(fmt::format("din_prepare --events '{}/events.csv' --output rows --force {}", fixture.string(), flags));
+    succeed(fmt::format("din_prepare --events '{}/events.csv' --output rows --force --drop action {}", fixture.string(),
+                        flags));
     return nlohmann::json::parse(read_file(folder_ / "rows/config.json"));
   };
   const nlohmann::json shipped = nlohmann::json::parse(read_file(source_folder() / "configs/amz_beauty.json"));

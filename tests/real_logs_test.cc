@@ -17,7 +17,8 @@ TEST_F(RealLogs, AmazonsTwoEditionsGiveTheSameCategories) {
 
   EXPECT_THAT(text_of("2018/train.jsonl"), says({R"("B00000121X","category":"Drama")"}));
   EXPECT_EQ(text_of("2018/train.jsonl"), text_of("2014/train.jsonl"));
-  EXPECT_THAT(log_of_preparing(flags + "--items meta2018.json"), says({"\"price\" holds amounts", "--number price"}));
+  EXPECT_THAT(refused("din_prepare --output a --items meta2018.json " + flags),
+              says({"\"price\" holds amounts", "--number price"}));
   EXPECT_THAT(
       prepared(flags + R"sh(--items meta2018.json --items-derive 'price=trim(price, char(36))' --number price)sh"),
       says({"\"price\":5.99"}));
@@ -30,9 +31,9 @@ TEST_F(RealLogs, TagsWithCommasAreNamedOrSplitAndRangesStayWhole) {
       "--events log.csv --users users.csv --user user_id --item video_id --label is_click --time time_ms ";
   const std::string clean = prepared(flags + "--items videos-clean.csv");
 
-  EXPECT_THAT(log_of_preparing(flags + "--items videos.csv"),
-              says({"\"tag\" holds digits with commas", "--list-separator", "add --number video_duration"}));
-  EXPECT_THAT(log_of_preparing(flags + "--items videos.csv --number tag"), says({"decimal comma", "not --number"}));
+  EXPECT_THAT(refused("din_prepare --output a --items videos.csv " + flags),
+              says({"\"tag\" holds digits with commas", "--list 'tag=,'", "--number tag", "--id tag"}));
+  EXPECT_THAT(log_of_preparing(flags + "--items videos-clean.csv"), says({"read as numbers; --id video_duration"}));
   EXPECT_THAT(clean, says({R"("follow_range":"(0,10]")"}));
   for (const char* lists : {"--list tag=,", "--items-list tag=,", "--list tag --list-separator ,"})
     EXPECT_EQ(prepared(flags + "--items videos.csv " + lists), clean) << lists;
@@ -88,10 +89,11 @@ TEST_F(RealLogs, KindsOfEventAreNamedFilteredOrLearned) {
   start_from("logs/event-types");
   const std::string flags = "--user visitorid --item itemid --time timestamp ";
 
-  EXPECT_THAT(log_of_preparing("--events impressions.csv"), says({"(impression, click)", "--where", "--derive"}));
+  EXPECT_THAT(refused("din_prepare --output a --events impressions.csv"),
+              says({"(impression, click)", "--where", "--derive"}));
   prepared(R"(--events impressions.csv --derive "click=event = 'click'" --label click)");
   EXPECT_EQ(succeed("cat rows/*.jsonl | grep -c '\"label\":1'").out, "44\n");
-  EXPECT_THAT(log_of_preparing(flags + "--events events.csv"), says({"38% of the clicks repeat an item"}));
+  EXPECT_THAT(log_of_preparing(flags + "--events events.csv --drop event"), says({"38% of the clicks repeat an item"}));
   EXPECT_THAT(succeed("din_train --config rows/config.json --dry-run").err, says({"users repeat their items"}));
   EXPECT_EQ(prepared(flags + R"(--events events.csv --where "event = 'view'")"),
             prepared(flags + "--events views.csv"));
@@ -174,7 +176,8 @@ TEST_F(RealLogs, AFileWithoutAHeaderIsNamedAsSuchAndReadByItsColumns) {
     EXPECT_THAT(refused(fmt::format("din_prepare --events {} --output a", file)), says({"is no header", "--columns"}));
 
   const std::string columns = "--columns user,item,category,behavior,time ";
-  EXPECT_EQ(prepared(columns + "--events UserBehavior.csv"), prepared("--events clean.csv"));
+  EXPECT_EQ(prepared(columns + "--events UserBehavior.csv --drop behavior"),
+            prepared("--events clean.csv --drop behavior"));
   EXPECT_THAT(refused("din_prepare --output a --events clean.csv " + columns), says({"clean.csv:1", "is a header"}));
   EXPECT_THAT(refused("din_prepare --output a --events clean.csv --items-columns a"), says({"needs --items"}));
 }
@@ -193,6 +196,7 @@ TEST_F(RealLogs, TheManualsCommandsReadThePublicLayouts) {
   succeed(R"(tr , '\t' <ratings.csv | sed '1s/.*/user_id:token\titem_id:token\trating:float\ttimestamp:float/' )"
           ">ml-100k.inter");
   folder_.write("ml-100k.item", "item_id:token\tclass:token_seq\n120\tDrama War\n");
+  succeed(R"(for item in $(seq 100 119); do printf '%s\tComedy\n' $item; done >>ml-100k.item)");
   const std::string page = read_file(source_folder() / "docs/prepare.md");
 
   std::size_t at = page.find("## Public logs");
@@ -236,7 +240,8 @@ TEST_F(RealLogs, RankingReadsTheCatalogueByTheRecipe) {
   succeed(
       "sed '1s/^item/movie/' items.csv >keyed.csv && din_prepare --events events.csv --items keyed.csv --items-key "
       "movie --list-separator ' ' --null NULL --output rows && "
-      "din_train --config rows/config.json --set train.epochs=3 --output run --threads 1 && "
+      "din_train --config rows/config.json --set train.epochs=3 --set model.sampling_correction=0 --output run "
+      "--threads 1 && "
       "din_prepare --recipe run --events events.csv --items keyed.csv --score pairs.csv --output rows && head -1 "
       "rows/score.jsonl >user.jsonl");
   const std::string pairs =
@@ -279,9 +284,10 @@ TEST_F(RealLogs, SuspiciousLogsGetWarningsThatNameTheCause) {
   EXPECT_THAT(log_of_preparing("--events anonymous.csv"), says({"12 rows have the user \"NA\"", "--null 'NA'"}));
   EXPECT_THAT(log_of_preparing("--events anonymous.csv --null NA"), Not(says({"warning"})));
   folder_.write("items.csv", "item,brand\nsku-100,\nsku-101,\n");
-  EXPECT_THAT(
-      log_of_preparing("--events e.csv --items items.csv"),
-      says({"the catalogue lacks the item of 72 of these 72", "\"sku-100\"", "\"brand\" is empty in every row"}));
+  EXPECT_THAT(refused("din_prepare --output a --events e.csv --items items.csv"),
+              says({"the catalogue lacks the item of 72 of these 72", "\"sku-100\""}));
+  EXPECT_THAT(log_of_preparing("--events e.csv --items items.csv --partial-items"),
+              says({"\"brand\" is empty in every row"}));
   EXPECT_THAT(succeed("din_train --config rows/config.json --dry-run").err,
               says({"brand is empty in every training row"}));
 

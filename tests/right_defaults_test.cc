@@ -131,7 +131,7 @@ TEST_F(RightDefaults, ScoresThatRoundToOneAreOrderedByTheirLogits) {
               [](Index item) { return fmt::format("i{},{}.5", item, item < 40 ? item % 10 : 24 + 4 * (item - 40)); });
   write_lines("events.csv", "user,item,time,click", 2000,
               [](Index at) { return fmt::format("u{},i{},{},{:d}", at % 37, at % 40, kFirstTime + at, at % 10 >= 5); });
-  succeed("din_init --events events.csv --items items.csv --label click --output log.json");
+  succeed("din_init --events events.csv --items items.csv --label click --known-before discount --output log.json");
   succeed(din_train() + R"( --config log.json --output run --set 'features=[{"column": "discount"}]')" +
           " --set train.monitor=logloss --set optimizer.lr=0.04");
   succeed("din_prepare --config log.json --output rows --output-format jsonl; head -1 rows/test.jsonl >one.jsonl");
@@ -203,7 +203,7 @@ TEST_F(RightDefaults, NewUsersShareOneListAndTakeNoMoreMemoryThanKnownOnes) {
   write_impressions();
   write_lines("items.csv", "item", 80, [](Index item) { return fmt::format("i{}", item); });
   write_lines("large.csv", "item", 50'000, [](Index item) { return fmt::format("i{}", item); });
-  succeed("din_init --events events.csv --items items.csv --no-ranker --output log.json");
+  succeed("din_init --events events.csv --items items.csv --drop click --no-ranker --output log.json");
   succeed(din_train() + " --config log.json --output run --set train.steps=1 --set tables.item.dim=4");
   const auto peak_for = [&](const std::string& prefix, Index users) {
     write_lines("for.csv", "user", users, [&](Index user) { return prefix + std::to_string(user); });
@@ -273,7 +273,7 @@ TEST_F(RightDefaults, WorkingFilesAreOrdinaryFilesThatLeaveNothingBehind) {
 TEST_F(RightDefaults, AHistoryOfUnknownItemsGetsTheListOfANewUser) {
   write_impressions();
   write_lines("items.csv", "item,genre", 80, [](Index item) { return fmt::format("i{},g{}", item, item % 4); });
-  succeed("din_init --events events.csv --items items.csv --no-ranker --output log.json");
+  succeed("din_init --events events.csv --items items.csv --drop click --no-ranker --output log.json");
   succeed(din_train() + " --config log.json --output run --set train.steps=1");
   succeed("printf 'lost,unheard,1709251200,1\\nfan,fresh,1709251200,1\\n' >>events.csv; echo fresh,g1 >>items.csv");
   const auto list_of = [&](const std::string& user) {

@@ -100,7 +100,8 @@ TEST_F(WholeInput, AValueIsOneIdInCsvAndInParquet) {
   if (!has_parquet()) GTEST_SKIP() << "this build has no Arrow";
   start_from("formats/ids-by-format");
   for (const char* config : {"day", "mobile", "rate"}) {
-    succeed(fmt::format("din_train --config {}.json --output run --force --threads 1", config));
+    succeed(fmt::format(
+        R"(din_train --config {0}.json --output run --force --threads 1 --set 'data.known_before=["{0}"]')", config));
 
     EXPECT_EQ(succeed(score_ + "--input rows.csv --output -").out,
               succeed(score_ + "--input rows.parquet --output -").out)

@@ -50,7 +50,8 @@ GIVEN = {
     "amazon-books": f"{SYNTHETIC} --output books && for split in train test; do "
     "mv books/$split.tsv books/local_${split}_splitByUser; done",
     "onnx": RUN,
-    "prepare": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday",
+    # This page's events.csv is a log without labels.
+    "prepare": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday && cut -d, -f1-3,6- log/part.csv >events.csv",
     "ranks": LOG,
     "scoring": f"{ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && cp -r run monday && cp -r run tuesday",
     "serving": RUN,

@@ -83,7 +83,7 @@ def folder(tmp_path_factory):
     command(
         folder, "din_init", *PAST, "--label=click", "--label=like", "--keep=tab", "--max-length=9", "--output=log.json"
     )
-    command(folder, "din_init", *PAST, "--output=clicks.json")
+    command(folder, "din_init", *PAST, "--drop=click", "--drop=like", "--output=clicks.json")
     for config, run, seed in ("log", "run", 1), ("log", "other", 2), ("clicks", "shortlist", 1):
         settings = f"--set=train.seed={seed}", "--set=train.epochs=1", "--set=report.importance_rows=0"
         command(folder, "din_train", f"--config={config}.json", f"--output={run}", "--device=cpu", *settings)

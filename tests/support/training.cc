@@ -161,7 +161,7 @@ Settings tiny_forests() {
 }
 
 Settings tiny_tasks() {
-  return tiny_lists_and_numbers() + Settings{"data.request=request", R"(tasks=[
+  return tiny_lists_and_numbers() + Settings{"data.request=request", R"(data.known_before=["genres"])", R"(tasks=[
              {"name": "click", "label": "label", "weight": 0.125}, {"name": "like", "weight": 0.25, "blend": 4},
              {"name": "buy", "given": "click", "weight": 0.125},
              {"name": "watch", "loss": "huber", "transform": "log", "weight": 0.125, "blend": 0.01},
