@@ -10,6 +10,7 @@
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/log.h"
+#include "data/padding.h"
 #include "formats/readers.h"
 
 namespace din {
@@ -188,6 +189,52 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
   return spec;
 }
 
+/// Warns if no input reads a column that a key of `data` names.
+void warn_if_no_input(const Section& data, const std::string& key, const std::string& name, const Config& config) {
+  InputColumns inputs = config.schema.singles();
+  for (const HistorySpec& history : config.schema.histories)
+    std::ranges::copy(history.lists(), std::back_inserter(inputs));
+  if (std::ranges::none_of(inputs, [&](const InputColumn& input) { return names_one_column(input.name, name); }))
+    log_warning("{}: {} in {} has no effect: no input reads that column.", config.file, quote(name),
+                data.describe(key));
+}
+
+void read_known_before(const Section& data, Config& config) {
+  Names& names = config.data.known_before;
+  names = data.texts("known_before");
+  for (const std::string& name : names) warn_if_no_input(data, "known_before", name, config);
+  if (!config.log) return;
+  for (const auto key : {EventLines::kUser, EventLines::kItem}) names.push_back(config.log->logs[kMainLog].keys[key]);
+}
+
+/// Has every list that the column gives lose that filler, in rows and in a log.
+void set_padding(const ColumnSetting& padding, Config& config) {
+  const auto set_in = [&](auto& columns) {
+    for (auto& column : columns) {
+      if (names_one_column(column.name, padding.column)) column.padding = padding.value;
+    }
+  };
+  set_in(config.schema.features);
+  for (HistorySpec& history : config.schema.histories) {
+    for (InputColumns* columns : {&history.targets, &history.events, &history.context}) set_in(*columns);
+  }
+  if (!config.log) return;
+  for (LogFile& file : config.log->logs) set_in(file.columns);
+  for (AttributeFile* file : {&config.log->items, &config.log->users}) set_in(file->columns);
+}
+
+void read_paddings(const Section& data, Config& config) {
+  for (const std::string& setting : read_column_settings(data, "padding")) {
+    const std::size_t equals = setting.find('=');
+    if (equals == setting.npos || equals + 1 == setting.size())
+      data.refuse("padding", "must give each column's filler.\n  Write it as in {\"tags\": \"0\"}.");
+    const ColumnSetting padding{setting.substr(0, equals), setting.substr(equals + 1)};
+    warn_if_no_input(data, "padding", padding.column, config);
+    if (padding.value != kNoPadding) set_padding(padding, config);
+    config.data.paddings.push_back(padding);
+  }
+}
+
 }  // namespace
 
 NumberSpec read_number_spec(const Section& input) {
@@ -201,9 +248,8 @@ NumberSpec read_number_spec(const Section& input) {
   return spec;
 }
 
-void read_data(const Section& root, const Path& base, const ConfigOptions& options, Config& config) {
-  root.require("data");
-  const Section data = root.section("data");
+void read_data(const Section& root, const Section& data, const Path& base, const ConfigOptions& options,
+               Config& config) {
   DataSpec& spec = config.data;
   spec.read.format = data.optional_text("format");
   if (!spec.read.format.empty()) data.one_of("format", {"dien", "csv", "jsonl", "parquet", "synthetic"});
@@ -227,6 +273,8 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   spec.names_outlier_rule = data.has("outliers");
   read_tasks(root, data, has_dien_columns(spec), schema);
   if (!spec.is_synthetic() && data.has("events")) config.log = read_log(data, schema, spec);
+  if (config.log && options.is_stored && config.log->items.if_mostly_unknown == AttributeFile::kRefuse)
+    config.log->items.if_mostly_unknown = AttributeFile::kWarn;
   data.resolve("group", nullptr);
   if (!data.is_null("group"))
     schema.group = read_name(data, "group", spec, kDienSingles,
@@ -245,7 +293,7 @@ void read_data(const Section& root, const Path& base, const ConfigOptions& optio
   }
 }
 
-void read_inputs(const Section& root, const ConfigOptions& options, Config& config) {
+void read_inputs(const Section& root, const Section& data, const ConfigOptions& options, Config& config) {
   TableReader tables(root, config);
   const std::vector<Section> features = root.sections("features");
   const std::vector<Section> histories = root.sections("histories");
@@ -307,6 +355,8 @@ void read_inputs(const Section& root, const ConfigOptions& options, Config& conf
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
     if (of_log) of_log->bind_history(history, spec);
   }
+  read_known_before(data, config);
+  read_paddings(data, config);
 }
 
 }  // namespace din

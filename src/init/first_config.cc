@@ -67,6 +67,7 @@ class ConfigWriter {
 
  private:
   static constexpr Index kUsualBatch = 1024;
+  static constexpr std::size_t kMostSeparateHeads = 16;
 
   bool has_labels() const { return !recipe_.samples_negatives(); }
   Index negatives() const { return options_.is_given("--negatives") ? recipe_.negatives : 4; }
@@ -123,6 +124,7 @@ class ConfigWriter {
       put_if_any(json["slates"] = Json::object(), "clicked", options_.clicked);
     if (!files.items.empty())
       json["items"] = attribute_file(kItems, files.items, recipe_.items_key, InputRole::kOfItem);
+    if (recipe_.has_partial_items) json["items"]["partial"] = true;
     if (!files.users.empty())
       json["users"] = attribute_file(kUsers, files.users, recipe_.users_key, InputRole::kOfUser);
     if (!options_.item_vectors.empty()) {
@@ -133,6 +135,8 @@ class ConfigWriter {
     put_if_any(json, "outcomes", outcomes());
     if (has_labels()) put_if_any(json, "request", roles_.request);
     put_if_any(json, "group", roles_.request);
+    put_if_any(json, "padding", recipe_.paddings);
+    put_if_any(json, "known_before", recipe_.known_before);
     put_if_any(json, "weight", recipe_.weight);
     json["gap"] = recipe_.gap.empty() ? "0s" : recipe_.gap;
     if (recipe_.drops_repeats) json["drop_repeats"] = true;
@@ -315,6 +319,10 @@ class ConfigWriter {
                 {"weight_decay", std::ceil(100 * 1000 / steps * (kRate / rate)) / 1000},
                 {"average_half_life", 0.7}}},
               {"train", {{"epochs", facts_.training_rows <= 1'000'000 ? 4 : 2}, {"batch_size", rows}}}};
+    // Counters have a rate for each task, so the input widens with their number. If each head read all of it, the time
+    // would grow with that number's square. Many heads therefore read one shared layer.
+    if (roles_.labels.size() + roles_.values.size() > kMostSeparateHeads)
+      json["model"]["experts"] = {{"shared", 1}, {"widths", {128}}};
     if (!roles_.request.empty()) json["train"]["grouped"] = true;
     return json;
   }

@@ -1,4 +1,4 @@
-// Warnings for columns that would be read as something other than they are.
+// Checks for columns that would be read as something other than they are.
 #pragma once
 
 #include "prepare/column_profile.h"
@@ -8,14 +8,17 @@ namespace din {
 /// Returns whether a column's name and its many values suggest counts, durations or prices.
 bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found);
 
-/// For a column that is to be an input, as ids unless the recipe says otherwise.
-void advise_on_input(const std::string& column, const FileProfile& file, const Recipe& recipe);
+/// Decides how to read a column that is to be an input. One of plain numbers joins the recipe's numbers. Throws
+/// InputError, with the flag for each reading, if it could hold lists, padding or numbers and no flag says which.
+void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe);
 
-/// For any column of a log that has no labels: it may say which lines are clicks.
+/// Throws InputError if a column of a log without labels may say which lines are clicks. It `has_role` if a flag has
+/// given it another use.
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,
-                            bool is_filtered);
+                            bool has_role);
 
-/// For a kept column of a log with labels, which `clicked` holds by row.
-void advise_on_giveaway(const std::string& column, const ColumnProfile& found, const std::vector<float>& clicked);
+/// Throws InputError if a kept column of numbers gives away the labels, which `clicked` holds by row.
+void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,
+                        const std::vector<float>& clicked, const Recipe& recipe);
 
 }  // namespace din

@@ -20,6 +20,21 @@ Json input_of(const Attribute& attribute, Json input, Json& tables) {
   return input;
 }
 
+/// The rows keep their lists as the files have them, and training leaves the padding out.
+void put_paddings(const Recipe& recipe, const Columns& columns, Json& data) {
+  Attributes attributes;
+  for (const Attributes* own : {&columns.of_item, &columns.of_user, &columns.of_event})
+    attributes.insert(attributes.end(), own->begin(), own->end());
+  for (const HistoryField& field : columns.history) attributes.push_back(field.values);
+  for (const std::string& padding : recipe.paddings) {
+    const std::size_t equals = padding.find('=');
+    for (const Attribute& attribute : attributes) {
+      if (attribute.kind == Attribute::kList && is_named({padding.substr(0, equals)}, attribute.source))
+        data["padding"][attribute.name] = padding.substr(equals + 1);
+    }
+  }
+}
+
 Json new_config(const Recipe& recipe, const Columns& columns) {
   Json tables;
   Json features = Json::array();
@@ -42,6 +57,7 @@ Json new_config(const Recipe& recipe, const Columns& columns) {
                {"test", nullptr}, {"label", columns.label}, {"group", columns.user}};
   if (!recipe.weight.empty()) data["weight"] = columns.of_event.back().name;
   if (recipe.negative_rate < 1) data["negative_rate"] = recipe.negative_rate;
+  put_paddings(recipe, columns, data);
   return {{"version", 1},
           {"data", data},
           {"tables", tables},
@@ -87,6 +103,10 @@ std::string config_for_prepared(const Recipe& recipe, const Columns& columns, co
   Json json = model != nullptr ? config_of(*model) : new_config(recipe, columns);
   if (model == nullptr && !window) tune(recipe, columns, rows, json);
   json["data"]["dir"] = ".";
+  for (const std::string& column : recipe.known_before) {
+    Json& known = json["data"]["known_before"];
+    if (std::find(known.begin(), known.end(), column) == known.end()) known.push_back(column);
+  }
   for (const Split split : kSplits)
     json["data"][kSplitNames[split]] = rows[split] > 0 ? Json(std::string(kSplitNames[split]) + ".jsonl") : Json();
   json["prepare"] = Json::parse(recipe_to_json(recipe));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/ranking.h"
 #include "core/log.h"
 #include "events/records.h"
 #include "events/row_choice.h"
@@ -16,8 +17,6 @@
 namespace din {
 
 namespace {
-
-constexpr const char* kMarkOfWrittenRows = "Rows that din_prepare --config wrote.";
 
 void append_as_json(Cell cell, std::string& text) {
   if (cell.is_number()) {
@@ -109,13 +108,17 @@ std::string config_of_rows(const Config& config, const Json& files) {
   Json json = Json::parse(config.resolved);
   Json data{{"dir", "."}, {"source", kMarkOfWrittenRows}};
   data.update(files);
-  for (const char* key : {"label", "group", "request", "weight", "negative_rate", "ids", "outliers"}) {
+  for (const char* key :
+       {"label", "group", "request", "weight", "negative_rate", "ids", "outliers", "known_before", "padding"}) {
     if (json["data"].contains(key)) data[key] = json["data"][key];
   }
   json["data"] = data;
   if (config.model.shortlist) {
     json["model"].erase("shortlist");
     if (!config.model.has_ranker()) json["model"] = {{"type", "din"}};
+    const auto has_one_part = [](const TableSpec& table) { return table.parts == 1; };
+    if (std::ranges::all_of(config.tables, has_one_part))
+      json["model"]["sampling_correction"] = kUsualSamplingCorrection;
     json["train"].erase("monitor");
     json.erase("report");
   }

@@ -42,6 +42,10 @@ struct Recipe {
   Names numbers;
   Names lists;
   Names drop;
+  Names known_before;
+  Names id_columns;
+  Names paddings;  // Each is COL=ID.
+  bool has_partial_items = false;
   bool age = false;
   Index max_length = 100;
   double negative_rate = 1;
@@ -100,11 +104,16 @@ void for_settings(const Visit& visit) {
         &Recipe::lowest_rating);
   visit({"--weight", "COL", "Each event's weight in training"}, &Recipe::weight);
   visit({"--items-key", "COL", "The item's column in --items; by default as --item"}, &Recipe::items_key);
+  visit({"--partial-items", "", "--items is meant to lack the items of nine tenths of the events", false, false},
+        &Recipe::has_partial_items);
   visit({"--users-key", "COL", "The user's column in --users; by default as --user"}, &Recipe::users_key);
   visit({"--history-user", "COL", "The user's column in --history-log; by default as --user"}, &Recipe::history_user);
   visit({"--history-item", "COL", "Its item's column; by default as --item, if it has that"}, &Recipe::history_item);
   visit({"--history-time", "COL", "Its time's column; by default as --time"}, &Recipe::history_time);
   visit({"--keep", "COL", "Make an event column a feature, such as the page"}, &Recipe::keep);
+  visit({"--known-before", "COL", "This column is known before the click, although it alone gives the label away",
+         false, false},
+        &Recipe::known_before);
   visit({"--item-field", "COL", "Keep an event column that describes the item, as if --items had it"},
         &Recipe::item_fields);
   visit({"--history-field", "COL[=TARGET]",
@@ -113,7 +122,12 @@ void for_settings(const Visit& visit) {
   visit({"--number", "COL", "This column holds numbers, not ids"}, &Recipe::numbers);
   visit({"--list", "COL[=SEP]", "This column, of any file, holds several ids, perhaps with a separator of its own"},
         &Recipe::lists);
-  visit({"--drop", "COL", "Leave out a column of --items or --users"}, &Recipe::drop);
+  visit({"--id", "COL", "Each cell of this column is one id, whatever it looks like", false, false},
+        &Recipe::id_columns);
+  visit({"--padding", "COL=ID", "This list is padded with that id, which is left out; or with none", true, false},
+        &Recipe::paddings);
+  visit({"--drop", "COL", "Leave out a column of --items or --users, or a log's column that looks like a label"},
+        &Recipe::drop);
   visit({"--age", "", "Put each event's age into histories"}, &Recipe::age);
   visit({"--max-length", "N", "The newest events that a history keeps"}, &Recipe::max_length);
   visit({"--negative-rate", "X", "The share of a labelled log's unclicked training rows to keep"},

@@ -155,10 +155,10 @@ class Survey {
     const FileProfile file = profile_trimmed(table, path, keys, looked_at, inputs);
     const std::vector<float> clicked = labels_in(file);
     for (const std::string& column : looked_at) {
-      if (may_hide_labels)
-        advise_on_hidden_label(path, column, file.columns.at(column), is_named(in_expressions, column));
+      if (may_hide_labels && !is_named(in_expressions, column) && !is_named(recipe_.drop, column))
+        advise_on_hidden_label(path, column, file.columns.at(column), is_named(joined({inputs, others}), column));
       if (is_named(inputs, column)) look_at_input(path, column, file);
-      if (is_named(recipe_.keep, column)) advise_on_giveaway(column, file.columns.at(column), clicked);
+      if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
   }
 
@@ -222,7 +222,7 @@ class Survey {
                       "all have one length.\n  Leave the column out, or add --list '{}= ' to take its numbers for ids.",
                       path, column, column));
     }
-    if (type != "token" || file.columns.at(column).cells == 0) advise_on_input(column, file, recipe_);
+    if (type != "token" || file.columns.at(column).cells == 0) advise_on_input(path, column, file, recipe_);
     if (!is_named(recipe_.numbers, column)) warn_of_twins(path, column, file.columns.at(column).distinct);
   }
 
@@ -277,7 +277,8 @@ class Survey {
     if (found.cells >= 50 && 10 * found.distinct.size() > 9 * found.values)
       return found.looks_numeric() ? "nearly every value differs; --number keeps it as a number"
                                    : "nearly every value differs, like a name; --list keeps it";
-    if (100 * found.lists > found.cells && type_in_name(column) != "token") recipe_.lists.push_back(column);
+    if (100 * found.lists > found.cells && !is_named(recipe_.id_columns, column) && type_in_name(column) != "token")
+      recipe_.lists.push_back(column);
     return "";
   }
 

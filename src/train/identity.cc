@@ -16,7 +16,8 @@ const std::vector<std::string> kWhereabouts{
     "/data/encoding",    "/data/list_separator", "/data/cache",   "/data/source",       "/tables/*/vocabulary",
     "/tables/*/vectors", "/train/warm_start",    "/prepare/*",    "/features/*/forest", "/data/columns*",
     "/data/separator",   "/data/quotes",         "/data/list/*",  "/data/where",        "/data/derive*",
-    "/data/events",      "/data/items/*",        "/data/users/*", "/data/earlier/file", "/data/decimal"};
+    "/data/events",      "/data/items/*",        "/data/users/*", "/data/earlier/file", "/data/decimal",
+    "/data/padding*"};
 
 std::string describe_split(const Dataset& rows) {
   constexpr Index kPiece = 1 << 24;
@@ -66,7 +67,7 @@ void require_same_training(const Config& config, const std::string& other, const
                            std::string_view way_out, std::vector<std::string> also_free) {
   also_free.insert(also_free.end(), {"/tables/*/placement", "/train/accumulate", "/train/dice_statistics",
                                      "/train/recompute", "/train/precision", "/train/cudnn", "/train/checkpoint_steps",
-                                     "/train/keep_checkpoints", "/report/*"});
+                                     "/train/keep_checkpoints", "/report/*", "/data/known_before/*"});
   also_free.insert(also_free.end(), kWhereabouts.begin(), kWhereabouts.end());
   refuse_difference(first_difference(config.resolved, other, {"*"}, also_free), elsewhere, way_out);
 }

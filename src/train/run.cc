@@ -123,6 +123,7 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
     const InputRules rules = stored ? input_rules_of(*stored) : InputRules();
     inherit_input_rules(config, {of_rank_0(rules.ids), of_rank_0(rules.outliers)});
     inherit_split(config, of_rank_0(stored && stored->log ? stored->log->split : Splitter::kAuto));
+    if (team.largest(stored && stored->model.sampling_correction == 0 ? 1 : 0) > 0) forgo_sampling_correction(config);
   }
   std::optional<Job> job;
   load_job(config, device, job);
