@@ -118,11 +118,13 @@ TEST_F(Readings, AFormatGivesTheTimeThatPythonGivesOrNone) {
   EXPECT_EQ(read("1 mar 24 12:05:06.123456789 AM", "%d %b %y %I:%M:%S.%f %p"), "2024-03-01T00:05:06.123456789Z");
   EXPECT_EQ(read("Fri Mar 01 01:00:00 -0130 CET 2024", "%a %b %d %H:%M:%S %z %Z %Y"), "2024-03-01T02:30:00Z");
   EXPECT_EQ(read("2024-03-01T01:00:00Z", "%Y-%m-%dT%H:%M:%S%z"), "2024-03-01T01:00:00Z");
+  EXPECT_EQ(read("03/01 10:00", "%m/%d %H:%M"), "1970-03-01T10:00:00Z");
+  EXPECT_THAT(refusal([] { require_year("%m/%d %H:%M"); }), says({"has no year"}));
   EXPECT_EQ(read("30/02/2024", "%d/%m/%Y"), "none");
   EXPECT_EQ(read("01/02/24", "%d/%m/%Y"), "none");
   EXPECT_EQ(read("01/02/2024 10:00", "%d/%m/%Y"), "none");
   EXPECT_EQ(read("2023 366", "%Y %j"), "none");
-  for (const char* format : {"%Y %W", "%G-%V-%u", "%m/%d %H:%M", "%Y-%m-%d %H %p", "%Y-%m-%d %I", "%Y %Q", "%Y%"})
+  for (const char* format : {"%Y %W", "%G-%V-%u", "%Y-%m-%d %H %p", "%Y-%m-%d %I", "%Y %Q", "%Y%"})
     EXPECT_THAT(refusal([&] { TimeParser{format}.parse("1"); }), says({"--time-format", format}));
 }
 

@@ -51,8 +51,6 @@ std::string checked_directives(const std::string& format) {
   require(!has_any("GgVUW"), "has weeks, and din reads no weeks", "Write the times with their dates.");
   require(letters.find_first_not_of("aAbBcdDefFhHIjmMprRsSTuwxXyYzZ%") == letters.npos,
           "has a directive that din does not read", "Use those of Python's strptime, as in '%d/%m/%Y %H:%M:%S.%f%z'.");
-  require(letters.empty() || has_any("YycxDFs"), "has no year",
-          "Put it before the times, as with --derive \"time='2024 ' || time\", and start the format with %Y.");
   require(has_any("I") == has_any("p"), "has only one of %I and %p",
           "Use both for a 12-hour clock, and %H alone for a 24-hour one.");
   return letters;
@@ -60,7 +58,7 @@ std::string checked_directives(const std::string& format) {
 
 /// Reads a time with the C library's strptime. That lacks %f, so a fraction of a second is taken out first.
 std::optional<absl::Time> parse_in_format(std::string text, std::string format, bool has_day_of_year = false) {
-  std::tm fields{.tm_mday = 1};
+  std::tm fields{.tm_mday = 1, .tm_year = 70};
   absl::Duration fraction;
   if (const std::size_t at = format.find("%f"); at != format.npos) {
     const char* digits = strptime(text.c_str(), format.substr(0, at).c_str(), &fields);
@@ -89,6 +87,15 @@ bool fits_compact_format(std::string_view digits, const std::string& format) {
 }
 
 }  // namespace
+
+void require_year(const std::string& format) {
+  const std::string letters = checked_directives(format);
+  if (letters.empty() || letters.find_first_of("YycxDFs") != letters.npos) return;
+  throw InputError(fmt::format(
+      "--time-format {} has no year, so January would come before December.\n  Put it before the times, as with "
+      "--derive \"time='2024 ' || time\", and start the format with %Y.",
+      quote(format)));
+}
 
 TimeParser::TimeParser(std::string format)
     : format_(std::move(format)), compact_formats_{"%Y%m%d",       "%Y%m%d%H", "%Y%m%d%H%M",

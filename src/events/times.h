@@ -64,6 +64,9 @@ class TimeParser {
   std::string problem_;
 };
 
+/// Throws InputError for a format of dates without a year. Only stored models may have one, and their year is 1970.
+void require_year(const std::string& format);
+
 /// As 2024-03-01T10:00:00Z, with any fraction.
 std::string time_text(Time time);
 

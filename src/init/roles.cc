@@ -112,7 +112,7 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
       }
       InputRole role = judged[name];
       role = {name, owner, role.kind, is_in_log, role.width, role.assumption};
-      if (role.kind == InputRole::kId && is_named(recipe.numbers, name) && !is_named(options.ids, name))
+      if (role.kind == InputRole::kId && is_named(recipe.numbers, name) && !is_named(recipe.id_columns, name))
         role.kind = InputRole::kNumber;
       if (role.kind == InputRole::kId && is_named(recipe.lists, name)) role.kind = InputRole::kList;
       taken.push_back(name);

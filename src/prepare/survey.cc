@@ -296,6 +296,7 @@ class Survey {
 }  // namespace
 
 std::string survey_files(const LogFiles& files, Recipe& recipe, const Names& other_roles) {
+  require_year(recipe.time_format);
   Survey survey(recipe, files.events);
   const Names inputs =
       joined({recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()});
