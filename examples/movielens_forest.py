@@ -36,7 +36,7 @@ def prepare(folder: Path, output: Path) -> Path:
     output.mkdir(parents=True, exist_ok=True)
     with_numbers(pd.read_csv(folder / "ratings.csv"), movies).to_csv(output / "ratings.csv", index=False)
     movies.to_csv(output / "movies.csv", index=False)
-    flags = [word for name in NUMBERS for word in ("--keep", name, "--number", name)]
+    flags = [word for name in NUMBERS for word in ("--keep", name, "--number", name, "--known-before", name)]
     script = Path(__file__).with_name("movielens.sh")
     subprocess.run([script, output, output / "rows", "--force", *flags], check=True, stdout=subprocess.DEVNULL)
     return output / "rows"
