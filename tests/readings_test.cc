@@ -48,8 +48,8 @@ class Readings : public TrainingCommand {
 TEST_F(Readings, OutliersKeepTheirOrderButAModelThatRecordsNoRuleClipsThem) {
   write_table("rows.csv", "x,label", 200, [](Index at) { return fmt::format("{},{:d}", at % 10, at % 10 >= 5); });
   folder_.write("far.csv", "x\n50\n60\n70\n");
-  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null}, "tables": {},
-      "features": [{"column": "x"}],
+  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null, "known_before": ["x"]},
+      "tables": {}, "features": [{"column": "x"}],
       "model": {"type": "dnn", "head": [4], "activation": "prelu"}, "train": {"steps": 2}})");
   const std::string train = din_train() + " --config c.json --output ";
   const auto distinct_scores = [&](const std::string& run) {

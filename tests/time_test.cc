@@ -65,7 +65,7 @@ TEST_P(CutLog, ChangesNoScoreAndNoValidationFigureBeforeTheCut) {
   invent_log();
   const std::string files = perhaps("--items items.csv");
   std::string recipe = std::array{"--label hit ", "--action action --no-ranker ", "--action action "}[GetParam() % 3];
-  if (GetParam() % 3 == 0) recipe += perhaps("--value watch");
+  recipe += GetParam() % 3 == 0 ? perhaps("--value watch") : "--drop hit ";
   for (const char* flags : {"--item-field price", "--item-field brand", "--keep tab", "--gap 20m", "--max-length 4"})
     recipe += perhaps(flags);
   const Index test_from = kFirstTime + kSeconds * 8 / 10;
