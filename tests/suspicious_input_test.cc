@@ -87,6 +87,17 @@ TEST_F(SuspiciousInput, AnIdThatGivesALaterTaskAwayStops) {
   EXPECT_THAT(refused(train_ + "--dry-run --set data.known_before=null"), says({"button alone gives like away"}));
 }
 
+TEST_F(SuspiciousInput, InOwnRowsACategoryMayDecideTheLabelButANumberMayNot) {
+  write_lines("rows.csv", "member,dwell,label", 200,
+              [](int at) { return fmt::format("{},{},{}", at % 2 == 1, at % 2 * at, at % 2); });
+  folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv"}, "tables": {"member": {"dim": 4}},
+      "features": [{"column": "member", "table": "member"}], "model": {"type": "dnn"}})");
+  const std::string check = "din_train --dry-run --config c.json ";
+
+  EXPECT_THAT(succeed(check).err, says({"warning", "member alone gives label away"}));
+  EXPECT_THAT(refused(check + "--set features.0.column=dwell"), says({"dwell alone gives label away"}));
+}
+
 TEST_F(SuspiciousInput, TheIdsOfUsersAndItemsAndTheirCountersAreNoGiveaways) {
   for (const bool by_user : {true, false}) {
     write_lines("log.csv", "visitor,sku,time,click", 900, [&](int at) {

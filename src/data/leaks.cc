@@ -155,8 +155,10 @@ std::string check_for_leaked_target(const DataSpec& data, const Schema& schema, 
 
 void ColumnSample::read_ids_as_numbers(const Vocabulary& dictionary) {
   for (const std::uint32_t code : ids) {
-    const ParsedNumber number = parse_number(code > 0 ? dictionary.id(code) : "", false);
-    if (number.fault != ParsedNumber::kNone) return numbers.clear();
+    const std::string_view id = code > 0 ? dictionary.id(code) : std::string_view();
+    const ParsedNumber number = parse_number(id, false);
+    const bool is_true_or_false = std::isfinite(number.value) && id.find_first_of("0123456789") == id.npos;
+    if (number.fault != ParsedNumber::kNone || is_true_or_false) return numbers.clear();
     numbers.push_back(static_cast<float>(number.value));
   }
 }
@@ -188,6 +190,8 @@ std::string check_for_giveaway(const std::string& file, const InputColumn& colum
       file, column.name, label, surest.auc, labels.size(), quote(column.name));
   // With 20 rows of the rarer class, such an AUC is five standard errors away from chance.
   if (surest.rarer_class < 20 || labels.size() < 100) return complaint;
+  // What is measured after a click is a number. A category, such as a membership, may rightly decide the label.
+  if (sample.is_from_own_rows && sample.numbers.empty()) return complaint;
   throw InputError(complaint);
 }
 
@@ -207,7 +211,8 @@ std::vector<std::string> check_for_leaks(const DataSpec& data, const Schema& sch
     const InputColumn& column = singles[place];
     const bool is_key = column.name == schema.group || (item >= 0 && column.name == singles[item].name);
     if (is_key || !column.family.empty() || is_known_before(column, data.known_before)) continue;
-    const ColumnSample values = sample_of_column(splits, column, place, sample);
+    ColumnSample values = sample_of_column(splits, column, place, sample);
+    values.is_from_own_rows = !origin.has_histories_by_din;
     for (std::size_t task = 0; task < labels.size(); ++task) {
       if (schema.tasks[task].predicts_number()) continue;
       warnings.push_back(

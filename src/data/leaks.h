@@ -16,6 +16,7 @@ inline constexpr Index kCheckedRows = 100'000;
 struct ColumnSample {
   std::vector<std::uint32_t> ids;  // Equal ids, or equal lists, have equal codes.
   std::vector<float> numbers;      // A missing one is NaN.
+  bool is_from_own_rows = false;   // The user has built the rows, and has listed the column as a feature.
 
   /// Sets `numbers` if all of `ids`, as codes of that dictionary, are numbers. A duration or a count may have been
   /// taken for ids, of which each occurs too seldom to show anything.
@@ -27,7 +28,8 @@ struct ColumnSample {
 bool is_known_before(const InputColumn& column, const std::vector<std::string>& known_before);
 
 /// Throws InputError, naming `file`, if `column` alone tells the rows with the label 1 from those with 0. If the rows
-/// are too few to be sure, it returns that as a warning, and otherwise nothing. `labels` has NaN where a row has none.
+/// are too few to be sure, or the column is a category in the user's own rows, it returns that as a warning, and
+/// otherwise nothing. `labels` has NaN where a row has none.
 std::string check_for_giveaway(const std::string& file, const InputColumn& column, const ColumnSample& sample,
                                const std::string& label, std::span<const float> labels);
 

@@ -31,7 +31,7 @@ def flags_model(tmp_path_factory):
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     config = {
         "version": 1,
-        "data": {"train": "rows.jsonl", "known_before": ["member"]},
+        "data": {"train": "rows.jsonl"},
         "tables": {"member": {"dim": 4}, "item": {"dim": 4}},
         "features": [{"column": "member", "table": "member"}, {"column": "paid"}],
         "histories": [{"fields": [{"target": "item", "history": "past", "table": "item"}]}],
