@@ -49,7 +49,7 @@ def measure(programs: Path, events: int, work: Path) -> None:
     files = "--events", work / "events.csv", "--items", work / "items.csv"
     for count in events // 10, events:
         write_log(work, count)
-        for flags in ["--no-ranker"], ["--label=click"]:
+        for flags in ["--no-ranker", "--drop=click"], ["--label=click"]:
             run(programs / "din_init", *files, *flags, "--output", work / "log.json", "--force")
             seconds, _ = run(programs / "din_train", "--config", work / "log.json", "--dry-run")
             print(f"{2 * count:,} events, {flags[0]}: training's set-up takes {seconds:.1f} s", flush=True)
