@@ -32,11 +32,14 @@ file(READ ${page} DIN_PAGE)
 file(READ ${DIN_CHART_JS} DIN_CHART)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/page.cc.in ${PROJECT_BINARY_DIR}/generated/page.cc @ONLY)
 
-# Each file of src/models/blocks/ is a block of the models, and the key under `model` that has its name.
-file(GLOB block_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/models/blocks/*.cc)
-list(TRANSFORM block_sources REPLACE "^.*/([a-z_]+)\\.cc$" "DIN_BLOCK(\\1)\n" OUTPUT_VARIABLE block_lines)
-string(JOIN "" block_lines ${block_lines})
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/include/block_list.h CONTENT "${block_lines}")
+# Each file of src/models/blocks/ and src/models/encoders/ is a part of the models, which a config names as the file is.
+foreach(part block encoder)
+  string(TOUPPER DIN_${part} macro)
+  file(GLOB part_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/models/${part}s/*.cc)
+  list(TRANSFORM part_sources REPLACE "^.*/([a-z0-9_]+)\\.cc$" "${macro}(\\1)\n" OUTPUT_VARIABLE part_lines)
+  string(JOIN "" part_lines ${part_lines})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/include/${part}_list.h CONTENT "${part_lines}")
+endforeach()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z]+/(cuda|http|library|mpi|onnx|parquet)/[^/]+$")
@@ -77,7 +80,7 @@ target_compile_definitions(din_engine PUBLIC "HWY_DISABLED_TARGETS=(${unused_tar
 # Under a sanitizer, each unit's copy of the JSON library costs more still, so there are only two.
 set_target_properties(din_engine PROPERTIES UNITY_BUILD ${DIN_UNITY} UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS engine_sources)
-  if(source MATCHES "/src/([a-z]+)/(blocks/)?[^/]+$")
+  if(source MATCHES "/src/([a-z]+)/(blocks/|encoders/)?[^/]+$")
     set(unit ${CMAKE_MATCH_1})
     if(DIN_SANITIZE OR DIN_SANITIZE_THREADS)
       if(unit MATCHES "^(config|core|data|forest|formats|io|keys|metrics)$")

@@ -34,8 +34,8 @@ TEST_F(Configs, DefaultsAreThoseOfTheInterface) {
   EXPECT_EQ(config.tables[0].init_std, 0.01);
   EXPECT_EQ(config.schema.histories[0].max_length, 100);
   EXPECT_EQ(config.schema.group, "user");
-  EXPECT_THAT(config.model.attention.widths, ElementsAre(80, 40));
-  EXPECT_TRUE(config.model.attention.softmax);
+  EXPECT_EQ(nlohmann::json::parse(config.resolved)["model"]["attention"], nlohmann::json({80, 40}));
+  EXPECT_EQ(nlohmann::json::parse(config.resolved)["model"]["softmax"], true);
   EXPECT_THAT(config.model.head.widths, ElementsAre(200, 80));
   EXPECT_EQ(config.model.head.activation, Activation::kDice);
   const OptimizerSpec& adam = config.optimizer;
@@ -66,7 +66,7 @@ TEST_F(Configs, UnknownKeysAndChoicesSuggestTheNearest) {
                 load_config({"amz_book.json", "", {"histories.0.fields.0.target=item_history"}});
               }),
               says({"\"histories[0].fields[0].target\"", "item_history"}));
-  EXPECT_THAT(refusal_of("model.type=transformer"), says({"\"model.type\"", "dnn, din"}));
+  EXPECT_THAT(refusal_of("model.type=transformer"), says({"\"model.type\"", "dien, din, dnn"}));
 }
 
 TEST_F(Configs, WrongTypesAndRangesNameTheKey) {

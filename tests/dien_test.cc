@@ -81,7 +81,7 @@ TEST_F(Dien, SampledNegativesAreFreshEachEpochAndGivenOnesAreNot) {
   const auto losses = [&](bool given, const std::string& batch_size) {
     const Settings frozen{"optimizer.lr=0", "train.epochs=2", "train.batch_size=" + batch_size};
     const Report report = project_.train(cpu_, tiny_dien(given) + frozen).report;
-    return std::pair(report.epochs[0].auxiliary_loss, report.epochs[1].auxiliary_loss);
+    return std::pair(report.epochs[0].losses.helpers.at(0), report.epochs[1].losses.helpers.at(0));
   };
 
   EXPECT_NE(losses(false, "100").first, losses(false, "100").second);
@@ -95,8 +95,8 @@ TEST_F(Dien, HistoriesOfNoneOrOneEventHaveNoAuxiliaryLoss) {
   const Report report = project_.train(cpu_, tiny_dien(false) + Settings{"train.batch_size=2"}).report;
 
   EXPECT_EQ(report.steps, 3);
-  EXPECT_EQ(report.epochs[0].auxiliary_loss, 0);
-  EXPECT_TRUE(std::isfinite(report.epochs[0].loss));
+  EXPECT_EQ(report.epochs[0].losses.helpers.at(0).second, 0);
+  EXPECT_TRUE(std::isfinite(report.epochs[0].losses.total));
 }
 
 TEST_F(Dien, OnlyTrainingRowsNeedTheNegativeColumns) {
@@ -211,7 +211,7 @@ TEST_P(Explaining, IdsStayText) {
 
 TEST_P(Explaining, ModelsWithoutAttentionSaySo) {
   EXPECT_THAT(refusal([&] { explain(tiny_dien(false) + Settings{"model.cell=gru"}, "1 u i c  \n", 1); }),
-              says({"no attention", "cell is gru"}));
+              says({"no attention", "its dien weighs no events"}));
   EXPECT_THAT(refusal([&] { explain({"model.type=dnn"}, "1 u i c  \n", 1); }), says({"no attention", "dnn"}));
 }
 

@@ -94,7 +94,7 @@ std::string weights_after_steps(const Config& config, Device& device, Index step
   Stepping run(config, device);
   for (Index step = 0; step < steps; ++step) run.stepper.step(run.job.batch(run.job.epoch_order(1), 0), {.share = 1});
   run.stepper.settle();
-  return bytes_of(copy_of(run.state.weights.exact_tensors())) + std::to_string(run.stepper.losses().total);
+  return bytes_of(copy_of(run.state.weights.exact_tensors())) + std::to_string(run.stepper.losses().sum(0));
 }
 
 void expect_bits_of_one_by_one(const Config& config, Device& device) {

@@ -94,7 +94,7 @@ TEST_P(CudaTraining, ChangesEveryTensorAsTheCpuDoes) {
   const double tolerance = config.optimizer.type == OptimizerType::kSgd ? 0.005 : 0.05;
   const std::string shift = "attention.layers.2.bias";  // softmax ignores it, so its gradient is rounding noise
   for (std::size_t at = 0; at < start.size(); ++at) {
-    if (config.model.attention.softmax && start[at].name.ends_with(shift)) continue;
+    if (plain::model_key(config, "softmax", true) && start[at].name.ends_with(shift)) continue;
     if (is_shift_of_softmax_task(config, start[at].name)) continue;
     const std::vector<float>& wanted = want.weights[at].values;
     const double rounding = 5e-7 * distance(wanted, std::vector<float>(wanted.size())) + 3e-8;
@@ -102,8 +102,10 @@ TEST_P(CudaTraining, ChangesEveryTensorAsTheCpuDoes) {
     EXPECT_LE(distance(got.weights[at].values, wanted), allowed * distance(wanted, start[at].values) + rounding)
         << start[at].name;
   }
-  EXPECT_NEAR(got.report.epochs.back().loss, want.report.epochs.back().loss, 1e-5);
-  EXPECT_NEAR(got.report.epochs.back().auxiliary_loss, want.report.epochs.back().auxiliary_loss, 1e-5);
+  EXPECT_NEAR(got.report.epochs.back().losses.total, want.report.epochs.back().losses.total, 1e-5);
+  for (std::size_t at = 0; at < want.report.epochs.back().losses.helpers.size(); ++at)
+    EXPECT_NEAR(got.report.epochs.back().losses.helpers.at(at).second,
+                want.report.epochs.back().losses.helpers[at].second, 1e-5);
   EXPECT_EQ(got.report.device, "cuda");
 }
 

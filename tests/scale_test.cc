@@ -313,7 +313,8 @@ class AtScaleFromARawLogInTheEmulator : public AtScale, public testing::WithPara
  protected:
   struct Trained {
     std::vector<float> results;  // for the first training rows, from the same device
-    Losses losses;
+    double loss;
+    double ranker_loss;
   };
 
   /// Trains as din_train does. A ranker learns from the negatives that the first run drew, since a rounding would now
@@ -347,8 +348,9 @@ class AtScaleFromARawLogInTheEmulator : public AtScale, public testing::WithPara
     const Network& network = run.job.network;
     Scorer scorer(run.state.weights, device.backends(), *device.pool,
                   negatives ? network.graph().outputs(GraphOutput::kUserVector)[0] : network.task_outputs());
-    return {scorer.predict({run.job.splits.train(), run.job.tables.maps, std::span(order).first(1000)}),
-            run.stepper.losses()};
+    const LossFigures losses = steps > 0 ? run.stepper.loss_list().figures(run.stepper.losses()) : LossFigures();
+    return {scorer.predict({run.job.splits.train(), run.job.tables.maps, std::span(order).first(1000)}), losses.total,
+            losses.helpers.empty() ? 0 : losses.helpers[0].second};
   }
 
  private:
@@ -372,10 +374,10 @@ TEST_P(AtScaleFromARawLogInTheEmulator, TwentyStepsOfTheFirstConfigMatchTheCpusW
 
   const double error = euclidean_distance(rounded.results, exact.results) / moved;
   fmt::print("the results differ by {:.2g} of their change; the losses are {} and {}, and the CPU's {} and {}\n", error,
-             rounded.losses.total, rounded.losses.auxiliary, exact.losses.total, exact.losses.auxiliary);
+             rounded.loss, rounded.ranker_loss, exact.loss, exact.ranker_loss);
   EXPECT_LT(error, 12 * 0x1p-8);
-  EXPECT_NEAR(rounded.losses.total, exact.losses.total, 0x1p-8 * exact.losses.total);
-  EXPECT_NEAR(rounded.losses.auxiliary, exact.losses.auxiliary, 0x1p-8 * exact.losses.auxiliary);
+  EXPECT_NEAR(rounded.loss, exact.loss, 0x1p-8 * exact.loss);
+  EXPECT_NEAR(rounded.ranker_loss, exact.ranker_loss, 0x1p-8 * exact.ranker_loss);
 }
 
 INSTANTIATE_TEST_SUITE_P(, AtScaleFromARawLogInTheEmulator, testing::Bool(),

@@ -105,7 +105,7 @@ TEST_F(Training, LastShortBatchAndBatchesOfOneAreTrained) {
   EXPECT_EQ(project_.train(cpu_, {"train.batch_size=1000"}).report.steps, 1);
   const Report singly = project_.train(cpu_, {"train.batch_size=1"}).report;
   EXPECT_EQ(singly.steps, 100);
-  EXPECT_TRUE(std::isfinite(singly.epochs.at(0).loss));
+  EXPECT_TRUE(std::isfinite(singly.epochs.at(0).losses.total));
 }
 
 TEST_F(Training, EachEpochIsAnotherPermutation) {
@@ -160,7 +160,7 @@ TEST_F(Training, ValidatingDoesNotDisturbTraining) {
 
   const Report with = project_.train(cpu_, learning + Settings{"data.valid=train.tsv", "train.eval_steps=2"}).report;
 
-  EXPECT_EQ(with.epochs.at(2).loss, project_.train(cpu_, learning).report.epochs.at(2).loss);
+  EXPECT_EQ(with.epochs.at(2).losses.total, project_.train(cpu_, learning).report.epochs.at(2).losses.total);
 }
 
 TEST_F(Training, LoglossPicksTheModelWhereAucIsUndefined) {

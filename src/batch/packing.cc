@@ -21,17 +21,18 @@ void write_shares(const Network& network, const BatchPlan& plan, LossShare* shar
   const BatchRows& source = plan.source();
   const bool is_part = !source.whole.empty();
   const auto rows = static_cast<double>((is_part ? source.whole : source.rows).size());
-  const auto add = [&](double share, float weight) {
-    *shares++ = source.stands_in ? LossShare{0, 0} : LossShare{static_cast<float>(share * weight), share * rows};
+  const auto add = [&](double share, double weight) {
+    const auto gradient = static_cast<float>(share * static_cast<float>(weight));
+    *shares++ = source.stands_in ? LossShare{0, 0} : LossShare{gradient, share * rows};
   };
   for (const Objective& objective : network.graph().objectives()) {
     const auto pairs_in = [&](RowIndices some) {
       double pairs = 0;
       for (const Index row : some)
-        pairs += static_cast<double>(std::max<Index>(plan.events(objective.index).length_in_training(row) - 1, 0));
+        pairs += static_cast<double>(std::max<Index>(plan.events(*objective.history).length_in_training(row) - 1, 0));
       return pairs;
     };
-    if (objective.kind != Objective::kAuxiliary) {
+    if (!objective.history) {
       add(static_cast<double>(source.rows.size()) / rows, objective.weight);
     } else {
       add(is_part ? pairs_in(source.rows) / std::max(pairs_in(source.whole), 1.0) : 1, objective.weight);

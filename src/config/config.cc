@@ -82,9 +82,8 @@ Index read_shared_prefixes(const Section& train, const Schema& schema, const Mod
   return rows;
 }
 
-TrainSpec read_train(const Section& root, const Schema& schema, bool validates, const ReportSpec& report,
+TrainSpec read_train(const Section& train, const Schema& schema, bool validates, const ReportSpec& report,
                      ModelSpec& model) {
-  const Section train = root.section("train");
   TrainSpec spec;
   spec.epochs = train.integer("epochs", spec.epochs, {1, 1'000'000'000});
   spec.batch_size = train.integer("batch_size", spec.batch_size, {1, Index{1} << 30});
@@ -121,15 +120,10 @@ TrainSpec read_train(const Section& root, const Schema& schema, bool validates, 
   }
   spec.warm_start = train.optional_text("warm_start");
   if (!spec.warm_start.empty()) train.resolve("warm_start", std::filesystem::absolute(spec.warm_start).string());
-  if (model.type == ModelType::kDnn || !model.has_ranker() || schema.histories.empty()) {
+  if (!model.encoder.encode || !encoder_types().at(model.type).saves_events) {
     train.unused({"recompute"}, "the model saves nothing for each event");
   } else {
     spec.recompute = train.boolean("recompute", spec.recompute);
-  }
-  if (model.type == ModelType::kDien && !schema.histories.empty()) {
-    model.dien.trains_on_cudnn = train.boolean("cudnn", model.dien.trains_on_cudnn);
-  } else {
-    train.unused({"cudnn"}, "the model has no GRU");
   }
   if (!validates) {
     train.unused({"eval_steps", "patience", "monitor"}, "there are no validation rows");
@@ -194,9 +188,10 @@ Config load_config(const ConfigOptions& options) {
   const bool validates = config.data.has(kValid) || config.data.valid_fraction > 0;
   config.optimizer = read_optimizer(root, validates);
   read_inputs(root, data, options, config);
-  config.model = read_model(model, config.schema);
+  const Section train = root.section("train");
+  config.model = read_model(model, train, config.schema);
   config.report = read_report(root, config.data, config.model);
-  config.train = read_train(root, config.schema, validates, config.report, config.model);
+  config.train = read_train(train, config.schema, validates, config.report, config.model);
   if (config.log) finish_log(root, config);
   finish_ranking(model, config);
   config.data.monitors_groups = config.train.monitor.figure == "gauc";

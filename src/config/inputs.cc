@@ -131,8 +131,8 @@ void read_fields(const std::vector<Section>& fields, const TableReader& tables, 
     history.events.push_back(column);
     column.name = read_name(field, "target", config.data, kDienSingles);
     history.targets.push_back(column);
-    if (config.model.type != ModelType::kDien) {
-      field.unused({"negative"}, "only dien has an auxiliary loss");
+    if (!config.model.has_ranker() || !encoder_types().at(config.model.type).reads_negatives) {
+      field.unused({"negative"}, fmt::format("the type {} reads no negatives", quote(config.model.type)));
     } else if (names_negatives(field)) {
       column.name = read_name(field, "negative", config.data, kDienLists);
       history.negatives.push_back(column);

@@ -1,6 +1,7 @@
 // A static graph of coarse operations. It holds shapes, names and wiring, and no memory; pass.h runs it.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,17 +65,17 @@ struct GraphOutput {
   Role role;
 };
 
-/// A loss [1, 1]. Training lowers the weighted sum of all of them.
+/// A loss [1, 1]. Training lowers the weighted sum of all of them, and reports each by its name.
 struct Objective {
-  /// A task's loss is a mean over rows. DIEN's auxiliary loss is a mean over a history's pairs of neighbouring events.
-  /// Beside a shortlist, whose loss is the task's, the ranker's is a mean over rows too.
-  enum Kind { kTask, kAuxiliary, kRanker };
+  /// The tasks' losses add up to the run's loss. Any other is reported beside it.
+  enum Role { kTask, kHelper };
 
-  std::string name;
+  std::string name;  // Those of one name and role are reported as their sum.
   Value loss;
-  float weight;
-  Kind kind;
-  Index index;  // of the task, or of the history
+  double weight;
+  Role role;
+  /// The loss is a mean over this history's pairs of neighbouring events or, without one, over the batch's rows.
+  std::optional<Index> history;
 };
 
 /// Says in which precisions a fused operation runs on a GPU's tensor cores. In the others its general kernels run.

@@ -4,7 +4,6 @@
 #include "layers/cosine.h"
 #include "layers/dense.h"
 #include "layers/places.h"
-#include "layers/pooling.h"
 
 namespace din {
 
@@ -19,26 +18,13 @@ Value keys_of(const Scope& scope, const EmbeddedHistory& history) {
   return keys;
 }
 
-/// Returns the features and, for each history, the target, the events' sum, their product and the interest.
+/// Returns the features, and what the encoder makes of each history.
 Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& batch) {
   Values parts = batch.features;
-  for (Index index = 0; index < std::ssize(batch.histories); ++index) {
-    const EmbeddedHistory& history = batch.histories[index];
+  for (const EmbeddedHistory& history : batch.histories) {
     const Scope scope = model / "histories" / history.name;
-    const Value keys = keys_of(scope, history);
-    const Value total = spec.shares_prefixes ? sum_pool(spread(keys)) : spread(sum_pool(keys));
-    parts.insert(parts.end(), {history.target, total, history.target * total});
-    if (spec.type == ModelType::kDnn) continue;
-
-    const Interest interest = spec.type == ModelType::kDin
-                                  ? din_interest(scope, history, keys, spec.attention)
-                                  : dien_interest(scope, history, keys, spec.attention, spec.dien);
-    parts.push_back(interest.vector);
-    if (interest.attention) model.graph().add_output({history.name, interest.attention, GraphOutput::kAttention});
-    if (spec.has_auxiliary_loss()) {
-      model.graph().add_objective({(scope / "auxiliary").name(), interest.auxiliary_loss,
-                                   static_cast<float>(spec.dien.auxiliary_weight), Objective::kAuxiliary, index});
-    }
+    const Values encoded = spec.encoder.encode(scope, history, keys_of(scope, history));
+    parts.insert(parts.end(), encoded.begin(), encoded.end());
   }
   return concat(parts);
 }

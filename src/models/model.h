@@ -1,6 +1,6 @@
 // The models, as graph builders. They see embeddings, and nothing of ids, tables, files or devices.
 //
-// A model has fixed slots: an interest for each history, then its blocks, then a head for each task.
+// A model has fixed slots: an encoder for each history, then its blocks, then a head for each task.
 #pragma once
 
 #include <algorithm>
@@ -8,18 +8,17 @@
 #include <vector>
 
 #include "models/block.h"
-#include "models/interest.h"
+#include "models/encoder.h"
 #include "models/shortlist.h"
 
 namespace din {
 
-/// The last has a shortlist and no ranker.
-enum class ModelType { kDnn, kDin, kDien, kShortlist };
+/// The model of this type has a shortlist and no ranker. Any other type names an encoder.
+inline constexpr std::string_view kShortlistAlone = "shortlist";
 
 struct ModelSpec {
-  ModelType type = ModelType::kDin;
-  AttentionSpec attention;
-  DienSpec dien;
+  std::string type;
+  HistoryEncoder encoder;  // It is empty if the ranker reads no history.
   std::vector<ModelBlock> blocks;
   MlpSpec head;
   std::optional<ShortlistSpec> shortlist;
@@ -27,7 +26,7 @@ struct ModelSpec {
   bool shares_prefixes = false;    // In training, a row may have only the first events of its group.
   Precision scoring_precision = Precision::kFp32;  // on a GPU
 
-  bool has_ranker() const { return type != ModelType::kShortlist; }
+  bool has_ranker() const { return type != kShortlistAlone; }
   bool has_two_stages() const { return shortlist && has_ranker(); }
 
   /// Returns whether any layer has the head's activation. A block that serves each task has hidden layers too.
@@ -35,7 +34,6 @@ struct ModelSpec {
     return !head.widths.empty() ||
            std::any_of(blocks.begin(), blocks.end(), [](const ModelBlock& block) { return block.by_task != nullptr; });
   }
-  bool has_auxiliary_loss() const { return type == ModelType::kDien && dien.auxiliary_weight > 0; }
 };
 
 struct Embedded {
@@ -53,8 +51,7 @@ struct Embedded {
   Values item_features;
 };
 
-/// Adds the model to the scope's graph, with an output for each task and each history's attention, and with DIEN's
-/// auxiliary losses as objectives.
+/// Adds the model to the scope's graph, with an output for each task.
 void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, const Embedded& batch);
 
 }  // namespace din

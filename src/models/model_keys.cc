@@ -1,6 +1,6 @@
 #include "models/model_keys.h"
 
-#include <algorithm>
+#include <set>
 
 #include "core/log.h"
 
@@ -26,37 +26,21 @@ std::vector<ModelBlock> read_blocks(const Section& model) {
 
 constexpr IntegerRange kWidths{1, 65536};
 
-std::vector<Index> read_tile_widths(const Section& model, const std::string& key, const std::vector<Index>& otherwise) {
-  std::vector<Index> widths = model.integers(key, otherwise, kWidths);
-  if (widths.size() >= TileMlp::kMostLayers) {
-    model.refuse(key, fmt::format("has {} layers, and the limit is {}.", widths.size(), TileMlp::kMostLayers - 1));
+/// Reads the encoder's own keys, and warns of those that only others read.
+void read_encoder(const Section& model, const Section& train, std::span<const HistorySpec> histories, ModelSpec& spec) {
+  const EncoderType none{.saves_events = false};
+  const EncoderType& own = histories.empty() ? none : encoder_types().at(spec.type);
+  const std::string reason = spec.has_ranker() && histories.empty()
+                                 ? "there is no history"
+                                 : fmt::format("the type {} does not use it", quote(spec.type));
+  for (const auto& [section, keys] :
+       {std::pair(&model, &EncoderType::model_keys), {&train, &EncoderType::train_keys}}) {
+    std::set<std::string> others;
+    for (const auto& [name, type] : encoder_types()) others.insert((type.*keys).begin(), (type.*keys).end());
+    for (const std::string& key : own.*keys) others.erase(key);
+    section->unused({others.begin(), others.end()}, reason);
   }
-  return widths;
-}
-
-void read_dien(const Section& model, const Schema& schema, ModelSpec& spec) {
-  if (!spec.attention.softmax) {
-    model.refuse("softmax",
-                 "cannot be false for dien: weights outside 0 to 1 make its state diverge.\n  Leave it out.");
-  }
-  spec.dien.hidden = model.integer("hidden", spec.dien.hidden, {1, 8192});
-  spec.dien.cell = model.choice("cell", {"augru", "alibaba", "agru", "aigru", "gru"}, spec.dien.cell);
-  spec.dien.auxiliary = read_tile_widths(model, "auxiliary", spec.dien.auxiliary);
-  spec.dien.auxiliary_weight = model.number("auxiliary_weight", spec.dien.auxiliary_weight);
-  const auto samples = [](const HistorySpec& history) { return history.negatives.empty(); };
-  if (spec.has_auxiliary_loss() && std::any_of(schema.histories.begin(), schema.histories.end(), samples)) {
-    for (const HistorySpec& history : schema.histories) {
-      const auto is_id = [](const InputColumn& column) { return column.kind == InputColumn::kId; };
-      if (!samples(history) || std::any_of(history.events.begin(), history.events.end(), is_id)) continue;
-      model.refuse("auxiliary_weight",
-                   fmt::format("needs negatives, but history {} has only pooled fields, which name no item.\n  Add a "
-                               "field with the item's id, or set the weight to 0.",
-                               quote(history.name)));
-    }
-    spec.dien.negative_exponent = model.number("negative_exponent", spec.dien.negative_exponent, {0, 4});
-  } else {
-    model.unused({"negative_exponent"}, "no negatives are sampled");
-  }
+  if (own.read) spec.encoder = own.read({model, train, histories});
 }
 
 ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
@@ -76,32 +60,22 @@ ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
 
 }  // namespace
 
-ModelType read_model_type(const Section& model) {
-  return static_cast<ModelType>(model.one_of("type", {"dnn", "din", "dien", "shortlist"}));
+std::string read_model_type(const Section& model) {
+  Section::Names names;
+  for (const auto& [name, type] : encoder_types()) names.push_back(name);
+  names.emplace_back(kShortlistAlone);
+  return names[model.one_of("type", names)];
 }
 
-ModelSpec read_model(const Section& model, const Schema& schema) {
+ModelSpec read_model(const Section& model, const Section& train, const Schema& schema) {
   ModelSpec spec{read_model_type(model)};
   if (!spec.has_ranker() || model.has("shortlist"))
     spec.shortlist = read_shortlist(model.section("shortlist"), spec.has_ranker());
+  read_encoder(model, train, std::span(schema.histories).first(spec.has_ranker() ? schema.histories.size() : 0), spec);
   if (!spec.has_ranker()) {
-    model.unused({"attention", "softmax", "hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent",
-                  "dropout", "head", "activation"},
-                 "the type \"shortlist\" has no ranker");
+    model.unused({"dropout", "head", "activation"}, "the type \"shortlist\" has no ranker");
     spec.head.widths.clear();
     return spec;
-  }
-  if (spec.type == ModelType::kDnn || schema.histories.empty()) {
-    model.unused({"attention", "softmax"}, schema.histories.empty() ? "there is no history" : "dnn has no attention");
-  } else {
-    spec.attention.widths = read_tile_widths(model, "attention", spec.attention.widths);
-    spec.attention.softmax = model.boolean("softmax", spec.attention.softmax);
-  }
-  if (spec.type == ModelType::kDien && !schema.histories.empty()) {
-    read_dien(model, schema, spec);
-  } else {
-    model.unused({"hidden", "cell", "auxiliary", "auxiliary_weight", "negative_exponent"},
-                 "only dien uses it, on a history");
   }
   spec.head.dropout = model.number("dropout", 0, kBelowOne);
   spec.head.widths = model.integers("head", spec.head.widths, kWidths);

@@ -7,7 +7,7 @@
 
 namespace din {
 
-ModelType read_model_type(const Section& model);
-ModelSpec read_model(const Section& model, const Schema& schema);
+std::string read_model_type(const Section& model);
+ModelSpec read_model(const Section& model, const Section& train, const Schema& schema);
 
 }  // namespace din

@@ -33,7 +33,7 @@ void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weight
     } else {
       loss = click_loss(trained_logit(tasks, outputs, index), labels, weights);
     }
-    graph.add_objective({task.name, loss, static_cast<float>(task.weight), Objective::kTask, index});
+    graph.add_objective({task.name, loss, task.weight, Objective::kTask});
   }
 }
 
@@ -44,15 +44,15 @@ void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sam
                            graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots)};
   const Value loss = catalogue_loss(graph.outputs(GraphOutput::kUserVector)[0],
                                     graph.outputs(GraphOutput::kItemVector)[0], items, spec.temperature, rows_a_click);
-  graph.add_objective({"shortlist", loss, 1, Objective::kTask, 0});
+  graph.add_objective({"", loss, 1, Objective::kTask});
   if (ranker.empty()) return;
 
   // The negatives are drawn by the shortlist's own softmax, so their sampling correction cancels its logit. The ranker
   // learns what that logit lacks.
   const Value of_ranker = request_loss(ranker[0], graph.input("labels", Axis::rows(), 1, GraphInput::kLabels), {},
                                        graph.input("requests", Axis::rows(), 1, GraphInput::kRequests));
-  graph.add_objective({"ranker", of_ranker, static_cast<float>(spec.ranker_weight * static_cast<double>(rows_a_click)),
-                       Objective::kRanker, 0});
+  graph.add_objective(
+      {"ranker", of_ranker, spec.ranker_weight * static_cast<double>(rows_a_click), Objective::kHelper});
 }
 
 }  // namespace din

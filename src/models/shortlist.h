@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "layers/catalogue_loss.h"
-#include "models/interest.h"
+#include "models/encoder.h"
 
 namespace din {
 

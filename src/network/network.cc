@@ -44,8 +44,8 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
                              : Value{};
     const Value seeds =
         model.shortlist ? graph_.input("seeds of " + history.name, positions, 1, GraphInput::kEventSeeds) : Value{};
-    batch.histories.push_back(
-        {history.name, target, events, context, places, history.max_length, history.learns_positions, seeds});
+    batch.histories.push_back({history.name, positions.number, target, events, context, places, history.max_length,
+                               history.learns_positions, model.shares_prefixes, seeds});
     if (history.retrieval) add_search(schema, batch.histories.size() - 1, batch.histories.back());
     batch.histories.back().negatives = embed_negatives(history, model, events);
   }
@@ -134,7 +134,7 @@ Value Network::embed_negatives(const HistorySpec& history, const ModelSpec& mode
   const Index first_given = std::ssize(history.events) + std::ssize(history.context);
   if (!history.negatives.empty())
     return embed_fields({events.axis, first_given, Origin::kGivenNegatives}, history, history.negatives);
-  if (model.has_auxiliary_loss())
+  if (model.encoder.negative_exponent)
     return embed_fields({events.axis, 0, Origin::kSampledNegatives}, history, history.events);
   return graph_.value(events.axis, events.width);  // only a shape: nothing will read it
 }

@@ -13,9 +13,12 @@ Explanation::Explanation(const LoadedModel& model, Index top) : schema_(model.co
   for (const HistorySpec& history : schema_.histories)
     item_fields_.push_back(item_column(history.events, id_counts(model.tables)));
   if (!model.network.graph().outputs(GraphOutput::kAttention).empty()) return;
-  const char* cause = model.config.model.type == ModelType::kDnn ? "its type is dnn" : "its cell is gru";
+  const Config& config = model.config;
+  const std::string cause = config.model.encoder.encode ? fmt::format("its {} weighs no events", config.model.type)
+                            : config.model.has_ranker() ? "it has no history"
+                                                        : "it has no ranker";
   throw InputError(fmt::format("{}: the model has no attention to show, since {}.\n  Leave --explain out.",
-                               model.folder.string(), schema_.histories.empty() ? "it has no history" : cause));
+                               model.folder.string(), cause));
 }
 
 void Explanation::add_columns(ResultColumns& columns) const {

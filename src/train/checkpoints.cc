@@ -42,17 +42,21 @@ std::vector<std::string> lowered_limits(const TrainSpec& now, const TrainSpec& b
   return keys;
 }
 
-/// Named tasks have their own sums after the first three numbers.
-std::string text_of_losses(const Losses& losses, const Tasks& tasks) {
-  nlohmann::json sums{losses.total, losses.auxiliary, losses.rows};
-  for (std::size_t task = 0; task < tasks.size() && are_named(tasks); ++task) sums.push_back(losses.of_task(task));
-  return sums.dump();
+/// The list starts with the sum of the total, that of the helpers, and the rows. The entries' own sums follow. Earlier
+/// releases wrote only those of named tasks there, and their runs had at most one helper.
+std::string text_of_losses(const Losses& losses, const LossFigures& figures) {
+  double of_helpers = 0;
+  for (const auto& [name, mean] : figures.helpers) of_helpers += mean * losses.rows;
+  std::vector<double> numbers{figures.total * losses.rows, of_helpers, losses.rows};
+  numbers.insert(numbers.end(), losses.sums.begin(), losses.sums.end());
+  return nlohmann::json(numbers).dump();
 }
 
 Losses losses_from_text(const std::string& text) {
-  const std::vector<double> sums = nlohmann::json::parse(text);
-  Losses losses{.rows = sums.at(2), .total = sums[0], .tasks = {sums.begin() + 3, sums.end()}, .auxiliary = sums[1]};
-  if (losses.tasks.empty()) losses.tasks = {losses.total};
+  const std::vector<double> numbers = nlohmann::json::parse(text);
+  Losses losses{.rows = numbers.at(2), .sums = {numbers.begin() + 3, numbers.end()}};
+  if (losses.sums.empty()) losses.sums.push_back(numbers[0]);
+  losses.sums.push_back(numbers[1]);
   return losses;
 }
 
@@ -136,7 +140,7 @@ void Checkpoints::save(const Standing& standing, const TrainingState& state, con
                      {"din.config", config_.resolved},
                      {"din.input", input_},
                      {"din.report", to_json(report)},
-                     {"din.losses", text_of_losses(losses, config_.schema.tasks)}});
+                     {"din.losses", text_of_losses(losses, report.epochs.back().losses)}});
   for (const Path& damaged : std::exchange(damaged_, {})) {
     if (damaged != path) std::filesystem::remove(damaged);
   }

@@ -58,8 +58,8 @@ TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
                                               std::any_of(schema.tasks.begin(), schema.tasks.end(), is_softmax)};
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
     std::optional<NegativeSampler>& sampler = draws.negatives.emplace_back();
-    if (!config.model.has_auxiliary_loss() || !schema.histories[history].negatives.empty()) continue;
-    sampler.emplace(schema, history, splits.train(), splits.training_ids, config.model.dien.negative_exponent,
+    if (!config.model.encoder.negative_exponent || !schema.histories[history].negatives.empty()) continue;
+    sampler.emplace(schema, history, splits.train(), splits.training_ids, *config.model.encoder.negative_exponent,
                     draws.seed);
   }
   if (config.train.fresh_negatives) draws.targets.emplace(schema, splits.train(), splits.training_ids, draws.seed);
@@ -145,7 +145,7 @@ Job::Job(Config job_config, Device& job_device)
 
   if (config.train.precision != Precision::kFp32 && !config.train.chooses_precision && device.backends().are_one())
     log_warning("{}: \"train.precision\" has no effect: the CPU computes in float32.", config.file);
-  if (config.model.dien.trains_on_cudnn && device.backend->name() != "cuda") {
+  if (config.model.encoder.trains_on_cudnn && device.backend->name() != "cuda") {
     log_warning("{}: \"train.cudnn\" has no effect: the device is not a GPU.", config.file);
   }
 }

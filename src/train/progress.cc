@@ -30,14 +30,11 @@ void Progress::append(const char* event, Index step, const nlohmann::ordered_jso
 
 void Progress::note_training(const Report::Epoch& epoch, Index step, const Losses& losses) {
   if (step == noted_step_) return;
-  const double rows = losses.rows - noted_losses_.rows;
-  nlohmann::ordered_json figures{{"epoch", epoch.epoch},
-                                 {"loss", (losses.total - noted_losses_.total) / rows},
-                                 {"auxiliary_loss", (losses.auxiliary - noted_losses_.auxiliary) / rows},
-                                 {"lr", epoch.lr},
-                                 {"samples_per_second", losses.rows / epoch.seconds}};
-  for (std::size_t task = 0; task < task_names_.size(); ++task)
-    figures[task_names_[task] + "/loss"] = (losses.of_task(task) - noted_losses_.of_task(task)) / rows;
+  const LossFigures means = loss_list_.figures(losses, noted_losses_);
+  nlohmann::ordered_json figures{{"epoch", epoch.epoch}};
+  figures.update(json_of(means));
+  figures.update({{"lr", epoch.lr}, {"samples_per_second", losses.rows / epoch.seconds}});
+  for (const auto& [name, loss] : means.tasks) figures[name + "/loss"] = loss;
   append("train", step, figures);
   noted_step_ = step;
   noted_losses_ = losses;
@@ -52,21 +49,20 @@ void Progress::show(const Report::Epoch& epoch, Index step, const Losses& losses
   }
   const auto left = static_cast<Index>(since_start_.seconds() * static_cast<double>(total_steps_ - step) /
                                        static_cast<double>(std::max<Index>(step - first_step_, 1)));
-  status_.show(
-      fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share, epoch.epoch,
-                  losses.total / losses.rows, losses.rows / epoch.seconds, left / 3600, left / 60 % 60, left % 60),
-      share, fmt::format("step {} of {}: ", step, total_steps_));
+  status_.show(fmt::format("{:3.0f}%  epoch {}  loss {:.4f}  {:.0f} samples/s  {}:{:02}:{:02} left", 100 * share,
+                           epoch.epoch, loss_list_.figures(losses).total, losses.rows / epoch.seconds, left / 3600,
+                           left / 60 % 60, left % 60),
+               share, fmt::format("step {} of {}: ", step, total_steps_));
   if (500 * (step - noted_step_) >= total_steps_ || since_note_.seconds() >= 30) note_training(epoch, step, losses);
 }
 
 void Progress::note_epoch(const Report::Epoch& epoch, Index step, const Losses& losses) {
   note_training(epoch, step, losses);
   noted_losses_ = {};
-  append("epoch", step,
-         {{"epoch", epoch.epoch},
-          {"loss", epoch.loss},
-          {"auxiliary_loss", epoch.auxiliary_loss},
-          {"seconds", epoch.seconds}});
+  nlohmann::ordered_json figures{{"epoch", epoch.epoch}};
+  figures.update(json_of(epoch.losses));
+  figures["seconds"] = epoch.seconds;
+  append("epoch", step, figures);
 }
 
 void Progress::note_metrics(const char* event, Index step, const Metrics& metrics) {

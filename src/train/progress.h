@@ -12,8 +12,7 @@ namespace din {
 /// How far training has come: on standard error and, once it is open, in a journal with a JSON object on each line.
 class Progress {
  public:
-  Progress(Index total_steps, std::vector<std::string> task_names)
-      : total_steps_(total_steps), task_names_(std::move(task_names)) {}
+  Progress(Index total_steps, LossList loss_list) : total_steps_(total_steps), loss_list_(std::move(loss_list)) {}
 
   /// Appends to that file, whose folder exists. `losses` are those of the epoch so far.
   void open_journal(const Path& path, Index step, const Losses& losses);
@@ -32,7 +31,7 @@ class Progress {
   void append(const char* event, Index step, const nlohmann::ordered_json& figures);
 
   Index total_steps_;
-  std::vector<std::string> task_names_;
+  LossList loss_list_;
   Index first_step_ = -1;  // that was shown
   Stopwatch since_start_;
   StatusLine status_;

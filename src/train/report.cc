@@ -54,6 +54,12 @@ Json json_of_importance(const Importance& importance) {
 
 }  // namespace
 
+Json json_of(const LossFigures& losses) {
+  Json json{{"loss", losses.total}, {"auxiliary_loss", 0.0}};
+  for (const auto& [name, loss] : losses.helpers) json[name] = loss;
+  return json;
+}
+
 std::string to_json(const Report& report) {
   Json json = {{"version", 1},
                {"device", report.device},
@@ -92,13 +98,10 @@ std::string to_json(const Report& report) {
                                   {"unknown_share", unknown}};
   }
   for (const Report::Epoch& epoch : report.epochs) {
-    json["epochs"].push_back({{"epoch", epoch.epoch},
-                              {"loss", epoch.loss},
-                              {"auxiliary_loss", epoch.auxiliary_loss},
-                              {"lr", epoch.lr},
-                              {"seconds", epoch.seconds},
-                              {"valid", json_of(epoch.valid)}});
-    for (const auto& [name, loss] : epoch.task_losses) json["epochs"].back()["task_losses"][name] = loss;
+    Json& own = json["epochs"].emplace_back(Json{{"epoch", epoch.epoch}});
+    own.update(json_of(epoch.losses));
+    own.update({{"lr", epoch.lr}, {"seconds", epoch.seconds}, {"valid", json_of(epoch.valid)}});
+    for (const auto& [name, loss] : epoch.losses.tasks) own["task_losses"][name] = loss;
   }
   for (const Report::Validation& validation : report.validations) {
     json["validations"].push_back(
@@ -122,10 +125,14 @@ Report history_from_json(const std::string& text) {
                 .best_step = json.at("best_step"),
                 .stopped_early = json.at("stopped_early")};
   for (const Json& epoch : json.at("epochs")) {
-    report.epochs.push_back({epoch.at("epoch"), epoch.at("loss"), epoch.at("auxiliary_loss"), epoch.at("lr"),
-                             epoch.at("seconds"), metrics_from(epoch.at("valid"))});
-    const Json losses = epoch.value("task_losses", Json::object());
-    for (const auto& [name, loss] : losses.items()) report.epochs.back().task_losses.emplace_back(name, loss);
+    LossFigures losses{epoch.at("loss")};
+    const Json of_tasks = epoch.value("task_losses", Json::object());
+    for (const auto& [name, loss] : of_tasks.items()) losses.tasks.emplace_back(name, loss);
+    for (const auto& [name, loss] : epoch.items()) {
+      if (name.ends_with("_loss")) losses.helpers.emplace_back(name, loss);
+    }
+    report.epochs.push_back(
+        {epoch.at("epoch"), losses, epoch.at("lr"), epoch.at("seconds"), metrics_from(epoch.at("valid"))});
   }
   for (const Json& validation : json.at("validations"))
     report.validations.push_back(

@@ -10,6 +10,7 @@
 #include "metrics/figures.h"
 #include "train/diagnosis.h"
 #include "train/importance.h"
+#include "train/losses.h"
 
 namespace din {
 
@@ -17,12 +18,10 @@ namespace din {
 struct Report {
   struct Epoch {
     Index epoch = 0;
-    double loss = 0;
-    double auxiliary_loss = 0;
+    LossFigures losses;
     double lr = 0;       // at its last step
     double seconds = 0;  // of training alone
     std::optional<Metrics> valid;
-    std::vector<std::pair<std::string, double>> task_losses;  // of the named tasks, before their weights
   };
   struct Validation {
     Index epoch = 0;
@@ -78,6 +77,9 @@ struct Report {
 };
 
 std::string to_json(const Report& report);
+
+/// Returns the total and the helpers' losses. Readers of the formats count on "auxiliary_loss", so it is always there.
+nlohmann::ordered_json json_of(const LossFigures& losses);
 
 /// The steps, epochs, validations and best step of what to_json() wrote.
 Report history_from_json(const std::string& text);

@@ -20,7 +20,8 @@ Stepper::Stepper(const Config& config, const TrainingDraws& draws, const RowMaps
       precision_(backends_.are_one() ? Precision::kFp32 : config.train.precision),
       gradients_(Buffer::zeros(weights_.backend(), float_bytes(weights_.parameters().size()))),
       accumulated_(parts_ > 1 ? Buffer(weights_.backend(), gradients_.bytes()) : Buffer()),
-      tally_(Buffer::zeros(weights_.backend(), tally_count() * sizeof(LossTally))),
+      loss_list_(weights_.network().graph()),
+      tally_(Buffer::zeros(weights_.backend(), loss_list_.size() * sizeof(LossTally))),
       device_keys_(weights_, draws, maps, resident_rows),
       runner_(
           weights_, backends_, config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
@@ -33,31 +34,26 @@ void Stepper::reserve(const Extents& extents) {
 }
 
 Losses Stepper::losses() const {
-  const Tasks& tasks = weights_.network().tasks();
   std::string own(tally_.bytes(), '\0');
   weights_.backend().download(own.data(), tally_.as<void>(), own.size());
-  Losses losses{.tasks = std::vector<double>(tasks.size())};
-  std::vector<LossTally> tallies(tally_count());
+  Losses losses{.sums = std::vector<double>(loss_list_.size())};
+  std::vector<LossTally> tallies(loss_list_.size());
   for (const std::string& of_rank : backends_.team.all_gather(own)) {
     std::memcpy(tallies.data(), of_rank.data(), of_rank.size());
     losses.rows += tallies[0].rows;
-    losses.auxiliary += tallies.back().sum;
-    for (std::size_t task = 0; task < tasks.size(); ++task) losses.tasks[task] += tallies[task].sum;
+    for (std::size_t entry = 0; entry < tallies.size(); ++entry) losses.sums[entry] += tallies[entry].sum;
     for (const LossTally& tally : tallies) {
       if (tally.first_bad_step != 0 && (losses.first_bad_step == 0 || tally.first_bad_step < losses.first_bad_step))
         losses.first_bad_step = tally.first_bad_step;
     }
   }
-  for (std::size_t task = 0; task < tasks.size(); ++task) losses.total += tasks[task].weight * losses.tasks[task];
   return losses;
 }
 
 void Stepper::start_losses(const Losses& so_far) {
-  std::vector<LossTally> tallies(tally_count());
-  if (backends_.team.leads()) {
-    for (std::size_t task = 0; task + 1 < tallies.size(); ++task) tallies[task] = {so_far.of_task(task), so_far.rows};
-    tallies.back().sum = so_far.auxiliary;
-  }
+  std::vector<LossTally> tallies(loss_list_.size());
+  for (std::size_t entry = 0; entry < tallies.size() && backends_.team.leads(); ++entry)
+    tallies[entry] = {so_far.sum(entry), so_far.rows};
   weights_.backend().upload(tally_.as<void>(), tallies.data(), tally_.bytes());
 }
 
@@ -141,7 +137,7 @@ void Stepper::record(Recorder& recorder, const PlacedBatch& batch) {
   pass.backward();
   pass.use_precision(Precision::kFp32);
   for (std::size_t at = 0; at < losses.size(); ++at) {
-    const std::size_t tally = objectives[at].kind == Objective::kTask ? objectives[at].index : tally_count() - 1;
+    const std::size_t tally = loss_list_.entry_of(objectives[at]);
     pass.launch(TallyLoss{pass.read(losses[at]), &batch.shares()[at].rows, &batch.header()->step,
                           tally_.as<LossTally>() + tally});
   }

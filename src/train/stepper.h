@@ -33,6 +33,7 @@ class Stepper {
   /// Must come between a step and any other use of the weights.
   void settle() { runner_.settle(); }
 
+  const LossList& loss_list() const { return loss_list_; }
   /// Of all ranks, since start_losses(). Waits for the queued steps.
   Losses losses() const;
   void start_losses(const Losses& so_far = {});
@@ -60,9 +61,6 @@ class Stepper {
 
   const Buffer& step_gradients() const { return parts_ > 1 ? accumulated_ : gradients_; }
 
-  /// Returns one more than there are tasks: the last tally is of the auxiliary losses.
-  std::size_t tally_count() const { return weights_.network().tasks().size() + 1; }
-
   Weights& weights_;
   const OptimizerState& optimizer_;
   Backends backends_;
@@ -73,7 +71,8 @@ class Stepper {
   Precision precision_;
   Buffer gradients_;
   Buffer accumulated_;
-  Buffer tally_;
+  LossList loss_list_;
+  Buffer tally_;  // a LossTally for each of that list's entries
   DeviceKeys device_keys_;
   BatchRunner runner_;
   Workbench workbench_;

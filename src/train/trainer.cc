@@ -32,7 +32,7 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       scorer_(state_.weights, *job.device.pool),
       saver_(state_, job.config.optimizer, job.copy_for_saving),
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
-      progress_(job.total_steps(), names_of(job.config.schema.tasks)) {
+      progress_(job.total_steps(), stepper_.loss_list()) {
   if (job.config.model.shortlist) ranking_validator_.emplace(job, state_.weights);
   if (job.config.model.has_two_stages()) hard_negatives_.emplace(job, state_.weights);
 }
@@ -156,11 +156,11 @@ void Trainer::run_epoch(Index number) {
     run_steps(order, std::min(next_validation, next_checkpoint));
     if (report_.steps == next_validation || signal_ != 0) progress_.clear();
     if (report_.steps == last) {
-      const std::string auxiliary = !job_.config.model.has_auxiliary_loss() || job_.config.schema.histories.empty()
-                                        ? ""
-                                        : fmt::format(", auxiliary loss {:.4f}", epoch.auxiliary_loss);
-      log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, epoch.loss, auxiliary, epoch.seconds,
-               losses_.rows / epoch.seconds);
+      std::string helpers;
+      for (const auto& [name, loss] : epoch.losses.helpers)
+        helpers += fmt::format(", {} loss {:.4f}", name.substr(0, name.rfind('_')), loss);
+      log_info("epoch {}: loss {:.4f}{}, {:.1f} s, {:.0f} samples/s", number, epoch.losses.total, helpers,
+               epoch.seconds, losses_.rows / epoch.seconds);
       progress_.note_epoch(epoch, report_.steps, losses_);
     }
     if (job_.splits.parts[kValid] && report_.steps == next_validation) epoch.valid = validate(number);
@@ -210,11 +210,7 @@ void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
   stepper_.settle();
   check_losses();
   epoch.seconds += running.seconds();
-  epoch.loss = losses_.total / losses_.rows;
-  epoch.auxiliary_loss = losses_.auxiliary / losses_.rows;
-  epoch.task_losses.clear();
-  for (const std::string& name : names_of(job_.config.schema.tasks))
-    epoch.task_losses.emplace_back(name, losses_.tasks[epoch.task_losses.size()] / losses_.rows);
+  epoch.losses = stepper_.loss_list().figures(losses_);
 }
 
 void Trainer::check_losses() {

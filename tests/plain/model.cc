@@ -175,16 +175,16 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
       keys = add(keys, pick_rows(tensors.at(scope + "positions.weight"), places));
     const Mat total = sum_pool(keys, lengths);
     parts.insert(parts.end(), {target, total, multiply(target, total)});
-    if (config.model.type == ModelType::kDin) {
-      const Mat weights = attend(tensors, scope + "attention.", target, keys, lengths, config.model.attention.softmax);
+    if (config.model.type == "din") {
+      const Mat weights =
+          attend(tensors, scope + "attention.", target, keys, lengths, model_key(config, "softmax", true));
       parts.push_back(weighted_pool(keys, weights, lengths));
     }
-    if (config.model.type == ModelType::kDien) {
+    if (config.model.type == "dien") {
       const Mat states = gru(tensors, scope + "extractor.", "gru", keys, {}, lengths, false);
       const Mat query = rectify(tensors, scope + "query_activation.", dense(tensors, scope + "query.", target));
       const Mat weights = attend(tensors, scope + "attention.", query, states, lengths, true);
-      const char* cell =
-          std::array{"augru", "alibaba", "agru", "aigru", "gru"}[static_cast<int>(config.model.dien.cell)];
+      const std::string cell = model_key<std::string>(config, "cell", "");
       parts.push_back(gru(tensors, scope + "evolver.", cell, states, weights, lengths, true));
       if (!history.negatives.empty()) {
         const Mat negatives =
@@ -195,7 +195,7 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
     column += std::ssize(history.targets);
   }
   Outcome outcome = run_tasks(config, tensors, data, concat(parts), residuals, training);
-  outcome.loss += config.model.dien.auxiliary_weight * auxiliary;
+  outcome.loss += model_key(config, "auxiliary_weight", 0.0) * auxiliary;
   return outcome;
 }
 

@@ -238,7 +238,8 @@ void expect_twins_gradients(Device& device, const Settings& given) {
     return plain::run_model(config, tensors, job.splits.train(), job.tables.maps, true).loss;
   };
   const Report::Epoch& epoch = trained.report.epochs.at(0);
-  EXPECT_NEAR(epoch.loss + config.model.dien.auxiliary_weight * epoch.auxiliary_loss, loss(start), 1e-6);
+  const double auxiliary = epoch.losses.helpers.empty() ? 0 : epoch.losses.helpers[0].second;
+  EXPECT_NEAR(epoch.losses.total + plain::model_key(config, "auxiliary_weight", 0.0) * auxiliary, loss(start), 1e-6);
   for (auto [name, gradient] : plain::tensors_of(trained.weights)) {
     if (name.ends_with(".mean") || name.ends_with(".variance") || name.ends_with(".deviation") ||
         name.ends_with(".edges") || name.ends_with(".projections"))
