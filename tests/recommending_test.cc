@@ -242,8 +242,8 @@ TEST_F(OnClicks, WhatCannotWorkIsRefusedByName) {
   const auto training = [&](const std::string& setting) { return din_train() + flags({setting}, "other"); };
   const std::vector<std::pair<std::string, std::vector<std::string>>> cases{
       {training("tables.genre.dim=3"), {"combine", "genre", "one width"}},
-      {training("data.negatives=null"), {"model.shortlist", "every event is a click"}},
-      {training(R"(features=[{"counters": ["genre"]}])"), {"model.shortlist", "counter by \"genre\""}},
+      {training("data.negatives=null"), {"model.type", "every event is a click"}},
+      {training(R"(features=[{"counters": ["genre"]}])"), {"model.shortlist", "counters(genre)"}},
       {training("train.monitor=auc"), {"train.monitor", "ndcg@10"}},
       {scoring + "--top 3 --since 1", {"either --since or --pairs"}},
       {scoring + "--pairs last.csv --for last.csv", {"--for needs"}},

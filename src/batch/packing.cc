@@ -46,6 +46,7 @@ float loss_input(const GraphInput& input, const Tasks& tasks, const BatchRows& s
   const Index data_row = source.rows[row];
   if (input.source == GraphInput::kRequests)
     return row == 0 || data.requests[data_row] != data.requests[source.rows[row - 1]] ? 1 : 0;
+  if (input.source == GraphInput::kClickWeights) return source.draws->click_weights->of(data, data_row);
   if (input.source == GraphInput::kWeights)
     return static_cast<float>(task_weight(tasks, input.task, data, data_row) / source.draws->mean_weights[input.task]);
   const float label = data.label(data_row, input.task);

@@ -26,11 +26,12 @@ struct TrainingDraws {
   std::vector<std::optional<NegativeSampler>> negatives;  // by history
   std::optional<FreshTargets> targets;
   std::uint64_t seed = 0;
-  std::vector<double> mean_weights;   // by task, as mean_task_weights() gives them
-  bool keeps_requests_whole = false;  // A softmax loss needs all rows of a request in one batch, on one rank.
-  bool groups_rows = false;           // Neighbours with the same histories also share their negatives.
-  bool shares_prefixes = false;       // A row also joins the group of one whose histories start with its own.
-  std::optional<ItemSampler> items;   // for a shortlist
+  std::vector<double> mean_weights;           // by task, as mean_task_weights() gives them
+  bool keeps_requests_whole = false;          // A softmax loss needs all rows of a request in one batch, on one rank.
+  bool groups_rows = false;                   // Neighbours with the same histories also share their negatives.
+  bool shares_prefixes = false;               // A row also joins the group of one whose histories start with its own.
+  std::optional<ItemSampler> items;           // for a shortlist
+  std::optional<ClickWeights> click_weights;  // for one beside tasks
 };
 
 /// Says who draws DIEN's sampled negatives; see DeviceKeys.

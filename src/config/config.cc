@@ -131,7 +131,8 @@ TrainSpec read_train(const Section& train, const Schema& schema, bool validates,
   }
   spec.eval_steps = train.optional_integer("eval_steps");
   spec.patience = train.optional_integer("patience");
-  spec.monitor = model.shortlist ? read_ranking_monitor(train, report.tops) : read_monitor(train, schema);
+  spec.monitor = model.shortlist && !model.shortlist->is_beside_tasks ? read_ranking_monitor(train, report.tops)
+                                                                      : read_monitor(train, schema);
   return spec;
 }
 
@@ -190,6 +191,7 @@ Config load_config(const ConfigOptions& options) {
   read_inputs(root, data, options, config);
   const Section train = root.section("train");
   config.model = read_model(model, train, config.schema);
+  if (config.model.shortlist) config.model.shortlist->is_beside_tasks = config.log && config.log->negatives == 0;
   config.report = read_report(root, config.data, config.model);
   config.train = read_train(train, config.schema, validates, config.report, config.model);
   if (config.log) finish_log(root, config);

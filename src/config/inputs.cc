@@ -355,6 +355,7 @@ void read_inputs(const Section& root, const Section& data, const ConfigOptions& 
     if (history.has("retrieve")) spec.retrieval = read_retrieval(history, spec);
     if (of_log) of_log->bind_history(history, spec);
   }
+  if (of_log) mark_counters_by_item(config);
   read_known_before(data, config);
   read_paddings(data, config);
 }

@@ -133,9 +133,6 @@ LogSpec read_log(const Section& data, const Schema& schema, DataSpec& spec) {
   if (log.negatives > 0 && (are_named(schema.tasks) || log.negative_rate < 1))
     data.refuse("negatives", "makes every event a click, so it goes with neither tasks nor data.negative_rate.");
   log.has_repeat_clicks = data.has("repeat_clicks") && data.boolean("repeat_clicks", false);
-  if (log.has_repeat_clicks && log.negatives == 0)
-    data.refuse("repeat_clicks",
-                "is for a log in which every event is a click.\n  Leave it out, or set data.negatives.");
   read_period(data, log);
   read_outcomes(data, log.negatives > 0 ? Names() : use_labels(schema.tasks, log), kMainLog, log);
   if (data.has("earlier")) {
@@ -251,6 +248,21 @@ void LogInputs::bind_history(const Section& history, HistorySpec& spec) {
       if (from == ValueSource::kMoment || (from == ValueSource::kAge && column.kind != InputColumn::kNumber))
         history.refuse("fields", fmt::format("cannot take {} as an id.", quote(column.name)));
       column.name = spec.name + "." + column.name;
+    }
+  }
+}
+
+void mark_counters_by_item(Config& config) {
+  const InputColumns singles = config.schema.singles();
+  const auto describes_item = [&](const ValueSource& key) {
+    const auto is_it = [&](const InputColumn& column) { return column.of_item && column.name == key.column.name; };
+    return key.from == ValueSource::kItemId || key.from == ValueSource::kItemAttribute ||
+           std::ranges::any_of(singles, is_it);
+  };
+  for (const CounterSpec& counter : config.log->counters) {
+    for (InputColumn& column : config.schema.features) {
+      if (column.family == singles[counter.first_single].family)
+        column.counts_by_item = std::ranges::any_of(counter.keys, describes_item);
     }
   }
 }

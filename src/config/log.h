@@ -36,6 +36,9 @@ class LogInputs {
 /// Has the log read the columns that are no inputs. Call it once the rest of the config has been read.
 void finish_log(const Section& root, Config& config);
 
+/// Call it once all inputs have been read.
+void mark_counters_by_item(Config& config);
+
 /// Gives each of the items' vectors one column in the place of its numbers, which become that column's elements. The
 /// model stays the same, and a row then holds one word for the vector. Only training reads such rows.
 void gather_item_vectors(Config& config);

@@ -9,14 +9,24 @@ namespace din {
 namespace {
 
 void require_clicks_of_a_log(const Section& model, const Config& config) {
-  if (!config.log || config.log->negatives == 0)
+  const Schema& schema = config.schema;
+  if (!config.log)
+    model.refuse("shortlist", "needs a log, whose catalogue it searches.\n  Set data.events, as din_init does.");
+  if (!config.model.shortlist->is_beside_tasks) {
+    if (schema.weight.empty() && schema.request.empty()) return;
     model.refuse("shortlist",
-                 "needs a log in which every event is a click.\n  Set data.events and data.negatives, as din_init does "
-                 "without --label. data.where can keep the clicks alone.");
-  if (!config.schema.weight.empty() || !config.schema.request.empty())
+                 "weighs all clicks alike in a log without labels, and compares each with the catalogue.\n  Leave "
+                 "data.weight and data.request out.");
+  }
+  if (!config.model.has_ranker())
+    model.refuse("type",
+                 "is \"shortlist\", which needs a log in which every event is a click.\n  Set data.negatives. With "
+                 "labels, put model.shortlist beside another type.");
+  if (const Task& task = schema.tasks[schema.click_task]; task.predicts_number())
     model.refuse(
         "shortlist",
-        "weighs all clicks alike, and compares each with the catalogue.\n  Leave data.weight and data.request out.");
+        fmt::format("learns from the rows whose first label is 1, and {} is a number.\n  Add a task of 0 and 1.",
+                    quote(task.label)));
 }
 
 /// An item must be the same for all users and at all times, or else it could have no vector of its own.
@@ -24,9 +34,11 @@ void require_plain_items(const Section& model, const Config& config) {
   const LogSpec& log = *config.log;
   const Schema& schema = config.schema;
   const auto is_item = [](const ValueSource& source) { return source.from == ValueSource::kItemId; };
-  if (log.histories.empty() || log.item_field() < 0 || !is_item(log.singles[schema.first_target(0) + log.item_field()]))
+  const Index first = config.model.shortlist->first_history;
+  if (log.histories.empty() || log.item_field() < 0 ||
+      !is_item(log.singles[schema.first_target(first) + log.item_field()]))
     model.refuse("shortlist", "needs a first history with the item's id as a field and as its target.");
-  for (const HistorySpec& history : schema.histories) {
+  for (const HistorySpec& history : std::span(schema.histories).subspan(first)) {
     if (history.retrieval)
       model.refuse("shortlist", fmt::format("reads a whole history, and {} has \"retrieve\".\n  Leave that out.",
                                             quote(history.name)));
@@ -34,20 +46,14 @@ void require_plain_items(const Section& model, const Config& config) {
       log_warning("{}: \"positions\" has no effect in history {}: a shortlist learns them in any case.", config.file,
                   quote(history.name));
   }
-  const InputColumns singles = schema.singles();
-  for (const CounterSpec& counter : log.counters) {
-    for (const ValueSource& key : counter.keys) {
-      const auto describes_item = [&](const InputColumn& column) {
-        return column.of_item && column.name == key.column.name;
-      };
-      if (is_item(key) || key.from == ValueSource::kItemAttribute ||
-          std::any_of(singles.begin(), singles.end(), describes_item))
-        model.refuse(
-            "shortlist",
-            fmt::format(
-                "gives each item one vector, which a counter by {} would change with time.\n  Leave that counter out.",
-                quote(key.column.name)));
-    }
+  // A ranker's negatives are drawn as training goes, so nothing could count their past.
+  for (const InputColumn& column : schema.features) {
+    if (config.model.shortlist->is_beside_tasks || (!column.counts_by_item && !column.forest)) continue;
+    model.refuse(
+        "shortlist",
+        fmt::format(
+            "gives each item one vector, which {} would change with the time or the user.\n  Leave that feature out.",
+            column.forest ? "a forest" : column.family));
   }
 }
 
@@ -76,13 +82,18 @@ void read_sampling_correction(const Section& model, bool is_stored, Config& conf
 }
 
 void finish_ranking(const Section& model, Config& config) {
+  if (config.log && config.log->has_repeat_clicks && config.log->negatives == 0 && !config.model.shortlist)
+    log_warning("{}: \"data.repeat_clicks\" has no effect: the model has neither a shortlist nor drawn negatives.",
+                config.file);
   if (!config.model.shortlist) return;
 
   require_clicks_of_a_log(model, config);
-  require_plain_items(model, config);
   LogSpec& log = *config.log;
-  log.training_negatives = config.model.has_ranker() ? LogSpec::kFromShortlist : LogSpec::kNoNegatives;
+  log.shortlist_history = config.model.shortlist->first_history;
+  require_plain_items(model, config);
   log.ranking_rows = config.report.ranking_rows;
+  if (config.model.shortlist->is_beside_tasks) return;
+  log.training_negatives = config.model.has_ranker() ? LogSpec::kFromShortlist : LogSpec::kNoNegatives;
   config.schema.tasks[0].loss = TaskLoss::kSoftmax;
 }
 

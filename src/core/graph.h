@@ -32,7 +32,7 @@ struct Variable {
 
 /// A value that each batch supplies.
 struct GraphInput {
-  /// Embeddings are the table rows of some ids. Those from kLabels on are for a loss, and the last two of them are as
+  /// Embeddings are the table rows of some ids. Those from kLabels on are for a loss, and the last three of them are as
   /// in SampledItems.
   enum Source {
     kEmbeddings,
@@ -43,6 +43,7 @@ struct GraphInput {
     kLabels,
     kWeights,
     kRequests,
+    kClickWeights,
     kCorrections,
     kOwnSlots
   };

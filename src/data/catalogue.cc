@@ -27,6 +27,22 @@ void PlaceLists::end_list() {
   offsets.push_back(static_cast<std::int32_t>(places.size()));
 }
 
+ClickWeights::ClickWeights(const Dataset& training_rows, Index first_history) : first_history_(first_history) {
+  double total = 0;
+  training_rows.for_rows([&](Index row) { total += of(training_rows, row); });
+  if (total == 0)
+    throw InputError(
+        "no training click has an earlier event in the shortlist's histories, so it has nothing to learn.\n  Give a "
+        "longer log, or leave the shortlist out.");
+  scale_ = static_cast<double>(training_rows.rows()) / total;
+}
+
+float ClickWeights::of(const Dataset& rows, Index row) const {
+  const auto has_events = [&](const Dataset::List& list) { return list.length(row) > 0; };
+  if (!rows.is_click(row) || std::none_of(rows.lists.begin() + first_history_, rows.lists.end(), has_events)) return 0;
+  return static_cast<float>(rows.weights.empty() ? scale_ : scale_ * rows.weights[row]);
+}
+
 ItemSampler::ItemSampler(const Catalogue& catalogue, Index most_items, std::uint64_t seed)
     : catalogue_(&catalogue), random_(seed, "item sample") {
   for (std::uint32_t place = 0; place < catalogue.clicks.size(); ++place) {

@@ -27,7 +27,8 @@ struct PlaceLists {
 struct Catalogue {
   Dataset items;      // Their histories are empty, and only the singles that describe the item have a value.
   Index item_column;  // among the singles
-  Index item_field;   // among the first history's fields
+  Index history;      // the shortlist's first
+  Index item_field;   // among that history's fields
   std::vector<Index> item_columns;  // all those singles
   std::vector<Index> clicks;        // by place, in training
 
@@ -37,6 +38,20 @@ struct Catalogue {
   void put_item(Index place, std::uint32_t* singles) const {
     for (const Index column : item_columns) singles[column] = items.singles_of(place)[column];
   }
+};
+
+/// What each impression counts for in a shortlist's loss. Only clicks count, and only if their user has a past, of
+/// which the shortlist could make a vector. The weights' mean over the training rows is 1.
+class ClickWeights {
+ public:
+  /// The shortlist reads the histories from `first_history` on. Throws InputError if no row counts.
+  ClickWeights(const Dataset& training_rows, Index first_history);
+
+  float of(const Dataset& rows, Index row) const;
+
+ private:
+  Index first_history_;
+  double scale_ = 1;
 };
 
 /// Distinct items, in the order of their codes.

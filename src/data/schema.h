@@ -46,6 +46,9 @@ struct InputColumn {
   // If this is set, the column stands for all these numbers, and its one word is a row of Dataset::vectors.
   std::shared_ptr<const std::vector<InputColumn>> elements;
 
+  bool counts_by_item = false;  // It is a counter's number that differs from one target to the next.
+  bool feeds_shortlist = false;
+
   // A forest reads float64 numbers, so each of its columns is here twice: for the low word, and for the high one.
   std::shared_ptr<const ForestFeature> forest;
   Index forest_word = 0;

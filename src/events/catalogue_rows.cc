@@ -27,12 +27,13 @@ PagedArray<std::uint32_t> catalogue_singles(const EventStore& store, const Schem
   return singles;
 }
 
-HeldOutClicks held_out_clicks(const EventStore& store, const ChosenRows& rows, Split split) {
+HeldOutClicks held_out_clicks(const EventStore& store, const Schema& schema, const ChosenRows& rows, Split split) {
   constexpr Index kAffordablePairs = 2'000'000'000;
   const Index size = store.catalogue_size();
+  const ClickReader is_click = store.click_reader(schema);
   std::vector<std::uint32_t> all;
   for (Index row = rows.starts[split]; row < rows.starts[split + 1]; ++row) {
-    if (rows.is_drawn[row] == 0) all.push_back(static_cast<std::uint32_t>(row));
+    if (rows.is_drawn[row] == 0 && is_click(rows.lines.line(row))) all.push_back(static_cast<std::uint32_t>(row));
   }
   const Index count = std::min(
       std::ssize(all), store.spec().ranking_rows.value_or(std::clamp<Index>(kAffordablePairs / size, 2000, 100'000)));

@@ -15,6 +15,6 @@ struct HeldOutClicks {
 };
 
 /// Returns all of the split's clicks, or so many as are affordable, evenly spaced.
-HeldOutClicks held_out_clicks(const EventStore& store, const ChosenRows& rows, Split split);
+HeldOutClicks held_out_clicks(const EventStore& store, const Schema& schema, const ChosenRows& rows, Split split);
 
 }  // namespace din

@@ -12,6 +12,7 @@ LogIndex::LogIndex(LogSpec log_spec, const Schema& schema, ThreadPool& pool)
       logs_{{{store_, kMainLog}, {store_, kEarlierLog}}},
       counters_{{{store_, kMainLog, logs_[kMainLog]}, {store_, kEarlierLog, logs_[kEarlierLog]}}},
       blank_(blank_line(store_.log(kMainLog).columns)),
+      is_click_(store_.click_reader(schema)),
       clicks_(store_.items().size() + 1),
       last_time_(store_.last_time()) {
   store_.log_dropped();
@@ -27,8 +28,6 @@ LogIndex::LogIndex(LogSpec log_spec, const Schema& schema, ThreadPool& pool)
   std::ranges::for_each(spec().singles, add_context);
   for (const CounterSpec& counter : spec().counters) std::ranges::for_each(counter.keys, add_context);
 
-  if (!spec().labels.empty() && !schema.tasks[schema.click_task].predicts_number())
-    click_ = store_.reader(spec().labels[schema.click_task], events);
   for (Index event = 0; event < events.size(); ++event)
     clicks_[events.item(event)] += is_click(events.line(event)) ? 1 : 0;
   for (std::size_t number = 0; number < spec().histories.size(); ++number) {

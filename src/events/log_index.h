@@ -54,7 +54,7 @@ class LogIndex {
   /// event that is known at the request's time, unless the request says it.
   void put_item(const Request& request, std::uint32_t item, std::uint32_t* line) const;
 
-  bool is_click(const std::uint32_t* line) const { return !click_ || number_in((*click_)(line)) > 0; }
+  bool is_click(const std::uint32_t* line) const { return is_click_(line); }
 
   /// Returns the request for which the line of a click would be the right answer: it has the line's user, time and
   /// context, and its item as the target.
@@ -99,7 +99,7 @@ class LogIndex {
   std::vector<std::uint32_t> blank_;
   std::vector<Context> context_;
   std::map<std::size_t, FilteredHistory> filtered_histories_;  // by number
-  std::optional<WordReader> click_;
+  ClickReader is_click_;
   std::vector<std::uint32_t> clicks_;  // by item
   Time last_time_;
 };

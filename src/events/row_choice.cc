@@ -32,8 +32,11 @@ class RowChooser {
         last_training_events_(training_clicks_.size()) {}
 
   ChosenRows choose(ThreadPool& pool) {
-    const bool needs_users = !splitter_.is_by_time() || spec_.negatives > 0 || spec_.has_shortlist();
-    if (!needs_users && spec_.negative_rate >= 1) return view_events();
+    const bool needs_users = !splitter_.is_by_time() || spec_.negatives > 0;
+    if (!needs_users && spec_.negative_rate >= 1) {
+      if (spec_.has_shortlist()) count_training_clicks();
+      return view_events();
+    }
     splits_ = {static_cast<std::size_t>(log_.size()), {}};
     stands_alone_ = {splits_.size(), {}};
     donors_ = {splits_.size() * spec_.negatives, {}};
@@ -45,7 +48,8 @@ class RowChooser {
         splits_[event] = splitter_.is_in_period(time) ? static_cast<std::uint8_t>(splitter_.of_time(time)) : kNoSplit;
       }
     }
-    if (spec_.has_shortlist()) leave_out_first_clicks();
+    if (spec_.has_shortlist()) count_training_clicks();
+    if (spec_.has_shortlist() && spec_.negatives > 0) leave_out_first_clicks();
     if (spec_.negative_rate < 1) thin_out();
     return write_rows();
   }
@@ -141,6 +145,18 @@ class RowChooser {
     }
   }
 
+  void count_training_clicks() {
+    const ClickReader is_click = store_.click_reader(schema_);
+    for (Index event = 0; event < log_.size(); ++event) {
+      const Time time = log_.time(event);
+      if (splits_.empty() ? !splitter_.is_in_period(time) || splitter_.of_time(time) != kTrain
+                          : splits_[event] != kTrain)
+        continue;
+      last_training_events_[log_.item(event)] = event;
+      training_clicks_[log_.item(event)] += is_click(log_.line(event)) ? 1 : 0;
+    }
+  }
+
   /// A shortlist learns nothing of a user from a click without a past.
   void leave_out_first_clicks() {
     std::vector<Time> first_times(store_.users().size() + 1, kEndOfTime);
@@ -148,8 +164,6 @@ class RowChooser {
       Time& first = first_times[log_.user(event)];
       first = std::min(first, log_.time(event));
       if (splits_[event] != kTrain) continue;
-      ++training_clicks_[log_.item(event)];
-      last_training_events_[log_.item(event)] = event;
       if (is_known_at(first, spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0) continue;
       splits_[event] = kNoSplit;
       ++without_past_;
@@ -176,7 +190,7 @@ class RowChooser {
 
   /// If each event of the period is one row and the splits follow each other, the rows are the log's own lines.
   ChosenRows view_events() const {
-    ChosenRows rows{log_, {}, {}, splitter_.describe()};
+    ChosenRows rows{log_, {}, {}, splitter_.describe(), training_clicks_, last_training_events_};
     const Index first = log_.count_before([&](Time time) { return !splitter_.is_in_period(time); });
     for (const Split split : kSplits) {
       const Index end = log_.count_before([&](Time time) { return splitter_.of_time(time) <= split; });

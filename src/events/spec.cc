@@ -29,7 +29,7 @@ ValueSource LogSpec::use(LogKind log, const StoredColumn& column) {
 }
 
 Index LogSpec::item_field() const {
-  const std::vector<ValueSource>& fields = histories[0].fields;
+  const std::vector<ValueSource>& fields = histories[*shortlist_history].fields;
   const auto found = std::find_if(fields.begin(), fields.end(),
                                   [](const ValueSource& field) { return field.from == ValueSource::kItemId; });
   return found != fields.end() ? found - fields.begin() : -1;

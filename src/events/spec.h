@@ -118,10 +118,11 @@ struct LogSpec {
   double negative_rate = 1;
   Index negatives = 0;             // If so many are drawn for each event, then every event is a click.
   bool has_repeat_clicks = false;  // Users come back to items, so their past ones can be negatives and hits.
-  /// A shortlist's training rows have room for negatives that each step draws, or none. Held-out rows always have
-  /// theirs.
+  /// If they are drawn for a shortlist, its training rows have room for negatives that each step draws, or none.
+  /// Held-out rows always have theirs.
   enum TrainingNegatives { kByPopularity, kFromShortlist, kNoNegatives } training_negatives = kByPopularity;
-  std::optional<Index> ranking_rows;  // the most held-out clicks for which a shortlist ranks the catalogue
+  std::optional<Index> shortlist_history;  // the first that a shortlist reads, if there is one
+  std::optional<Index> ranking_rows;       // the most held-out clicks for which a shortlist ranks the catalogue
 
   std::vector<ValueSource> singles;  // as Schema::singles()
   std::vector<CounterSpec> counters;
@@ -132,9 +133,9 @@ struct LogSpec {
   std::optional<ValueSource> weight;
   std::vector<ValueSource> reported;  // the columns of report.by
 
-  bool has_shortlist() const { return training_negatives != kByPopularity; }
+  bool has_shortlist() const { return shortlist_history.has_value(); }
 
-  /// Returns the first history's field with the item's id, or -1.
+  /// Returns that history's field with the item's id, or -1.
   Index item_field() const;
 
   /// Returns where that log's events get a column from, and has it read from there.

@@ -253,6 +253,11 @@ WordReader EventStore::reader(const ValueSource& source, const EventTable& table
   return words;
 }
 
+ClickReader EventStore::click_reader(const Schema& schema) const {
+  if (spec_.labels.empty() || schema.tasks[schema.click_task].predicts_number()) return {};
+  return {reader(spec_.labels[schema.click_task], logs_[kMainLog])};
+}
+
 std::function<float(const std::uint32_t*)> EventStore::outcome_reader(const EventOutcome& outcome,
                                                                       const EventTable& table) const {
   const WordReader word = reader(outcome.source, table);

@@ -28,6 +28,13 @@ struct WordReader {
   bool names_row = false;                  // as in ValueSource
 };
 
+/// Says whether a line of the main log is a click. Without a label of 0 and 1, every line is.
+struct ClickReader {
+  bool operator()(const std::uint32_t* line) const { return !label || number_in((*label)(line)) > 0; }
+
+  std::optional<WordReader> label;
+};
+
 /// Every event of the logs, once and in order of time, with each item's and each user's attributes. Events of one time
 /// stand in the order of a seeded hash of their user and their item, because a file's own order can give labels away.
 class EventStore {
@@ -78,6 +85,7 @@ class EventStore {
   /// Returns an outcome of one line: its number, or 0 or 1, or NaN if it is unknown.
   std::function<float(const std::uint32_t* line)> outcome_reader(const EventOutcome& outcome,
                                                                  const EventTable& table) const;
+  ClickReader click_reader(const Schema& schema) const;
   const Vocabulary& users() const { return users_; }
   const Vocabulary& items() const { return items_; }
 

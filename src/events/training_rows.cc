@@ -142,11 +142,9 @@ class SplitsBuilder {
     for (const Split split : kSplits) {
       if (size_of(split) > 0) splits_.parts[split] = {view_of(split), std::move(counts[split])};
     }
-    if (spec_.has_shortlist()) {
-      splits_.catalogue = catalogue();
-    } else {
+    if (!spec_.has_shortlist() || spec_.negatives == 0)
       require_labels_to_learn(schema_, splits_.train(), spec_.logs[kMainLog].path.string());
-    }
+    if (spec_.has_shortlist()) splits_.catalogue = catalogue();
     measure_item_rates();
     keep_reported_columns(size_of(kTest) > 0 ? kTest : kValid);
     return std::move(splits_);
@@ -350,14 +348,15 @@ class SplitsBuilder {
   std::shared_ptr<const Catalogue> catalogue() {
     const Index size = store_.catalogue_size();
     Dataset items(schema_, splits_.dictionaries.size());
-    items.labels = arrays_->item_labels = {static_cast<std::size_t>(size), pages_};
+    items.labels = arrays_->item_labels = {static_cast<std::size_t>(size * items.task_count), pages_};
     items.singles = arrays_->item_singles;
     items.bags = splits_.train().bags;
     for (Dataset::List& list : items.lists) list.offsets = arrays_->offsets.emplace_back(size + 1, pages_);
     items.vectors = vectors_;
     items.storage = arrays_;
-    const auto own =
-        std::make_shared<Catalogue>(Catalogue{items, schema_.first_target(0) + spec_.item_field(), spec_.item_field()});
+    const auto own = std::make_shared<Catalogue>(
+        Catalogue{items, schema_.first_target(*spec_.shortlist_history) + spec_.item_field(), *spec_.shortlist_history,
+                  spec_.item_field()});
     const InputColumns singles = schema_.singles();
     for (Index at = 0; at < std::ssize(singles); ++at) {
       if (singles[at].of_item) own->item_columns.push_back(at);
@@ -426,7 +425,8 @@ Splits splits_of_log(const LogSpec& spec, const Schema& schema, std::size_t tabl
   held_out.index = std::make_shared<LogIndex>(spec, schema, pool);
   const EventStore& store = held_out.index->store();
   SplitsBuilder builder(store, schema, tables, pool);
-  for (const Split split : {kValid, kTest}) held_out.clicks[split] = held_out_clicks(store, builder.chosen(), split);
+  for (const Split split : {kValid, kTest})
+    held_out.clicks[split] = held_out_clicks(store, schema, builder.chosen(), split);
   held_out.training_clicks = builder.chosen().training_clicks;
   return builder.build();
 }

@@ -54,8 +54,9 @@ class ConfigWriter {
     json["tables"] = Json::object();
     json["features"] = features();
     json["histories"] = histories();
-    json["tables"] = tables_;
     json.update(has_labels() ? training() : shortlist_training());
+    if (has_labels() && options_.adds_shortlist) add_shortlist_beside_tasks(json);
+    json["tables"] = tables_;
     Names reported;
     for (const InputRole& input : roles_.inputs) {
       if (input.owner == InputRole::kOfEvent && input.kind == InputRole::kId) reported.push_back(input.name);
@@ -71,6 +72,7 @@ class ConfigWriter {
 
   bool has_labels() const { return !recipe_.samples_negatives(); }
   Index negatives() const { return options_.is_given("--negatives") ? recipe_.negatives : 4; }
+  Index max_length() const { return options_.is_given("--max-length") ? recipe_.max_length : 50; }
   bool has_earlier() const { return !options_.files.history_log.empty(); }
   bool takes_log(const std::string& value) const { return !is_named(facts_.negative_values, value); }
   Index id_count(const std::string& column) const {
@@ -212,15 +214,15 @@ class ConfigWriter {
   }
 
   /// These are the item's columns that histories have too.
-  std::vector<InputRole> item_fields() const {
-    std::vector<InputRole> fields = ids_of(InputRole::kOfItem, has_labels() ? 2 : 4);
+  std::vector<InputRole> item_fields(bool of_shortlist) const {
+    std::vector<InputRole> fields = ids_of(InputRole::kOfItem, of_shortlist ? 4 : 2);
     fields.insert(fields.begin(), {recipe_.item, InputRole::kOfItem});
     return fields;
   }
 
   Json features() {
     Json json = Json::array();
-    const std::vector<InputRole> targets = item_fields();
+    const std::vector<InputRole> targets = item_fields(!has_labels());
     for (const InputRole& input : roles_.inputs) {
       if (std::any_of(targets.begin(), targets.end(),
                       [&](const InputRole& target) { return target.name == input.name; }))
@@ -257,11 +259,11 @@ class ConfigWriter {
 
   Json history(const std::string& name, bool is_earlier) {
     Json fields = Json::array();
-    for (const InputRole& field : item_fields()) {
+    for (const InputRole& field : item_fields(!has_labels())) {
       if (!is_earlier || !field.is_in_log)
         fields.push_back(input_of(field, {{"target", field.name}, {"history", field.name}}));
     }
-    Json json{{"name", name}, {"max_length", options_.is_given("--max-length") ? recipe_.max_length : 50}};
+    Json json{{"name", name}, {"max_length", max_length()}};
     if (is_earlier) json["log"] = "earlier";
     if (const std::string& action = is_earlier ? roles_.earlier_action : roles_.action; !action.empty())
       fields.push_back(input_of({action}, {{"history", action}}));
@@ -290,6 +292,34 @@ class ConfigWriter {
           roles_.action + "=" + facts_.actions[rank];
     if (has_earlier()) json.push_back(history("earlier", true));
     return json;
+  }
+
+  /// The tasks want narrow tables that forget, and the shortlist wide ones that do not. So it gets histories and tables
+  /// of its own, and the tasks learn just as they would without it.
+  void add_shortlist_beside_tasks(Json& config) {
+    Json& shortlist = config["model"]["shortlist"];
+    for (const bool is_earlier : {false, true}) {
+      if (is_earlier && !has_earlier()) continue;
+      Json history{
+          {"name", is_earlier ? "shortlist_earlier" : "shortlist"}, {"max_length", max_length()}, {"combine", "add"}};
+      history[is_earlier ? "log" : "only"] = is_earlier ? "earlier" : roles_.labels[0];
+      for (const InputRole& role : item_fields(true)) {
+        if (is_earlier && role.is_in_log) continue;
+        const std::string table = "shortlist_" + name_for(role.name);
+        tables_[table] = shortlist_table(role);
+        Json& field =
+            history["fields"].emplace_back(Json{{"target", role.name}, {"history", role.name}, {"table", table}});
+        if (role.kind == InputRole::kList) field["pool"] = "mean";
+      }
+      if (facts_.has_real_times) history["fields"].push_back({{"history", "@age"}, {"transform", "log"}});
+      shortlist["histories"].push_back(history["name"]);
+      config["histories"].push_back(history);
+    }
+    shortlist["features"] = Json::array();
+    for (const InputRole& input : roles_.inputs) {
+      if (input.owner != InputRole::kOfEvent && (input.kind == InputRole::kNumber || input.kind == InputRole::kVector))
+        shortlist["features"].push_back(input.name);
+    }
   }
 
   /// A log with few rows needs its steps, so its batches are small. From a thousand rows on, a batch grows only as far

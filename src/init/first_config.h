@@ -11,7 +11,7 @@ struct LogFacts {
   std::map<std::string, Index> id_counts;    // by column
   std::map<std::string, double> new_shares;  // by column: of the validation rows, those whose id no training row has
   Index training_rows = 0;
-  double repeat_share = 0;     // Without labels: of the clicks, those on an item that their user has had before.
+  double repeat_share = 0;     // For a shortlist: of the clicks, those on an item that their user has had before.
   bool has_real_times = true;  // If not, its times are only places in a sequence.
   bool is_split_by_time = false;
   bool trains_on_whole_days = true;

@@ -90,8 +90,8 @@ double share_of_new_ids(const WordReader& column, const ChosenRows& rows) {
   return unknown / static_cast<double>(rows.starts[kTest] - rows.starts[kValid]);
 }
 
-/// Returns the share of the main log's events whose item their user was known to have had, in either log.
-double share_of_repeats(const EventStore& store, ThreadPool& pool) {
+/// Returns the share of the main log's clicks whose item their user was known to have had, in either log.
+double share_of_repeats(const EventStore& store, const ClickReader& is_click, ThreadPool& pool) {
   const EventTable& log = store.log(kMainLog);
   const EventTable& earlier = store.log(kEarlierLog);
   const PagedArray<std::uint32_t> events = sorted_by_user(store, log, pool);
@@ -104,6 +104,7 @@ double share_of_repeats(const EventStore& store, ThreadPool& pool) {
                                                                        : table.time(event);
     return time;
   };
+  double clicks = 0;
   double repeats = 0;
   std::uint32_t user = 0;
   for (const Index event : events) {
@@ -112,9 +113,12 @@ double share_of_repeats(const EventStore& store, ThreadPool& pool) {
            std::ranges::equal_range(earlier_events, user, {}, [&](Index own) { return earlier.user(own); }))
         note(earlier, past);
     }
-    repeats += is_known_at(note(log, event), store.spec().gap, log.time(event)) ? 1 : 0;
+    const Time first = note(log, event);
+    if (!is_click(log.line(event))) continue;
+    ++clicks;
+    repeats += is_known_at(first, store.spec().gap, log.time(event)) ? 1 : 0;
   }
-  return repeats / static_cast<double>(log.size());
+  return repeats / std::max(clicks, 1.0);
 }
 
 void require_one_scale(const EventStore& store, const Recipe& recipe) {
@@ -126,7 +130,8 @@ void require_one_scale(const EventStore& store, const Recipe& recipe) {
   scale.require_one_reading(store.spec().logs[kMainLog].path.string(), recipe);
 }
 
-LogFacts facts_of(const EventStore& store, const ColumnRoles& roles, const ChosenRows& rows, ThreadPool& pool) {
+LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRoles& roles, const ChosenRows& rows,
+                  ThreadPool& pool) {
   const EventTable& log = store.log(kMainLog);
   LogFacts facts{.training_rows = rows.starts[kValid], .has_real_times = store.has_dates()};
   facts.is_split_by_time = rows.is_split_by_time;
@@ -145,7 +150,7 @@ LogFacts facts_of(const EventStore& store, const ColumnRoles& roles, const Chose
     for (Index event = 0; event < log.size(); ++event) is_negative |= number_in(number(log.line(event))) < 0;
     if (is_negative) facts.negative_values.push_back(value);
   }
-  if (roles.recipe.samples_negatives()) facts.repeat_share = share_of_repeats(store, pool);
+  if (store.spec().has_shortlist()) facts.repeat_share = share_of_repeats(store, store.click_reader(schema), pool);
   facts.actions = frequent_actions(store, kMainLog, roles.action);
   facts.earlier_actions = frequent_actions(store, kEarlierLog, roles.earlier_action);
   return facts;
@@ -156,10 +161,11 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
   std::string text;
   for (const Split split : kSplits)
     text += fmt::format("  {:<6}{:>11} rows\n", kSplitNames[split], rows.starts[split + 1] - rows.starts[split]);
-  if (store.spec().has_shortlist())
-    text +=
-        fmt::format("  every event is a click, so the model ranks the catalogue's {} items\n", store.catalogue_size());
   if (store.spec().has_shortlist()) {
+    text += fmt::format("  {} the catalogue's {} items\n",
+                        store.spec().negatives > 0 ? "every event is a click, so the model ranks"
+                                                   : "the shortlist learns from the first label, and searches",
+                        store.catalogue_size());
     text += fmt::format("  {:.0f}% of the clicks repeat an item, so {}\n", 100 * facts.repeat_share,
                         facts.has_repeat_clicks() ? "users come back to items, and a repeat counts as a hit"
                                                   : "users want new items, and the figures leave seen ones out");
@@ -188,7 +194,9 @@ std::string write_first_config(const InitOptions& options) {
   const ColumnRoles roles(options);
   if (options.skips_ranker && !roles.recipe.samples_negatives())
     throw InputError(
-        "--no-ranker is for a log without outcomes. With them the model has no shortlist.\n  Leave it out.");
+        "--no-ranker is for a log without outcomes, since only a ranker can learn those.\n  Leave it out.");
+  if (options.adds_shortlist && roles.labels.empty() && !roles.values.empty())
+    throw InputError("--shortlist learns from the rows whose first label is 1.\n  Add a --label.");
   if (const Path folder = Path(options.output).parent_path(); !folder.empty()) make_folder(folder);
 
   const Config trial = checked_config(first_config(options, roles, {.negative_values = roles.values}), options.output);
@@ -196,7 +204,7 @@ std::string write_first_config(const InitOptions& options) {
   const EventStore store(*trial.log, pool);
   require_one_scale(store, roles.recipe);
   const ChosenRows rows = choose_rows(store, trial.schema, pool);
-  const LogFacts facts = facts_of(store, roles, rows, pool);
+  const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
   const Json config = first_config(options, roles, facts);
   checked_config(config, options.output);
   require_no_giveaway(trial, store, rows);

@@ -18,6 +18,7 @@ struct InitOptions {
   std::string action;
   bool has_slates = false;
   bool skips_ranker = false;
+  bool adds_shortlist = false;
   std::string clicked;
   std::string item_vectors;
   std::string since;
@@ -54,6 +55,8 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
   visit({"--earlier-time", "COL", "Its time's column; by default as --time"}, recipe.history_time);
   visit({"--split", "HOW", "time, last or user; by default time, or last for clicks whose times are no dates"},
         recipe.split);
+  visit({"--shortlist", "", "Beside the tasks, train a shortlist that finds their candidates in the catalogue"},
+        init.adds_shortlist);
   visit({"--no-ranker", "", "Without an outcome, train the shortlist alone, and no DIN to rank its candidates"},
         init.skips_ranker);
   visit({"--negatives", "N", "Negatives for each click, which the ranker and the held-out rows get; by default 4"},

@@ -5,10 +5,20 @@
 namespace din {
 namespace {
 
+Input weights_of(const CatalogueLossOp& op, Pass& pass) {
+  return op.sample.weights ? pass.read(op.sample.weights) : Input{};
+}
+
 CatalogueSoftmax softmax_of(const CatalogueLossOp& op, Pass& pass) {
   const Output shares{pass.write(op.shares).data, pass.rows(op.users) / op.rows_a_click,
                       CatalogueSoftmax::pitch_for(op.sample.vectors.axis.number)};
-  return {op.scale, op.rows_a_click, pass.read(op.users), pass.read(op.targets), pass.read(op.sample.vectors), shares};
+  return {op.scale,
+          op.rows_a_click,
+          pass.read(op.users),
+          pass.read(op.targets),
+          pass.read(op.sample.vectors),
+          weights_of(op, pass),
+          shares};
 }
 
 FusedCatalogueSoftmax fused_softmax_of(const CatalogueLossOp& op, Pass& pass) {
@@ -19,6 +29,7 @@ FusedCatalogueSoftmax fused_softmax_of(const CatalogueLossOp& op, Pass& pass) {
           pass.read(op.sample.vectors),
           pass.read(op.sample.corrections),
           pass.read(op.sample.own_slots),
+          weights_of(op, pass),
           {reinterpret_cast<ClickSummary*>(pass.write(op.summaries).data), pass.rows(op.users) / op.rows_a_click, 1}};
 }
 

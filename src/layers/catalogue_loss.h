@@ -10,9 +10,10 @@ struct SampledItems {
   Value vectors;      // [S, E], of unit length
   Value corrections;  // [S, 1]: minus the logarithm of each item's chance to be in the sample
   Value own_slots;    // [B, 1], of the rows' targets
+  Value weights;      // [B, 1], of the rows, 0 or more. It may be absent.
 };
 
-/// A sampled softmax: the mean over the clicks of the cross-entropy of the target among its rivals, as [1, 1].
+/// A sampled softmax: the mean over the clicks of the target's weighted cross-entropy among its rivals, as [1, 1].
 ///
 ///   loss = log(exp(u . t / T) + sum over rivals i of exp(u . vectors[i] / T + corrections[i])) - u . t / T
 ///
@@ -32,7 +33,9 @@ struct CatalogueLossOp {
   Value summaries;  // or for FusedCatalogueSoftmax::summaries
   Value loss;
 
-  Values inputs() const { return {users, targets, sample.vectors, sample.corrections, sample.own_slots}; }
+  Values inputs() const {
+    return {users, targets, sample.vectors, sample.corrections, sample.own_slots, sample.weights};
+  }
   Values results() const { return {loss}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
@@ -45,7 +48,9 @@ struct CatalogueSoftmax {
   Input users;
   Input targets;
   Input items;
-  /// [C, pitch_for(S)]: each rival's share of the softmax, then the target's share less 1, and then the click's loss.
+  Input weights;  // It has no data if the rows have none.
+  /// [C, pitch_for(S)]: each rival's share of the softmax, then the target's share less 1, and then the click's loss,
+  /// all times its weight. The CPU has rows only for the clicks with a weight.
   Output shares;
 
   /// The rows do not lie a power of two apart, where they would compete for the same lines of a cache.
@@ -53,6 +58,9 @@ struct CatalogueSoftmax {
 
   DIN_HOST_DEVICE const float* user_of(Index click) const { return users.row(click * rows_a_click); }
   DIN_HOST_DEVICE const float* target_of(Index click) const { return targets.row(click * rows_a_click); }
+  DIN_HOST_DEVICE float weight_of(Index click) const {
+    return weights.data != nullptr ? weights.data[click * rows_a_click] : 1;
+  }
   DIN_HOST_DEVICE float& own_share(Index click) const { return shares.row(click)[items.rows]; }
   DIN_HOST_DEVICE float& loss_of(Index click) const { return shares.row(click)[items.rows + 1]; }
 };
@@ -64,9 +72,9 @@ struct CatalogueLossForward : CatalogueSoftmax {
   Output loss;
 
   /// Sets the cosine of the target's own slot far below all others.
-  DIN_HOST_DEVICE void strike_out(Index click) const {
+  DIN_HOST_DEVICE void strike_out(Index click, float* cosines) const {
     const float slot = own_slots.data[click * rows_a_click];
-    if (slot >= 0) shares.row(click)[static_cast<Index>(slot)] = -1e6F;
+    if (slot >= 0) cosines[static_cast<Index>(slot)] = -1e6F;
   }
 };
 
@@ -81,8 +89,8 @@ struct CatalogueLossBackward : CatalogueSoftmax {
 
 /// What the backward pass needs to compute a click's shares of the softmax again.
 struct ClickSummary {
-  float log_total;  // of the exponentials of all its logits
-  float own_share;  // less 1
+  float log_total;  // of the exponentials of all its logits, over its weight
+  float own_share;  // less 1. This and the loss are times the weight.
   float loss;
 };
 
@@ -95,8 +103,12 @@ struct FusedCatalogueSoftmax {
   Input items;
   Input corrections;
   Input own_slots;
+  Input weights;
   Matrix<ClickSummary> summaries;  // [C, 1]
 
+  DIN_HOST_DEVICE float weight_of(Index click) const {
+    return weights.data != nullptr ? weights.data[click * rows_a_click] : 1;
+  }
   DIN_HOST_DEVICE Index clicks() const { return summaries.rows; }
 };
 

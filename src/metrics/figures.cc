@@ -100,7 +100,9 @@ bool is_more_better(std::string_view figure) {
 
 std::string describe(const Metrics& metrics, std::string_view remark) {
   std::string text =
-      describe_own_figures(metrics.tasks.empty() ? metrics : Metrics{.loss = metrics.loss}).append(remark);
+      describe_own_figures(metrics.tasks.empty() ? metrics
+                                                 : Metrics{.loss = metrics.loss, .of_catalogue = metrics.of_catalogue})
+          .append(remark);
   for (const Metrics& task : metrics.tasks) text += fmt::format("\n  {}: {}", task.task, describe_own_figures(task));
   return text;
 }

@@ -21,7 +21,7 @@ Value keys_of(const Scope& scope, const EmbeddedHistory& history) {
 /// Returns the features, and what the encoder makes of each history.
 Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& batch) {
   Values parts = batch.features;
-  for (const EmbeddedHistory& history : batch.histories) {
+  for (const EmbeddedHistory& history : spec.of_ranker(batch.histories)) {
     const Scope scope = model / "histories" / history.name;
     const Values encoded = spec.encoder.encode(scope, history, keys_of(scope, history));
     parts.insert(parts.end(), encoded.begin(), encoded.end());
@@ -48,8 +48,9 @@ Value from_standard_units(const Scope& scope, Value output) {
 }
 
 Value add_shortlist(const Scope& scope, const ShortlistSpec& spec, const Embedded& batch) {
-  const Value users = user_vector(scope, spec, batch.histories, batch.user_features);
-  const Value items = item_vector(scope, batch.histories[0].target, batch.item_features);
+  const Value users =
+      user_vector(scope, spec, std::span(batch.histories).subspan(spec.first_history), batch.user_features);
+  const Value items = item_vector(scope, batch.histories[spec.first_history].target, batch.item_features);
   scope.graph().add_output({"", users, GraphOutput::kUserVector});
   scope.graph().add_output({"", items, GraphOutput::kItemVector});
   return cosine_logit(users, items, spec.temperature);
@@ -69,7 +70,7 @@ void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, 
     for (const auto& [residual, task] : batch.residuals) {
       if (task == index) output = output + residual;
     }
-    if (of_shortlist) {
+    if (spec.corrects_shortlist()) {
       model.graph().add_output({"", output, GraphOutput::kRankerLogit});
       output = output + of_shortlist;
     }

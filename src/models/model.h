@@ -28,6 +28,14 @@ struct ModelSpec {
 
   bool has_ranker() const { return type != kShortlistAlone; }
   bool has_two_stages() const { return shortlist && has_ranker(); }
+  bool corrects_shortlist() const { return has_two_stages() && !shortlist->is_beside_tasks; }
+
+  /// Returns those of a model's histories that its ranker reads.
+  template <class History>
+  std::span<const History> of_ranker(const std::vector<History>& histories) const {
+    const bool reads_all = !shortlist || (has_ranker() && shortlist->first_history == 0);
+    return std::span(histories).first(reads_all ? histories.size() : shortlist->first_history);
+  }
 
   /// Returns whether any layer has the head's activation. A block that serves each task has hidden layers too.
   bool has_activations() const {
@@ -47,7 +55,7 @@ struct Embedded {
   std::vector<EmbeddedHistory> histories;
   Value seeds;  // [B, 1], for dropout
   std::vector<Residual> residuals;
-  Values user_features;  // With a shortlist, these two share the features out.
+  Values user_features;  // These two are the features that a shortlist reads.
   Values item_features;
 };
 

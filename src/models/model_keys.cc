@@ -1,5 +1,6 @@
 #include "models/model_keys.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/log.h"
@@ -43,7 +44,38 @@ void read_encoder(const Section& model, const Section& train, std::span<const Hi
   if (own.read) spec.encoder = own.read({model, train, histories});
 }
 
-ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
+Index read_first_history(const Section& keys, const Schema& schema) {
+  if (!keys.has("histories")) return 0;
+  const Section::Names own = keys.texts("histories");
+  const Index first = std::ssize(schema.histories) - std::ssize(own);
+  if (own.empty() || first < 1 ||
+      !std::ranges::equal(own, std::span(schema.histories).last(own.size()), {}, {}, &HistorySpec::name))
+    keys.refuse("histories",
+                "must name the last of \"histories\", in their order, and leave at least one for the ranker.\n  "
+                "Without this key, both stages read all.");
+  return first;
+}
+
+/// By default it reads all that one vector for a user or an item can hold.
+void read_shortlist_features(const Section& keys, InputColumns& features) {
+  const auto name_of = [](const InputColumn& column) { return column.family.empty() ? column.name : column.family; };
+  Section::Names names;
+  for (const InputColumn& column : features) {
+    if (!column.forest && !column.counts_by_item) names.push_back(name_of(column));
+  }
+  if (keys.has("features")) {
+    for (const std::string& name : keys.texts("features")) {
+      if (std::ranges::count(names, name) == 0)
+        keys.refuse("features", fmt::format("has {}, which is no feature that a shortlist can read.{}", quote(name),
+                                            suggest(name, names)));
+    }
+    names = keys.texts("features");
+  }
+  for (InputColumn& column : features)
+    column.feeds_shortlist = !column.forest && !column.counts_by_item && std::ranges::count(names, name_of(column)) > 0;
+}
+
+ShortlistSpec read_shortlist(const Section& keys, bool has_ranker, Schema& schema) {
   ShortlistSpec spec;
   spec.temperature = keys.number("temperature", spec.temperature, {0.01, 100});
   spec.dropout = keys.number("dropout", spec.dropout, kBelowOne);
@@ -52,9 +84,11 @@ ShortlistSpec read_shortlist(const Section& keys, bool has_ranker) {
   if (has_ranker) {
     spec.candidates = keys.integer("candidates", spec.candidates, {2, 10'000});
     spec.ranker_weight = keys.number("ranker_weight", spec.ranker_weight, {.most = 1e6, .without_least = true});
+    spec.first_history = read_first_history(keys, schema);
   } else {
-    keys.unused({"candidates", "ranker_weight"}, "the type \"shortlist\" has no ranker");
+    keys.unused({"candidates", "ranker_weight", "histories"}, "the type \"shortlist\" has no ranker");
   }
+  read_shortlist_features(keys, schema.features);
   return spec;
 }
 
@@ -67,11 +101,11 @@ std::string read_model_type(const Section& model) {
   return names[model.one_of("type", names)];
 }
 
-ModelSpec read_model(const Section& model, const Section& train, const Schema& schema) {
+ModelSpec read_model(const Section& model, const Section& train, Schema& schema) {
   ModelSpec spec{read_model_type(model)};
   if (!spec.has_ranker() || model.has("shortlist"))
-    spec.shortlist = read_shortlist(model.section("shortlist"), spec.has_ranker());
-  read_encoder(model, train, std::span(schema.histories).first(spec.has_ranker() ? schema.histories.size() : 0), spec);
+    spec.shortlist = read_shortlist(model.section("shortlist"), spec.has_ranker(), schema);
+  read_encoder(model, train, spec.of_ranker(schema.histories), spec);
   if (!spec.has_ranker()) {
     model.unused({"dropout", "head", "activation"}, "the type \"shortlist\" has no ranker");
     spec.head.widths.clear();

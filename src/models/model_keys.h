@@ -8,6 +8,7 @@
 namespace din {
 
 std::string read_model_type(const Section& model);
-ModelSpec read_model(const Section& model, const Section& train, const Schema& schema);
+/// It also marks the features that a shortlist reads.
+ModelSpec read_model(const Section& model, const Section& train, Schema& schema);
 
 }  // namespace din

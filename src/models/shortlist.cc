@@ -25,7 +25,7 @@ Value event_weights(const Scope& scope, const EmbeddedHistory& history) {
 
 }  // namespace
 
-Value user_vector(const Scope& scope, const ShortlistSpec& spec, const std::vector<EmbeddedHistory>& histories,
+Value user_vector(const Scope& scope, const ShortlistSpec& spec, std::span<const EmbeddedHistory> histories,
                   const Values& features) {
   const Index width = histories[0].events.width;
   Values terms;

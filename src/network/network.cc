@@ -39,14 +39,16 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
     const Value events = embed_fields({positions}, history, history.events);
     const Value context =
         history.context.empty() ? Value{} : concat(embed({positions, std::ssize(history.events)}, history.context));
-    const Value places = history.learns_positions || model.shortlist
+    const bool feeds_shortlist = model.shortlist && positions.number >= model.shortlist->first_history;
+    const Value places = history.learns_positions || feeds_shortlist
                              ? graph_.input("places in " + history.name, positions, 1, GraphInput::kPlaces)
                              : Value{};
     const Value seeds =
-        model.shortlist ? graph_.input("seeds of " + history.name, positions, 1, GraphInput::kEventSeeds) : Value{};
+        feeds_shortlist ? graph_.input("seeds of " + history.name, positions, 1, GraphInput::kEventSeeds) : Value{};
     batch.histories.push_back({history.name, positions.number, target, events, context, places, history.max_length,
                                history.learns_positions, model.shares_prefixes, seeds});
     if (history.retrieval) add_search(schema, batch.histories.size() - 1, batch.histories.back());
+    if (positions.number >= std::ssize(model.of_ranker(schema.histories))) continue;
     batch.histories.back().negatives = embed_negatives(history, model, events);
   }
   build_model(Scope(graph_), model, tasks_, batch);
@@ -69,17 +71,18 @@ void Network::embed_by_owner(Origin origin, const InputColumns& features, Embedd
   for (std::size_t run = 0; run < runs.size(); ++run) {
     if (!values[run]) continue;
     batch.features.push_back(values[run]);
-    (runs[run].columns[0].of_item ? batch.item_features : batch.user_features).push_back(values[run]);
+    if (runs[run].columns[0].feeds_shortlist)
+      (runs[run].columns[0].of_item ? batch.item_features : batch.user_features).push_back(values[run]);
   }
 }
 
-Value Network::embed_item_sample(const Schema& schema, Index size) {
+Value Network::embed_item_sample(const Schema& schema, Index first_history, Index size) {
   return graph_.sharing_variables([&] {
     Embedded sample;
     embed_by_owner({Axis::fixed(size), 0, Origin::kItemSample}, schema.features, sample);
-    const HistorySpec& history = schema.histories[0];
-    const Value fields =
-        embed_fields({Axis::fixed(size), schema.first_target(0), Origin::kItemSample}, history, history.targets);
+    const HistorySpec& history = schema.histories[first_history];
+    const Value fields = embed_fields({Axis::fixed(size), schema.first_target(first_history), Origin::kItemSample},
+                                      history, history.targets);
     return item_vector(Scope(graph_) / "shortlist", fields, sample.item_features);
   });
 }
@@ -147,14 +150,17 @@ std::vector<Network::ColumnRun> Network::runs_of(Origin origin, const InputColum
   for (auto first = columns.begin(), end = first; first != columns.end();
        origin.first_column += end - first, first = end) {
     const auto joins_first = [&](const InputColumn& column) {
-      if (by_owner && column.of_item != first->of_item) return false;
+      if (by_owner && (column.feeds_shortlist != first->feeds_shortlist ||
+                       (first->feeds_shortlist && column.of_item != first->of_item)))
+        return false;
       if (first->kind == InputColumn::kNumber) return column.kind == InputColumn::kNumber;
       return joins_others(*first) && joins_others(column) &&
              tables_.tables[column.table].bank == tables_.tables[first->table].bank;
     };
     end = first->kind == InputColumn::kForest ? first + 2 * std::ssize(first->forest->forest.columns)
                                               : std::find_if_not(first + 1, columns.end(), joins_first);
-    if (!by_owner || origin.source != Origin::kItemSample || first->of_item) runs.push_back({origin, {first, end}});
+    if (!by_owner || origin.source != Origin::kItemSample || (first->of_item && first->feeds_shortlist))
+      runs.push_back({origin, {first, end}});
   }
   return runs;
 }

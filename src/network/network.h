@@ -96,7 +96,7 @@ class Network {
   /// Training adds its objectives through this, before anything else reads the graph.
   Graph& graph() { return graph_; }
   /// Returns the vectors [size, E] of a shortlist's sample of items, which each training batch then holds.
-  Value embed_item_sample(const Schema& schema, Index size);
+  Value embed_item_sample(const Schema& schema, Index first_history, Index size);
 
   Precision scoring_precision() const { return scoring_precision_; }
   const Tasks& tasks() const { return tasks_; }
@@ -136,7 +136,8 @@ class Network {
     std::span<const InputColumn> columns;
   };
 
-  /// With `by_owner`, no run has columns of both the user and the item. A sample has only the item's.
+  /// With `by_owner`, a shortlist reads a run whole or not at all, and as the user's or the item's. A sample has only
+  /// the last.
   std::vector<ColumnRun> runs_of(Origin origin, const InputColumns& columns, bool by_owner) const;
   /// Returns a value for each run. That of a residual forest is absent.
   Values embed_runs(const std::vector<ColumnRun>& runs);

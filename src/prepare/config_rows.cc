@@ -104,6 +104,23 @@ Json features_of_rows(const Config& config) {
   return features;
 }
 
+/// Drops the histories from `first` on, with the tables that only they use.
+void drop_histories(const Config& config, Index first, Json& json) {
+  json["histories"].erase(json["histories"].begin() + first, json["histories"].end());
+  InputColumns kept = config.schema.features;
+  for (const HistorySpec& history : std::span(config.schema.histories).first(first))
+    std::ranges::copy(history.lists(), std::back_inserter(kept));
+  for (const HistorySpec& history : std::span(config.schema.histories).subspan(first)) {
+    for (const InputColumn& field : history.lists()) {
+      const auto shares_table = [&](const InputColumn& other) {
+        return other.has_table() && other.table == field.table;
+      };
+      if (field.has_table() && std::ranges::none_of(kept, shares_table))
+        json["tables"].erase(config.tables[field.table].name);
+    }
+  }
+}
+
 std::string config_of_rows(const Config& config, const Json& files) {
   Json json = Json::parse(config.resolved);
   Json data{{"dir", "."}, {"source", kMarkOfWrittenRows}};
@@ -117,10 +134,11 @@ std::string config_of_rows(const Config& config, const Json& files) {
     json["model"].erase("shortlist");
     if (!config.model.has_ranker()) json["model"] = {{"type", "din"}};
     const auto has_one_part = [](const TableSpec& table) { return table.parts == 1; };
-    if (std::ranges::all_of(config.tables, has_one_part))
+    if (config.has_drawn_negatives && std::ranges::all_of(config.tables, has_one_part))
       json["model"]["sampling_correction"] = kUsualSamplingCorrection;
-    json["train"].erase("monitor");
-    json.erase("report");
+    if (config.has_drawn_negatives) json["train"].erase("monitor");
+    if (json.contains("report")) json["report"] = {{"by", config.report.by.value_or(Names())}};
+    if (const Index first = config.model.shortlist->first_history; first > 0) drop_histories(config, first, json);
   }
   json["features"] = features_of_rows(config);
   for (Json& history : json["histories"]) {
@@ -163,10 +181,10 @@ std::string write_rows_of_config(const Config& config, const Path& folder, const
   LogSpec spec = *config.log;
   spec.cache.keeps = false;
   spec.training_negatives = LogSpec::kByPopularity;
+  spec.shortlist_history.reset();
   if (config.model.shortlist)
     log_info(
-        "a shortlist needs the log itself, so the rows get negatives by popularity, and their config has a ranker "
-        "alone");
+        "a shortlist needs the log itself, so the rows' config has a ranker alone, and any negatives go by popularity");
   const WrittenColumns columns(config, spec);
   ThreadPool pool(available_cores());
   const auto store = std::make_shared<EventStore>(std::move(spec), pool);

@@ -10,6 +10,7 @@
 namespace din {
 
 Explanation::Explanation(const LoadedModel& model, Index top) : schema_(model.config.schema.for_scoring()), top_(top) {
+  schema_.histories.resize(model.config.model.of_ranker(schema_.histories).size());
   for (const HistorySpec& history : schema_.histories)
     item_fields_.push_back(item_column(history.events, id_counts(model.tables)));
   if (!model.network.graph().outputs(GraphOutput::kAttention).empty()) return;

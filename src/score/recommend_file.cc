@@ -45,7 +45,7 @@ class RecommendationWriter {
     ResultColumns columns{
         {"user", ResultColumn::kText}, {"rank", ResultColumn::kInteger}, {"item", ResultColumn::kText}};
     for (const std::string& name : Scoring(recommender_->model().config.schema.tasks).column_names())
-      columns.push_back({name, ResultColumn::kFloat});
+      if (name == "score" || recommender_->ranks_candidates(choice_)) columns.push_back({name, ResultColumn::kFloat});
     return columns;
   }
 

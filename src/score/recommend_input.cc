@@ -65,8 +65,10 @@ Requests requests_for_users(const LogIndex& index, const OpenRecords& users, con
 
 void require_shortlist(const Config& model) {
   if (!model.model.shortlist)
-    throw InputError(fmt::format(
-        "{}: only a model with a shortlist has vectors.\n  din_init writes one for a log without labels.", model.file));
+    throw InputError(
+        fmt::format("{}: only a model with a shortlist has vectors.\n  din_init writes one with --shortlist, or for a "
+                    "log without labels.",
+                    model.file));
 }
 
 }  // namespace din

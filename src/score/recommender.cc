@@ -49,8 +49,10 @@ struct Recommender::PendingRequest {
 
   bool excludes(std::uint32_t item) const { return std::ranges::binary_search(excluded, item); }
 
-  void take_popular(PopularItems& popular, Index top) {
-    result.items = popular.best(request.time(), top, excluded);
+  /// With `for_ranker` above 0 the items are only candidates.
+  void take_popular(PopularItems& popular, Index top, Index for_ranker) {
+    is_shortlisted = true;
+    (for_ranker > 0 ? candidates : result.items) = popular.best(request.time(), std::max(top, for_ranker), excluded);
     for (const std::uint32_t item : result.items) result.scores.push_back(popular.share_of(item));
     result.rank_of_target = result.rank_before_ranker = popular.rank_of(request.target(), excluded);
   }
@@ -137,6 +139,11 @@ std::string Recommender::check(const RecommendOptions& options) const {
   return doubt_about_sampling(model_.config);
 }
 
+Index Recommender::candidates_for_ranker(const RecommendOptions& options) const {
+  const ModelSpec& spec = model_.config.model;
+  return spec.has_two_stages() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
+}
+
 std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, const Strangers& strangers,
                                                       const RecommendOptions& options) const {
   std::vector<std::uint32_t> seen;
@@ -169,7 +176,8 @@ std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, co
 }
 
 bool Recommender::has_history(const Request& request) const {
-  for (std::size_t history = 0; history < index_->spec().histories.size(); ++history) {
+  for (std::size_t history = index_->spec().shortlist_history.value_or(0); history < index_->spec().histories.size();
+       ++history) {
     const HistorySpec& spec = model_.config.schema.histories[history];
     const IndexedLog& log = index_->log(index_->spec().histories[history].log);
     const IndexedLog::Events events = index_->history(history, request);
@@ -254,7 +262,7 @@ void Recommender::search_in(const ItemVectors& vectors, std::span<PendingRequest
   const std::size_t width = workspace.shortlister_->width();
   if (std::ranges::max(targets) < 0) targets.clear();
   const ModelSpec& spec = model_.config.model;
-  const Index for_ranker = spec.has_ranker() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
+  const Index for_ranker = candidates_for_ranker(options);
   const Shortlister::Lists lists = workspace.shortlister_->search(users.first(count * width), vectors, excluded,
                                                                   std::max(for_ranker, options.top), targets);
   excluded = {};
@@ -312,7 +320,8 @@ void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& stra
 std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const Strangers& strangers,
                                                    const RecommendOptions& options, Workspace& workspace) const {
   constexpr Index kUsersAtATime = 1024;
-  const bool needs_history = index_->spec().negatives > 0 && !index_->spec().histories.empty();
+  const bool has_labels = index_->spec().negatives == 0;
+  const bool needs_history = (vectors_ || !has_labels) && !index_->spec().histories.empty();
   std::vector<Recommendation> results(requests.size());
   std::optional<PopularItems> popular;
   for (Index next = 0; next < std::ssize(requests);) {
@@ -332,7 +341,7 @@ std::vector<Recommendation> Recommender::recommend(std::span<const Request> requ
         take_own_candidates(pending, strangers);
       } else if (!options.baseline_clicks.empty() || (needs_history && !has_history(request))) {
         if (!popular) popular.emplace(*index_, items_, options.baseline_clicks);
-        pending.take_popular(*popular, options.top);
+        pending.take_popular(*popular, options.top, has_labels ? candidates_for_ranker(options) : 0);
       } else if (vectors_) {
         to_search.push_back(&pending);
       } else {

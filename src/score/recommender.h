@@ -71,7 +71,13 @@ class Recommender {
   /// Throws InputError for options that do not suit the model. Returns any warning about that model.
   std::string check(const RecommendOptions& options) const;
 
-  /// Without labels, a user who has no history gets the most clicked items, with their shares of the clicks as scores.
+  /// Returns whether the lists from the catalogue have the tasks' scores, which the shortlist alone cannot give.
+  bool ranks_candidates(const RecommendOptions& options) const {
+    return !model_.config.model.shortlist || candidates_for_ranker(options) > 0;
+  }
+
+  /// A shortlist can find nothing for a user without a history, so the most clicked items stand in. Tasks rank those,
+  /// and any other model gives their shares of the clicks as scores.
   std::vector<Recommendation> recommend(std::span<const Request> requests, const Strangers& strangers,
                                         const RecommendOptions& options, Workspace& workspace) const;
 
@@ -98,6 +104,7 @@ class Recommender {
   /// Gives those of `items` that are in the catalogue the vectors that they have at that time.
   void embed(Time time, std::vector<std::uint32_t> items, ItemVectors& vectors, Workspace& workspace) const;
 
+  Index candidates_for_ranker(const RecommendOptions& options) const;
   /// Returns the sorted codes of the items that a request must not get.
   std::vector<std::uint32_t> exclusions_of(const Request& request, const Strangers& strangers,
                                            const RecommendOptions& options) const;

@@ -25,8 +25,12 @@ CatalogueRanks RankingValidator::ask(Split split, std::span<const Index> baselin
   const EventTable& clicks = job_.held_out.clicks[split].lines;
   std::vector<Request> requests;
   for (Index click = 0; click < clicks.size(); ++click) requests.push_back(index.request_of_click(clicks.line(click)));
+  // Later clicks are all on items that the old system chose to show, so hits cannot judge a ranker of impressions.
+  const std::optional<Index> candidates =
+      job_.config.model.corrects_shortlist() ? std::nullopt : std::optional<Index>(0);
   const RecommendOptions options{.top = job_.config.report.tops[0],
                                  .excludes_seen = !index.spec().has_repeat_clicks,
+                                 .candidates = candidates,
                                  .baseline_clicks = baseline_clicks};
   CatalogueRanks ranks{};
   std::vector<bool> is_shown(index.store().items().size() + 1);

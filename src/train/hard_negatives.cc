@@ -16,7 +16,7 @@ HardNegatives::HardNegatives(const Job& job, const Weights& weights)
 
 PlaceLists HardNegatives::slots_to_skip(const Dataset& data, RowIndices clicks) const {
   const Catalogue& catalogue = sampler_.catalogue();
-  const Dataset::List& history = data.lists[0];
+  const Dataset::List& history = data.lists[catalogue.history];
   PlaceLists slots;
   const auto skip = [&](std::uint32_t code) {
     if (const Index slot = sample_.slot_of(code); slot >= 0) slots.places.push_back(static_cast<std::int32_t>(slot));

@@ -58,12 +58,17 @@ TrainingDraws prepare_draws(const Config& config, const Splits& splits) {
                                               std::any_of(schema.tasks.begin(), schema.tasks.end(), is_softmax)};
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
     std::optional<NegativeSampler>& sampler = draws.negatives.emplace_back();
-    if (!config.model.encoder.negative_exponent || !schema.histories[history].negatives.empty()) continue;
+    if (!config.model.encoder.negative_exponent || history >= config.model.of_ranker(schema.histories).size() ||
+        !schema.histories[history].negatives.empty())
+      continue;
     sampler.emplace(schema, history, splits.train(), splits.training_ids, *config.model.encoder.negative_exponent,
                     draws.seed);
   }
   if (config.train.fresh_negatives) draws.targets.emplace(schema, splits.train(), splits.training_ids, draws.seed);
-  if (config.model.shortlist) draws.items.emplace(*splits.catalogue, config.model.shortlist->sample, draws.seed);
+  if (const std::optional<ShortlistSpec>& shortlist = config.model.shortlist) {
+    draws.items.emplace(*splits.catalogue, shortlist->sample, draws.seed);
+    if (shortlist->is_beside_tasks) draws.click_weights.emplace(splits.train(), shortlist->first_history);
+  }
   return draws;
 }
 
@@ -108,11 +113,12 @@ Job::Job(Config job_config, Device& job_device)
       tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
-  if (draws.items) {
-    const Value sample = network.embed_item_sample(config.schema, draws.items->size());
-    add_shortlist_objectives(network.graph(), *config.model.shortlist, sample, config.log->negatives);
-  } else {
+  const std::optional<ShortlistSpec>& shortlist = config.model.shortlist;
+  if (!shortlist || shortlist->is_beside_tasks)
     add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
+  if (shortlist) {
+    const Value sample = network.embed_item_sample(config.schema, shortlist->first_history, draws.items->size());
+    add_shortlist_objectives(network.graph(), *shortlist, sample, config.log->negatives);
   }
   check_training_rows(config, splits);
   splits.forget_ids();

@@ -34,7 +34,7 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
       progress_(job.total_steps(), stepper_.loss_list()) {
   if (job.config.model.shortlist) ranking_validator_.emplace(job, state_.weights);
-  if (job.config.model.has_two_stages()) hard_negatives_.emplace(job, state_.weights);
+  if (job.config.model.corrects_shortlist()) hard_negatives_.emplace(job, state_.weights);
 }
 
 void Trainer::resume() {
@@ -101,7 +101,7 @@ void Trainer::test_and_diagnose() {
   if (!job_.splits.parts[split]) return;
   if (report_.best_step != report_.steps) best_model_.restore(state_.weights);
   const Metrics metrics = evaluate(split);
-  if (ranking_validator_) compare_ranking(split);
+  if (!metrics.of_catalogue.empty()) compare_ranking(split);
   if (split == kTest) progress_.note_metrics("test", report_.steps, report_.test.emplace(metrics));
   const Schema& schema = job_.config.schema;
   const std::vector<double> deviations = state_.weights.label_deviations();
@@ -120,7 +120,7 @@ void Trainer::compare_ranking(Split split) {
     Report::Ranking& ranking = report_.ranking.emplace(
         Report::Ranking{split, ranking_validator_->catalogue_size(), std::ssize(ranks_.of_model)});
     ranking.popularity = ranking_validator_->rank_by_popularity(split).figures(tops);
-    if (!job_.config.model.has_ranker()) return;
+    if (!job_.config.model.corrects_shortlist()) return;
     const Dataset& rows = *job_.splits.rows(split);
     std::vector<std::uint64_t> groups;
     for (const Index row : rows.groups.empty() ? RowIndices() : job_.held_out.clicks[split].rows)
@@ -240,7 +240,7 @@ Metrics Trainer::evaluate(Split split) {
       diverged("a held-out row's logit", report_.steps);
     metrics = evaluate_tasks(job_.config.schema.tasks, state_.weights.label_deviations(), {rows, predictions_});
   });
-  if (ranking_validator_) {
+  if (!job_.held_out.clicks[split].rows.empty()) {
     ranks_ = ranking_validator_->rank(split);
     metrics.of_catalogue = ranks_.figures(job_.config.report.tops);
   }

@@ -103,7 +103,10 @@ std::vector<std::string> describe_model(const Schema& schema, const TableIndexes
   if (spec.shortlist) spec.shortlist->dropout = 0;
   const Network network(schema, tables, spec);
   for (const Variable& variable : network.graph().variables()) shapes[variable.name] = variable.shape;
-  return describe_graph(network.graph(), {network.task_outputs()});
+  Values results{network.task_outputs()};
+  for (const GraphOutput::Role tower : {GraphOutput::kUserVector, GraphOutput::kItemVector})
+    std::ranges::copy(network.graph().outputs(tower), std::back_inserter(results));
+  return describe_graph(network.graph(), results);
 }
 
 /// Returns for each earlier task its place among `tasks`, or nothing if one is gone or its scores mean something else.

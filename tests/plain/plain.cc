@@ -321,7 +321,8 @@ Mat unit_rows(Mat x) {
 }
 
 Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
-                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals) {
+                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals,
+                   const std::function<double(Index)>& weight) {
   double sum = 0;
   for (Index row = 0; row < users.rows; row += rows_a_click) {
     const auto logit = [&](const Mat& vectors, Index item) {
@@ -332,7 +333,7 @@ Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const
     double partition = std::exp(logit(targets, row));
     for (Index item = 0; item < items.rows; ++item)
       partition += rivals(row, item) ? std::exp(logit(items, item) + corrections(item, 0)) : 0;
-    sum += std::log(partition) - logit(targets, row);
+    sum += weight(row) * (std::log(partition) - logit(targets, row));
   }
   return {1, 1, {sum * static_cast<double>(rows_a_click) / static_cast<double>(users.rows)}};
 }

@@ -71,7 +71,8 @@ Mat request_loss(const Mat& logits, const Mat& labels, const Mat& weights, const
 Mat unit_rows(Mat x);
 /// `rivals(row, item)` says whether that item competes with the row's target.
 Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
-                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals);
+                   Index rows_a_click, const std::function<bool(Index, Index)>& rivals,
+                   const std::function<double(Index)>& weight);
 Mat product_logit(Mat a, const Mat& b);
 
 }  // namespace din::plain

@@ -213,19 +213,22 @@ Lengths many_short(Index rows, Index longest) {
   return lengths;
 }
 
-/// The inputs are drawn from the normal distribution, so the slots are -1 or among the first few.
-OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width) {
+/// The inputs are drawn from the normal distribution, so the slots are -1 or among the first few, and half of any
+/// weights are 0.
+OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width, bool has_weights) {
   const Axis sample = Axis::fixed(items);
   const auto build = [=](const Scope&, NamedValues& in) {
+    const Value weights = has_weights ? relu(in["weights"]) : Value{};
     return catalogue_loss(unit_rows(in["users"]), unit_rows(in["targets"]),
-                          {unit_rows(in["items"]), in["corrections"], in["own"]}, 0.2, rows_a_click);
+                          {unit_rows(in["items"]), in["corrections"], in["own"], weights}, 0.2, rows_a_click);
   };
   const auto twin = [=](const Tensors& t, const Lengths&, bool) {
     const auto is_rival = [&](Index row, Index item) {
       return std::floor(t.at("own")(row, 0)) != static_cast<double>(item);
     };
     return plain::catalogue_loss(plain::unit_rows(t.at("users")), plain::unit_rows(t.at("targets")),
-                                 plain::unit_rows(t.at("items")), t.at("corrections"), 0.2, rows_a_click, is_rival);
+                                 plain::unit_rows(t.at("items")), t.at("corrections"), 0.2, rows_a_click, is_rival,
+                                 [&](Index row) { return has_weights ? std::max(t.at("weights")(row, 0), 0.0) : 1; });
   };
   return {fmt::format("catalogue_loss_{}x{}", rows, items),
           Lengths(rows),
@@ -233,7 +236,8 @@ OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, I
            {"targets", kRows, width},
            {"items", sample, width},
            {"corrections", sample, 1, false},
-           {"own", kRows, 1, false}},
+           {"own", kRows, 1, false},
+           {"weights", kRows, 1, false}},
           build,
           twin,
           false};
@@ -349,6 +353,7 @@ std::vector<OperationCase> operation_cases() {
       sigmoid_of_positions_case(),
       catalogue_loss_case(10, 1, 5, 3),
       catalogue_loss_case(150, 3, 131, 21),
+      catalogue_loss_case(70, 1, 67, 5, true),
       mixture_case(1, 2, 1),
       mixture_case(70, 3, 37),
       mixture_case(5, 40, 3),

@@ -14,7 +14,7 @@ OperationCase dice_case(Index rows, Index width);
 OperationCase sigmoid_case(Index rows, Index width);
 OperationCase softmax_case(const plain::Lengths& lengths);
 OperationCase loss_case(Index rows);
-OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width);
+OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width, bool has_weights = false);
 OperationCase attention_case(const std::string& name, const plain::Lengths& lengths, Index width,
                              const AttentionSpec& spec);
 OperationCase gru_case(const std::string& name, const plain::Lengths& lengths, Index inputs, const GruSpec& spec,

@@ -19,7 +19,8 @@ void forward(const CatalogueLossForward& args, Stream& stream) {
     const Index count = args.items.rows;
     float* shares = args.shares.row(click);
     // A lane reads only the cells that it has written itself, so there is no barrier.
-    if (lane == static_cast<Index>(args.own_slots.data[click * args.rows_a_click]) % kWarp) args.strike_out(click);
+    if (lane == static_cast<Index>(args.own_slots.data[click * args.rows_a_click]) % kWarp)
+      args.strike_out(click, shares);
     const float own = warp_dot(args.user_of(click), args.target_of(click), args.users.width, lane) * args.scale;
     float top = own;
     for (Index slot = lane; slot < count; slot += kWarp)
@@ -28,11 +29,12 @@ void forward(const CatalogueLossForward& args, Stream& stream) {
     float rivals = 0;
     for (Index slot = lane; slot < count; slot += kWarp) rivals += shares[slot] = expf(shares[slot] - top);
     rivals = warp_sum(rivals);
+    const float weight = args.weight_of(click);
     const float total = rivals + expf(own - top);
-    for (Index slot = lane; slot < count; slot += kWarp) shares[slot] /= total;
+    for (Index slot = lane; slot < count; slot += kWarp) shares[slot] = shares[slot] / total * weight;
     if (lane != 0) return;
-    args.own_share(click) = -rivals / total;
-    args.loss_of(click) = logf(total) + top - own;
+    args.own_share(click) = -rivals / total * weight;
+    args.loss_of(click) = (logf(total) + top - own) * weight;
   });
   sum_by_blocks(
       stream, args.shares.rows, 1, [=] __device__(Index click) { return args.loss_of(click); },

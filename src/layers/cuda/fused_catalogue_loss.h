@@ -87,7 +87,7 @@ void sum_weighted_vectors(const FusedCatalogueBackward& args, const BackwardScra
 struct SummariseClicks : FusedCatalogueSoftmax {
   Matrix<ExponentialSum> rivals;
 
-  Accesses accesses() const { return {{users, targets, rivals}, {summaries}}; }
+  Accesses accesses() const { return {{users, targets, weights, rivals}, {summaries}}; }
   Index blocks() const { return blocks_for_warps(clicks()); }
   DIN_MATH void run(JobBlock block) const {
     block.for_items_by_warps(clicks(), [&](Index click, int lane) {
@@ -98,7 +98,10 @@ struct SummariseClicks : FusedCatalogueSoftmax {
       const float top = fmaxf(own, warp_max(of_lane.largest));
       const float of_rivals = warp_sum(of_lane.scaled * expf(of_lane.largest - top));
       const float total = of_rivals + expf(own - top);
-      if (lane == 0) summaries.row(click)[0] = {logf(total) + top, -of_rivals / total, logf(total) + top - own};
+      const float log_total = logf(total) + top;
+      const float weight = weight_of(click);  // A weight of 0 makes the first number infinite, and all shares 0.
+      if (lane == 0)
+        summaries.row(click)[0] = {log_total - logf(weight), -of_rivals / total * weight, (log_total - own) * weight};
     });
   }
 };

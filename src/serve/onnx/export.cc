@@ -57,6 +57,11 @@ std::string export_onnx(const ExportOptions& options) {
   for (const Value& output : model->network.graph().outputs(GraphOutput::kPrediction))
     outputs.push_back(inputs.of_given_rows(lowering.get(output).name));
   add_scores(graph, tasks, blend, outputs);
+  for (const auto& [name, role] :
+       {std::pair("user_vector", GraphOutput::kUserVector), {"item_vector", GraphOutput::kItemVector}}) {
+    for (const Value& vector : model->network.graph().outputs(role))
+      graph.output(name, inputs.of_given_rows(lowering.for_each_row(lowering.get(vector).name)), vector.width);
+  }
   graph.save(
       {{"din.version", "1"}, {"din.inputs", inputs.description()}, {"din.checksum", model->file.stored_checksum()}});
   if (external) log_info("the weights are in {}.data, which must stay beside it", options.output);

@@ -137,10 +137,12 @@ std::pair<OnnxGraph::Name, OnnxGraph::Name> OnnxGraph::scan(const Name& start, c
   return {last, node.output(1)};
 }
 
-void OnnxGraph::output(const Name& name, const Name& scores) {
+void OnnxGraph::output(const Name& name, const Name& scores, Index width) {
   op("Identity", {scores});
   graph_->mutable_node()->rbegin()->set_output(0, name);
-  declare(*graph_->add_output(), name, onnx::TensorProto::FLOAT).mutable_shape()->add_dim()->set_dim_param("rows");
+  onnx::TensorShapeProto& shape = *declare(*graph_->add_output(), name, onnx::TensorProto::FLOAT).mutable_shape();
+  shape.add_dim()->set_dim_param("rows");
+  if (width > 0) shape.add_dim()->set_dim_value(width);
 }
 
 void OnnxGraph::save(const Metadata& metadata) {

@@ -48,7 +48,7 @@ class OnnxGraph {
   std::pair<Name, Name> scan(const Name& start, const Names& sequences, const Body& body);
 
   /// Makes `scores` [rows] an output of that name.
-  void output(const Name& name, const Name& scores);
+  void output(const Name& name, const Name& scores, Index width = 0);
   /// The file appears whole or not at all.
   void save(const Metadata& metadata);
 
