@@ -320,12 +320,11 @@ void read_inputs(const Section& root, const Section& data, const ConfigOptions& 
       continue;
     }
     if (feature.has("forest")) {
-      if (of_log)
-        feature.refuse("forest",
-                       "needs prepared rows, and data.events names a log.\n  Leave it out, or train on rows.");
       for (const InputColumn& column :
-           read_forest_feature(feature, scope, config.data, options.forests, config.schema.tasks))
+           read_forest_feature(feature, scope, config.data, options.forests, config.schema.tasks)) {
         config.schema.features.push_back(column);
+        if (of_log) of_log->bind_last_forest_word(feature, config.schema.features);
+      }
       continue;
     }
     feature.unused({"columns", "output", "residual", "task", "checksum"}, "the feature has no \"forest\"");

@@ -231,6 +231,24 @@ void LogInputs::bind_last_feature(const Section& feature, InputColumns& columns)
   }
 }
 
+void LogInputs::bind_last_forest_word(const Section& feature, InputColumns& columns) {
+  InputColumn& input = columns.back();
+  const Index first_of_name = std::ranges::find(columns, input.name, &InputColumn::name) - columns.begin();
+  if (first_of_name < std::ssize(log_.singles) && log_.singles[first_of_name].from == ValueSource::kCounter)
+    return log_.singles.push_back({ValueSource::kCounterCopy, {input.name, StoredColumn::kNumber}});
+  const auto is_key = [&](std::size_t key) { return names_one_column(input.name, log_.logs[kMainLog].keys[key]); };
+  StoredColumn column{input.name, StoredColumn::kText};
+  if (is_key(EventLines::kUser) || is_key(EventLines::kItem)) {
+    column.kind = StoredColumn::kId;
+  } else if (input.holds_numbers()) {
+    column = input.name.starts_with('@') ? StoredColumn{input.name, StoredColumn::kNumber}
+                                         : StoredColumn{input.name, StoredColumn::kDouble, 2};
+  }
+  ValueSource& source = log_.singles.emplace_back(source_of_row(feature, "columns", column));
+  if (column.kind == StoredColumn::kDouble) source.element = input.forest_word % 2;
+  input.of_item |= source.from == ValueSource::kItemId || source.from == ValueSource::kItemAttribute;
+}
+
 void LogInputs::bind_history(const Section& history, HistorySpec& spec) {
   if (!spec.negatives.empty())
     history.refuse("fields",

@@ -22,6 +22,8 @@ class LogInputs {
   void add_counter(const Section& feature, const std::string& scope, InputColumns& columns);
   /// If that feature is a vector, it becomes a column for each of its numbers.
   void bind_last_feature(const Section& feature, InputColumns& columns);
+  /// Does the same for one of a forest's words, whose column may also be a number of an earlier counter.
+  void bind_last_forest_word(const Section& feature, InputColumns& columns);
   /// The history's columns get its name in front, to tell them from the row's.
   void bind_history(const Section& history, HistorySpec& spec);
 

@@ -1,4 +1,5 @@
 #include "data/row_builder.h"
+#include "data/forest_input.h"
 
 #include <fmt/format.h>
 
@@ -40,19 +41,8 @@ std::string packed(std::span<const Cell> cells) {
 double forest_input(const Record& record, const Forest::Column& column, std::size_t cell, Cell value) {
   if (value.is_number()) return value.number();
   const std::string_view text = record.text(cell, value);
-  const bool is_true = text == "true" || text == "True" || text == "TRUE";
-  const bool is_flag = is_true || text == "false" || text == "False" || text == "FALSE";
-  if (column.categories.empty()) return is_flag ? static_cast<double>(is_true) : record.number(cell, value);
-  if (text.empty()) return NAN;
-  for (const std::string_view name : {text, is_flag ? (is_true ? "true" : "false") : record.id(cell, value)}) {
-    if (const auto found = column.categories.find(name); found != column.categories.end())
-      return static_cast<double>(found->second);
-  }
-  // A library names a category as it prints the value: 1e-05 for 0.00001, and perhaps 1 for true.
-  const ParsedNumber number = parse_number(text, false);
-  const bool is_printed_otherwise = number.fault == ParsedNumber::kNone && (is_flag || text.find('.') != text.npos);
-  const auto found = column.categories.find(is_printed_otherwise ? fmt::to_string(number.value) : "");
-  return is_printed_otherwise && found != column.categories.end() ? static_cast<double>(found->second) : column.unknown;
+  if (!column.categories.empty()) return category_number(column, text, record.id(cell, value));
+  return flag_or_number(record, cell, value);
 }
 
 bool is_integer_below(std::string_view id, Index size) {
@@ -89,9 +79,8 @@ RowPlan::RowPlan(Schema read, const RowOptions& how)
   if (!schema.weight.empty()) weight = want_numbers({schema.weight, true, true}, 0);
   first_single = wanted.size();
   for (const InputColumn& column : singles) {
-    const bool in_forest = column.forest && column.forest->forest.columns[column.forest_word / 2].categories.empty();
-    const bool holds_numbers = column.kind == InputColumn::kNumber || in_forest;
-    want_numbers({column.name, true, holds_numbers, in_forest}, holds_numbers ? 0 : -1);
+    const bool holds_numbers = column.holds_numbers();
+    want_numbers({column.name, true, holds_numbers, holds_numbers && column.forest}, holds_numbers ? 0 : -1);
   }
   for (const HistorySpec& history : schema.histories) {
     for (const InputColumn& column : lists.emplace_back(history.lists())) {

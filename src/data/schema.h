@@ -53,6 +53,12 @@ struct InputColumn {
   std::shared_ptr<const ForestFeature> forest;
   Index forest_word = 0;
 
+  bool has_table() const { return kind != kNumber && kind != kForest; }
+  /// Returns whether its cells are numbers, and not ids or a forest's categories.
+  bool holds_numbers() const {
+    return forest ? forest->forest.columns[forest_word / 2].categories.empty() : kind == kNumber;
+  }
+
   /// Whether a row, or an event, has any number of ids in it.
   bool is_bag() const { return kind == kSumOfIds || kind == kMeanOfIds; }
 };

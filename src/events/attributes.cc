@@ -49,8 +49,8 @@ AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, Colu
                                Tally& dropped) {
   AttributeTable table{width_of(file.columns)};
   if (file.path.empty()) return table;
-  for (const StoredColumn& column : file.columns)
-    table.words.insert(table.words.end(), column.width, column.has_codes() ? 0 : std::bit_cast<std::uint32_t>(NAN));
+  const std::vector<std::uint32_t> blank = blank_line(file.columns);
+  table.words.assign(blank.begin() + EventTable::kFirstColumn, blank.end());
   std::vector<WantedColumn> wanted{{file.key}};
   want_columns(file.columns, wanted);
   for (WantedColumn& column : wanted) column.required &= column.name != kVectorColumn;

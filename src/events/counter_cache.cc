@@ -242,6 +242,7 @@ class SinglesWriter {
     pool_.run_ranges(rows_.size(), kLinesATask, [&](Index begin, Index end, int) {
       std::vector<std::uint32_t> words(width_);
       for (Index row = begin; row < end && !differs.load(std::memory_order_relaxed); ++row) {
+        std::copy_n(&singles[row * width_], width_, words.begin());
         write_own_(rows_.table.line(row), words.data());
         if (std::ranges::any_of(places, [&](Index at) { return words[at] != singles[row * width_ + at]; }))
           differs = true;
@@ -266,12 +267,12 @@ class SinglesWriter {
     counting_.run(first_turn, [&](Index begin, Index end, const float* numbers) {
       for (Index turn = begin; turn < end; ++turn, numbers += counting_.width()) {
         std::uint32_t* words = singles.data() + rows_.by_time[turn] * width_;
-        write_own_(rows_.line(turn), words);
         for (std::size_t counter = 0; counter < spec_.counters.size(); ++counter) {
           const Index start = counting_.start_of(counter);
           std::memcpy(words + spec_.counters[counter].first_single, numbers + start,
                       float_bytes(counting_.start_of(counter + 1) - start));
         }
+        write_own_(rows_.line(turn), words);
       }
     });
   }

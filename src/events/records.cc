@@ -87,9 +87,16 @@ class LogRecords : public RecordSource {
     const LogSpec& spec = log_->store->spec();
     const bool wants_numbers = wanted.depth_of_typed_numbers >= 0;
     const auto is_it = [&](const InputColumn& input) {
-      return input.name == wanted.name && (input.kind == InputColumn::kNumber) == wants_numbers;
+      return input.name == wanted.name && input.holds_numbers() == wants_numbers;
     };
     const InputColumns singles = schema.singles();
+    for (std::size_t at = 0; at < singles.size() && wants_numbers; ++at) {
+      if (singles[at].name != wanted.name || spec.singles[at].column.kind != StoredColumn::kDouble) continue;
+      return [&log = *log_, at](Index row, Record&) {
+        const double number = double_in(std::array{log.single(row, at), log.single(row, at + 1)}.data());
+        return std::isnan(number) ? Cell() : Cell::typed_number(number);
+      };
+    }
     if (const auto input = std::find_if(singles.begin(), singles.end(), is_it); input != singles.end()) {
       return [&log = *log_, at = input - singles.begin(), is_list = input->is_bag()](Index row, Record& record) {
         return cell_of_word(log.rows.readers[at], is_list, log.single(row, at), record);

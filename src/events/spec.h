@@ -33,11 +33,23 @@ struct StoredColumn {
 
 /// Where one word of a row, or of a history's event, comes from.
 struct ValueSource {
-  enum From { kLine, kUserId, kItemId, kItemAttribute, kUserAttribute, kHour, kWeekday, kMoment, kAge, kCounter };
+  enum From {
+    kLine,
+    kUserId,
+    kItemId,
+    kItemAttribute,
+    kUserAttribute,
+    kHour,
+    kWeekday,
+    kMoment,
+    kAge,
+    kCounter,
+    kCounterCopy
+  };
 
   From from = kLine;
   StoredColumn column;
-  Index element = 0;       // of a vector
+  Index element = 0;       // of a vector, or the word of a kDouble
   bool names_row = false;  // If so, the word is the row of the attributes that holds the vector.
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/log.h"
+#include "data/forest_input.h"
 #include "data/padding.h"
 
 namespace din {
@@ -71,8 +72,11 @@ Index width_of(const std::vector<StoredColumn>& columns) {
 
 std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns) {
   std::vector<std::uint32_t> line(EventTable::kFirstColumn);
-  for (const StoredColumn& column : columns)
-    line.insert(line.end(), column.width, column.has_codes() ? 0 : std::bit_cast<std::uint32_t>(NAN));
+  for (const StoredColumn& column : columns) {
+    // Two of the second kind of word are a NaN too.
+    const std::uint32_t missing = column.kind == StoredColumn::kDouble ? UINT32_MAX : std::bit_cast<std::uint32_t>(NAN);
+    line.insert(line.end(), column.width, column.has_codes() ? 0 : missing);
+  }
   return line;
 }
 
@@ -80,7 +84,9 @@ bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const 
   if (!std::equal(line, line + EventTable::kFirstColumn, original)) return false;
   Index word = EventTable::kFirstColumn;
   for (const StoredColumn& column : table.columns) {
-    const bool is_missing = column.has_codes() ? line[word] == 0 : std::isnan(number_in(line[word]));
+    const bool is_missing = column.has_codes()                     ? line[word] == 0
+                            : column.kind == StoredColumn::kDouble ? std::isnan(double_in(line + word))
+                                                                   : std::isnan(number_in(line[word]));
     if (!is_missing && !std::equal(line + word, line + word + column.width, original + word)) return false;
     word += column.width;
   }
@@ -91,6 +97,7 @@ void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedCo
   for (const StoredColumn& column : columns) {
     WantedColumn& own = wanted.emplace_back(WantedColumn{column.name, column.is_required});
     own.holds_numbers = !column.has_codes() && column.kind != StoredColumn::kFlag;
+    own.widens_floats = column.kind == StoredColumn::kDouble;
     if (!column.has_codes()) own.depth_of_typed_numbers = column.kind == StoredColumn::kVector ? 1 : 0;
   }
 }
@@ -107,7 +114,7 @@ void store_cell(Record& record, std::size_t cell, const StoredColumn& column, Vo
   } else if (column.kind == StoredColumn::kVector) {
     store_vector(record, cell, column.width, words);
   } else if (column.kind == StoredColumn::kDouble) {
-    const double number = record.number(cell, record.cells[cell]);
+    const double number = flag_or_number(record, cell, record.cells[cell]);
     std::memcpy(words, &number, sizeof number);
   } else {
     *words = std::bit_cast<std::uint32_t>(checked_number(record, cell, column.kind));

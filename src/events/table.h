@@ -61,6 +61,8 @@ struct EventTable {
   Names absent;  // the columns that are not required, and that the file lacks
 };
 
+inline double double_in(const std::uint32_t* words) { return std::bit_cast<double>(std::array{words[0], words[1]}); }
+
 /// Returns a line of a table with those columns, in which all values are missing.
 std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns);
 

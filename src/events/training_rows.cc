@@ -10,6 +10,7 @@
 #include "events/catalogue_rows.h"
 #include "events/counter_cache.h"
 #include "events/counters.h"
+#include "events/forest_words.h"
 #include "events/row_choice.h"
 #include "events/rows.h"
 #include "metrics/metrics.h"
@@ -56,7 +57,7 @@ class TableCodes {
   std::vector<Column> columns_for(const InputColumns& inputs, const std::vector<WordReader>& readers) {
     std::vector<Column> columns;
     for (std::size_t at = 0; at < inputs.size(); ++at) {
-      if (inputs[at].kind == InputColumn::kNumber) continue;
+      if (!inputs[at].has_table()) continue;
       const Vocabulary* dictionary = readers[at].dictionary;
       const Column& column =
           columns.emplace_back(Column{at, &inputs[at], dictionary, &known_[{dictionary, inputs[at].table}]});
@@ -282,8 +283,11 @@ class SplitsBuilder {
     for (std::size_t at = 0; at < rows_.readers.size(); ++at) {
       if (rows_.readers[at].from != ValueSource::kCounter) places.push_back(at);
     }
+    const ForestWords forests(store_, schema_);
+    const Strangers no_strangers;
     const auto write_own = [&](const std::uint32_t* line, std::uint32_t* words) {
       for (const std::size_t at : places) words[at] = rows_.readers[at](line);
+      forests.finish(words, no_strangers);
       TableCodes::recode(columns, words);
     };
     arrays_->singles = singles_with_counters(store_, rows_.in_time(), write_own, pool_);

@@ -20,7 +20,8 @@ namespace {
 
 void append_as_json(Cell cell, std::string& text) {
   if (cell.is_number()) {
-    text += fmt::to_string(static_cast<float>(cell.number()));
+    const auto narrow = static_cast<float>(cell.number());
+    text += narrow == cell.number() ? fmt::to_string(narrow) : fmt::to_string(cell.number());
   } else if (!cell.is_list()) {
     text += cell.is_null() ? "null" : lenient_json_string(cell.text());
   } else {
@@ -46,8 +47,7 @@ struct WrittenColumns {
     const Schema& schema = config.schema;
     for (const Task& task : schema.tasks) add(task.label, true, 0);
     add(schema.weight, true, 0);
-    for (const InputColumn& input : schema.singles())
-      add(input.name, input.kind == InputColumn::kNumber, input.is_bag() ? 1 : 0);
+    for (const InputColumn& input : schema.singles()) add(input.name, input.holds_numbers(), input.is_bag() ? 1 : 0);
     for (const HistorySpec& history : schema.histories) {
       for (const InputColumn& input : history.lists())
         add(input.name, input.kind == InputColumn::kNumber, input.is_bag() ? 2 : 1);
@@ -93,6 +93,11 @@ void write_records(RecordSource& source, const ResultColumns& columns, const Pat
 Json features_of_rows(const Config& config) {
   Json features = Json::array();
   for (const InputColumn& column : config.schema.features) {
+    if (column.forest) {
+      const int place = std::stoi(column.forest->scope.substr(column.forest->scope.find('.') + 1));
+      if (column.forest_word == 0) features.push_back(Json::parse(config.resolved)["features"][place]);
+      continue;
+    }
     Json& feature = features.emplace_back(Json{{"column", column.name}});
     if (column.kind != InputColumn::kNumber) feature["table"] = config.tables[column.table].name;
     if (column.is_bag()) feature["pool"] = column.kind == InputColumn::kSumOfIds ? "sum" : "mean";

@@ -20,7 +20,7 @@ ResidentIds::ResidentIds(const ModelView& model, const LogIndex& index) {
       const InputColumn& input = inputs[at];
       Column& column = columns.emplace_back(
           Column{index.store().reader(sources[at], index.store().log(kind)), nullptr, input.table, input.of_item});
-      if (input.kind == InputColumn::kNumber) continue;
+      if (!input.has_table()) continue;
       const Rows rows{column.word.dictionary, &model.tables[input.table], input.is_bag()};
       column.ids = &rows_.try_emplace({rows.dictionary, input.table}, rows).first->second;
     }
@@ -47,6 +47,7 @@ RequestRows::RequestRows(const ModelView& model, const LogIndex& index, const Re
     : model_(model),
       index_(index),
       ids_(ids),
+      forests_(index.store(), model.config.schema),
       data_(model.config.schema, model.tables.size()),
       maps_(model.tables.size()),
       histories_(data_.lists.size()),
@@ -128,6 +129,7 @@ void RequestRows::add(const Request& request, std::span<const std::uint32_t> ite
   }
   for (const LogKind kind : {kMainLog, kEarlierLog})
     index_.counters(kind).write({lines.data, count, lines.width}, strangers, singles);
+  for (Index row = 0; row < count; ++row) forests_.finish(singles.row(row), strangers);
 }
 
 BatchRows RequestRows::batch() {

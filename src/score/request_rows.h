@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "batch/rows.h"
+#include "events/forest_words.h"
 #include "events/log_index.h"
 #include "score/model_view.h"
 
@@ -74,6 +75,7 @@ class RequestRows {
   const ModelView& model_;
   const LogIndex& index_;
   const ResidentIds& ids_;
+  ForestWords forests_;
   Dataset data_;  // with a row for each request
   RowMaps maps_;
   std::vector<Lists> histories_;
