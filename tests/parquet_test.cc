@@ -97,7 +97,7 @@ pq.write_table(pa.table({
                   "--valid-from 2025-01-01 --output rows >&2 && tail -n 2 rows/train.jsonl | head -n 1");
 
   EXPECT_EQ(done.out,
-            R"({"user":"18446744073709551615","label":1,"item":"9","price":1.5,"time":"2024-03-01T10:02:00Z",)"
+            R"({"time":"2024-03-01T10:02:00Z","label":1,"user":"18446744073709551615","item":"9","price":1.5,)"
             R"("item_history":["7"]})"
             "\n")
       << done.err;

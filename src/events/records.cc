@@ -11,7 +11,7 @@ namespace {
 Cell cell_of_word(const WordReader& column, bool is_list, std::uint32_t word, Record& record) {
   if (!column.has_codes) return number_cell(number_in(word), record);
   const std::string_view text = word > 0 ? column.dictionary->id(word) : "";
-  if (!is_list) return Cell(text);
+  if (!is_list || word == 0) return Cell(text);
   const std::span<Cell> items = record.new_list(std::count(text.begin(), text.end(), kEventSeparator), 0);
   Cell* next = items.data();
   for_ids_of_list(text, [&](std::string_view id) { *next++ = Cell(id); });

@@ -40,6 +40,7 @@ class RowChooser {
     splits_ = {static_cast<std::size_t>(log_.size()), {}};
     stands_alone_ = {splits_.size(), {}};
     donors_ = {splits_.size() * spec_.negatives, {}};
+    if (spec_.negatives > 0) note_first_times();
     if (needs_users) {
       go_through_users(pool);
     } else {
@@ -71,15 +72,30 @@ class RowChooser {
       while (begin < end) {
         const std::span<const std::uint32_t> own = events.subspan(begin, end_of_user(begin) - begin);
         split_user(own);
-        if (spec_.negatives > 0) draw_negatives(own);
+        if (spec_.negatives > 0 && spec_.draws_unclicked_items) {
+          draw_unclicked_items(own);
+        } else if (spec_.negatives > 0) {
+          draw_negatives(own);
+        }
         begin += std::ssize(own);
       }
     });
   }
 
+  void note_first_times() {
+    const EventTable& events = store_.log(spec_.draws_unclicked_items ? spec_.histories[0].log : kMainLog);
+    first_times_.assign(store_.users().size() + 1, kEndOfTime);
+    for (Index event = events.size() - 1; event >= 0; --event) first_times_[events.user(event)] = events.time(event);
+  }
+
+  bool has_past(Index event) const { return is_known_at(first_times_[log_.user(event)], spec_.gap, log_.time(event)); }
+
   void split_user(std::span<const std::uint32_t> events) {
-    const auto first = std::find_if(events.begin(), events.end(),
-                                    [&](Index event) { return splitter_.is_in_period(log_.time(event)); });
+    const auto in_period =
+        std::ranges::find_if(events, [&](Index event) { return splitter_.is_in_period(log_.time(event)); });
+    auto first = in_period;
+    while (spec_.negatives > 0 && spec_.draws_unclicked_items && first != events.end() && !has_past(*first)) ++first;
+    without_past_ += first - in_period;
     const std::string_view user = store_.users().id(log_.user(events[0]));
     const auto is_copy = [&](auto event) {
       return event > first && log_.time(*event) == log_.time(event[-1]) && log_.item(*event) == log_.item(event[-1]);
@@ -124,6 +140,39 @@ class RowChooser {
     }
   }
 
+  void draw_unclicked_items(std::span<const std::uint32_t> events) {
+    constexpr int kMostTries = 100;
+    absl::flat_hash_set<std::uint32_t> clicked;
+    for (const Index event : events) clicked.insert(log_.item(event));
+    const auto is_unclicked = [&](Index event) { return !clicked.contains(log_.item(event)); };
+    std::optional<std::vector<Index>> of_others;  // They are listed only if chance seldom finds one.
+    for (const Index event : events) {
+      if (splits_[event] == kNoSplit) continue;
+      const Index end = !is_by_time()
+                            ? log_.size()
+                            : log_.count_before([&](Time time) { return splitter_.of_time(time) <= splits_[event]; });
+      Random random = Random(spec_.seed, "negatives").stream(event);
+      for (std::uint32_t& donor : donors_.subspan(event * spec_.negatives, spec_.negatives)) {
+        donor = event;
+        for (int tries = 0; tries < kMostTries && !is_unclicked(donor); ++tries) donor = random.below(end);
+        if (is_unclicked(donor)) continue;
+        if (!of_others) {
+          of_others.emplace();
+          for (Index other = 0; other < log_.size(); ++other) {
+            if (is_unclicked(other)) of_others->push_back(other);
+          }
+        }
+        const Index count = std::ranges::lower_bound(*of_others, end) - of_others->begin();
+        if (count == 0) {
+          splits_[event] = kNoSplit;
+          ++without_negatives_;
+          break;
+        }
+        donor = (*of_others)[random.below(count)];
+      }
+    }
+  }
+
   /// Returns how many of the first `limit` events are known at that time. Most are, so it searches from their end.
   Index events_known_at(Time now, Index limit) const {
     const auto is_known = [&](Time time) { return is_known_at(time, spec_.gap, now); };
@@ -159,12 +208,8 @@ class RowChooser {
 
   /// A shortlist learns nothing of a user from a click without a past.
   void leave_out_first_clicks() {
-    std::vector<Time> first_times(store_.users().size() + 1, kEndOfTime);
-    for (Index event = 0; event < log_.size(); ++event) {
-      Time& first = first_times[log_.user(event)];
-      first = std::min(first, log_.time(event));
-      if (splits_[event] != kTrain) continue;
-      if (is_known_at(first, spec_.gap, log_.time(event)) || store_.log(kEarlierLog).size() > 0) continue;
+    for (Index event = 0; event < log_.size() && store_.log(kEarlierLog).size() == 0; ++event) {
+      if (splits_[event] != kTrain || has_past(event)) continue;
       splits_[event] = kNoSplit;
       ++without_past_;
     }
@@ -177,17 +222,6 @@ class RowChooser {
     return lacks_negatives ? 1 : 1 + spec_.negatives;
   }
 
-  void require_rows(const ChosenRows& rows) const {
-    for (const Split split : {kTrain, kValid}) {
-      if (rows.starts[split + 1] > rows.starts[split]) continue;
-      throw InputError(
-          fmt::format("{}: no row is left to {} on.\n{}  The split: {}.\n  Check the columns' roles and the times, or "
-                      "give a longer log.",
-                      spec_.logs[kMainLog].path.string(), split == kTrain ? "train" : "validate",
-                      store_.describe_dropped(), rows.split));
-    }
-  }
-
   /// If each event of the period is one row and the splits follow each other, the rows are the log's own lines.
   ChosenRows view_events() const {
     ChosenRows rows{log_, {}, {}, splitter_.describe(), training_clicks_, last_training_events_};
@@ -196,7 +230,6 @@ class RowChooser {
       const Index end = log_.count_before([&](Time time) { return splitter_.of_time(time) <= split; });
       rows.starts[split + 1] = std::max<Index>(end - first, 0);
     }
-    require_rows(rows);
     const Index count = rows.starts.back();
     rows.lines.words = log_.words.part(first * log_.width, count * log_.width);
     rows.is_drawn = {static_cast<std::size_t>(count), {}};
@@ -206,16 +239,15 @@ class RowChooser {
   ChosenRows write_rows() const {
     ChosenRows rows{EventTable(log_.columns), {}, {}, splitter_.describe(), training_clicks_, last_training_events_};
     if (without_past_ > 0)
-      rows.split += fmt::format("; {} clicks get no row, since their user has no history yet", without_past_);
+      rows.split += fmt::format("; {} clicks get no row, since their user has no history yet", without_past_.load());
     if (without_negatives_ > 0)
-      rows.split +=
-          fmt::format("; {} clicks get no row, since there is no earlier item that their user has not clicked",
-                      without_negatives_.load());
+      rows.split += fmt::format(
+          "; {} clicks get no row, since their user has clicked every item so far, and no negative can be drawn",
+          without_negatives_.load());
     for (Index event = 0; event < log_.size(); ++event) {
       if (splits_[event] != kNoSplit) rows.starts[splits_[event] + 1] += rows_of(event);
     }
     std::partial_sum(rows.starts.begin(), rows.starts.end(), rows.starts.begin());
-    require_rows(rows);
     const Index count = rows.starts.back();
     if (count >= std::numeric_limits<std::uint32_t>::max())
       throw InputError(fmt::format(
@@ -253,7 +285,8 @@ class RowChooser {
   std::vector<Index> training_clicks_;
   std::vector<Index> last_training_events_;
   std::atomic<Index> without_negatives_ = 0;
-  Index without_past_ = 0;
+  std::atomic<Index> without_past_ = 0;
+  std::vector<Time> first_times_;  // by user
 };
 
 }  // namespace
@@ -262,7 +295,18 @@ ChosenRows choose_rows(const EventStore& store, const Schema& schema, ThreadPool
   RowChooser chooser(store, schema);
   ChosenRows rows = chooser.choose(pool);
   rows.is_split_by_time = chooser.is_by_time();
+  if (rows.starts[kValid] == 0) refuse_split(store, rows, "no row is left to train on");
   return rows;
+}
+
+void require_validation_rows(const EventStore& store, const ChosenRows& rows) {
+  if (rows.starts[kTest] == rows.starts[kValid]) refuse_split(store, rows, "no row is left to validate on");
+}
+
+void refuse_split(const EventStore& store, const ChosenRows& rows, std::string_view cause) {
+  throw InputError(
+      fmt::format("{}: {}.\n{}  The split: {}.\n  Check the columns' roles and the times, or give a longer log.",
+                  store.spec().logs[kMainLog].path.string(), cause, store.describe_dropped(), rows.split));
 }
 
 }  // namespace din

@@ -17,7 +17,11 @@ struct ChosenRows {
 };
 
 /// Splits the events, thins the unclicked training rows out, and draws negatives where every event is a click. Throws
-/// InputError if no row is left for training or for validation.
+/// InputError if no row is left for training.
 ChosenRows choose_rows(const EventStore& store, const Schema& schema, ThreadPool& pool);
+
+/// Both throw InputError, with all that may explain it.
+void require_validation_rows(const EventStore& store, const ChosenRows& rows);
+[[noreturn]] void refuse_split(const EventStore& store, const ChosenRows& rows, std::string_view cause);
 
 }  // namespace din

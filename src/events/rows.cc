@@ -145,4 +145,35 @@ PagedArray<std::uint32_t> sorted_by_user(const EventStore& store, const EventTab
       .events.moved_to(store.pages_for(log.size()));
 }
 
+double share_of_repeats(const EventStore& store, const Schema& schema, ThreadPool& pool) {
+  const ClickReader is_click = store.click_reader(schema);
+  const EventTable& log = store.log(kMainLog);
+  const EventTable& earlier = store.log(kEarlierLog);
+  const PagedArray<std::uint32_t> events = sorted_by_user(store, log, pool);
+  const PagedArray<std::uint32_t> earlier_events = sorted_by_user(store, earlier, pool);
+  // For each item, this has the latest user to have had it, and the time when they first did.
+  std::vector<std::pair<std::uint32_t, Time>> firsts(store.items().size() + 1);
+  const auto note = [&](const EventTable& table, Index event) {
+    auto& [user, time] = firsts[table.item(event)];
+    time = std::exchange(user, table.user(event)) == table.user(event) ? std::min(time, table.time(event))
+                                                                       : table.time(event);
+    return time;
+  };
+  double clicks = 0;
+  double repeats = 0;
+  std::uint32_t user = 0;
+  for (const Index event : events) {
+    if (std::exchange(user, log.user(event)) != log.user(event)) {
+      for (const Index past :
+           std::ranges::equal_range(earlier_events, user, {}, [&](Index own) { return earlier.user(own); }))
+        note(earlier, past);
+    }
+    const Time first = note(log, event);
+    if (!is_click(log.line(event))) continue;
+    ++clicks;
+    repeats += is_known_at(first, store.spec().gap, log.time(event)) ? 1 : 0;
+  }
+  return repeats / std::max(clicks, 1.0);
+}
+
 }  // namespace din

@@ -33,4 +33,7 @@ struct LogRows {
 /// Returns the numbers of a log's events, by user and then by time.
 PagedArray<std::uint32_t> sorted_by_user(const EventStore& store, const EventTable& log, ThreadPool& pool);
 
+/// Returns the share of the main log's clicks whose item their user was known to have had, in either log.
+double share_of_repeats(const EventStore& store, const Schema& schema, ThreadPool& pool);
+
 }  // namespace din

@@ -65,30 +65,29 @@ std::vector<StoredColumn> item_fields(const LogSpec& spec, const Schema& schema)
   return fields;
 }
 
-/// Gives the pairs those `fields` that their file lacks, from their item's last event that is known at their time.
-void fill_in_item_fields(const EventStore& store, std::vector<StoredColumn> fields, const EventTable& pairs) {
+}  // namespace
+
+void fill_in_item_fields(const EventStore& store, std::vector<StoredColumn> fields, const EventTable& lines) {
   std::erase_if(fields, [&](const StoredColumn& field) {
     const auto is_it = [&](const StoredColumn& own) { return own.name == field.name && own.kind == field.kind; };
-    return std::ranges::count(pairs.absent, field.name) == 0 || std::ranges::none_of(pairs.columns, is_it);
+    return std::ranges::count(lines.absent, field.name) == 0 || std::ranges::none_of(lines.columns, is_it);
   });
   if (fields.empty()) return;
   const EventTable& log = store.log(kMainLog);
-  const PagedArray<std::uint32_t> order = counted_up(pairs.size(), store.pages_for(pairs.size()));
-  std::ranges::sort(order, {}, [&](Index row) { return pairs.time(row); });
+  const PagedArray<std::uint32_t> order = counted_up(lines.size(), store.pages_for(lines.size()));
+  std::ranges::sort(order, {}, [&](Index row) { return lines.time(row); });
   std::vector<const std::uint32_t*> last_events(store.items().size() + 1);
   Index event = 0;
   for (const Index row : order) {
-    for (; event < log.size() && is_known_at(log.time(event), store.spec().gap, pairs.time(row)); ++event)
+    for (; event < log.size() && is_known_at(log.time(event), store.spec().gap, lines.time(row)); ++event)
       last_events[log.item(event)] = log.line(event);
-    const std::uint32_t* last = last_events[pairs.item(row)];
+    const std::uint32_t* last = last_events[lines.item(row)];
     if (last == nullptr) continue;
     for (const StoredColumn& field : fields)
       std::copy_n(last + EventTable::kFirstColumn + offset_of(log.columns, field), field.width,
-                  pairs.line(row) + EventTable::kFirstColumn + offset_of(pairs.columns, field));
+                  lines.line(row) + EventTable::kFirstColumn + offset_of(lines.columns, field));
   }
 }
-
-}  // namespace
 
 OpenRecords open_log_rows(LogSpec spec, const Schema& schema, RowsToScore wanted, ThreadPool& pool) {
   const std::vector<StoredColumn> of_events = spec.logs[kMainLog].columns;

@@ -16,4 +16,7 @@ struct RowsToScore {
 /// The kept columns must be wanted last. Throws InputError.
 OpenRecords open_log_rows(LogSpec spec, const Schema& schema, RowsToScore wanted, ThreadPool& pool);
 
+/// Gives the lines those `fields` that their file lacks, from their item's last event that is known at their time.
+void fill_in_item_fields(const EventStore& store, std::vector<StoredColumn> fields, const EventTable& lines);
+
 }  // namespace din

@@ -128,7 +128,10 @@ struct LogSpec {
   Period period;
   Splitter::Rule split = Splitter::kTime;
   double negative_rate = 1;
-  Index negatives = 0;             // If so many are drawn for each event, then every event is a click.
+  Index negatives = 0;  // If so many are drawn for each event, then every event is a click.
+  /// If so, a negative is an item that its user never clicks, drawn by its popularity up to the end of the row's split,
+  /// and a click without a history gets no row. Otherwise a negative depends on nothing after its row.
+  bool draws_unclicked_items = false;
   bool has_repeat_clicks = false;  // Users come back to items, so their past ones can be negatives and hits.
   /// If they are drawn for a shortlist, its training rows have room for negatives that each step draws, or none.
   /// Held-out rows always have theirs.

@@ -70,6 +70,7 @@ EventStore::EventStore(LogSpec spec, ThreadPool& pool) : spec_(std::move(spec)) 
   item_attributes_ = read_attributes(spec_.items, items_, dictionaries_, dropped_);
   user_attributes_ = read_attributes(spec_.users, users_, dictionaries_, dropped_);
   for (const LogKind kind : {kMainLog, kEarlierLog}) {
+    logs_[kind] = EventTable(spec_.logs[kind].columns);
     if (!spec_.logs[kind].path.empty()) read_log(kind, pool);
   }
   if (spec_.cache.keeps && spec_.cache.use != CacheSpec::kNever) remove_old_segments(spec_.cache);
@@ -97,7 +98,7 @@ CodeMaps EventStore::adopt_ids(const Segment& segment, const std::vector<StoredC
 
 void EventStore::read_log(LogKind kind, ThreadPool& pool) {
   const LogFile& file = spec_.logs[kind];
-  EventTable& table = logs_[kind] = EventTable(file.columns);
+  EventTable& table = logs_[kind];
   std::vector<Segment> segments = load_segments(file, spec_, pool);
   std::deque<CodeMaps> codes;  // by segment
   std::vector<ParsedLines> chunks;

@@ -132,6 +132,7 @@ class SplitsBuilder {
   const ChosenRows& chosen() const { return chosen_; }
 
   Splits build() {
+    require_validation_rows(store_, chosen_);
     write_row_arrays();
     std::array<IdCounts, 3> counts;
     for (const Split split : kSplits) counts[split] = note_ids(split);

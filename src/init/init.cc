@@ -90,46 +90,6 @@ double share_of_new_ids(const WordReader& column, const ChosenRows& rows) {
   return unknown / static_cast<double>(rows.starts[kTest] - rows.starts[kValid]);
 }
 
-/// Returns the share of the main log's clicks whose item their user was known to have had, in either log.
-double share_of_repeats(const EventStore& store, const ClickReader& is_click, ThreadPool& pool) {
-  const EventTable& log = store.log(kMainLog);
-  const EventTable& earlier = store.log(kEarlierLog);
-  const PagedArray<std::uint32_t> events = sorted_by_user(store, log, pool);
-  const PagedArray<std::uint32_t> earlier_events = sorted_by_user(store, earlier, pool);
-  // For each item, this has the latest user to have had it, and the time when they first did.
-  std::vector<std::pair<std::uint32_t, Time>> firsts(store.items().size() + 1);
-  const auto note = [&](const EventTable& table, Index event) {
-    auto& [user, time] = firsts[table.item(event)];
-    time = std::exchange(user, table.user(event)) == table.user(event) ? std::min(time, table.time(event))
-                                                                       : table.time(event);
-    return time;
-  };
-  double clicks = 0;
-  double repeats = 0;
-  std::uint32_t user = 0;
-  for (const Index event : events) {
-    if (std::exchange(user, log.user(event)) != log.user(event)) {
-      for (const Index past :
-           std::ranges::equal_range(earlier_events, user, {}, [&](Index own) { return earlier.user(own); }))
-        note(earlier, past);
-    }
-    const Time first = note(log, event);
-    if (!is_click(log.line(event))) continue;
-    ++clicks;
-    repeats += is_known_at(first, store.spec().gap, log.time(event)) ? 1 : 0;
-  }
-  return repeats / std::max(clicks, 1.0);
-}
-
-void require_one_scale(const EventStore& store, const Recipe& recipe) {
-  if (recipe.rating.empty()) return;
-  const EventTable& log = store.log(kMainLog);
-  const WordReader rating = store.reader({ValueSource::kLine, {recipe.rating, StoredColumn::kNumber}}, log);
-  RatingScale scale;
-  for (Index event = 0; event < log.size(); ++event) scale.add(number_in(rating(log.line(event))));
-  scale.require_one_reading(store.spec().logs[kMainLog].path.string(), recipe);
-}
-
 LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRoles& roles, const ChosenRows& rows,
                   ThreadPool& pool) {
   const EventTable& log = store.log(kMainLog);
@@ -150,7 +110,7 @@ LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRol
     for (Index event = 0; event < log.size(); ++event) is_negative |= number_in(number(log.line(event))) < 0;
     if (is_negative) facts.negative_values.push_back(value);
   }
-  if (store.spec().has_shortlist()) facts.repeat_share = share_of_repeats(store, store.click_reader(schema), pool);
+  if (store.spec().has_shortlist()) facts.repeat_share = share_of_repeats(store, schema, pool);
   facts.actions = frequent_actions(store, kMainLog, roles.action);
   facts.earlier_actions = frequent_actions(store, kEarlierLog, roles.earlier_action);
   return facts;
@@ -204,6 +164,7 @@ std::string write_first_config(const InitOptions& options) {
   const EventStore store(*trial.log, pool);
   require_one_scale(store, roles.recipe);
   const ChosenRows rows = choose_rows(store, trial.schema, pool);
+  require_validation_rows(store, rows);
   const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
   const Json config = first_config(options, roles, facts);
   checked_config(config, options.output);

@@ -166,8 +166,7 @@ void ColumnRoles::choose_outcomes(const InitOptions& options) {
   if (!recipe.rating.empty()) {
     Names& derive = recipe.tables[kEvents].derive;
     const std::string rating = sql_name(recipe.rating);
-    derive.push_back(
-        fmt::format("liked=CASE WHEN {} THEN {} >= {} END", is_rated_sql(recipe), rating, recipe.min_rating));
+    derive.push_back("liked=" + is_liked_sql(recipe));
     if (!recipe.lowest_rating.empty())
       derive.push_back(
           fmt::format("{0}=CASE WHEN liked IS NOT NULL OR typeof({1}) = 'text' THEN {1} END", recipe.rating, rating));

@@ -8,85 +8,32 @@
 #include "core/log.h"
 #include "events/records.h"
 #include "events/row_choice.h"
-#include "formats/encoders.h"
-#include "formats/readers.h"
 #include "io/drafts.h"
 #include "keys/section.h"
 #include "prepare/columns.h"
+#include "prepare/row_file.h"
 
 namespace din {
 
 namespace {
 
-void append_as_json(Cell cell, std::string& text) {
-  if (cell.is_number()) {
-    const auto narrow = static_cast<float>(cell.number());
-    text += narrow == cell.number() ? fmt::to_string(narrow) : fmt::to_string(cell.number());
-  } else if (!cell.is_list()) {
-    text += cell.is_null() ? "null" : lenient_json_string(cell.text());
-  } else {
-    text += '[';
-    for (const Cell& item : cell.items()) {
-      if (&item != cell.items().data()) text += ',';
-      append_as_json(item, text);
-    }
-    text += ']';
-  }
-}
-
-/// The columns that the model reads, each once, and then those that say which event a row is.
-struct WrittenColumns {
-  WrittenColumns(const Config& config, LogSpec& spec) {
-    const auto add = [&](const std::string& name, bool is_number, int depth) {
-      const auto is_it = [&](const WantedColumn& other) { return names_one_column(other.name, name); };
-      if (name.empty() || std::any_of(wanted.begin(), wanted.end(), is_it)) return false;
-      wanted.push_back({.name = name, .depth_of_typed_numbers = is_number ? depth : -1});
-      written.push_back({name, is_number ? ResultColumn::kFloat : ResultColumn::kText, depth});
-      return true;
-    };
-    const Schema& schema = config.schema;
-    for (const Task& task : schema.tasks) add(task.label, true, 0);
-    add(schema.weight, true, 0);
-    for (const InputColumn& input : schema.singles()) add(input.name, input.holds_numbers(), input.is_bag() ? 1 : 0);
-    for (const HistorySpec& history : schema.histories) {
-      for (const InputColumn& input : history.lists())
-        add(input.name, input.kind == InputColumn::kNumber, input.is_bag() ? 2 : 1);
-    }
-    const std::array<std::string, 3> keys = spec.logs[kMainLog].keys;
-    Names carried = config.report.by.value_or(Names());
-    carried.insert(carried.begin(), {keys[EventLines::kUser], keys[EventLines::kItem], schema.group, schema.request});
-    for (const std::string& name : carried) {
-      if (add(name, false, 0)) kept.push_back(spec.use(kMainLog, {name}));
-    }
-    if (add(keys[EventLines::kTime], false, 0))
-      kept.push_back(spec.use(kMainLog, {keys[EventLines::kTime], StoredColumn::kText}));
-  }
-
-  std::vector<WantedColumn> wanted;
-  ResultColumns written;
+/// Adds the columns that the model reads, and then those that say which event a row is. Returns the sources of the
+/// latter.
+std::vector<ValueSource> add_columns(const Config& config, LogSpec& spec, RowFile& file) {
+  const Schema& schema = config.schema;
+  for (const Task& task : schema.tasks) file.add(task.label, true, 0);
+  file.add(schema.weight, true, 0);
+  file.add_inputs(spec, schema);
+  const std::array<std::string, 3> keys = spec.logs[kMainLog].keys;
+  Names carried = config.report.by.value_or(Names());
+  carried.insert(carried.begin(), {keys[EventLines::kUser], keys[EventLines::kItem], schema.group, schema.request});
   std::vector<ValueSource> kept;
-};
-
-void write_records(RecordSource& source, const ResultColumns& columns, const Path& path, const std::string& format) {
-  const std::unique_ptr<Encoder> encoder = make_encoder(path.string(), format, columns, false);
-  OutputFile file(path);
-  std::string cells;
-  const auto flush = [&](bool is_last) {
-    std::string bytes;
-    encoder->add(std::exchange(cells, ""), bytes);
-    if (is_last) encoder->finish(bytes);
-    file.write(bytes);
-  };
-  for_records(source, [&](const Record& record) {
-    for (const Cell cell : record.cells) {
-      std::string text;
-      if (cell.is_list() || cell.is_number()) append_as_json(cell, text);
-      PackedCell{text.empty() ? cell.text() : text, cell.is_list()}.append_to(cells);
-    }
-    if (cells.size() >= 16 << 20) flush(false);
-  });
-  flush(true);
-  file.commit();
+  for (const std::string& name : carried) {
+    if (file.add(name, false, 0)) kept.push_back(spec.use(kMainLog, {name}));
+  }
+  if (file.add(keys[EventLines::kTime], false, 0))
+    kept.push_back(spec.use(kMainLog, {keys[EventLines::kTime], StoredColumn::kText}));
+  return kept;
 }
 
 /// Counters and vectors become a feature for each of their numbers.
@@ -190,12 +137,14 @@ std::string write_rows_of_config(const Config& config, const Path& folder, const
   if (config.model.shortlist)
     log_info(
         "a shortlist needs the log itself, so the rows' config has a ranker alone, and any negatives go by popularity");
-  const WrittenColumns columns(config, spec);
+  RowFile file;
+  const std::vector<ValueSource> kept = add_columns(config, spec, file);
   ThreadPool pool(available_cores());
   const auto store = std::make_shared<EventStore>(std::move(spec), pool);
   const ChosenRows chosen = choose_rows(*store, config.schema, pool);
-  const auto rows = std::make_shared<RowsOfLog>(config.file, store, config.schema, columns.kept, chosen.lines,
-                                                chosen.by_time, chosen.is_drawn, pool);
+  require_validation_rows(*store, chosen);
+  const auto rows = std::make_shared<RowsOfLog>(config.file, store, config.schema, kept, chosen.lines, chosen.by_time,
+                                                chosen.is_drawn, pool);
 
   Publication publication(folder);
   Json files;
@@ -203,8 +152,7 @@ std::string write_rows_of_config(const Config& config, const Path& folder, const
   for (const Split split : kSplits) {
     const Index count = chosen.starts[split + 1] - chosen.starts[split];
     if (count == 0) continue;
-    write_records(*records_of(rows, chosen.starts[split], chosen.starts[split + 1])(columns.wanted), columns.written,
-                  publication.add(names[split]), format);
+    file.write(records_of(rows, chosen.starts[split], chosen.starts[split + 1]), publication.add(names[split]), format);
     files[kSplitNames[split]] = names[split];
     summary += fmt::format("  {:<14}{:>11} rows\n", names[split], count);
   }

@@ -1,10 +1,17 @@
 #include "prepare/prepare.h"
 
+#include <fmt/format.h>
+
 #include "core/log.h"
+#include "events/records.h"
+#include "events/row_choice.h"
+#include "events/scoring_rows.h"
 #include "io/drafts.h"
 #include "prepare/config.h"
+#include "prepare/rating_scale.h"
+#include "prepare/recipe_spec.h"
+#include "prepare/row_file.h"
 #include "prepare/survey.h"
-#include "prepare/writer.h"
 
 namespace din {
 namespace {
@@ -90,25 +97,79 @@ void require_free_names(const PrepareOptions& options, const Names& names) {
   }
 }
 
-/// Returns nothing if every test row is later than all training rows.
-std::string describe_training_on_the_future(const WrittenRows& written) {
-  if (written.first_tested >= written.last_trained) return "";
-  return fmt::format(
-      "training has events later than the test rows, which can flatter the test figures: it ends at {}, and they start "
-      "at {}",
-      time_text(written.last_trained), time_text(written.first_tested));
+/// Returns, for any of the rows, all items that its user has clicked before it, as JSON.
+std::function<std::string(Index)> seen_items(const RowsOfLog& log, ThreadPool& pool) {
+  const EventStore& store = *log.store;
+  const std::array by_user{sorted_by_user(store, store.log(kMainLog), pool),
+                           sorted_by_user(store, store.log(kEarlierLog), pool)};
+  return [&store, &rows = log.rows.table, by_user, is_click = store.click_reader(log.schema)](Index row) {
+    std::set<std::string> seen;
+    for (const LogKind kind : {kMainLog, kEarlierLog}) {
+      const EventTable& events = store.log(kind);
+      for (const Index event :
+           std::ranges::equal_range(by_user[kind], rows.user(row), {}, [&](Index own) { return events.user(own); })) {
+        if (events.time(event) < rows.time(row) && events.item(event) > 0 &&
+            (kind == kEarlierLog || is_click(events.line(event))))
+          seen.insert(json_string(store.items().id(events.item(event))));
+      }
+    }
+    return fmt::format("[{}]", fmt::join(seen, ","));
+  };
 }
 
-void require_something_to_train_on(const WrittenRows& written, const Splitter& splitter, const Tally& tally,
-                                   const std::string& events) {
-  const Index rows = written.rows[kTrain];
-  if (written.clicks[kTrain] > 0 && written.clicks[kTrain] < rows) return;
-  const std::string cause = rows == 0                     ? "no row is left to train on"
-                            : written.clicks[kTrain] == 0 ? "no training row is a click"
-                                                          : "every training row is a click";
-  throw InputError(
-      fmt::format("{}: {}.\n{}  The split: {}.\n  Check the columns' roles and the times, or give a longer log.",
-                  events, cause, describe(tally), splitter.describe()));
+RowFile file_for(const RowsOfLog& log, const Columns& columns) {
+  RowFile file;
+  file.add_computed(columns.time, 0, [&rows = log.rows.table](Index row) { return time_text(rows.time(row)); });
+  if (!log.is_drawn.empty()) file.add(columns.label, true, 0);
+  file.add_inputs(log.store->spec(), log.schema);
+  return file;
+}
+
+/// Returns a line for each kind of event that was dropped, and for each kind of row that lacks something.
+std::string describe_gaps(const RowsOfLog& log) {
+  const EventStore& store = *log.store;
+  const EventTable& rows = log.rows.table;
+  Tally tally = store.dropped();
+  Index& of_items = tally["rows' items are not in --items, and have no attributes"];
+  Index& of_users = tally["rows' users are not in --users, and have no attributes"];
+  for (Index row = 0; row < rows.size(); ++row) {
+    of_items += rows.item(row) > store.catalogue_size() ? 1 : 0;
+    of_users += !store.spec().users.path.empty() && rows.user(row) > store.listed_users() ? 1 : 0;
+  }
+  tally["rows have an empty history"] = std::ranges::count(log.rows.histories[0].lengths, 0U);
+  return describe(tally);
+}
+
+/// Returns each split's clicks. Throws InputError unless training has both classes.
+std::array<Index, 3> count_clicks(const EventStore& store, const Schema& schema, const ChosenRows& rows) {
+  const ClickReader is_click = store.click_reader(schema);
+  std::array<Index, 3> clicks{};
+  for (const Split split : kSplits) {
+    for (Index row = rows.starts[split]; row < rows.starts[split + 1]; ++row)
+      clicks[split] += rows.is_drawn[row] == 0 && is_click(rows.lines.line(row)) ? 1 : 0;
+  }
+  if (clicks[kTrain] == 0 || clicks[kTrain] == rows.starts[kValid])
+    refuse_split(store, rows, clicks[kTrain] == 0 ? "no training row is a click" : "every training row is a click");
+  return clicks;
+}
+
+void warn_of_training_on_the_future(const ChosenRows& rows) {
+  const Time last_trained = rows.lines.time(rows.starts[kValid] - 1);
+  if (rows.starts[kTest] == rows.lines.size() || rows.lines.time(rows.starts[kTest]) >= last_trained) return;
+  log_warning(
+      "training has events later than the test rows, which can flatter the test figures: it ends at {}, and they start "
+      "at {}.\n  --split time holds out the latest events instead, as serving would meet them.",
+      time_text(last_trained), time_text(rows.lines.time(rows.starts[kTest])));
+}
+
+void warn_of_repeats(const EventStore& store, const Schema& schema, ThreadPool& pool) {
+  const double share = store.spec().negatives > 0 ? share_of_repeats(store, schema, pool) : 0;
+  if (share < 0.1 || share * static_cast<double>(store.log(kMainLog).size()) < 8) return;
+  log_warning(
+      "{:.0f}% of the clicks repeat an item that their user has clicked before. No drawn negative does, so a model "
+      "can score well just by finding the target in the history.\n  If the log has a line for each view, cart and "
+      "purchase of an item, keep one kind with --where.",
+      100 * share);
 }
 
 }  // namespace
@@ -133,40 +194,48 @@ std::string prepare_rows(const PrepareOptions& options) {
   const std::string left_out = model ? "" : survey_files(options.files, recipe);
   const Columns columns(recipe);
 
-  Tally tally;
-  Log log(options.files, recipe, columns, period.as_of.value_or(kEndOfTime), folder, tally);
+  RecipeSpec spec(options.files, recipe, columns);
+  spec.log.cache = {CacheSpec::kIfLarge, folder, false};
+  spec.log.period = period;
+  spec.log.split = rule;
+  ThreadPool pool(available_cores());
+  const auto store = std::make_shared<EventStore>(spec.log, pool);
+  fill_in_item_fields(*store, spec.item_fields, store->log(kEarlierLog));
   std::string summary = "columns\n" + columns.describe(recipe) + left_out + "rows\n";
   if (scores) {
-    OutputFile file(folder / names[0]);
-    write_requested_rows(log, recipe, columns, options.lists_seen, file, tally);
-    file.commit();
-    return summary + fmt::format("  {} in {}\n", log.targets(), (folder / names[0]).string()) + describe(tally);
+    const EventTable requests = store->read_requests(spec.requests, pool, period.as_of);
+    fill_in_item_fields(*store, spec.item_fields, requests);
+    const auto rows =
+        std::make_shared<RowsOfLog>(RowsOfLog(options.files.requests, store, spec.schema, {}, requests, {}, {}, pool));
+    RowFile file = file_for(*rows, columns);
+    if (options.lists_seen) file.add_computed(columns.seen_key(), 1, seen_items(*rows, pool));
+    file.write(records_of(rows, 0, requests.size()), folder / names[0], "jsonl");
+    return summary + fmt::format("  {} in {}\n", requests.size(), (folder / names[0]).string()) + describe_gaps(*rows);
   }
 
-  const Splitter splitter(rule, recipe.seed, period, [&](const auto& visit) {
-    log.for_targets([&](Time time, std::uint64_t mark, std::uint32_t, bool) { visit(time, mark); });
-  });
+  require_one_scale(*store, recipe);
+  const ChosenRows chosen = choose_rows(*store, spec.schema, pool);
+  const std::array<Index, 3> clicks = count_clicks(*store, spec.schema, chosen);
+  warn_of_repeats(*store, spec.schema, pool);
+  const auto rows = std::make_shared<RowsOfLog>(
+      RowsOfLog(options.files.events, store, spec.schema, {}, chosen.lines, chosen.by_time, chosen.is_drawn, pool));
+  if (options.is_given("--split")) warn_of_training_on_the_future(chosen);
+  const RowFile file = file_for(*rows, columns);
   Publication publication(folder);
-  std::array files{OutputFile(publication.add(names[kTrain])), OutputFile(publication.add(names[kValid])),
-                   OutputFile(publication.add(names[kTest]))};
-  const WrittenRows written = write_labelled_rows(log, recipe, columns, splitter, files, tally);
-  require_something_to_train_on(written, splitter, tally, options.files.events);
-  const std::string future = describe_training_on_the_future(written);
-  if (!future.empty() && options.is_given("--split"))
-    log_warning("{}.\n  --split time holds out the latest events instead, as serving would meet them.", future);
-  const Path config = folder / "config.json";
+  std::array<Index, 3> counts{};
   for (const Split split : kSplits) {
-    files[split].commit();
-    summary += fmt::format("  {:<12}{:>11} rows, {} of them clicks\n", names[split], written.rows[split],
-                           written.clicks[split]);
+    counts[split] = chosen.starts[split + 1] - chosen.starts[split];
+    file.write(records_of(rows, chosen.starts[split], chosen.starts[split + 1]), publication.add(names[split]),
+               "jsonl");
+    summary += fmt::format("  {:<12}{:>11} rows, {} of them clicks\n", names[split], counts[split], clicks[split]);
   }
   write_file(publication.add("config.json"),
-             config_for_prepared(recipe, columns, written.rows, period.since.has_value(), model ? &*model : nullptr));
+             config_for_prepared(recipe, columns, counts, period.since.has_value(), model ? &*model : nullptr));
   publication.commit();
-  return summary + fmt::format("  of {} users, from {} to {}\n  {}\n{}next\n  din_train --config {}\n", written.users,
-                               time_text(written.first), time_text(written.last),
-                               splitter.describe() + (future.empty() ? "" : "\n  " + future), describe(tally),
-                               config.string());
+  const EventTable& log = store->log(kMainLog);
+  return summary + fmt::format("  from {} to {}\n  {}\n{}next\n  din_train --config {}\n", time_text(log.time(0)),
+                               time_text(log.time(log.size() - 1)), chosen.split, describe_gaps(*rows),
+                               (folder / "config.json").string());
 }
 
 }  // namespace din
