@@ -216,7 +216,7 @@ class ConfigWriter {
   /// These are the item's columns that histories have too.
   std::vector<InputRole> item_fields(bool of_shortlist) const {
     std::vector<InputRole> fields = ids_of(InputRole::kOfItem, of_shortlist ? 4 : 2);
-    fields.insert(fields.begin(), {recipe_.item, InputRole::kOfItem});
+    fields.emplace(fields.begin(), recipe_.item);
     return fields;
   }
 
@@ -231,7 +231,7 @@ class ConfigWriter {
       if (input.owner == InputRole::kOfItem && input.is_in_log) json.back()["of_item"] = true;
     }
     if (!facts_.has_real_times || !has_labels()) return json;
-    if (facts_.trains_on_whole_days) json.push_back(input_of({"@hour"}, {{"column", "@hour"}}));
+    if (facts_.trains_on_whole_days) json.push_back(input_of(InputRole("@hour"), {{"column", "@hour"}}));
     add_counters(json);
     return json;
   }
@@ -266,7 +266,7 @@ class ConfigWriter {
     Json json{{"name", name}, {"max_length", max_length()}};
     if (is_earlier) json["log"] = "earlier";
     if (const std::string& action = is_earlier ? roles_.earlier_action : roles_.action; !action.empty())
-      fields.push_back(input_of({action}, {{"history", action}}));
+      fields.push_back(input_of(InputRole(action), {{"history", action}}));
     if (!is_earlier) {
       for (const InputRole& context : ids_of(InputRole::kOfEvent, 2))
         fields.push_back(input_of(context, {{"history", context.name}}));

@@ -20,55 +20,7 @@ Names names_in(const std::string& path, const ReadOptions& options, const std::v
       throw InputError(
           fmt::format("{}: a config names its files, so this cannot be a pipe.\n  Save it as a file.", path));
   }
-  const Header header = open_records(path, options, keys)->header();
-  Names names;
-  for (int place = 0; place < std::ssize(header.names); ++place) {
-    const std::string name(trimmed(header.names[place]));
-    if (!name.empty() && std::count(header.places.begin(), header.places.end(), place) == 0) names.push_back(name);
-  }
-  return names;
-}
-
-/// Returns what a column's first rows show of it, unless a flag has said what it is. `type` is the header's.
-InputRole judge_column(const std::string& name, const ColumnProfile& found, std::string_view type = "") {
-  InputRole role{name};
-  if (!found.unreadable.empty() || found.cells == 0) return role;
-  const bool holds_floats = type == "float_seq" || 2 * found.fractions_in_lists > found.values;
-  if (found.values > found.cells && found.values % found.cells == 0 && holds_floats) {
-    role.kind = InputRole::kVector;
-    role.width = found.values / found.cells;
-  } else if (type == "float" || (found.looks_numeric() && found.fractions > 0)) {
-    role.kind = InputRole::kNumber;
-  } else if (found.looks_numeric() && looks_like_a_quantity(name, found)) {
-    role.kind = InputRole::kNumber;
-    role.assumption = "assumed from its name; --id says otherwise";
-  } else if ((found.looks_numeric() || found.is_mostly_numeric()) && found.distinct.size() >= 8) {
-    role.assumption = "assumed of its whole numbers; --number says otherwise";
-  }
-  return role;
-}
-
-/// Throws InputError if a column would be numbers but for some of its cells. Those may be faults, or show it to be ids.
-void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table) {
-  const bool are_amounts = 2 * found.amounts > found.cells;
-  const bool are_numbers = found.is_mostly_numeric() && (found.fractions > 0 || looks_like_a_quantity(name, found));
-  const bool are_grouped = found.grouped > 0 && 10 * (found.grouped + found.number_count) > 9 * found.cells;
-  if (!found.unreadable.empty() || (!are_amounts && !are_numbers && !are_grouped)) return;
-  const std::string derive = flag_prefix(table) + "derive";
-  std::string as_numbers =
-      fmt::format("mend such cells, or add --null {} to take them as missing", quote(found.odd_cell));
-  // That expression would make 1.2345 of 1.234,5.
-  const bool has_plain_point = without_thousands(found.odd_cell, '.') || !without_thousands(found.odd_cell, ',');
-  if (!has_plain_point)
-    as_numbers = "take the marks for thousands off";
-  else if (are_amounts || found.odd_cell.find_first_not_of("0123456789,.-$% ") == std::string::npos)
-    as_numbers = fmt::format(
-        "take signs and marks for thousands off, as with {0} \"{1}=replace(trim({1}, '$%'), ',', '')\"", derive, name);
-  throw InputError(
-      fmt::format("{0}: {1} is {2}, which is no plain number, though the column looks like numbers.\n  If it holds "
-                  "numbers, {3}.{4}\n  If it holds ids, add --id {1}, or for lists of them --list {1}=SEP.",
-                  found.odd_place, name, quote(found.odd_cell), as_numbers,
-                  found.odd_advice.empty() ? "" : "\n  " + found.odd_advice));
+  return columns_besides(path, options, keys);
 }
 
 }  // namespace
@@ -92,14 +44,12 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
     throw InputError(
         fmt::format("--action {}: no log has that column.{}", options.action, suggest(options.action, in_log)));
 
-  std::map<std::string, InputRole> judged = look_for_numbers(options);
-  Recipe surveyed = recipe;
-  surveyed.has_history_log = false;
   Names other_roles{request, action, options.clicked, options.recipe.rating};
   for (const Names* columns : {&labels, &values})
     other_roles.insert(other_roles.end(), columns->begin(), columns->end());
-  left_out = survey_files(files, surveyed, other_roles);
-  recipe = surveyed;
+  recipe.has_history_log = false;  // The second log's columns are no inputs of their own.
+  const SurveyFindings found = survey_files(files, recipe, {.other_roles = other_roles, .takes_all_numbers = true});
+  left_out = found.left_out;
 
   Names taken = other_roles;
   taken.insert(taken.end(), {recipe.user, recipe.item, recipe.time, recipe.weight, earlier_action});
@@ -110,13 +60,8 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
                                 owner == InputRole::kOfItem ? "items" : "users");
         continue;
       }
-      InputRole role = judged[name];
-      role = {name, owner, role.kind, is_in_log, role.width, role.assumption};
-      if (role.kind == InputRole::kId && is_named(recipe.numbers, name) && !is_named(recipe.id_columns, name))
-        role.kind = InputRole::kNumber;
-      if (role.kind == InputRole::kId && is_named(recipe.lists, name)) role.kind = InputRole::kList;
+      inputs.emplace_back(name, found.reading_of(name, recipe), owner, is_in_log);
       taken.push_back(name);
-      inputs.push_back(std::move(role));
     }
   };
   add(recipe.item_fields, InputRole::kOfItem, true);
@@ -138,7 +83,8 @@ void ColumnRoles::add_item_vectors(const std::string& path) {
   if (!recipe.has_catalogue)
     throw InputError(
         "--item-vectors needs --items.\n  A table with a column of vectors can itself be given as --items.");
-  InputRole& role = inputs.emplace_back(InputRole{kVectorColumn, InputRole::kOfItem, InputRole::kVector});
+  InputRole& role = inputs.emplace_back(kVectorColumn);
+  role.kind = InputRole::kVector;
   if (Path(path).extension() == ".npy") {
     role.width = NpyMatrix(path).width();
     return;
@@ -146,7 +92,7 @@ void ColumnRoles::add_item_vectors(const std::string& path) {
   const ReadOptions options{.usual_format = "csv"};
   const std::vector<WantedColumn> key{{recipe.item_in_catalogue()}};
   for (const auto& [name, found] : profile_file(path, options, key, names_in(path, options, key)).columns) {
-    const InputRole judged = judge_column(name, found);
+    const ColumnReading judged = judge_column(name, found);
     if (judged.kind != InputRole::kVector) continue;
     if (role.width > 0)
       throw InputError(fmt::format("{}: both {} and {} hold vectors.\n  Keep one of them.", path, vector_column, name));
@@ -187,41 +133,6 @@ void ColumnRoles::choose_outcomes(const InitOptions& options) {
   }
   if (recipe.rating.empty() && labels.size() + values.size() > 0) recipe.label = outcomes[0];
   check_recipe(recipe);
-}
-
-std::map<std::string, InputRole> ColumnRoles::look_for_numbers(const InitOptions& options) {
-  std::map<std::string, InputRole> judged;
-  const auto look = [&](InputTable table, const std::string& path, const std::string& key, const Names* only) {
-    if (path.empty()) return;
-    const Names in_header = names_in(path, recipe.reading(table), {{key}});
-    const auto type_of = [&](const std::string& name) {
-      const auto found =
-          std::ranges::find_if(in_header, [&](const std::string& own) { return names_one_column(own, name); });
-      return found != in_header.end() ? type_in_name(*found) : "";
-    };
-    Names columns = only != nullptr ? *only : in_header;
-    std::erase_if(columns, [&](const std::string& name) {
-      return judged.contains(name) || is_named(recipe.drop, name) || is_named(recipe.numbers, name) ||
-             is_named(recipe.id_columns, name) || type_of(name).starts_with("token");
-    });
-    for (const std::string& name : columns) {
-      if (type_of(name) == "float_seq" && !is_named(recipe.lists, name))
-        recipe.tables[table].lists.push_back(name + "= ");
-    }
-    const FileProfile file = profile_file(path, recipe.reading(table), {{key}}, columns);
-    for (const std::string& name : columns) {
-      const InputRole& role = judged[name] = judge_column(name, file.columns.at(name), type_of(name));
-      if (role.kind == InputRole::kId && !is_named(recipe.lists, name))
-        require_numbers_or_ids(name, file.columns.at(name), table);
-      if (role.kind == InputRole::kNumber) recipe.numbers.push_back(name);
-      if (role.kind == InputRole::kVector) recipe.lists.push_back(name);
-    }
-  };
-  for (const Names* columns : {&recipe.keep, &recipe.item_fields})
-    look(kEvents, options.files.events, recipe.user, columns);
-  look(kItems, options.files.items, recipe.item_in_catalogue(), nullptr);
-  look(kUsers, options.files.users, recipe.user_in_table(), nullptr);
-  return judged;
 }
 
 std::string ColumnRoles::describe() const {

@@ -1,20 +1,21 @@
 #pragma once
 
 #include "init/options.h"
+#include "prepare/advice.h"
 
 namespace din {
 
 /// A column that is to be an input.
-struct InputRole {
+struct InputRole : ColumnReading {
   enum Owner { kOfItem, kOfUser, kOfEvent };
-  enum Kind { kId, kList, kNumber, kVector };
+
+  explicit InputRole(std::string column = {}, const ColumnReading& reading = {}, Owner of = kOfItem,
+                     bool in_log = false)
+      : ColumnReading(reading), name(std::move(column)), owner(of), is_in_log(in_log) {}
 
   std::string name;
   Owner owner;
-  Kind kind = kId;
-  bool is_in_log = false;  // If not, it is in the catalogue or the users' table.
-  Index width = 0;         // of a vector
-  std::string assumption;  // what was assumed of it, and the flag that says otherwise
+  bool is_in_log;  // If not, it is in the catalogue or the users' table.
 };
 
 /// What din_init makes of the flags and of the files' first rows.
@@ -38,7 +39,6 @@ struct ColumnRoles {
  private:
   void choose_outcomes(const InitOptions& options);
   void add_item_vectors(const std::string& path);
-  std::map<std::string, InputRole> look_for_numbers(const InitOptions& options);
 };
 
 }  // namespace din

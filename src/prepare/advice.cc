@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "data/leaks.h"
+#include "formats/numbers.h"
 #include "formats/readers.h"
 #include "prepare/columns.h"
 
@@ -60,30 +61,7 @@ void require_no_joined_ids(const std::string& path, const std::string& column, c
            fmt::format("--list '{}={}'", column, separator));
 }
 
-/// Adds the column to the recipe's numbers if it plainly holds some. Throws InputError if only some cells do.
-void take_numbers_as_such(const std::string& path, const std::string& column, const ColumnProfile& found,
-                          Recipe& recipe) {
-  if (2 * found.amounts > found.cells) {
-    throw InputError(fmt::format(
-        "{0}: the column {1} holds amounts such as {3}.\n  If they are numbers, take the sign off with --derive or "
-        "--items-derive, as in \"{2}=trim({2}, '$%')\", and add --number {2}.\n  If they are ids, add --id {2}.",
-        path, quote(column), column, quote(found.distinct.id(1))));
-  }
-  if (found.fractions == 0 && !looks_like_a_quantity(column, found)) return;
-  if (found.looks_numeric()) {
-    recipe.numbers.push_back(column);
-    log_info("{0} holds {1}, so it is read as numbers; --id {0} says otherwise", column,
-             found.fractions > 0 ? "fractions" : "what look like counts or durations");
-  } else if (found.is_mostly_numeric()) {
-    throw InputError(fmt::format(
-        "{0}: {1} is {2}, which is no plain number, though the column looks like numbers.\n  If it holds numbers, mend "
-        "such cells, or add --null {2} to take them as missing.\n  If it holds ids, add --id {1}.",
-        found.odd_place, column, quote(found.odd_cell)));
-  }
-}
-
-}  // namespace
-
+/// Returns whether a column's name and its many values suggest counts, durations or prices.
 bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found) {
   if (found.distinct.size() < 8 || has_word(column, {"id", "code", "type", "range", "level", "bucket"})) return false;
   return has_word(column, {"duration", "length", "ms",        "sec",   "secs",   "seconds", "minutes",
@@ -91,7 +69,51 @@ bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found
                            "plays",    "clicks", "followers", "price", "amount", "width",   "height"});
 }
 
-void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe) {
+}  // namespace
+
+ColumnReading judge_column(const std::string& name, const ColumnProfile& found) {
+  const std::string_view type = type_in_name(name);
+  ColumnReading reading;
+  if (!found.unreadable.empty() || found.cells == 0) return reading;
+  const bool holds_floats = type == "float_seq" || 2 * found.fractions_in_lists > found.values;
+  if (found.values > found.cells && found.values % found.cells == 0 && holds_floats) {
+    reading.kind = ColumnReading::kVector;
+    reading.width = found.values / found.cells;
+  } else if (type == "float" || (found.looks_numeric() && found.fractions > 0)) {
+    reading.kind = ColumnReading::kNumber;
+  } else if (found.looks_numeric() && looks_like_a_quantity(name, found)) {
+    reading.kind = ColumnReading::kNumber;
+    reading.assumption = "assumed from its name; --id says otherwise";
+  } else if ((found.looks_numeric() || found.is_mostly_numeric()) && found.distinct.size() >= 8) {
+    reading.assumption = "assumed of its whole numbers; --number says otherwise";
+  }
+  return reading;
+}
+
+void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table) {
+  const bool are_amounts = 2 * found.amounts > found.cells;
+  const bool are_numbers = found.is_mostly_numeric() && (found.fractions > 0 || looks_like_a_quantity(name, found));
+  const bool are_grouped = found.grouped > 0 && 10 * (found.grouped + found.number_count) > 9 * found.cells;
+  if (!found.unreadable.empty() || (!are_amounts && !are_numbers && !are_grouped)) return;
+  const std::string derive = flag_prefix(table) + "derive";
+  std::string as_numbers =
+      fmt::format("mend such cells, or add --null {} to take them as missing", quote(found.odd_cell));
+  // That expression would make 1.2345 of 1.234,5.
+  const bool has_plain_point = without_thousands(found.odd_cell, '.') || !without_thousands(found.odd_cell, ',');
+  if (!has_plain_point)
+    as_numbers = "take the marks for thousands off";
+  else if (are_amounts || found.odd_cell.find_first_not_of("0123456789,.-$% ") == std::string::npos)
+    as_numbers = fmt::format(
+        "take signs and marks for thousands off, as with {0} \"{1}=replace(trim({1}, '$%'), ',', '')\"", derive, name);
+  throw InputError(
+      fmt::format("{0}: {1} is {2}, which is no plain number, though the column looks like numbers.\n  If it holds "
+                  "numbers, {3}.{4}\n  If it holds ids, add --id {1}, or for lists of them --list {1}=SEP.",
+                  found.odd_place, name, quote(found.odd_cell), as_numbers,
+                  found.odd_advice.empty() ? "" : "\n  " + found.odd_advice));
+}
+
+void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file,
+                     const Recipe& recipe) {
   const ColumnProfile& found = file.columns.at(column);
   if (!found.unreadable.empty() || file.rows == 0) return;
   if (found.cells == 0) {
@@ -101,8 +123,6 @@ void advise_on_input(const std::string& path, const std::string& column, const F
     require_known_padding(path, column, found, recipe);
   } else if (!is_named(recipe.numbers, column) && !is_named(recipe.id_columns, column)) {
     require_no_joined_ids(path, column, found, recipe);
-    if (!is_named(recipe.lists, column) && !type_in_name(column).starts_with("token"))
-      take_numbers_as_such(path, column, found, recipe);
   }
 }
 

@@ -5,12 +5,22 @@
 
 namespace din {
 
-/// Returns whether a column's name and its many values suggest counts, durations or prices.
-bool looks_like_a_quantity(const std::string& column, const ColumnProfile& found);
+struct ColumnReading {
+  enum Kind { kId, kList, kNumber, kVector };
 
-/// Decides how to read a column that is to be an input. One of plain numbers joins the recipe's numbers. Throws
-/// InputError, with the flag for each reading, if it could hold lists, padding or numbers and no flag says which.
-void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, Recipe& recipe);
+  Kind kind = kId;
+  Index width = 0;         // of a vector
+  std::string assumption;  // what was assumed of the column, and the flag that says otherwise
+};
+
+/// Returns whether a column's name and its first rows show it to hold numbers or vectors.
+ColumnReading judge_column(const std::string& name, const ColumnProfile& found);
+
+/// Throws InputError if a column would be numbers but for some of its cells. Those may be faults, or show it to be ids.
+void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table);
+
+/// Throws InputError, with the flag for each reading, if an input could hold lists or padding and no flag says which.
+void advise_on_input(const std::string& path, const std::string& column, const FileProfile& file, const Recipe& recipe);
 
 /// Throws InputError if a column of a log without labels may say which lines are clicks. It `has_role` if a flag has
 /// given it another use.

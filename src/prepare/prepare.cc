@@ -191,7 +191,7 @@ std::string prepare_rows(const PrepareOptions& options) {
     throw InputError(fmt::format("{}: --output names a file, and must name a folder.", options.output));
   const FolderLock lock(folder);
   require_free_names(options, names);
-  const std::string left_out = model ? "" : survey_files(options.files, recipe);
+  const std::string left_out = model ? "" : survey_files(options.files, recipe).left_out;
   const Columns columns(recipe);
 
   RecipeSpec spec(options.files, recipe, columns);

@@ -1,14 +1,12 @@
 #include "prepare/survey.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "core/log.h"
 #include "formats/expressions.h"
 #include "formats/readers.h"
-#include "prepare/advice.h"
 #include "prepare/columns.h"
+#include "prepare/id_spellings.h"
 
 namespace din {
 namespace {
@@ -25,86 +23,10 @@ Names joined(std::initializer_list<Names> lists) {
   return all;
 }
 
-/// Most accents that are characters of their own, from U+0300 on, start with this byte.
-bool has_combining_accent(std::string_view text) { return text.find('\xCC') != text.npos; }
-
-/// Returns a word without what people vary as they type: letter case, a final period and full-width letters.
-std::string plain_word(std::string_view id) {
-  if (id.ends_with('.')) id.remove_suffix(1);
-  std::string word;
-  for (std::size_t at = 0; at < id.size(); ++at) {
-    const bool is_wide = at + 2 < id.size() && (id.substr(at, 2) == "\xEF\xBC" || id.substr(at, 2) == "\xEF\xBD");
-    word += is_wide ? static_cast<char>(0x20 + (id[at + 1] & 1) * 0x40 + (id[at + 2] & 0x3F)) : id[at];
-    if (is_wide) at += 2;
-  }
-  return lower_case(word);
-}
-
-/// Returns the text with a ? for each Latin letter that has an accent, whether that is a character of its own or not.
-std::string without_accented_letters(std::string_view text) {
-  std::string rest;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const bool is_accent = has_combining_accent(text.substr(at, 1));
-    const bool is_accented = text[at] == '\xC3' || text[at] == '\xC4' || text[at] == '\xC5';
-    if (is_accent && !rest.empty()) rest.pop_back();
-    rest += is_accent || is_accented ? '?' : text[at];
-    if (is_accent || is_accented) ++at;
-  }
-  return rest;
-}
-
-/// Ids are compared byte by byte, since "aB" and "Ab" may well be two. This names a pair that may be meant as one.
-void warn_of_twins(const std::string& path, const std::string& column, const Vocabulary& ids) {
-  std::unordered_map<std::string, std::string_view> first_ids;
-  for (Index code = 1; code <= ids.size(); ++code) {
-    const std::string_view id = ids.id(code);
-    const std::string word = plain_word(id);
-    const std::string_view twin = first_ids.emplace(without_accented_letters(word), id).first->second;
-    if (plain_word(twin) != word && has_combining_accent(twin) == has_combining_accent(id)) continue;
-    if (id_of_text(twin, IdRule::kByValue) == id_of_text(id, IdRule::kByValue)) continue;
-    log_warning("{}: {} has both {} and {}, which are taken as two ids.\n  If they mean the same, spell them alike.",
-                path, column, quote(twin), quote(id));
-    return;
-  }
-}
-
-/// Returns an id without marks for thousands, and a whole number without zeros in front.
-std::string plain_key(std::string_view id) {
-  std::string key = without_thousands(id, '.').value_or(without_thousands(id, ',').value_or(std::string(id)));
-  if (key.find_first_not_of("0123456789") == key.npos && !key.empty())
-    key.erase(0, std::min(key.find_first_not_of('0'), key.size() - 1));
-  return key;
-}
-
-/// Throws InputError if a tenth of the log's ids that meet a table's do so only in another spelling, as 1000 meets
-/// 1,000.
-void require_keys_alike(const std::string& log, const Vocabulary& in_log, const std::string& table,
-                        const Vocabulary& in_table) {
-  std::unordered_set<std::string> exact;
-  std::unordered_map<std::string, std::string_view> plain;
-  for (Index code = 1; code <= in_table.size(); ++code) {
-    exact.insert(id_of_text(in_table.id(code), IdRule::kByValue));
-    plain.emplace(plain_key(in_table.id(code)), in_table.id(code));
-  }
-  Index alike = 0;
-  std::vector<std::string_view> unlike;
-  for (Index code = 1; code <= in_log.size(); ++code) {
-    if (exact.contains(id_of_text(in_log.id(code), IdRule::kByValue))) {
-      ++alike;
-    } else if (plain.contains(plain_key(in_log.id(code)))) {
-      unlike.push_back(in_log.id(code));
-    }
-  }
-  if (9 * std::ssize(unlike) <= alike) return;
-  throw InputError(
-      fmt::format("{}: it has the id {} where {} has {}, so its rows would not be found.\n  Write the ids "
-                  "alike in both files. A spreadsheet keeps them as they are in a column of text.",
-                  table, quote(plain.at(plain_key(unlike[0]))), log, quote(unlike[0])));
-}
-
 class Survey {
  public:
-  Survey(Recipe& recipe, std::string log) : recipe_(recipe), log_(std::move(log)) {}
+  Survey(Recipe& recipe, std::string log, bool takes_all_numbers)
+      : recipe_(recipe), log_(std::move(log)), takes_all_numbers_(takes_all_numbers) {}
 
   Names keep_attributes(InputTable table, const std::string& path, const std::string& key) {
     if (!can_be_read_twice(path))
@@ -122,6 +44,7 @@ class Survey {
       require_keys_alike(log_, logged[table == kItems ? 1 : 0], path, ids_[table][0]);
     Names kept;
     for (const std::string& column : columns) {
+      if (takes_all_numbers_ && !is_unwanted(column)) look_for_numbers(table, column, file);
       const bool has_role =
           is_named(recipe_.numbers, column) || is_named(recipe_.lists, column) || is_named(targets_of_fields(), column);
       std::string reason;
@@ -131,7 +54,7 @@ class Survey {
         reason = judge(column, file.columns.at(column));
       }
       if (reason.empty()) {
-        look_at_input(path, kept.emplace_back(column), file);
+        look_at_input(table, path, kept.emplace_back(column), file);
       } else {
         leave_out(path, column, reason);
       }
@@ -157,7 +80,7 @@ class Survey {
     for (const std::string& column : looked_at) {
       if (may_hide_labels && !is_named(in_expressions, column) && !is_named(recipe_.drop, column))
         advise_on_hidden_label(path, column, file.columns.at(column), is_named(joined({inputs, others}), column));
-      if (is_named(inputs, column)) look_at_input(path, column, file);
+      if (is_named(inputs, column)) look_at_input(table, path, column, file);
       if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
   }
@@ -175,7 +98,7 @@ class Survey {
     }
   }
 
-  std::string report;
+  SurveyFindings findings;
 
  private:
   Names targets_of_fields() const {
@@ -185,13 +108,7 @@ class Survey {
   }
 
   Names other_columns(InputTable table, const std::string& path, const std::vector<WantedColumn>& keys) {
-    const Header header = open_records(path, recipe_.reading(table), keys)->header();
-    Names columns;
-    for (int place = 0; place < std::ssize(header.names); ++place) {
-      const std::string name(trimmed(header.names[place]));
-      if (!name.empty() && std::find(header.places.begin(), header.places.end(), place) == header.places.end())
-        columns.push_back(name);
-    }
+    const Names columns = columns_besides(path, recipe_.reading(table), keys);
     seen_.insert(seen_.end(), columns.begin(), columns.end());
     return columns;
   }
@@ -199,13 +116,15 @@ class Survey {
   /// RecBole's headers say which columns hold numbers, and which hold ids with spaces between.
   void heed_type_in_name(InputTable table, const std::string& column) {
     const std::string_view type = type_in_name(column);
-    if (is_named(recipe_.numbers, column)) return;
+    if (is_named(recipe_.numbers, column) || is_named(recipe_.id_columns, column)) return;
     if (type == "float" && !is_named(recipe_.lists, column)) {
       recipe_.numbers.push_back(column);
       log_info("the header types {0} as numbers, so it is read as with --number {0}", column);
     }
     const std::vector<ColumnSetting> given = recipe_.reading(table).lists;
     const auto is_own = [&](const ColumnSetting& list) { return names_one_column(list.column, column); };
+    if (type == "float_seq" && takes_all_numbers_ && !is_named(recipe_.lists, column))
+      recipe_.tables[table].lists.push_back(column + "= ");
     if (type == "token_seq" && recipe_.list_separator == Recipe().list_separator &&
         std::none_of(given.begin(), given.end(), is_own)) {
       if (!is_named(recipe_.lists, column)) recipe_.lists.push_back(column);
@@ -214,7 +133,19 @@ class Survey {
     }
   }
 
-  void look_at_input(const std::string& path, const std::string& column, const FileProfile& file) const {
+  void look_for_numbers(InputTable table, const std::string& column, const FileProfile& file) {
+    if (findings.judged.contains(column) || is_named(recipe_.numbers, column) || is_named(recipe_.id_columns, column) ||
+        type_in_name(column).starts_with("token"))
+      return;
+    const ColumnReading::Kind kind = (findings.judged[column] = judge_column(column, file.columns.at(column))).kind;
+    if (kind == ColumnReading::kVector && takes_all_numbers_) recipe_.lists.push_back(column);
+    if (is_named(recipe_.lists, column)) return;
+    if (kind == ColumnReading::kId) require_numbers_or_ids(column, file.columns.at(column), table);
+    if (kind == ColumnReading::kNumber) recipe_.numbers.push_back(column);
+  }
+
+  void look_at_input(InputTable table, const std::string& path, const std::string& column, const FileProfile& file) {
+    look_for_numbers(table, column, file);
     const std::string_view type = type_in_name(column);
     if (type == "float_seq" && !is_named(recipe_.lists, column)) {
       throw InputError(
@@ -283,25 +214,46 @@ class Survey {
   }
 
   void leave_out(const std::string& path, const std::string& column, const std::string& reason) {
-    report += fmt::format("  {:<24}left out of {}: {}\n", column + " ", Path(path).filename().string(), reason);
+    findings.left_out +=
+        fmt::format("  {:<24}left out of {}: {}\n", column + " ", Path(path).filename().string(), reason);
   }
 
   Recipe& recipe_;
   std::string log_;
   Names seen_;
-  std::map<InputTable, std::vector<Vocabulary>>
-      ids_;  // A log has those of its users and items, and a table those of its key.
+  bool takes_all_numbers_;
+  // A log has the ids of its users and items here, and a table those of its key.
+  std::map<InputTable, std::vector<Vocabulary>> ids_;
 };
 
 }  // namespace
 
-std::string survey_files(const LogFiles& files, Recipe& recipe, const Names& other_roles) {
+Names columns_besides(const std::string& path, const ReadOptions& options, const std::vector<WantedColumn>& keys) {
+  const Header header = open_records(path, options, keys)->header();
+  Names names;
+  for (int place = 0; place < std::ssize(header.names); ++place) {
+    const std::string name(trimmed(header.names[place]));
+    if (!name.empty() && std::ranges::count(header.places, place) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+ColumnReading SurveyFindings::reading_of(const std::string& column, const Recipe& recipe) const {
+  const auto own = std::ranges::find_if(judged, [&](const auto& one) { return names_one_column(one.first, column); });
+  ColumnReading reading = own != judged.end() ? own->second : ColumnReading();
+  if (reading.kind == ColumnReading::kVector) return reading;
+  if (is_named(recipe.lists, column)) return {ColumnReading::kList};
+  if (is_named(recipe.numbers, column)) reading.kind = ColumnReading::kNumber;
+  return reading;
+}
+
+SurveyFindings survey_files(const LogFiles& files, Recipe& recipe, const SurveyOptions& options) {
   require_year(recipe.time_format);
-  Survey survey(recipe, files.events);
+  Survey survey(recipe, files.events, options.takes_all_numbers);
   const Names inputs =
       joined({recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()});
   survey.look_at_log(kEvents, files.events, {{recipe.user}, {recipe.item}, {recipe.time}}, inputs,
-                     joined({{recipe.label, recipe.rating, recipe.weight}, other_roles}));
+                     joined({{recipe.label, recipe.rating, recipe.weight}, options.other_roles}));
   if (recipe.has_catalogue)
     recipe.catalogue_columns = survey.keep_attributes(kItems, files.items, recipe.item_in_catalogue());
   if (recipe.has_users) recipe.user_columns = survey.keep_attributes(kUsers, files.users, recipe.user_in_table());
@@ -312,7 +264,7 @@ std::string survey_files(const LogFiles& files, Recipe& recipe, const Names& oth
     survey.look_at_log(kHistoryLog, files.history_log, keys, survey.sources_of_fields(), {});
   }
   survey.require_dropped_columns();
-  return survey.report;
+  return survey.findings;
 }
 
 }  // namespace din
