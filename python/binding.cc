@@ -185,12 +185,10 @@ py::tuple rank(const Service& service, const py::capsule& rows, const py::capsul
   std::vector<std::int64_t> counts;
   std::vector<float> scores;
   std::vector<float> task_scores;
-  for (const Ranker::Choices& choices : ranking.choices) {
-    counts.push_back(std::ssize(choices));
-    for (const Ranker::Choice& choice : choices) {
-      scores.push_back(choice.score);
-      task_scores.insert(task_scores.end(), choice.task_scores.begin(), choice.task_scores.end());
-    }
+  for (const Recommendation& best : ranking.lists) {
+    counts.push_back(std::ssize(best.scores));
+    scores.insert(scores.end(), best.scores.begin(), best.scores.end());
+    task_scores.insert(task_scores.end(), best.task_scores.begin(), best.task_scores.end());
   }
   return py::make_tuple(bytes_of(counts), ranking.items, bytes_of(scores), ranking.tasks, bytes_of(task_scores),
                         warnings);

@@ -5,7 +5,6 @@
 #include "core/log.h"
 #include "formats/readers.h"
 #include "prepare/columns.h"
-#include "score/sampling_correction.h"
 
 namespace din {
 namespace {
@@ -38,20 +37,12 @@ OpenRecords with_optional_name(const OpenRecords& open, const std::string& name)
   };
 }
 
-void keep_best(Ranker::Choices& choices, Index top) {
-  const auto end = choices.begin() + std::min(top, std::ssize(choices));
-  std::partial_sort(choices.begin(), end, choices.end(),
-                    [](const auto& a, const auto& b) { return a.key != b.key ? a.key > b.key : a.place < b.place; });
-  choices.erase(end, choices.end());
-}
-
 }  // namespace
 
 Ranker::Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
                const RankOptions& options, ThreadPool& pool)
     : model_(model),
       options_(options),
-      scoring_(model.config.schema.tasks, options.blend),
       singles_(model.config.schema.singles()),
       item_(find_item_column(model, singles_)),
       own_columns_(
@@ -63,6 +54,7 @@ Ranker::Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenReco
              with_optional(with_optional_name(rows, seen_key_for(singles_[item_].name)), own_columns_,
                            [](Index) { return false; }),
              input_schema(model), {.needs_labels = false, .reads_labels = false, .kept = options.kept}, pool) {
+  blend_of(model.config.schema.tasks, options.blend);
   if (options.top < 1) throw InputError(fmt::format("top is {}, and must be 1 or more.", options.top));
   open_catalogue(model, candidates, pool);
   catalogue_->read(ModelInput::kAllBlocks);
@@ -143,34 +135,27 @@ std::vector<std::uint32_t> Ranker::seen_by(Index row) const {
   return seen;
 }
 
-std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
+std::vector<Recommendation> Ranker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
   constexpr std::size_t kPairsAtATime = 1 << 16;
   const Dataset& candidates = catalogue_->rows();
-  const BlendWeights blend = blend_of(model_.config.schema.tasks, options_.blend);
-  std::vector<Choices> chosen(end - first);
-  std::vector<std::uint32_t> rows;  // for each pair, like the next two
-  std::vector<Index> places;
+  CandidateRanker ranker(model_.view(), scorer, options_.blend, input_.source().name());
+  std::vector<Recommendation> chosen;
+  std::vector<std::vector<std::uint32_t>> waiting;  // the places of the rows that have all their pairs, and no cut yet
+  std::vector<std::uint32_t> rows;                  // These two are by pair.
   std::vector<std::uint32_t> singles;
   const auto score_pairs = [&] {
-    const BatchRows pairs{.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles};
-    std::vector<float> predictions = scorer.predict(pairs);
-    correct_for_sampling(model_.view(), pairs, predictions);
-    for (std::size_t pair = 0; pair < rows.size(); ++pair) {
-      Choices& choices = chosen[rows[pair] - first];
-      const std::span<const float> own = scoring_.of_row(predictions, static_cast<Index>(pair));
-      const float score = scoring_.blended(own, earlier_rows + rows[pair], input_.source().name());
-      choices.push_back({places[pair], score, scoring_.of_tasks(own), rank_key(score, blend, own)});
-      if (pair + 1 < rows.size() && rows[pair + 1] == rows[pair]) continue;
-      keep_best(choices, options_.top);
-      choices.shrink_to_fit();
+    ranker.score({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
+    for (const std::vector<std::uint32_t>& places : std::exchange(waiting, {})) {
+      chosen.push_back(ranker.take_best(std::ssize(places), options_.top, earlier_rows + first + std::ssize(chosen)));
+      for (std::uint32_t& place : chosen.back().places) place = places[place];
     }
     rows.clear();
-    places.clear();
     singles.clear();
   };
   for (Index row = first; row < end; ++row) {
     const std::vector<std::uint32_t> seen = seen_by(row);
-    for (Index place = 0; place < candidates.rows(); ++place) {
+    std::vector<std::uint32_t> places;
+    for (std::uint32_t place = 0; place < candidates.rows(); ++place) {
       const std::uint32_t* of_item = candidates.singles_of(place);
       if (std::binary_search(seen.begin(), seen.end(), of_item[sources_[item_].column])) continue;
       rows.push_back(static_cast<std::uint32_t>(row));
@@ -179,6 +164,7 @@ std::vector<Ranker::Choices> Ranker::best(Scorer& scorer, Index first, Index end
         singles.push_back((in_catalogue ? of_item : input_.rows().singles_of(row))[column]);
       if (rows.size() == kPairsAtATime) score_pairs();
     }
+    waiting.push_back(std::move(places));
   }
   score_pairs();
   return chosen;

@@ -1,8 +1,7 @@
 #pragma once
 
+#include "score/candidate_ranker.h"
 #include "score/model_input.h"
-#include "score/rank_key.h"
-#include "score/scorer.h"
 
 namespace din {
 
@@ -13,18 +12,10 @@ struct RankOptions {
   BlendOverrides blend;
 };
 
-/// Scores each row of an input against every row of a catalogue, which it holds in memory. The catalogue supplies the
-/// columns that describe the item, and any other that the input lacks.
+/// For a caller who has rows and no log, this pairs each row with every row of a catalogue, which it holds in memory.
+/// The catalogue supplies the columns that describe the item, and any other that the input lacks.
 class Ranker {
  public:
-  struct Choice {
-    Index place;  // in the catalogue
-    float score;
-    std::vector<float> task_scores;  // of the named tasks
-    RankKey key;
-  };
-  using Choices = std::vector<Choice>;
-
   /// Reads the catalogue. Throws InputError.
   Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates, const RankOptions& options,
          ThreadPool& pool);
@@ -32,14 +23,13 @@ class Ranker {
   /// The caller reads it.
   ModelInput& input() { return input_; }
   const ModelInput& catalogue() const { return *catalogue_; }
-  const Scoring& scoring() const { return scoring_; }
   std::string_view item(Index place) const;
   /// Returns a warning if din_prepare may have cut seen items out of a history in the input's chunk, or else nothing.
   std::string doubt_about_seen() const;
 
-  /// For some rows of the input's chunk: the best first, and ties in the catalogue's order. `earlier_rows` came before
+  /// For some rows of the input's chunk: the best places in the catalogue. `earlier_rows` came before
   /// the chunk.
-  std::vector<Choices> best(Scorer& scorer, Index first, Index end, Index earlier_rows) const;
+  std::vector<Recommendation> best(Scorer& scorer, Index first, Index end, Index earlier_rows) const;
 
  private:
   /// Where one of the model's singles comes from.
@@ -55,7 +45,6 @@ class Ranker {
 
   const LoadedModel& model_;
   RankOptions options_;
-  Scoring scoring_;
   InputColumns singles_;
   Index item_;             // among them
   Index own_columns_;      // that the input may have. After them comes a bag for each history of items

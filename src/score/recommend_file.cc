@@ -61,8 +61,7 @@ class RecommendationWriter {
         append_number(at + 1, cells);
         PackedCell{item_id(own.items[at])}.append_to(cells);
         append_number(own.scores[at], cells);
-        const std::size_t tasks = own.task_scores.size() / own.items.size();
-        for (const float score : std::span(own.task_scores).subspan(at * tasks, tasks)) append_number(score, cells);
+        for (const float score : own.task_scores_at(at)) append_number(score, cells);
       }
       ++request;
     }

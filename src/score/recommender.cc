@@ -7,7 +7,6 @@
 
 #include "core/interruption.h"
 #include "core/log.h"
-#include "score/rank_key.h"
 #include "score/sampling_correction.h"
 
 namespace din {
@@ -57,28 +56,19 @@ struct Recommender::PendingRequest {
     result.rank_of_target = result.rank_before_ranker = popular.rank_of(request.target(), excluded);
   }
 
-  /// Keeps the best of the candidates, given their scores. Returns where those stood.
-  std::vector<std::uint32_t> keep_best(std::span<const RankKey> scores, Index top) {
-    std::vector<std::uint32_t> order(candidates.size());
-    std::iota(order.begin(), order.end(), 0U);
-    const auto is_better = [&](Index a, Index b) { return scores[a] != scores[b] ? scores[a] > scores[b] : a < b; };
-    if (top < std::ssize(order)) {
-      std::nth_element(order.begin(), order.begin() + top, order.end(), is_better);
-      order.resize(top);
+  void take_best(CandidateRanker& ranker, Index top, Index row) {
+    const Index count = std::ssize(candidates);
+    const Index target = std::ranges::find(candidates, request.target()) - candidates.begin();
+    // A target that the shortlist has not put among the candidates keeps its rank there.
+    const bool has_target = target < count && (!is_shortlisted || result.rank_before_ranker <= count);
+    Recommendation best = ranker.take_best(count, top, row, has_target ? target : -1);
+    for (const Index at : std::exchange(best.places, {})) {
+      best.items.push_back(candidates[at]);
+      if (request.items) best.places.push_back(places[at]);
     }
-    std::sort(order.begin(), order.end(), is_better);
-    for (const Index at : order) {
-      result.items.push_back(candidates[at]);
-      if (request.items) result.places.push_back(places[at]);
-      result.scores.push_back(scores[at].first);
-    }
-    // A target that is no candidate keeps its rank in the shortlist.
-    if (const auto own = std::ranges::find(candidates, request.target()); own != candidates.end()) {
-      if (!is_shortlisted || result.rank_of_target <= std::ssize(scores))
-        result.rank_of_target = static_cast<std::int32_t>(std::ranges::count_if(
-            scores, [&](const RankKey& score) { return score >= scores[own - candidates.begin()]; }));
-    }
-    return order;
+    best.rank_before_ranker = result.rank_before_ranker;
+    if (!has_target) best.rank_of_target = result.rank_before_ranker;
+    result = std::move(best);
   }
 };
 
@@ -283,12 +273,9 @@ void Recommender::search_in(const ItemVectors& vectors, std::span<PendingRequest
 void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
                        Workspace& workspace) const {
   RequestRows& rows = workspace.rows_;
-  std::vector<float> predictions;
+  CandidateRanker ranker(model_, workspace.scorer_, options.blend, "the requests");
   const auto score_rows = [&] {
-    const BatchRows batch = rows.batch();
-    std::vector<float> some = workspace.scorer_.predict(batch);
-    correct_for_sampling(model_, batch, some);
-    predictions.insert(predictions.end(), some.begin(), some.end());
+    ranker.score(rows.batch());
     rows.clear();
   };
   rows.clear();
@@ -299,22 +286,7 @@ void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& stra
     }
   }
   score_rows();
-
-  const Scoring scoring(model_.config.schema.tasks, options.blend);
-  const BlendWeights blend = blend_of(model_.config.schema.tasks, options.blend);
-  const std::string name = "the candidates";
-  Index first = 0;
-  for (PendingRequest* one : pending) {
-    std::vector<RankKey> scores(one->candidates.size());
-    for (Index at = 0; at < std::ssize(scores); ++at) {
-      const std::span<const float> own = scoring.of_row(predictions, first + at);
-      scores[at] = rank_key(scoring.blended(own, at, name), blend, own);
-    }
-    for (const Index at : one->keep_best(scores, options.top))
-      std::ranges::copy(scoring.of_tasks(scoring.of_row(predictions, first + at)),
-                        std::back_inserter(one->result.task_scores));
-    first += std::ssize(scores);
-  }
+  for (Index row = 0; row < std::ssize(pending); ++row) pending[row]->take_best(ranker, options.top, row);
 }
 
 std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const Strangers& strangers,

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "metrics/predictions.h"
+#include "score/candidate_ranker.h"
 #include "score/popular_items.h"
 #include "score/request_rows.h"
 #include "score/shortlister.h"
@@ -19,16 +19,6 @@ struct RecommendOptions {
   std::optional<Index> candidates;
   /// If it is given, everybody gets the items with the most of these clicks, which are by code: the baseline.
   std::span<const Index> baseline_clicks;
-};
-
-/// One request's items, best first. Ties keep the order of the catalogue, or of the user's own candidates.
-struct Recommendation {
-  std::vector<std::uint32_t> items;   // as codes of the store, or of strangers
-  std::vector<std::uint32_t> places;  // among the user's own candidates, if there are any
-  std::vector<float> scores;
-  std::vector<float> task_scores;   // [items, named tasks]
-  std::int32_t rank_of_target = 0;  // as in Ranks
-  std::int32_t rank_before_ranker = 0;
 };
 
 /// Chooses items for users, from a model and its log. Each request goes through four stages:

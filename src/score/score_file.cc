@@ -258,13 +258,13 @@ class FileScorer {
   std::string rank_rows(Ranker& ranker, Index first, Index end, Index earlier_rows) {
     std::string cells;
     Index row = first;
-    for (const Ranker::Choices& choices : ranker.best(scorer_, first, end, earlier_rows)) {
-      for (Index rank = 0; rank < std::ssize(choices); ++rank) {
+    for (const Recommendation& best : ranker.best(scorer_, first, end, earlier_rows)) {
+      for (Index rank = 0; rank < std::ssize(best.places); ++rank) {
         append_number(earlier_rows + row + 1, cells);
         append_number(rank + 1, cells);
-        PackedCell{ranker.item(choices[rank].place)}.append_to(cells);
-        append_number(choices[rank].score, cells);
-        for (const float score : choices[rank].task_scores) append_number(score, cells);
+        PackedCell{ranker.item(best.places[rank])}.append_to(cells);
+        append_number(best.scores[rank], cells);
+        for (const float score : best.task_scores_at(rank)) append_number(score, cells);
         cells += ranker.input().kept(row);
       }
       ++row;

@@ -90,10 +90,9 @@ Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates,
     Ranking ranking{names_of(model.config.schema.tasks)};
     while (ranker.input().read()) {
       if (doubt.empty()) doubt = ranker.doubt_about_seen();
-      for (Ranker::Choices& choices :
-           ranker.best(scorer, 0, ranker.input().rows().rows(), std::ssize(ranking.choices))) {
-        for (const Ranker::Choice& choice : choices) ranking.items.emplace_back(ranker.item(choice.place));
-        ranking.choices.push_back(std::move(choices));
+      for (Recommendation& best : ranker.best(scorer, 0, ranker.input().rows().rows(), std::ssize(ranking.lists))) {
+        for (const Index place : best.places) ranking.items.emplace_back(ranker.item(place));
+        ranking.lists.push_back(std::move(best));
       }
     }
     if (warnings == nullptr) return ranking;

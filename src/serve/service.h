@@ -26,8 +26,8 @@ class Service {
 
   struct Ranking {
     std::vector<std::string> tasks;
-    std::vector<Ranker::Choices> choices;  // by row
-    std::vector<std::string> items;        // of each choice, row after row
+    std::vector<Recommendation> lists;  // by row
+    std::vector<std::string> items;     // of all lists, one after another
   };
 
   /// Unless it `verifies`, a large model is not read through.

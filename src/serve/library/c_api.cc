@@ -160,12 +160,12 @@ din_error* din_rank_blend(const din_model* model, const din_table* rows, const d
     require_flags(flags, DIN_EXCLUDE_SEEN, "DIN_EXCLUDE_SEEN");
     const din::Service::Ranking ranking = model->rank(opener(rows, "rows"), opener(candidates, "candidates"),
                                                       {top, flags == DIN_EXCLUDE_SEEN, {}, overrides_in(blend)});
-    for (const din::Ranker::Choices& choices : ranking.choices) {
+    for (const din::Recommendation& best : ranking.lists) {
       require_given(places, "places");
       require_given(scores, "scores");
       for (int64_t rank = 0; rank < top; ++rank) {
-        *places++ = rank < std::ssize(choices) ? choices[rank].place : -1;
-        *scores++ = rank < std::ssize(choices) ? choices[rank].score : NAN;
+        *places++ = rank < std::ssize(best.places) ? int64_t{best.places[rank]} : -1;
+        *scores++ = rank < std::ssize(best.places) ? best.scores[rank] : NAN;
       }
     }
   });
