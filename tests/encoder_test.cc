@@ -17,8 +17,8 @@ EncoderType gated_encoder() {
   const auto read = [](const EncoderKeys& config) -> HistoryEncoder {
     const Index width = config.model.integer("gated_width", 8);
     return {[width](const Scope& scope, const EmbeddedHistory& history, Value keys) {
-      const Value gates = sigmoid(dense(keys, dense_weights(scope / "gate", keys.width, width)));
-      const Value values = dense(keys, dense_weights(scope / "value", keys.width, width));
+      const Value gates = sigmoid(dense(keys, dense_weights(scope / "gate", keys.width, width, false)));
+      const Value values = dense(keys, dense_weights(scope / "value", keys.width, width, false));
       return Values{history.target, spread(mean_pool(gates * values))};
     }};
   };

@@ -45,6 +45,7 @@ std::vector<OperationCase> tf32_cases() {
           heads_case("more_heads_than_terms", 7, 3, 11, {{4}, Activation::kSigmoid}),
           dense_on_positions_case(),
           catalogue_loss_case(10, 1, 5, 3),
+          catalogue_loss_case(70, 1, 67, 5, true),
           catalogue_loss_case(210, 3, 131, 140),
           catalogue_loss_case(1030, 1, 1030, 4)};
 }

@@ -244,7 +244,12 @@ TEST_F(Prepare, AStoredRecipeStillGivesItsRows) {
   succeed(fmt::format("din_prepare --recipe '{0}' --events '{0}/events.csv' --items '{0}/items.csv' --output rows",
                       fixture));
 
-  EXPECT_EQ(read_file(folder_ / "rows/train.jsonl"), read_file(fixture + "/rows.jsonl"));
+  // The negatives are drawn anew, and the rows' order is free.
+  const auto clicks_in = [&](const std::string& file) {
+    return succeed("jq -cS 'select(.label == 1)' " + file + " | sort").out;
+  };
+  EXPECT_EQ(clicks_in("rows/train.jsonl"), clicks_in(fixture + "/rows.jsonl"));
+  EXPECT_EQ(rows_of("train").size(), std::ranges::count(read_file(fixture + "/rows.jsonl"), '\n'));
 }
 
 TEST_F(Prepare, ExamplesReadTheRawFilesOfThePapers) {

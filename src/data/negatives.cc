@@ -50,10 +50,6 @@ Index Lottery::draw(Random& random, Index excluded) const {
   return all.owner(all.pick(two_words(random), excluded));
 }
 
-Index Lottery::pick_ticket(Random& random, Index count) {
-  return static_cast<Index>(two_words(random) % static_cast<std::uint64_t>(count));
-}
-
 // A draw reads three places in large tables, each of which depends on the one before. So each loop asks for what the
 // next will read.
 void Lottery::draw_each(Random& random, std::span<std::uint32_t> numbers) const {

@@ -28,9 +28,6 @@ class Lottery {
   /// another, but their waits for memory overlap.
   void draw_each(Random& random, std::span<std::uint32_t> numbers) const;
 
-  /// Returns one of the first so many tickets, as draw() picks among all.
-  static Index pick_ticket(Random& random, Index count);
-
   Tickets tickets() const {
     return {bounds_.data(), guide_.data(), std::ssize(bounds_) - 1, bounds_.back(), guide_shift_};
   }

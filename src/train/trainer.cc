@@ -75,7 +75,7 @@ Report Trainer::run(bool resumes) {
   report_.device = job_.device.backend->name();
   report_.ranks = team_.size();
   report_.bytes_sent_per_step = stepper_.bytes_sent_a_step();
-  if (!ranking_validator_)
+  if (!ranking_validator_ || job_.config.model.shortlist->is_beside_tasks)
     team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
   report_.item_rate_auc = job_.splits.item_rate_auc;
   for (const Split split : kSplits)

@@ -126,3 +126,26 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     rows = pq.read_table(tmp_path / "rows/test.parquet")
     (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(rows))
     np.testing.assert_allclose(scores, model.score(rows), rtol=1e-3, atol=1e-7)
+
+
+def test_a_model_of_tasks_with_a_shortlist_recommends_and_exports_its_towers(tmp_path):
+    config = din.init(EVENTS, tmp_path / "log.json", items=ITEMS, label="click", value="seconds", shortlist=True)
+    model = din.train(config, tmp_path / "run", device="cpu", threads=1).load(device="cpu")
+    log = model.open_log(EVENTS, items=ITEMS)
+    EVENTS.to_csv(tmp_path / "events.csv", index=False)
+    ITEMS.to_json(tmp_path / "items.jsonl", orient="records", lines=True)
+    command("din_prepare", "--config", config, "--output", tmp_path / "rows", "--output-format=parquet")
+    rows = pq.read_table(tmp_path / "rows/test.parquet")
+    rows.select(["user", "time"]).to_pandas().to_csv(tmp_path / "for.csv", index=False)
+    files = "--events", tmp_path / "events.csv", "--items", tmp_path / "items.jsonl", "--for", tmp_path / "for.csv"
+    command("din_score", "--model", tmp_path / "run", *files, "--vectors=users", "--output", tmp_path / "users.jsonl")
+    users = np.stack(pd.read_json(tmp_path / "users.jsonl", lines=True).vector)
+    ids, vectors = log.item_vectors()
+
+    assert list(log.top(3, [1])) == ["user", "rank", "item", "score", "score_click", "score_seconds"]
+    for flags, some in ([], rows), (["--one-history"], rows[:1]):
+        command("din_export", "--model", tmp_path / "run", "--output", tmp_path / "model.onnx", *flags)
+        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+        user, item = session.run(["user_vector", "item_vector"], model.onnx_inputs(some, one_history=bool(flags)))
+        np.testing.assert_allclose(user, users[: len(some)], atol=1e-5)
+        np.testing.assert_allclose(item, vectors[[ids.index(own) for own in some["item"].to_pylist()]], atol=1e-5)

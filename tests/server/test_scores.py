@@ -91,6 +91,25 @@ def test_the_catalogue_is_ranked_as_by_top_also_side_by_side_and_with_new_items(
     assert [score for answer in answers for score in answer["scores"]] == [float(row["score"]) for row in wanted]
 
 
+def test_one_model_finds_candidates_and_gives_each_tasks_scores(folder, serve, tmp_path):
+    config, run = tmp_path / "both.json", tmp_path / "both"
+    command(folder, "din_init", *PAST, "--label=click", "--label=like", "--keep=tab", "--shortlist", "--output", config)
+    settings = "--set=train.epochs=1", "--set=model.shortlist.candidates=8", "--set=report.importance_rows=0"
+    command(folder, "din_train", "--config", config, "--output", run, "--device=cpu", *settings)
+    server = serve("--model", run, *PAST, "--journal", tmp_path / "journal")
+    server.ok("/events", {"events": LATER})
+    asked = [{"user": f"u{user}", "time": LATER[-1]["time"] + 600} for user in range(15)]
+    write_csv(tmp_path / "for.csv", asked)
+
+    answers = [server.ok("/rank", {**one, "top": 5}) for one in asked]
+
+    files = "--events=events.csv", "--items=items.csv", "--for", tmp_path / "for.csv"
+    wanted = [list(row.values())[2:] for row in scored(folder, "--model", run, *files, "--top=5")]
+    got = [row for one in answers for row in zip(one["items"], one["scores"], *one["tasks"].values(), strict=True)]
+    assert got == [(item, *map(float, scores)) for item, *scores in wanted]
+    assert len(got) == 75 and list(answers[0]["tasks"]) == ["click", "like"]
+
+
 def test_items_that_change_again_and_again_leave_the_counters_of_a_fresh_start(serve, tmp_path):
     server, draw = serve("--model=run", *PAST, "--journal", tmp_path / "journal"), random.Random(3)
     catalogue = {item["item"]: item for item in ITEMS}
