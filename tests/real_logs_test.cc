@@ -18,7 +18,7 @@ TEST_F(RealLogs, AmazonsTwoEditionsGiveTheSameCategories) {
   EXPECT_THAT(text_of("2018/train.jsonl"), says({R"("B00000121X","category":"Drama")"}));
   EXPECT_EQ(text_of("2018/train.jsonl"), text_of("2014/train.jsonl"));
   EXPECT_THAT(refused("din_prepare --output a --items meta2018.json " + flags),
-              says({"\"price\" holds amounts", "--number price"}));
+              says({"price is \"$6.99\"", "--items-derive", "--id price"}));
   EXPECT_THAT(
       prepared(flags + R"sh(--items meta2018.json --items-derive 'price=trim(price, char(36))' --number price)sh"),
       says({"\"price\":5.99"}));
@@ -31,8 +31,10 @@ TEST_F(RealLogs, TagsWithCommasAreNamedOrSplitAndRangesStayWhole) {
       "--events log.csv --users users.csv --user user_id --item video_id --label is_click --time time_ms ";
   const std::string clean = prepared(flags + "--items videos-clean.csv");
 
-  EXPECT_THAT(refused("din_prepare --output a --items videos.csv " + flags),
-              says({"\"tag\" holds digits with commas", "--list 'tag=,'", "--number tag", "--id tag"}));
+  for (const std::string program : {"din_prepare", "din_init"}) {
+    EXPECT_THAT(refused(program + " --output a --items videos.csv " + flags),
+                says({"\"tag\" holds digits with commas", "--list 'tag=,'", "--number tag", "--id tag"}));
+  }
   EXPECT_THAT(log_of_preparing(flags + "--items videos-clean.csv"), says({"read as numbers; --id video_duration"}));
   EXPECT_THAT(clean, says({R"("follow_range":"(0,10]")"}));
   for (const char* lists : {"--list tag=,", "--items-list tag=,", "--list tag --list-separator ,"})

@@ -79,6 +79,8 @@ ColumnReading judge_column(const std::string& name, const ColumnProfile& found) 
   if (found.values > found.cells && found.values % found.cells == 0 && holds_floats) {
     reading.kind = ColumnReading::kVector;
     reading.width = found.values / found.cells;
+  } else if (type != "float" && found.with_commas > 0 && !looks_like_a_quantity(name, found)) {
+    return reading;  // 11,62 may be two ids, so advise_on_input() asks.
   } else if (type == "float" || (found.looks_numeric() && found.fractions > 0)) {
     reading.kind = ColumnReading::kNumber;
   } else if (found.looks_numeric() && looks_like_a_quantity(name, found)) {

@@ -141,7 +141,9 @@ class Survey {
     if (kind == ColumnReading::kVector && takes_all_numbers_) recipe_.lists.push_back(column);
     if (is_named(recipe_.lists, column)) return;
     if (kind == ColumnReading::kId) require_numbers_or_ids(column, file.columns.at(column), table);
-    if (kind == ColumnReading::kNumber) recipe_.numbers.push_back(column);
+    if (kind != ColumnReading::kNumber) return;
+    recipe_.numbers.push_back(column);
+    if (!takes_all_numbers_) log_info("{0} is read as numbers; --id {0} says otherwise", column);
   }
 
   void look_at_input(InputTable table, const std::string& path, const std::string& column, const FileProfile& file) {
