@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,13 +32,6 @@ constexpr std::string_view kDraftPrefix = ".din-draft-";
 bool is_draft(const Path& name) {
   const std::string& text = name.native();
   return text.starts_with(kDraftPrefix) && text.size() == kDraftPrefix.size() + 16;
-}
-
-/// Earlier releases named a draft after its target and their process, and took no lock on it.
-bool is_stale_draft_of_earlier_release(const Path& path) {
-  std::error_code gone;
-  return fnmatch(".*.draft-+([0-9])", path.filename().c_str(), FNM_EXTMATCH) == 0 &&
-         fs::last_write_time(path, gone) < fs::file_time_type::clock::now() - std::chrono::hours(7 * 24);
 }
 
 Path new_draft_path(const Path& folder) {
@@ -150,7 +142,6 @@ void settle_abandoned_drafts(const Path& folder) {
   if (std::any_of(folder.begin(), folder.end(), is_draft)) return;  // It goes with the draft that it lies in.
   std::error_code ignored;
   for (const Path& path : std::vector<Path>(fs::directory_iterator(folder, ignored), {})) {
-    if (is_stale_draft_of_earlier_release(path)) fs::remove_all(path, ignored);
     if (!is_draft(path.filename()) || fs::is_symlink(path, ignored)) continue;
     const bool is_publication = fs::is_directory(path, ignored);
     const Path locked = is_publication ? path / kDraftLock : path;

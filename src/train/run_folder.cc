@@ -1,6 +1,5 @@
 #include "train/run_folder.h"
 
-#include <fnmatch.h>
 #include <unistd.h>
 
 #include <array>
@@ -48,13 +47,6 @@ std::string config_of_finished_run(const Path& folder) {
   const SavedModel model(folder);
   const Json metrics = read_metrics(folder);
   return metrics.contains("config") ? metrics["config"].dump() : model.config.resolved;
-}
-
-/// Earlier releases named their drafts after their process.
-void remove_drafts_of_earlier_releases(const Path& folder, const char* pattern) {
-  for (const Path& entry : std::vector<Path>(fs::directory_iterator(folder), {})) {
-    if (fnmatch(pattern, entry.filename().c_str(), FNM_EXTMATCH) == 0) fs::remove_all(entry);
-  }
 }
 
 void remove_best_so_far(const Path& run) {
@@ -147,8 +139,6 @@ void RunFolder::require_same_rows(const std::function<std::string()>& describe) 
 void RunFolder::begin() {
   if (path_.empty()) lock_.emplace(path_ = new_run_folder(config_));
   make_folder(path_ / "checkpoints");
-  remove_drafts_of_earlier_releases(path_, ".@(model|state|metrics.json|report.html).draft-+([0-9])");
-  remove_drafts_of_earlier_releases(path_ / "checkpoints", ".step-*.draft-+([0-9])");
   write_file(path_ / kUnfinishedMark, "");
   if (start_ != kAfresh) return;
   for (const Path& earlier : list_checkpoints(path_)) fs::remove(earlier);
