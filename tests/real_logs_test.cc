@@ -294,7 +294,7 @@ TEST_F(RealLogs, SuspiciousLogsGetWarningsThatNameTheCause) {
   succeed(
       R"(awk 'NR == 1 {print "user,item,time,click,play_ms"} NR > 1 {print "u" NR % 9 "," NR % 23 "," 1700000000 + NR * NR % 97 "," NR % 2 "," NR % 2 * 9000 + NR}' e.csv >plays.csv)");
   EXPECT_THAT(log_of_preparing("--events plays.csv --label click --keep play_ms --split last"),
-              says({"play_ms alone gives the label away", "later than the test rows", "--split time"}));
+              says({"play_ms alone gives label away", "later than the test rows", "--split time"}));
   EXPECT_THAT(succeed("din_train --config rows/config.json --dry-run").err, says({"play_ms alone gives label away"}));
 }
 

@@ -9,8 +9,8 @@
 #include "events/row_choice.h"
 #include "events/rows.h"
 #include "init/first_config.h"
-#include "init/giveaways.h"
 #include "io/drafts.h"
+#include "prepare/giveaways.h"
 #include "prepare/rating_scale.h"
 #include "score/saved_model.h"
 
@@ -168,7 +168,7 @@ std::string write_first_config(const InitOptions& options) {
   const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
   const Json config = first_config(options, roles, facts);
   checked_config(config, options.output);
-  require_no_giveaway(trial, store, rows);
+  require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
   write_file(options.output, laid_out(config) + "\n");
   return fmt::format("columns\n{}rows\n{}next\n  din_train --config {} --output run\n", roles.describe(),
                      describe_chosen(store, rows, facts), options.output);

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "core/log.h"
-#include "data/leaks.h"
 #include "formats/numbers.h"
 #include "formats/readers.h"
 #include "prepare/columns.h"
@@ -157,14 +156,6 @@ void advise_on_hidden_label(const std::string& path, const std::string& column, 
       "--where \"{2} = '{4}'\".\n  To learn one kind against the others, add --derive \"click={2} = '{4}'\" --label "
       "click.\n  If every line is a click, add --drop {2}.",
       path, quote(column), column, fmt::join(kinds, ", "), click != kinds.end() ? *click : kinds[0]));
-}
-
-void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,
-                        const std::vector<float>& clicked, const Recipe& recipe) {
-  if (!found.looks_numeric() || found.numbers.size() != clicked.size() || is_named(recipe.known_before, column)) return;
-  const std::string doubt =
-      check_for_giveaway(path, {.name = column}, {.numbers = found.numbers}, "the label", clicked);
-  if (!doubt.empty()) log_warning("{}", doubt);
 }
 
 }  // namespace din

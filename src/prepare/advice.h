@@ -27,8 +27,4 @@ void advise_on_input(const std::string& path, const std::string& column, const F
 void advise_on_hidden_label(const std::string& path, const std::string& column, const ColumnProfile& found,
                             bool has_role);
 
-/// Throws InputError if a kept column of numbers gives away the labels, which `clicked` holds by row.
-void advise_on_giveaway(const std::string& path, const std::string& column, const ColumnProfile& found,
-                        const std::vector<float>& clicked, const Recipe& recipe);
-
 }  // namespace din

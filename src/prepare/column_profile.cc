@@ -61,7 +61,6 @@ void profile_columns(const std::string& path, const ReadOptions& options, std::v
 
 void ColumnProfile::add(Record& record, std::size_t column) {
   const Cell cell = record.cells[column];
-  numbers.push_back(NAN);
   if (cell.is_null() || (!cell.is_list() && record.is_null_text(cell.text()))) return;
   ++cells;
   Cells storage;
@@ -97,7 +96,6 @@ void ColumnProfile::add(Record& record, std::size_t column) {
     ++missing_numbers;
     return;
   }
-  numbers.back() = static_cast<float>(number.value);
   if (number.value != std::floor(number.value)) ++fractions;
   if (number.value == 0 || number.value == 1) ++bits[number.value == 1 ? 1 : 0];
 }

@@ -21,8 +21,7 @@ struct ColumnProfile {
   Index padded = 0;       // with a space at either end
   Index grouped = 0;      // numbers that have marks for thousands, or may have
   std::array<Index, 2> bits{};
-  std::vector<float> numbers;  // by row, with NaN where there is none
-  Index number_count = 0;      // with the words for a missing number, such as NA
+  Index number_count = 0;  // with the words for a missing number, such as NA
   Index missing_numbers = 0;
   std::string odd_cell;    // the first that is no number
   std::string odd_place;   // its file and line

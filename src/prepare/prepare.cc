@@ -8,6 +8,7 @@
 #include "events/scoring_rows.h"
 #include "io/drafts.h"
 #include "prepare/config.h"
+#include "prepare/giveaways.h"
 #include "prepare/rating_scale.h"
 #include "prepare/recipe_spec.h"
 #include "prepare/row_file.h"
@@ -216,6 +217,9 @@ std::string prepare_rows(const PrepareOptions& options) {
   require_one_scale(*store, recipe);
   const ChosenRows chosen = choose_rows(*store, spec.schema, pool);
   const std::array<Index, 3> clicks = count_clicks(*store, spec.schema, chosen);
+  Names unchecked = recipe.known_before;
+  unchecked.insert(unchecked.end(), {columns.user, columns.of_item[0].name, columns.label, recipe.weight});
+  for (const std::string& doubt : require_no_giveaway(spec.schema, unchecked, *store, chosen)) log_warning("{}", doubt);
   warn_of_repeats(*store, spec.schema, pool);
   const auto rows = std::make_shared<RowsOfLog>(
       RowsOfLog(options.files.events, store, spec.schema, {}, chosen.lines, chosen.by_time, chosen.is_drawn, pool));

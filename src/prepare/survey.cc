@@ -73,15 +73,13 @@ class Survey {
       const bool is_used = is_named(inputs, column) || is_named(others, column);
       if (is_named(inputs, column)) heed_type_in_name(table, column);
       if (!is_used && !is_named(in_expressions, column)) leave_out(path, column, "not asked for");
-      if (is_used || may_hide_labels) looked_at.push_back(column);
+      if (is_named(inputs, column) || may_hide_labels) looked_at.push_back(column);
     }
     const FileProfile file = profile_trimmed(table, path, keys, looked_at, inputs);
-    const std::vector<float> clicked = labels_in(file);
     for (const std::string& column : looked_at) {
       if (may_hide_labels && !is_named(in_expressions, column) && !is_named(recipe_.drop, column))
         advise_on_hidden_label(path, column, file.columns.at(column), is_named(joined({inputs, others}), column));
       if (is_named(inputs, column)) look_at_input(table, path, column, file);
-      if (is_named(recipe_.keep, column)) advise_on_giveaway(path, column, file.columns.at(column), clicked, recipe_);
     }
   }
 
@@ -187,17 +185,6 @@ class Survey {
     if (derive.size() > given) file = profile_file(path, recipe_.reading(table), keys, columns);
     for (const std::string& key : key_names) ids_[table].push_back(file.columns.at(key).distinct);
     return file;
-  }
-
-  /// Returns 0 or 1 for each row, or nothing for a log without labels.
-  std::vector<float> labels_in(const FileProfile& file) const {
-    std::vector<float> clicked;
-    for (const auto& [column, found] : file.columns) {
-      if (!is_named({recipe_.label, recipe_.rating}, column)) continue;
-      const double least = recipe_.rating.empty() ? 1 : recipe_.min_rating;
-      for (const float number : found.numbers) clicked.push_back(number >= least ? 1 : 0);
-    }
-    return clicked;
   }
 
   /// Why the column is left out, if it is.
