@@ -164,6 +164,13 @@ bool draws_negatives(const Json& recipe) {
 
 std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
+/// Changes one key of the resolved config. Null removes it.
+void patch(Config& config, const char* section, const char* key, const Json& value) {
+  Json json = Json::parse(config.resolved);
+  json[section].merge_patch({{key, value}});
+  config.resolved = pretty(json);
+}
+
 }  // namespace
 
 Config load_config(const ConfigOptions& options) {
@@ -214,24 +221,20 @@ Config load_config(const ConfigOptions& options) {
 }
 
 void inherit_input_rules(Config& config, InputRules stored) {
-  Json json = Json::parse(config.resolved);
   if (!config.data.names_id_rule) {
     config.data.read.ids = stored.ids;
-    json["data"]["ids"] = stored.ids == IdRule::kByValue ? "by_value" : "as_written";
+    patch(config, "data", "ids", stored.ids == IdRule::kByValue ? "by_value" : "as_written");
   }
   if (!config.data.names_outlier_rule) {
     config.schema.outliers = stored.outliers;
-    json["data"]["outliers"] = stored.outliers == Outliers::kCompress ? "compress" : "clip";
+    patch(config, "data", "outliers", stored.outliers == Outliers::kCompress ? "compress" : "clip");
   }
-  config.resolved = pretty(json);
 }
 
 void inherit_split(Config& config, Splitter::Rule stored) {
   if (!config.log || config.log->split != Splitter::kAuto) return;
   config.log->split = stored;
-  Json json = Json::parse(config.resolved);
-  json["data"]["split"] = Splitter::kRuleNames[stored];
-  config.resolved = pretty(json);
+  patch(config, "data", "split", Splitter::kRuleNames[stored]);
 }
 
 Config& count_in_steps(Config& config, Index steps_per_epoch) {
@@ -250,9 +253,7 @@ Config& count_in_steps(Config& config, Index steps_per_epoch) {
 void forgo_sampling_correction(Config& config) {
   if (config.names_sampling_correction || config.model.sampling_correction == 0) return;
   config.model.sampling_correction = 0;
-  Json json = Json::parse(config.resolved);
-  json["model"].erase("sampling_correction");
-  config.resolved = pretty(json);
+  patch(config, "model", "sampling_correction", nullptr);
 }
 
 std::string config_for_model(const Config& config, const TableIndexes& tables) {
