@@ -13,6 +13,24 @@ class Pass;
 
 using Values = std::vector<Value>;
 
+/// The values of the many operations that have one result, and one input or two.
+struct UnaryOp {
+  Value x;
+  Value y;
+
+  Values inputs() const { return {x}; }
+  Values results() const { return {y}; }
+};
+
+struct BinaryOp {
+  Value a;
+  Value b;
+  Value y;
+
+  Values inputs() const { return {a, b}; }
+  Values results() const { return {y}; }
+};
+
 /// One operation in a graph. An operation is a plain struct that holds its values and attributes, and has:
 ///
 ///   kKind              its name, such as "dense"

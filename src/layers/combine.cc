@@ -58,23 +58,23 @@ void ConcatOp::backward(Pass& pass) const {
 
 Value operator*(Value a, Value b) {
   require_shapes(a.axis == b.axis && a.width == b.width, "multiply", "needs two values of one shape", {a, b});
-  return a.graph->add(MultiplyOp{false, a, b, a.graph->value(a.axis, a.width)});
+  return a.graph->add(MultiplyOp{{a, b, a.graph->value(a.axis, a.width)}, false});
 }
 
 Value operator+(Value a, Value b) {
   require_shapes(a.axis == b.axis && a.width == b.width, "add", "needs two values of one shape", {a, b});
-  return a.graph->add(AddOp{a, b, a.graph->value(a.axis, a.width)});
+  return a.graph->add(AddOp{{a, b, a.graph->value(a.axis, a.width)}});
 }
 
 Value scale_rows(Value x, Value factors) {
   require_shapes(x.axis == factors.axis && factors.width == 1, "scale_rows", "needs one factor a row", {x, factors});
-  return x.graph->add(MultiplyOp{true, x, factors, x.graph->value(x.axis, x.width)});
+  return x.graph->add(MultiplyOp{{x, factors, x.graph->value(x.axis, x.width)}, true});
 }
 
 Value join_parts(Value x, Index parts, Combine combine) {
   if (combine == Combine::kConcat) return x;
   require_shapes(x.width % parts == 0, "join_parts", "needs parts of one width", {x});
-  return x.graph->add(JoinOp{combine == Combine::kMul, x, x.graph->value(x.axis, x.width / parts)});
+  return x.graph->add(JoinOp{{x, x.graph->value(x.axis, x.width / parts)}, combine == Combine::kMul});
 }
 
 Value concat(const std::vector<Value>& parts) {

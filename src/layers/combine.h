@@ -30,39 +30,25 @@ enum class Combine { kAdd, kMul, kConcat };
 /// The backward pass of kMul reads `x`.
 Value join_parts(Value x, Index parts, Combine combine);
 
-struct MultiplyOp {
+struct MultiplyOp : BinaryOp {
   static constexpr std::string_view kKind = "multiply";
   bool scales_rows;  // If so, `b` has one column.
-  Value a;
-  Value b;
-  Value y;
 
-  Values inputs() const { return {a, b}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
 };
 
-struct AddOp {
+struct AddOp : BinaryOp {
   static constexpr std::string_view kKind = "add";
-  Value a;
-  Value b;
-  Value y;
 
-  Values inputs() const { return {a, b}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
 };
 
-struct JoinOp {
+struct JoinOp : UnaryOp {
   static constexpr std::string_view kKind = "join";
   bool multiplies;
-  Value x;
-  Value y;
 
-  Values inputs() const { return {x}; }
-  Values results() const { return {y}; }
   std::string attributes() const { return multiplies ? "product" : "sum"; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;

@@ -2,7 +2,7 @@
 
 namespace din {
 
-Value unit_rows(Value x) { return x.graph->add(UnitRowsOp{x, x.graph->value(x.axis, x.width)}); }
+Value unit_rows(Value x) { return x.graph->add(UnitRowsOp{{x, x.graph->value(x.axis, x.width)}}); }
 
 void UnitRowsOp::forward(Pass& pass) const { pass.launch(UnitRowsForward{pass.read(x), pass.write(y)}); }
 
@@ -12,7 +12,7 @@ void UnitRowsOp::backward(Pass& pass) const {
 
 Value cosine_logit(Value a, Value b, double temperature) {
   require_shapes(a.axis == b.axis && a.width == b.width, "cosine_logit", "needs two values of one shape", {a, b});
-  return a.graph->add(CosineLogitOp{static_cast<float>(1 / temperature), a, b, a.graph->value(a.axis, 1)});
+  return a.graph->add(CosineLogitOp{{a, b, a.graph->value(a.axis, 1)}, static_cast<float>(1 / temperature)});
 }
 
 void CosineLogitOp::forward(Pass& pass) const {

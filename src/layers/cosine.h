@@ -14,26 +14,17 @@ Value unit_rows(Value x);
 /// shift. It keeps the logit below 0, where a sigmoid loses none of its digits. Nothing gets a gradient.
 Value cosine_logit(Value a, Value b, double temperature);
 
-struct UnitRowsOp {
+struct UnitRowsOp : UnaryOp {
   static constexpr std::string_view kKind = "unit_rows";
-  Value x;
-  Value y;
 
-  Values inputs() const { return {x}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
 };
 
-struct CosineLogitOp {
+struct CosineLogitOp : BinaryOp {
   static constexpr std::string_view kKind = "cosine_logit";
   float scale;
-  Value a;
-  Value b;
-  Value y;
 
-  Values inputs() const { return {a, b}; }
-  Values results() const { return {y}; }
   std::string attributes() const { return std::to_string(scale); }
   void forward(Pass& pass) const;
 };

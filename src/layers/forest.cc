@@ -30,7 +30,8 @@ std::int32_t* as_integers(const Output& matrix) { return reinterpret_cast<std::i
 }  // namespace
 
 Value forest_margin(Value x, const PackedForest& forest) {
-  return x.graph->add(ForestMarginOp{store_forest(x, forest), x, x.graph->value(x.axis, 1)});
+  const StoredForest stored = store_forest(x, forest);
+  return x.graph->add(ForestMarginOp{{x, x.graph->value(x.axis, 1)}, stored});
 }
 
 void ForestMarginOp::forward(Pass& pass) const {

@@ -79,14 +79,10 @@ struct StoredForest {
   std::array<std::size_t, 5> places;
 };
 
-struct ForestMarginOp {
+struct ForestMarginOp : UnaryOp {
   static constexpr std::string_view kKind = "forest_margin";
   StoredForest forest;
-  Value x;
-  Value y;
 
-  Values inputs() const { return {x}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
 };
 

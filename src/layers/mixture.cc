@@ -6,13 +6,13 @@ namespace din {
 
 Value row_softmax(Value logits) {
   require_shapes(logits.axis == Axis::rows(), "row_softmax", "needs logits [B, K]", {logits});
-  return logits.graph->add(RowSoftmaxOp{logits, logits.graph->value(logits.axis, logits.width)});
+  return logits.graph->add(RowSoftmaxOp{{logits, logits.graph->value(logits.axis, logits.width)}});
 }
 
-void RowSoftmaxOp::forward(Pass& pass) const { pass.launch(RowSoftmaxForward{pass.read(logits), pass.write(y)}); }
+void RowSoftmaxOp::forward(Pass& pass) const { pass.launch(RowSoftmaxForward{pass.read(x), pass.write(y)}); }
 
 void RowSoftmaxOp::backward(Pass& pass) const {
-  pass.launch(RowSoftmaxBackward{pass.read(y), pass.read_gradient(y), pass.write_gradient(logits)});
+  pass.launch(RowSoftmaxBackward{pass.read(y), pass.read_gradient(y), pass.write_gradient(x)});
 }
 
 Value mix(Value experts, Value shares) {

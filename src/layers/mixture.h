@@ -17,13 +17,9 @@ Value row_softmax(Value logits);
 /// The backward pass reads both inputs.
 Value mix(Value experts, Value shares);
 
-struct RowSoftmaxOp {
+struct RowSoftmaxOp : UnaryOp {
   static constexpr std::string_view kKind = "row_softmax";
-  Value logits;
-  Value y;
 
-  Values inputs() const { return {logits}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
 };

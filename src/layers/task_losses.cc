@@ -55,7 +55,7 @@ void RequestLossOp::backward(Pass& pass) const {
 
 Value product_logit(Value a, Value b) {
   require_columns("product_logit", {a, b});
-  return a.graph->add(ProductLogitOp{a, b, a.graph->value(a.axis, 1)});
+  return a.graph->add(ProductLogitOp{{a, b, a.graph->value(a.axis, 1)}});
 }
 
 void ProductLogitOp::forward(Pass& pass) const {

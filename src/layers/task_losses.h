@@ -48,14 +48,9 @@ struct RequestLossOp {
   void backward(Pass& pass) const;
 };
 
-struct ProductLogitOp {
+struct ProductLogitOp : BinaryOp {
   static constexpr std::string_view kKind = "product_logit";
-  Value a;
-  Value b;
-  Value y;
 
-  Values inputs() const { return {a, b}; }
-  Values results() const { return {y}; }
   void forward(Pass& pass) const;
   void backward(Pass& pass) const;
 };

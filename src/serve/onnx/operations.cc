@@ -245,7 +245,7 @@ Lowered lower(const EmbedPlacesOp& op, Lowering& from, OnnxGraph& g) {
 }
 
 Lowered lower(const RowSoftmaxOp& op, Lowering& from, OnnxGraph& g) {
-  return {g.op("Softmax", {from.get(op.logits).name}, {{"axis", 1}})};
+  return {g.op("Softmax", {from.get(op.x).name}, {{"axis", 1}})};
 }
 
 Lowered lower(const MixOp& op, Lowering& from, OnnxGraph& g) {
