@@ -75,6 +75,4 @@ void add_copy_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_copy_kernels)
-#endif

@@ -61,6 +61,4 @@ void add_optimizer_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_optimizer_kernels)
-#endif

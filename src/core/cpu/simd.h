@@ -19,12 +19,18 @@
 #define DIN_MATH HWY_INLINE
 #define DIN_INLINE_LAMBDA __attribute__((always_inline))
 
-/// Defines din::cpu::NAME, which adds the kernels of the best instruction set that this machine has.
+/// Defines din::cpu::NAME, which adds the kernels of the best instruction set that this machine has. Only the last pass
+/// does.
+#undef DIN_EXPORT_CPU_KERNELS
+#if HWY_ONCE
 #define DIN_EXPORT_CPU_KERNELS(NAME)                                                 \
   namespace din::cpu {                                                               \
   HWY_EXPORT(NAME);                                                                  \
   void NAME(KernelSet<ThreadPool>& kernels) { HWY_DYNAMIC_DISPATCH(NAME)(kernels); } \
   }
+#else
+#define DIN_EXPORT_CPU_KERNELS(NAME)
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace din::cpu::HWY_NAMESPACE {

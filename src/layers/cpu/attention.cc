@@ -370,6 +370,4 @@ void add_attention_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_attention_kernels)
-#endif

@@ -153,6 +153,4 @@ void add_auxiliary_loss_kernels(Kernels& kernels) { kernels.add(run); }
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_auxiliary_loss_kernels)
-#endif

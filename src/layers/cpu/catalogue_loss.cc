@@ -158,6 +158,4 @@ void add_catalogue_loss_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_catalogue_loss_kernels)
-#endif

@@ -88,6 +88,4 @@ void add_combine_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_combine_kernels)
-#endif

@@ -27,6 +27,4 @@ void add_dropout_kernels(Kernels& kernels) { kernels.add(apply_mask); }
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_dropout_kernels)
-#endif

@@ -121,6 +121,4 @@ void add_item_search_kernels(Kernels& kernels) { kernels.add(search); }
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_item_search_kernels)
-#endif

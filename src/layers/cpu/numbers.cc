@@ -67,6 +67,4 @@ void add_number_kernels(Kernels& kernels) { kernels.add(encode); }
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_number_kernels)
-#endif

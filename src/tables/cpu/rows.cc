@@ -184,6 +184,4 @@ void add_row_kernels(Kernels& kernels) {
 }  // namespace din::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
 DIN_EXPORT_CPU_KERNELS(add_row_kernels)
-#endif
