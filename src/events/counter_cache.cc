@@ -43,11 +43,7 @@ class CountedInput {
       for (const ValueSource& key : counter.keys) {
         if (counter.log != kind || std::ranges::count(seen, std::pair(key.column.name, key.column.kind)) > 0) continue;
         seen.emplace_back(key.column.name, key.column.kind);
-        const Vocabulary& ids = columns_.emplace_back(store, key, log_.events, rows.table).ids();
-        LargeVector<std::uint64_t>& hashes = hashes_.emplace_back(ids.size() + 1);
-        pool.run_ranges(ids.size(), kLinesATask, [&](Index begin, Index end, int) {
-          for (Index code = begin + 1; code <= end; ++code) hashes[code] = stable_hash(ids.id(code));
-        });
+        hashes_.push_back(hashes_of_ids(columns_.emplace_back(store, key, log_.events, rows.table).ids(), pool));
       }
     }
   }

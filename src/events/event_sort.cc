@@ -11,15 +11,6 @@ namespace din {
 
 namespace {
 
-LargeVector<std::uint32_t> hashes_of_ids(const Vocabulary& ids, std::uint64_t seed, ThreadPool& pool) {
-  LargeVector<std::uint32_t> hashes(ids.size() + 1);
-  pool.run_ranges(ids.size(), kLinesATask, [&](Index begin, Index end, int) {
-    for (Index code = begin + 1; code <= end; ++code)
-      hashes[code] = static_cast<std::uint32_t>(stable_hash(ids.id(code), seed));
-  });
-  return hashes;
-}
-
 /// Returns whether the table's line `index` equals one of those just before it, back to `first`. Text that is only
 /// carried does not count.
 bool repeats_a_line(const EventTable& table, Index first, Index index) {
@@ -47,8 +38,8 @@ class EventSorter {
       : spec_(spec),
         pool_(pool),
         table_(layout.columns),
-        user_hashes_(hashes_of_ids(users, spec.seed, pool)),
-        item_hashes_(hashes_of_ids(items, spec.seed, pool)) {
+        user_hashes_(hashes_of_ids<std::uint32_t>(users, pool, spec.seed)),
+        item_hashes_(hashes_of_ids<std::uint32_t>(items, pool, spec.seed)) {
     for (const auto& [words, codes, is_of_journal] : lines) {
       has_journal_ |= is_of_journal;
       const Index count = std::ssize(words) / table_.width;

@@ -3,6 +3,9 @@
 #include <bit>
 #include <cstring>
 
+#include "core/random.h"
+#include "core/thread_pool.h"
+#include "data/vocabulary.h"
 #include "events/spec.h"
 #include "io/paged_array.h"
 
@@ -14,6 +17,16 @@ Index width_of(const std::vector<StoredColumn>& columns);
 
 /// So many lines of a pass over a table are one thread's task.
 inline constexpr Index kLinesATask = Index{1} << 16;
+
+/// Returns a hash of each id by its code, and 0 for the empty one.
+template <class Hash = std::uint64_t>
+LargeVector<Hash> hashes_of_ids(const Vocabulary& ids, ThreadPool& pool, std::uint64_t seed = 0) {
+  LargeVector<Hash> hashes(ids.size() + 1);
+  pool.run_ranges(ids.size(), kLinesATask, [&](Index begin, Index end, int) {
+    for (Index code = begin + 1; code <= end; ++code) hashes[code] = static_cast<Hash>(stable_hash(ids.id(code), seed));
+  });
+  return hashes;
+}
 
 /// Events, or rows that are made from them. Each is a line of words: those below, and then its columns'.
 struct EventTable {
