@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/config.h"
+#include "config/model_files.h"
 #include "core/log.h"
 #include "events/row_choice.h"
 #include "events/rows.h"
@@ -12,7 +13,6 @@
 #include "io/drafts.h"
 #include "prepare/giveaways.h"
 #include "prepare/rating_scale.h"
-#include "score/saved_model.h"
 
 namespace din {
 

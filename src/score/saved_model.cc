@@ -15,9 +15,6 @@
 namespace din {
 namespace {
 
-constexpr const char* kConfigFile = "config.json";
-constexpr const char* kForestFolder = "forests";
-
 Path vocabulary_path(const Path& folder, const TableSpec& table) { return folder / "vocab" / (table.name + ".txt"); }
 
 /// The weights' metadata holds each vocabulary's checksum, since a changed line would give an id another's row.
@@ -65,18 +62,6 @@ void require_own_config(const SavedModel& model) {
                   "model again from its source. If "
                   "you edited it on purpose, remove its key \"checksum\".",
                   model.config.file, kWeightsFile));
-}
-
-bool is_file_of_a_model(const Path& file) {
-  const Path folder = file.parent_path();
-  const auto holds_model = [](const Path& place) {
-    return std::filesystem::exists(place / kWeightsFile) && std::filesystem::exists(place / kConfigFile);
-  };
-  const auto holds_state = [](const Path& place) { return std::filesystem::exists(place / kStateFile); };
-  if (file.filename() == kWeightsFile || file.filename() == kConfigFile) return holds_model(folder);
-  if (folder.filename() == "vocab" || folder.filename() == kForestFolder) return holds_model(folder.parent_path());
-  return file.filename() == kStateFile || (folder.filename() == "ids" && holds_state(folder.parent_path())) ||
-         (folder.filename() == "checkpoints" && file.extension() == ".safetensors");
 }
 
 Path model_folder(const Path& given) {
@@ -232,21 +217,6 @@ std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, b
       if (!is_replaced()) return model;
     } catch (const InputError&) {
       if (!is_replaced()) throw;
-    }
-  }
-}
-
-void require_replaceable(const Path& output, const std::vector<std::string>& inputs) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(output, absent)) return;
-  const auto refuse = [&](std::string_view what) {
-    throw InputError(fmt::format("{}: the output would replace {}.\n  Give it another name.", output.string(), what));
-  };
-  if (is_file_of_a_model(std::filesystem::canonical(output)) || is_file_of_a_model(std::filesystem::absolute(output)))
-    refuse("a part of the model");
-  for (const std::string& input : inputs) {
-    for (const Path& part : list_parts(input)) {
-      if (std::filesystem::equivalent(part == "-" ? "/dev/stdin" : part, output, absent)) refuse("the input");
     }
   }
 }

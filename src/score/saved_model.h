@@ -5,14 +5,12 @@
 #include <vector>
 
 #include "config/config.h"
+#include "config/model_files.h"
 #include "io/drafts.h"
 #include "io/mapping.h"
 #include "score/model_view.h"
 
 namespace din {
-
-inline constexpr const char* kWeightsFile = "weights.safetensors";
-inline constexpr const char* kStateFile = "optimizer.safetensors";  // in the state/ beside it
 
 /// A model/ folder in the making, within the draft of a Publication.
 class ModelDraft {
@@ -69,9 +67,6 @@ struct LoadedModel : SavedModel {
 
 /// Starts again if the folder is replaced meanwhile, so all files are of one model.
 std::unique_ptr<LoadedModel> load_model(const Path& folder, Backends backends, bool defers = false);
-
-/// Throws InputError if writing `output` would replace a part of one of those inputs, or a file of any model or state.
-void require_replaceable(const Path& output, const std::vector<std::string>& inputs = {});
 
 /// Throws InputError unless `file` has that tensor, with that shape.
 const TensorSource& tensor_of_shape(const SafetensorsFile& file, const std::string& name,
