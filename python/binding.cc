@@ -85,8 +85,8 @@ LogScoring log_named_in(std::map<std::string, std::string> given) {
 
 std::unique_ptr<LogService> open_log(const Service& service, std::map<std::string, std::string> given) {
   return without_gil([&] {
-    const std::shared_ptr<Edition> edition = service.current();
-    return std::make_unique<LogService>(edition, log_spec_for(log_named_in(given), {}, {}, edition->model->config),
+    const std::shared_ptr<ModelVersion> version = service.current();
+    return std::make_unique<LogService>(version, log_spec_for(log_named_in(given), {}, {}, version->model->config),
                                         ItemRuleFlags{given["block"], given["catalogue_where"]});
   });
 }
@@ -101,7 +101,7 @@ py::tuple recommend(LogService& log, const Requests& requests, const RecommendOp
   std::vector<float> scores;
   std::vector<float> task_scores;
   for (const Recommendation& own : without_gil([&] { return log.recommend(requests, options); })) {
-    users.push_back(requests.strangers.id_of(log.index().store().users(), requests.all[users.size()].user()));
+    users.push_back(requests.unknown_ids.id_of(log.index().store().users(), requests.all[users.size()].user()));
     counts.push_back(std::ssize(own.items));
     for (const std::uint32_t item : own.items) items.push_back(log.item_id(requests, item));
     scores.insert(scores.end(), own.scores.begin(), own.scores.end());
@@ -228,7 +228,7 @@ std::vector<std::string> column_names(const Service& service) {
 std::vector<std::string> source_columns(const Service& service) {
   const std::shared_ptr<const LoadedModel> model = service.model();
   std::vector<std::string> names = columns_in_expressions(options_for_model({}, {}, model->config));
-  for (const InputColumn& column : model->config.schema.singles()) names.push_back(seen_key_for(column.name));
+  for (const InputColumn& column : model->config.schema.row_features()) names.push_back(seen_key_for(column.name));
   return names;
 }
 

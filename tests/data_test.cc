@@ -35,7 +35,7 @@ class Data : public testing::Test {
 
   static std::string everything_in(const Splits& splits) {
     const Dataset& rows = splits.train();
-    std::string text = fmt::format("{};{};{};{};", fmt::join(rows.labels, ","), fmt::join(rows.singles, ","),
+    std::string text = fmt::format("{};{};{};{};", fmt::join(rows.labels, ","), fmt::join(rows.row_features, ","),
                                    fmt::join(rows.lists[0].offsets, ","), fmt::join(rows.lists[0].ids, ","));
     for (const Vocabulary& vocabulary : splits.dictionaries) text += vocabulary.to_text() + ";";
     return text;
@@ -61,7 +61,7 @@ TEST_F(Data, IdsAreNumberedInOrderOfFirstAppearanceAndShareTheirTable) {
 
   EXPECT_EQ(splits.dictionaries[1].to_text(), "caf\xC3\xA9\ntea\n\"milk\n");
   EXPECT_THAT(splits.train().labels, ElementsAre(1, 0));
-  EXPECT_THAT(splits.train().singles, ElementsAre(1, 1, 1, 2, 2, 1));
+  EXPECT_THAT(splits.train().row_features, ElementsAre(1, 1, 1, 2, 2, 1));
   EXPECT_THAT(splits.train().lists[0].offsets, ElementsAre(0, 2, 2));
   EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(2, 1, 3, 2));
 }
@@ -84,7 +84,7 @@ TEST_F(Data, AHistoryIsTakenFromTheRowBeforeOnlyIfEveryFieldRepeats) {
 TEST_F(Data, EmptyIdIsUnknownEvenAsAHistorysOnlyEvent) {
   const Splits splits = load(dien_rows("1  i c i \n0 u i  |i c|\n"));
 
-  EXPECT_THAT(splits.train().singles, ElementsAre(0, 1, 1, 1, 1, 0));
+  EXPECT_THAT(splits.train().row_features, ElementsAre(0, 1, 1, 1, 1, 0));
   EXPECT_THAT(splits.train().lists[0].ids, ElementsAre(1, 0, 0, 1, 1, 0));
 }
 
@@ -181,7 +181,7 @@ TEST_F(Data, HeldOutUsersAreWholeAndStayOutOfTheVocabularies) {
   EXPECT_EQ(4 * std::set(splits.rows(kValid)->groups.begin(), splits.rows(kValid)->groups.end()).size(),
             splits.rows(kValid)->rows());
   for (Index row = 0; row < splits.rows(kValid)->rows(); ++row)
-    ASSERT_GT(splits.rows(kValid)->singles[3 * row], splits.training_ids[0]);
+    ASSERT_GT(splits.rows(kValid)->row_features[3 * row], splits.training_ids[0]);
 }
 
 TEST_F(Data, SyntheticRowsHaveTheSizeAndTheSignalThatWereAskedFor) {
@@ -199,7 +199,7 @@ TEST_F(Data, SyntheticRowsHaveTheSizeAndTheSignalThatWereAskedFor) {
   for (Index row = 0; row < 5000; ++row) {
     std::set<float> likings;
     for (Index event = list.offsets[row]; event < list.offsets[row + 1]; ++event) {
-      if (list.ids[2 * event + 1] != splits.train().singles[3 * row + 2]) continue;
+      if (list.ids[2 * event + 1] != splits.train().row_features[3 * row + 2]) continue;
       likings.insert(static_cast<float>(
           std::stoi(std::string(splits.dictionaries[1].id(list.ids[2 * event]).substr(1))) / 20 % 2));
     }

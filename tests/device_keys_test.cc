@@ -10,26 +10,26 @@
 namespace din::test {
 namespace {
 
-TEST(Lottery, DrawsTheOwnerOfEachTicketAloneOrManyAtOnce) {
-  // With powers of two as counts, a number owns exactly count * 2^31 / 64 tickets.
+TEST(WeightedSampler, DrawsTheOwnerOfEachPointAloneOrManyAtOnce) {
+  // With powers of two as counts, a number owns exactly count * 2^31 / 64 points.
   const std::vector<Index> counts{0, 64, 1, 0, 0, 2, 32, 1, 1, 1, 8, 0};
-  const Lottery lottery(counts, 1);
+  const WeightedSampler sampler(counts, 1);
   Random plain(1, "lottery");
   Random alone = plain;
   Random together = plain;
   for (int round = 0; round < 20; ++round) {
     std::vector<std::uint32_t> numbers;
     std::vector<std::uint32_t> want;
-    for (Index at = 0; at < Lottery::kMostAtOnce - round; ++at) {
+    for (Index at = 0; at < WeightedSampler::kMostAtOnce - round; ++at) {
       const auto excluded = numbers.emplace_back(at % std::ssize(counts));
       std::vector<std::uint32_t> owners;
       for (std::uint32_t number = 0; number < counts.size(); ++number)
         owners.insert(owners.end(), number == excluded ? 0 : counts[number], number);
       want.push_back(owners[plain.below(std::ssize(owners) << 25) >> 25]);
-      ASSERT_EQ(lottery.draw(alone, excluded), want.back());
+      ASSERT_EQ(sampler.draw(alone, excluded), want.back());
     }
 
-    lottery.draw_each(together, numbers);
+    sampler.draw_each(together, numbers);
 
     ASSERT_EQ(numbers, want);
   }
@@ -76,7 +76,7 @@ BatchWords words_of_batch(const Job& job, const Weights& weights, const BatchRow
 void expect_the_hosts_batches(const Job& job, Index steps) {
   const Weights weights = Weights::for_training(job.network, job.device.backends(), job.on_host, 0);
   Dataset events = job.splits.train();
-  events.singles = {};
+  events.row_features = {};
   const DeviceKeys without_rows(weights, job.draws, job.tables.maps, nullptr);
   const DeviceKeys with_events(weights, job.draws, job.tables.maps, &events);
   const DeviceKeys with_rows(weights, job.draws, job.tables.maps, job.resident_rows());
@@ -133,7 +133,7 @@ TEST_P(RowsOnTheDevice, GiveTheHostsBatchesBitForBit) {
   const TinyProject project(40);
   const Job job(project.config(tiny_lists_and_numbers() + given().settings), device_);
   const DeviceShare share = share_of_device(job);
-  ASSERT_EQ(share.has_singles, !job.draws.targets);
+  ASSERT_EQ(share.has_row_features, !job.draws.targets);
   ASSERT_THAT(share.histories, testing::ElementsAre(0));
 
   expect_the_hosts_batches(job, job.total_steps());
@@ -183,7 +183,7 @@ TEST_P(LogOnTheDevice, GivesAShortlistTheHostsPlacesSeedsAndVectors) {
                         kFiles + write_vectors(), ranker));
     const Job job(config({"train.batch_size=20", "model.shortlist.dropout=0.2"}), *device_);
     const DeviceShare share = share_of_device(job);
-    EXPECT_EQ(share.has_singles, !ranker.empty()) << "a ranker's negatives are drawn on the host";
+    EXPECT_EQ(share.has_row_features, !ranker.empty()) << "a ranker's negatives are drawn on the host";
     EXPECT_EQ(share.numbers.size(), job.network.numbers().size()) << "the sample's too";
 
     expect_the_hosts_batches(job, 2);

@@ -171,7 +171,7 @@ class FirstConfigs : public OnBackend {
     EXPECT_EQ(run.stepper.losses().rows, 0);  // It waits for the start values.
     const long before = emulator_controls().kernels;
     BatchRows batch = run.job.batch(order, 0);
-    if (negatives) batch.singles = negatives->draw(batch);
+    if (negatives) batch.row_features = negatives->draw(batch);
     run.stepper.step(batch, {});
     EXPECT_GT(run.stepper.losses().rows, 0);
     fmt::print("a step has {} kernels\n", emulator_controls().kernels - before);

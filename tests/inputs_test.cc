@@ -97,21 +97,21 @@ TEST_F(Inputs, FreshNegativesAreWholeItemsThatTheUserNeverClicked) {
   const Dataset& rows = job.splits.train();
   const auto name = [&](Index column, std::uint32_t code) {
     return std::stoi(
-        std::string(job.tables.indexes[config.schema.singles()[column].table].vocabulary.id(code).substr(1)));
+        std::string(job.tables.indexes[config.schema.row_features()[column].table].vocabulary.id(code).substr(1)));
   };
 
   Index changed = 0;
   for (Index row = 0; row < rows.rows(); ++row) {
-    std::array<std::vector<std::uint32_t>, 2> singles;
+    std::array<std::vector<std::uint32_t>, 2> row_features;
     for (const Index epoch : {0, 1}) {
-      singles[epoch].assign(rows.singles_of(row), rows.singles_of(row + 1));
-      job.draws.targets->replace(epoch + 1, row, singles[epoch].data());
-      const int item = name(1, singles[epoch][1]);
-      EXPECT_EQ(name(2, singles[epoch][2]), item);
+      row_features[epoch].assign(rows.row_features_of(row), rows.row_features_of(row + 1));
+      job.draws.targets->replace(epoch + 1, row, row_features[epoch].data());
+      const int item = name(1, row_features[epoch][1]);
+      EXPECT_EQ(name(2, row_features[epoch][2]), item);
       EXPECT_EQ(item / 2 == row / 4 % 10, row % 2 == 0) << row;
       EXPECT_NE(item, (row / 2 + 7) % 20);
     }
-    changed += singles[0] != singles[1] ? 1 : 0;
+    changed += row_features[0] != row_features[1] ? 1 : 0;
   }
   EXPECT_GT(changed, 80);
 }

@@ -70,7 +70,7 @@ DIN_RUN_ON(ItemSearch, every_backend());
 TEST(ItemSample, HoldsDistinctClickedItemsAsOftenAsItsChancesSay) {
   const std::vector<std::uint32_t> codes{9, 3, 4, 8, 1, 2, 7};
   Catalogue catalogue{Dataset({.features = {{"item"}}}, 1), 0, 0, 0, {0}, {10'000, 0, 1, 4, 9, 1, 1}};
-  catalogue.items.singles = codes;
+  catalogue.items.row_features = codes;
   const ItemSampler sampler(catalogue, 3, 1);
   std::vector<double> weighted(codes.size());
   ItemSample sample;

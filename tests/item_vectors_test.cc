@@ -56,7 +56,7 @@ TEST_F(ItemVectors, TakeOneWordOfARowAndOneTableForAllSplits) {
   const Job job(load_config({folder_ / "config.json"}), device);
 
   const Dataset& rows = job.splits.train();
-  EXPECT_EQ(rows.single_count, without.splits.train().single_count + 1);
+  EXPECT_EQ(rows.row_feature_count, without.splits.train().row_feature_count + 1);
   ASSERT_EQ(rows.vectors.size(), 1);
   const auto& [place, table] = *rows.vectors.begin();
   EXPECT_EQ(std::pair(table.rows, table.width), (std::pair<Index, Index>(29, 3)));

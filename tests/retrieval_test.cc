@@ -18,7 +18,7 @@ class Searching : public OnBackend {
  protected:
   template <class Args>
   void launch(const Args& args) {
-    Workbench(backend()).run([&](Recorder& recorder) { recorder.launch(args); });
+    EagerRunner(backend()).run([&](Recorder& recorder) { recorder.launch(args); });
   }
 
   static std::vector<float> normal_values(Index count, Random random) {

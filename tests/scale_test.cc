@@ -336,7 +336,7 @@ class AtScaleFromARawLogInTheEmulator : public AtScale, public testing::WithPara
       BatchRows batch = run.job.batch(order, step);
       if (negatives) {
         const std::span<const std::uint32_t> drawn = negatives->draw(batch);
-        batch.singles = first_draws_.try_emplace(step, drawn.begin(), drawn.end()).first->second;
+        batch.row_features = first_draws_.try_emplace(step, drawn.begin(), drawn.end()).first->second;
       }
       run.stepper.step(batch, schedule.at(step + 1, 1));
     }

@@ -25,8 +25,9 @@ BatchRunner::BatchRunner(const Network& network, const Weights& weights, Backend
   for (std::size_t store = 0; store < stores_.size(); ++store) {
     if (!network.reads_bank(stores_[store].bank)) continue;
     const TableLayout::Bank& bank = network_.tables().banks[stores_[store].bank];
-    const Index piled = bank.training.frozen ? 0 : parts;
-    if (stores_[store].shards || piled > 0) traffic_.try_emplace(store, stores_[store], bank.rows, piled, backends);
+    const Index received = bank.training.frozen ? 0 : parts;
+    if (stores_[store].shards || received > 0)
+      traffic_.try_emplace(store, stores_[store], bank.rows, received, backends);
     if (!stores_[store].apart) continue;
     exchanges_.try_emplace(store, stores_[store].rows, bank.rows, mode != Mode::kScoring && !bank.training.frozen,
                            backends, pool);

@@ -20,7 +20,7 @@ class BatchRunner {
   using StepScript = std::function<void(Recorder&, const PlacedBatch&)>;
 
   /// `backends` are those of the weights, or others that share their memory.
-  /// With `parts`, each batch is one of so many micro-batches, whose table gradients go onto piles.
+  /// With `parts`, each batch is one of so many micro-batches, whose table gradients go into inboxes.
   /// With `device_keys`, which must outlive the runner, the device writes its share of each batch.
   BatchRunner(const Weights& weights, Backends backends, Mode mode, ThreadPool& pool, StepScript script,
               Index parts = 0, const DeviceKeys* device_keys = nullptr)
@@ -39,7 +39,7 @@ class BatchRunner {
   /// Call this when an address that the script uses has changed.
   void forget_steps() { steps_.clear(); }
 
-  /// By store, for those that are sharded or have a pile.
+  /// By store, for those that are sharded or have an inbox.
   std::map<std::size_t, ShardExchange>& traffic() { return traffic_; }
   /// The latest batch's, on the back end.
   const BatchHeader* header() const { return reinterpret_cast<const BatchHeader*>(feed_->address()); }

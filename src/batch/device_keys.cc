@@ -151,9 +151,10 @@ std::optional<DeviceKeys::Words> DeviceKeys::keep(Axis axis, std::span<const std
 void DeviceKeys::keep_rows(const Weights& weights, const TrainingDraws& draws, const RowMaps& maps,
                            const Dataset& rows) {
   // Fresh negatives, and those of a shortlist's ranker, are drawn on the host and replace the rows' own items.
-  const bool draws_singles = draws.targets || !network_.graph().outputs(GraphOutput::kRankerLogit).empty();
-  if (!draws_singles)
-    share_.has_singles = keep(Axis::rows(), rows.singles, rows.single_count, weights, maps, rows).has_value();
+  const bool draws_row_features = draws.targets || !network_.graph().outputs(GraphOutput::kRankerLogit).empty();
+  if (!draws_row_features)
+    share_.has_row_features =
+        keep(Axis::rows(), rows.row_features, rows.row_feature_count, weights, maps, rows).has_value();
   for (Index history = 0; history < std::ssize(rows.lists); ++history) {
     if (network_.search(history) != nullptr) continue;
     const Dataset::List& list = rows.lists[history];
@@ -177,11 +178,11 @@ void DeviceKeys::keep_lotteries(const TrainingDraws& draws, const RowMaps& maps)
     const Index history = lookup.origin.axis.number;
     if (!of_histories.contains(history)) {
       const NegativeSampler& sampler = *draws.negatives[history];
-      Tickets tickets = sampler.tickets();
-      tickets.bounds = upload(std::span(tickets.bounds, tickets.numbers + 1));
-      tickets.guide = upload(std::span(tickets.guide, tickets.guide_size()));
+      CumulativeWeights cumulative = sampler.cumulative();
+      cumulative.bounds = upload(std::span(cumulative.bounds, cumulative.numbers + 1));
+      cumulative.guide = upload(std::span(cumulative.guide, cumulative.guide_size()));
       of_histories[history] = {
-          tickets, sampler.random_key(), {upload(sampler.items()), tickets.numbers, sampler.fields()}};
+          cumulative, sampler.random_key(), {upload(sampler.items()), cumulative.numbers, sampler.fields()}};
       const ItemKey code{.field = static_cast<std::uint32_t>(sampler.item_field())};
       if (events_.contains(history))
         of_clicked_items_[history] = {BatchPart::kKeys, events_[history], upload(std::span(&code, 1))};

@@ -14,7 +14,7 @@ namespace din {
 
 /// Has a GPU write a training batch's keys, numbers and places, and draw its negatives, so that the host's work and the
 /// copy over the bus grow neither with the histories' length nor with the rows' width. It keeps on the device the rows'
-/// singles, the items' vectors, each history's events, its lottery and items, and their tables' bags and maps from
+/// row features, the items' vectors, each history's events, its sampler and items, and their tables' bags and maps from
 /// codes to rows.
 class DeviceKeys {
  public:
@@ -22,7 +22,8 @@ class DeviceKeys {
   static std::string obstacle_to_negatives(const Weights& weights);
 
   /// `draws` and `maps` are those of every batch that follows, and so are `resident_rows`. If that is null, the host
-  /// packs the singles and the events, and if it has no singles, those alone. On a CPU the device gets no share at all.
+  /// packs the row features and the events, and if it has no row features, those alone. On a CPU the device gets no
+  /// share at all.
   DeviceKeys(const Weights& weights, const TrainingDraws& draws, const RowMaps& maps, const Dataset* resident_rows);
 
   const DeviceShare& share() const { return share_; }
@@ -37,8 +38,8 @@ class DeviceKeys {
   template <class T>
   const T* upload(std::span<const T> values, const Dataset* rows = nullptr);
   const ItemKey* upload_item_keys(const Lookup& lookup, const RowMaps& maps);
-  /// Takes on the look-ups and the numbers that read `words`, which are the singles or one history's events. Returns
-  /// them on the device, or nothing if it can take on none.
+  /// Takes on the look-ups and the numbers that read `words`, which are the row features or one history's events.
+  /// Returns them on the device, or nothing if it can take on none.
   std::optional<Words> keep(Axis axis, std::span<const std::uint32_t> words, Index fields, const Weights& weights,
                             const RowMaps& maps, const Dataset& rows);
   BatchPart part_for(const Lookup& lookup, Words words, const RowMaps& maps, const Dataset& rows);

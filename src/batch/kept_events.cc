@@ -5,9 +5,9 @@
 
 namespace din {
 
-void KeptEvents::choose(const BatchRows& source, const BatchSingles& singles, const Find& find) {
+void KeptEvents::choose(const BatchRows& source, const BatchRowFeatures& row_features, const Find& find) {
   source_ = &source;
-  singles_ = &singles;
+  row_features_ = &row_features;
   offsets_.clear();
   is_searched_ = search_ != nullptr && (!search_->embedder || find);
   if (!is_searched_) return;
@@ -25,7 +25,7 @@ void KeptEvents::choose(const BatchRows& source, const BatchSingles& singles, co
       positions_.insert(positions_.end(), found, found + top);
       found += top;
     } else {
-      match_category(data_row, singles.of_row(row), positions_);
+      match_category(data_row, row_features.of_row(row), positions_);
     }
     for (const Index event : std::span(positions_).subspan(offsets_.back()))
       std::copy_n(list().words(data_row) + event * list().fields, list().fields, std::back_inserter(words_));
@@ -69,20 +69,20 @@ Index KeptEvents::length_in_training(Index data_row) const {
   const Index whole_length = list().length(data_row);
   if (search_ == nullptr || whole_length <= search_->spec.top) return whole_length;
   if (search_->embedder) return search_->spec.top;
-  std::vector<std::uint32_t> singles(source_->data.single_count);
-  singles_->draw_row(data_row, singles.data());
+  std::vector<std::uint32_t> row_features(source_->data.row_feature_count);
+  row_features_->draw_row(data_row, row_features.data());
   std::vector<std::int32_t> matches;
-  match_category(data_row, singles.data(), matches);
+  match_category(data_row, row_features.data(), matches);
   return std::ssize(matches);
 }
 
-void KeptEvents::match_category(Index data_row, const std::uint32_t* singles,
+void KeptEvents::match_category(Index data_row, const std::uint32_t* row_features,
                                 std::vector<std::int32_t>& positions) const {
   const RetrievalSpec& spec = search_->spec;
   const std::size_t table = search_->fields[spec.field].table;
   const Index parts = network_.tables().tables[table].spec.parts;
   const std::uint32_t* rows = source_->maps[table].data();
-  const std::uint32_t* wanted = rows + singles[search_->first_target + spec.field] * parts;
+  const std::uint32_t* wanted = rows + row_features[search_->first_target + spec.field] * parts;
   const Dataset::List& events = list();
   const Index first = std::ssize(positions);
   for (Index event = events.length(data_row) - 1; event >= 0 && std::ssize(positions) - first < spec.top; --event) {

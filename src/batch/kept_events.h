@@ -19,7 +19,7 @@ class KeptEvents {
 
   /// Both arguments must last as long as this is used. Without `find`, a history that is searched by its embeddings
   /// keeps all its events.
-  void choose(const BatchRows& source, const BatchSingles& singles, const Find& find);
+  void choose(const BatchRows& source, const BatchRowFeatures& row_features, const Find& find);
 
   /// Returns the words of a row's events, [events, fields]. In the place of an age stands the event's time.
   std::span<const std::uint32_t> words(Index row) const;
@@ -41,14 +41,14 @@ class KeptEvents {
 
  private:
   const Dataset::List& list() const { return source_->data.lists[history_]; }
-  /// Appends the positions of the newest events that have the category of the target among `singles`.
-  void match_category(Index data_row, const std::uint32_t* singles, std::vector<std::int32_t>& positions) const;
+  /// Appends the positions of the newest events that have the category of the target among `row_features`.
+  void match_category(Index data_row, const std::uint32_t* row_features, std::vector<std::int32_t>& positions) const;
 
   const Network& network_;
   Index history_;
   const Network::Search* search_;
   const BatchRows* source_ = nullptr;
-  const BatchSingles* singles_ = nullptr;
+  const BatchRowFeatures* row_features_ = nullptr;
   bool is_searched_ = false;
   std::vector<Index> offsets_;  // [B + 1], or empty if the history is not searched
   std::vector<std::int32_t> positions_;

@@ -36,7 +36,7 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
     spread.push_back({take_words(extents.rows + 1), take_words(positions)});
   const Index row_event_words = extents.rows * static_cast<Index>(sizeof(RowEvents) / 4);
   for (const Index history : device.histories) row_events[history] = take_words(row_event_words);
-  if (device.has_singles) data_rows = take_words(extents.rows);
+  if (device.has_row_features) data_rows = take_words(extents.rows);
   for (const std::size_t index : device.lookups) {
     const Lookup& lookup = network.lookups()[index];
     if (lookup.is_bag()) first_ids[lookup.value.axis.number] = take_words(extents.rows + 1);

@@ -73,7 +73,7 @@ struct BatchLayout {
   std::vector<std::size_t> numbers;
   std::map<Index, Negatives> negatives;     // by history, if the device draws them
   std::map<Index, std::size_t> row_events;  // [B] RowEvents for each history that lies on the device
-  std::size_t data_rows = 0;                // [B]: the rows' numbers in the data, if the singles lie there
+  std::size_t data_rows = 0;                // [B]: the rows' numbers in the data, if the row features lie there
   std::map<Index, std::size_t> first_ids;   // by list, for bags that the device writes: as BatchPlan::offsets()
   /// By input of numbers, if the device gathers its vectors from words that the host packs: [R, NumberInput::words()].
   std::map<std::size_t, std::size_t> number_words;

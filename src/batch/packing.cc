@@ -58,7 +58,7 @@ void write_sample_input(const GraphInput& input, const BatchPlan& plan, Index ro
   const Catalogue& catalogue = plan.source().draws->items->catalogue();
   const ItemSample& sample = plan.sample();
   if (input.source == GraphInput::kOwnSlots) {
-    values[row] = static_cast<float>(sample.slot_of(plan.singles_of(row)[catalogue.item_column]));
+    values[row] = static_cast<float>(sample.slot_of(plan.row_features_of(row)[catalogue.item_column]));
   } else {
     for (auto [slot, end] = plan.share_of_sample(row); slot < end; ++slot)
       values[slot] = -std::log(sample.chances[slot]);
@@ -104,7 +104,7 @@ void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* 
 /// Writes what the device needs for its share of the rows from `begin` up to `end`.
 void write_for_device(const BatchLayout& layout, const BatchPlan& plan, Index begin, Index end, std::byte* batch) {
   const BatchRows& source = plan.source();
-  if (layout.device.has_singles)
+  if (layout.device.has_row_features)
     std::ranges::copy(source.rows.subspan(begin, end - begin), at<std::uint32_t>(batch, layout.data_rows) + begin);
   for (const auto& [history, place] : layout.row_events) {
     const Dataset::List& list = source.data.lists[history];
@@ -151,7 +151,7 @@ void write_event_numbers(const NumberInput& input, const BatchPlan& plan, Index 
 }
 
 /// Copies the numbers of one row, or of its share of a shortlist's sample.
-void write_single_numbers(const NumberInput& input, const BatchPlan& plan, Index row, std::uint32_t* numbers) {
+void write_row_numbers(const NumberInput& input, const BatchPlan& plan, Index row, std::uint32_t* numbers) {
   const BatchPlan::Words words = plan.words(input.origin, row);
   std::uint32_t* target = numbers + words.first * input.value.width;
   for (Index item = 0; item < words.count; ++item) {
@@ -233,8 +233,8 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
   const BatchRows& source = plan.source();
   const Dataset& data = source.data;
   const RowIndices rows = source.rows;
-  if (layout.device.has_singles && !source.singles.empty())
-    throw std::logic_error("a batch has singles of its own, but the device reads those of the data");
+  if (layout.device.has_row_features && !source.row_features.empty())
+    throw std::logic_error("a batch has row features of its own, but the device reads those of the data");
   const std::vector<Axis> owners = BatchLayout::owners_of_lists(network);
   for (Index list = 0; list < network.list_count(); ++list) {
     const std::vector<std::int32_t>& offsets = plan.offsets(list);
@@ -256,7 +256,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
   pool.run_ranges(std::ssize(rows), 64, [&](Index begin, Index end, int) {
     // Shuffled rows lie anywhere in memory: ask for them all before waiting for any.
     for (Index row = begin; row < end; ++row) {
-      if (!layout.device.has_singles) __builtin_prefetch(data.singles_of(rows[row]));
+      if (!layout.device.has_row_features) __builtin_prefetch(data.row_features_of(rows[row]));
       if (layout.row_events.size() < data.lists.size()) {
         for (const Dataset::List& list : data.lists) __builtin_prefetch(list.words(rows[row]));
       }
@@ -276,7 +276,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
     for (std::size_t index = 0; index < network.numbers().size(); ++index) {
       if (layout.device.numbers.contains(index)) continue;
       const NumberInput& input = network.numbers()[index];
-      const auto write = input.origin.axis.kind == Axis::kPositions ? write_event_numbers : write_single_numbers;
+      const auto write = input.origin.axis.kind == Axis::kPositions ? write_event_numbers : write_row_numbers;
       for (Index row = begin; row < end; ++row)
         write(input, plan, row, at<std::uint32_t>(batch, layout.numbers[index]));
     }

@@ -26,10 +26,10 @@ BatchPlan::BatchPlan(const Network& network, const DeviceShare& device)
 void BatchPlan::make(const BatchRows& source, ThreadPool& pool, const KeptEvents::Find& find) {
   source_ = &source;
   source.data.note_read(std::ssize(source.rows));
-  singles_.draw(source, pool);
+  row_features_.draw(source, pool);
   if (source.draws != nullptr && source.draws->items) draw_sample();
   while (histories_.size() < source.data.lists.size()) histories_.emplace_back(network_, std::ssize(histories_));
-  for (KeptEvents& history : histories_) history.choose(source, singles_, find);
+  for (KeptEvents& history : histories_) history.choose(source, row_features_, find);
   groups_.clear();
   if (source.draws == nullptr || source.draws->groups_rows) find_groups(network_, source, histories_, groups_);
   const bool draws_negatives = lay_out_histories();
@@ -50,9 +50,9 @@ void BatchPlan::draw_sample() {
   const ItemSampler& sampler = *source_->draws->items;
   const Dataset& items = sampler.catalogue().items;
   sampler.draw(source_->step_stream(), sample_);
-  sample_singles_.clear();
+  sample_features_.clear();
   for (const Index place : sample_.places)
-    sample_singles_.insert(sample_singles_.end(), items.singles_of(place), items.singles_of(place + 1));
+    sample_features_.insert(sample_features_.end(), items.row_features_of(place), items.row_features_of(place + 1));
 }
 
 bool BatchPlan::lay_out_histories() {
@@ -121,11 +121,12 @@ void BatchPlan::draw_negatives(Index row) {
 
 BatchPlan::Words BatchPlan::words(const Origin& origin, Index row) const {
   const Dataset& data = source_->data;
-  if (origin.axis == Axis::rows()) return {singles_of(row) + origin.first_column, 0, 1, row};
+  if (origin.axis == Axis::rows()) return {row_features_of(row) + origin.first_column, 0, 1, row};
   if (origin.source == Origin::kItemSample) {
     const auto [begin, end] = share_of_sample(row);
     if (begin == end) return {nullptr, 0, 0, begin};
-    return {&sample_singles_[begin * data.single_count + origin.first_column], data.single_count, end - begin, begin};
+    return {&sample_features_[begin * data.row_feature_count + origin.first_column], data.row_feature_count,
+            end - begin, begin};
   }
   const Index history = origin.axis.number;
   const Index group = groups_.empty() ? row : groups_[row];

@@ -22,11 +22,11 @@ class BatchPlan {
   /// Negatives that the device draws have no words() here. If the device writes bags, all batches must have one
   /// Dataset.
   explicit BatchPlan(const Network& network, const DeviceShare& device = {});
-  BatchPlan(const BatchPlan&) = delete;  // Its histories point to its singles.
+  BatchPlan(const BatchPlan&) = delete;  // Its histories point to its row features.
   BatchPlan& operator=(const BatchPlan&) = delete;
 
-  /// `source` must last as long as the plan is used. `find` may call singles_of(). Throws InputError if a list has 2^31
-  /// entries or more.
+  /// `source` must last as long as the plan is used. `find` may call row_features_of(). Throws InputError if a list has
+  /// 2^31 entries or more.
   void make(const BatchRows& source, ThreadPool& pool, const KeptEvents::Find& find = {});
 
   const BatchRows& source() const { return *source_; }
@@ -35,7 +35,7 @@ class BatchPlan {
   const std::vector<std::int32_t>& groups() const { return groups_; }
   /// Returns whether the row is in the group of the row before it, so that the batch holds no events for it.
   bool follows(Index row) const { return !groups_.empty() && row > 0 && groups_[row] == groups_[row - 1]; }
-  const std::uint32_t* singles_of(Index row) const { return singles_.of_row(row); }
+  const std::uint32_t* row_features_of(Index row) const { return row_features_.of_row(row); }
   const KeptEvents& events(Index history) const { return histories_[history]; }
   /// It is empty unless the batch trains a shortlist.
   const ItemSample& sample() const { return sample_; }
@@ -68,13 +68,13 @@ class BatchPlan {
   std::vector<const Lookup*> device_bags_;
   std::optional<BagSizes> bag_sizes_;  // of those, from the first batch on
   const BatchRows* source_ = nullptr;
-  BatchSingles singles_;
+  BatchRowFeatures row_features_;
   std::vector<KeptEvents> histories_;
   std::vector<std::int32_t> groups_;
   std::vector<std::vector<std::int32_t>> offsets_;     // by list
   std::vector<std::vector<std::uint32_t>> negatives_;  // [N, fields] for each history that samples them
   ItemSample sample_;
-  std::vector<std::uint32_t> sample_singles_;  // [S, singles]
+  std::vector<std::uint32_t> sample_features_;  // [S, features]
 };
 
 }  // namespace din

@@ -12,7 +12,7 @@ Retriever::Retriever(const Weights& weights, Backends backends, Index history, T
       search_(*weights.network().search(history)),
       runner_(*search_.embedder, weights, backends, Mode::kScoring, pool,
               [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }),
-      workbench_(backends.compute) {}
+      eager_(backends.compute) {}
 
 Matrix<std::uint32_t> Retriever::codes() const {
   const Index words = search_.spec.code_words(search_.embedder->events().width);
@@ -50,7 +50,7 @@ bool Retriever::assign_slots(const BatchPlan& plan) {
   constexpr Index kMostWords = Index{1} << 26;  // that are kept for later batches
   const BatchRows& source = plan.source();
   const Dataset::List& list = source.data.lists[history_];
-  if (std::exchange(edition_, weights_.edition()) != weights_.edition() ||
+  if (std::exchange(revision_, weights_.revision()) != weights_.revision() ||
       known_.size() * (codes().width + 12) > kMostWords)
     known_ = {};
   const bool was_empty = known_.size() == 0;
@@ -64,7 +64,7 @@ bool Retriever::assign_slots(const BatchPlan& plan) {
     const bool repeats = row > 0 && source.rows[row] == source.rows[row - 1];  // as in ranking
     for (Index event = 0; !repeats && event < length; ++event)
       slots_.push_back(slot_of(source, list.words(source.rows[row]) + event * list.fields));
-    queries_.push_back({slot_of(source, plan.singles_of(row) + search_.first_target),
+    queries_.push_back({slot_of(source, plan.row_features_of(row) + search_.first_target),
                         static_cast<std::int32_t>(std::ssize(slots_) - length), static_cast<std::int32_t>(length),
                         static_cast<std::int32_t>(positions)});
     require_few_ids(positions += length);
@@ -93,31 +93,31 @@ void Retriever::encode_new_slots(const BatchRows& source, BatchHeader header) {
 
 void Retriever::find(const BatchPlan& plan, const BatchHeader& header, std::vector<std::int32_t>& positions) {
   if (!assign_slots(plan)) assign_slots(plan);
-  const Index edition = std::exchange(edition_, -1);  // if this is interrupted, the new slots have no codes
+  const Index revision = std::exchange(revision_, -1);  // if this is interrupted, the new slots have no codes
   encode_new_slots(plan.source(), header);
-  edition_ = edition;
+  revision_ = revision;
   positions.resize(queries_.size() * search_.spec.top);
   if (queries_.empty()) return;
 
   Backend& backend = backends_.compute;
   const std::size_t slots_at = footprint(std::span(queries_).size_bytes());
   const std::size_t result_at = slots_at + footprint(std::span(slots_).size_bytes());
-  if (const std::size_t bytes = result_at + std::span(positions).size_bytes(); bytes > parcel_.bytes()) {
-    parcel_ = {};
-    parcel_ = Buffer(backend, bytes + bytes / 4);
+  if (const std::size_t bytes = result_at + std::span(positions).size_bytes(); bytes > staging_.bytes()) {
+    staging_ = {};
+    staging_ = Buffer(backend, bytes + bytes / 4);
   }
-  auto* slots = reinterpret_cast<std::int32_t*>(parcel_.as<std::byte>() + slots_at);
-  auto* result = reinterpret_cast<std::int32_t*>(parcel_.as<std::byte>() + result_at);
-  backend.upload(parcel_.as<void>(), queries_.data(), std::span(queries_).size_bytes());
+  auto* slots = reinterpret_cast<std::int32_t*>(staging_.as<std::byte>() + slots_at);
+  auto* result = reinterpret_cast<std::int32_t*>(staging_.as<std::byte>() + result_at);
+  backend.upload(staging_.as<void>(), queries_.data(), std::span(queries_).size_bytes());
   backend.upload(slots, slots_.data(), std::span(slots_).size_bytes());
   const FindNearest search{search_.spec.type == RetrievalSpec::kExact,
                            codes(),
-                           parcel_.as<Query>(),
+                           staging_.as<Query>(),
                            slots,
                            std::ranges::max(queries_, {}, &Query::length).length,
                            queries_.back().earlier + queries_.back().length,
                            {result, std::ssize(queries_), search_.spec.top}};
-  workbench_.run([&](Recorder& recorder) { recorder.launch(search); });
+  eager_.run([&](Recorder& recorder) { recorder.launch(search); });
   backend.download(positions.data(), result, std::span(positions).size_bytes());
 }
 

@@ -29,11 +29,11 @@ class Retriever {
   Index history_;
   const Network::Search& search_;
   BatchRunner runner_;
-  Workbench workbench_;
-  Index edition_ = -1;  // of the weights
-  Vocabulary known_;    // each slot's table rows, as bytes
+  EagerRunner eager_;
+  Index revision_ = -1;  // of the weights
+  Vocabulary known_;     // each slot's table rows, as bytes
   Buffer codes_;
-  Buffer parcel_;  // the queries, the slots and the result
+  Buffer staging_;  // the queries, the slots and the result
   std::vector<Query> queries_;
   std::vector<std::int32_t> slots_;
   std::vector<std::uint32_t> new_events_;  // [slots without a code, fields]

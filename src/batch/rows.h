@@ -44,14 +44,16 @@ struct BatchRows {
   RowIndices rows;
   const TrainingDraws* draws = nullptr;  // It is null in scoring.
   Index epoch = 0;
-  std::span<const std::uint32_t> singles;  // If not empty, these [rows, singles] stand for the rows' own.
+  std::span<const std::uint32_t> row_features;  // If not empty, these [rows, features] stand for the rows' own.
 
   // These three are set if `rows` are one rank's or one micro-batch's share of a step. Extents explains the last two.
   RowIndices whole;
   Index team_rows = 0;
   bool stands_in = false;
 
-  Index single_count() const { return singles.empty() ? data.single_count : std::ssize(singles) / std::ssize(rows); }
+  Index row_feature_count() const {
+    return row_features.empty() ? data.row_feature_count : std::ssize(row_features) / std::ssize(rows);
+  }
 
   /// Returns the number of the random stream of a step's own draws, which all its parts share.
   Index step_stream() const { return epoch << 32 | (whole.empty() ? rows : whole)[0]; }
@@ -60,8 +62,9 @@ struct BatchRows {
   BatchRows part(RowIndices some) const {
     BatchRows own = *this;
     own.rows = some;
-    if (!singles.empty())
-      own.singles = singles.subspan((some.data() - rows.data()) * single_count(), some.size() * single_count());
+    if (!row_features.empty())
+      own.row_features =
+          row_features.subspan((some.data() - rows.data()) * row_feature_count(), some.size() * row_feature_count());
     return own;
   }
 

@@ -7,7 +7,7 @@ namespace din {
 
 /// The columns with one value a row, for the rows of one batch. With train.fresh_negatives, unclicked rows have their
 /// newly drawn targets here.
-class BatchSingles {
+class BatchRowFeatures {
  public:
   /// `source` must last as long as this is used.
   void draw(const BatchRows& source, ThreadPool& pool);
@@ -19,7 +19,7 @@ class BatchSingles {
 
  private:
   const BatchRows* source_ = nullptr;
-  std::vector<std::uint32_t> drawn_;  // [B, singles], or empty without fresh targets
+  std::vector<std::uint32_t> drawn_;  // [B, features], or empty without fresh targets
 };
 
 }  // namespace din

@@ -110,11 +110,11 @@ TrainSpec read_train(const Section& train, const Schema& schema, bool validates,
     model.shares_prefixes = spec.shared_prefixes > 0;
   }
   spec.fresh_negatives = train.boolean("fresh_negatives", false);
-  const InputColumns singles = schema.singles();
+  const InputColumns row_features = schema.row_features();
   const auto names_the_item = [](const InputColumn& column) {
     return column.of_item && column.kind == InputColumn::kId;
   };
-  if (spec.fresh_negatives && std::none_of(singles.begin(), singles.end(), names_the_item)) {
+  if (spec.fresh_negatives && std::none_of(row_features.begin(), row_features.end(), names_the_item)) {
     train.refuse("fresh_negatives",
                  "needs a column with the item's id.\n  Give a history a target, or that feature \"of_item\": true.");
   }

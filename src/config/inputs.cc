@@ -95,7 +95,8 @@ std::string read_name(const Section& section, const std::string& key, const Data
 
 /// `user` is a feature or a field. Without a table its column holds numbers.
 InputColumn read_column(const Section& user, const std::string& key, const DataSpec& data, const TableReader& tables) {
-  const std::string name = read_name(user, key, data, key == "column" || key == "target" ? kDienSingles : kDienLists);
+  const std::string name =
+      read_name(user, key, data, key == "column" || key == "target" ? kDienRowFeatures : kDienLists);
   if (user.has("table")) {
     InputColumn column = tables.column_for(user, name);
     if (user.has("pool"))
@@ -129,7 +130,7 @@ void read_fields(const std::vector<Section>& fields, const TableReader& tables, 
       continue;
     }
     history.events.push_back(column);
-    column.name = read_name(field, "target", config.data, kDienSingles);
+    column.name = read_name(field, "target", config.data, kDienRowFeatures);
     history.targets.push_back(column);
     if (!config.model.has_ranker() || !encoder_types().at(config.model.type).reads_negatives) {
       field.unused({"negative"}, fmt::format("the type {} reads no negatives", quote(config.model.type)));
@@ -191,7 +192,7 @@ RetrievalSpec read_retrieval(const Section& section, const HistorySpec& history)
 
 /// Warns if no input reads a column that a key of `data` names.
 void warn_if_no_input(const Section& data, const std::string& key, const std::string& name, const Config& config) {
-  InputColumns inputs = config.schema.singles();
+  InputColumns inputs = config.schema.row_features();
   for (const HistorySpec& history : config.schema.histories)
     std::ranges::copy(history.lists(), std::back_inserter(inputs));
   if (std::ranges::none_of(inputs, [&](const InputColumn& input) { return names_one_column(input.name, name); }))
@@ -277,7 +278,7 @@ void read_data(const Section& root, const Section& data, const Path& base, const
     config.log->items.if_mostly_unknown = AttributeFile::kWarn;
   data.resolve("group", nullptr);
   if (!data.is_null("group"))
-    schema.group = read_name(data, "group", spec, kDienSingles,
+    schema.group = read_name(data, "group", spec, kDienRowFeatures,
                              config.log ? config.log->logs[kMainLog].keys[EventLines::kUser] : "user");
   schema.requires_group = schema.group != "user";
   schema.weight = data.optional_text("weight");

@@ -175,7 +175,7 @@ ValueSource LogInputs::source_of_row(const Section& input, const std::string& ke
 
 void LogInputs::add_counter(const Section& feature, const std::string& scope, InputColumns& columns) {
   constexpr std::size_t kMostKeys = 4;
-  CounterSpec counter{.log = read_log_kind(feature), .first_single = std::ssize(log_.singles)};
+  CounterSpec counter{.log = read_log_kind(feature), .first_feature = std::ssize(log_.row_features)};
   const Names keys = feature.texts("counters");
   if (keys.empty() || keys.size() > kMostKeys)
     feature.refuse("counters", fmt::format("must name from 1 to {} columns to count by.", kMostKeys));
@@ -208,7 +208,7 @@ void LogInputs::add_counter(const Section& feature, const std::string& scope, In
       .scope = scope};
   for (Index number = 0; number < std::ssize(suffixes); ++number) {
     columns.push_back(member_of_family(whole, suffixes[number], number));
-    log_.singles.push_back({ValueSource::kCounter, {columns.back().name, StoredColumn::kNumber}});
+    log_.row_features.push_back({ValueSource::kCounter, {columns.back().name, StoredColumn::kNumber}});
   }
   log_.counters.push_back(std::move(counter));
 }
@@ -216,9 +216,9 @@ void LogInputs::add_counter(const Section& feature, const std::string& scope, In
 void LogInputs::bind_last_feature(const Section& feature, InputColumns& columns) {
   InputColumn column = columns.back();
   if (column.kind != InputColumn::kNumber || !feature.has("width")) {
-    log_.singles.push_back(source_of_row(feature, "column", stored_as(column)));
-    columns.back().of_item |=
-        log_.singles.back().from == ValueSource::kItemId || log_.singles.back().from == ValueSource::kItemAttribute;
+    log_.row_features.push_back(source_of_row(feature, "column", stored_as(column)));
+    columns.back().of_item |= log_.row_features.back().from == ValueSource::kItemId ||
+                              log_.row_features.back().from == ValueSource::kItemAttribute;
     return;
   }
   const Index width = feature.integer("width", {}, {1, 4096});
@@ -227,15 +227,15 @@ void LogInputs::bind_last_feature(const Section& feature, InputColumns& columns)
   column.of_item |= source.from == ValueSource::kItemAttribute;
   for (; source.element < width; ++source.element) {
     columns.push_back(member_of_family(column, fmt::format("[{}]", source.element), source.element));
-    log_.singles.push_back(source);
+    log_.row_features.push_back(source);
   }
 }
 
 void LogInputs::bind_last_forest_word(const Section& feature, InputColumns& columns) {
   InputColumn& input = columns.back();
   const Index first_of_name = std::ranges::find(columns, input.name, &InputColumn::name) - columns.begin();
-  if (first_of_name < std::ssize(log_.singles) && log_.singles[first_of_name].from == ValueSource::kCounter)
-    return log_.singles.push_back({ValueSource::kCounterCopy, {input.name, StoredColumn::kNumber}});
+  if (first_of_name < std::ssize(log_.row_features) && log_.row_features[first_of_name].from == ValueSource::kCounter)
+    return log_.row_features.push_back({ValueSource::kCounterCopy, {input.name, StoredColumn::kNumber}});
   const auto is_key = [&](std::size_t key) { return names_one_column(input.name, log_.logs[kMainLog].keys[key]); };
   StoredColumn column{input.name, StoredColumn::kText};
   if (is_key(EventLines::kUser) || is_key(EventLines::kItem)) {
@@ -244,7 +244,7 @@ void LogInputs::bind_last_forest_word(const Section& feature, InputColumns& colu
     column = input.name.starts_with('@') ? StoredColumn{input.name, StoredColumn::kNumber}
                                          : StoredColumn{input.name, StoredColumn::kDouble, 2};
   }
-  ValueSource& source = log_.singles.emplace_back(source_of_row(feature, "columns", column));
+  ValueSource& source = log_.row_features.emplace_back(source_of_row(feature, "columns", column));
   if (column.kind == StoredColumn::kDouble) source.element = input.forest_word % 2;
   input.of_item |= source.from == ValueSource::kItemId || source.from == ValueSource::kItemAttribute;
 }
@@ -259,7 +259,7 @@ void LogInputs::bind_history(const Section& history, HistorySpec& spec) {
     if (!source.only->is_share()) history.refuse("only", "must be a column of 0 and 1, or COLUMN=VALUE.");
   }
   for (const InputColumn& target : spec.targets)
-    log_.singles.push_back(source_of_row(history, "fields", stored_as(target)));
+    log_.row_features.push_back(source_of_row(history, "fields", stored_as(target)));
   for (InputColumns* columns : {&spec.events, &spec.context}) {
     for (InputColumn& column : *columns) {
       const ValueSource::From from = source.fields.emplace_back(log_.use(source.log, stored_as(column))).from;
@@ -271,15 +271,15 @@ void LogInputs::bind_history(const Section& history, HistorySpec& spec) {
 }
 
 void mark_counters_by_item(Config& config) {
-  const InputColumns singles = config.schema.singles();
+  const InputColumns row_features = config.schema.row_features();
   const auto describes_item = [&](const ValueSource& key) {
     const auto is_it = [&](const InputColumn& column) { return column.of_item && column.name == key.column.name; };
     return key.from == ValueSource::kItemId || key.from == ValueSource::kItemAttribute ||
-           std::ranges::any_of(singles, is_it);
+           std::ranges::any_of(row_features, is_it);
   };
   for (const CounterSpec& counter : config.log->counters) {
     for (InputColumn& column : config.schema.features) {
-      if (column.family == singles[counter.first_single].family)
+      if (column.family == row_features[counter.first_feature].family)
         column.counts_by_item = std::ranges::any_of(counter.keys, describes_item);
     }
   }
@@ -288,7 +288,7 @@ void mark_counters_by_item(Config& config) {
 void gather_item_vectors(Config& config) {
   if (!config.log) return;
   InputColumns& features = config.schema.features;
-  std::vector<ValueSource>& sources = config.log->singles;
+  std::vector<ValueSource>& sources = config.log->row_features;
   for (Index at = 0; at < std::ssize(features); ++at) {
     ValueSource& source = sources[at];
     if (source.from != ValueSource::kItemAttribute || source.column.kind != StoredColumn::kVector || source.names_row)
@@ -300,7 +300,7 @@ void gather_item_vectors(Config& config) {
     features.erase(features.begin() + at + 1, features.begin() + at + width);
     sources.erase(sources.begin() + at + 1, sources.begin() + at + width);
     for (CounterSpec& counter : config.log->counters) {
-      if (counter.first_single > at) counter.first_single -= width - 1;
+      if (counter.first_feature > at) counter.first_feature -= width - 1;
     }
   }
 }

@@ -36,7 +36,7 @@ void require_plain_items(const Section& model, const Config& config) {
   const auto is_item = [](const ValueSource& source) { return source.from == ValueSource::kItemId; };
   const Index first = config.model.shortlist->first_history;
   if (log.histories.empty() || log.item_field() < 0 ||
-      !is_item(log.singles[schema.first_target(first) + log.item_field()]))
+      !is_item(log.row_features[schema.first_target(first) + log.item_field()]))
     model.refuse("shortlist", "needs a first history with the item's id as a field and as its target.");
   for (const HistorySpec& history : std::span(schema.histories).subspan(first)) {
     if (history.retrieval)
@@ -66,7 +66,7 @@ Monitor read_ranking_monitor(const Section& train, const std::vector<Index>& top
 
 void read_sampling_correction(const Section& model, bool is_stored, Config& config) {
   if (config.model.shortlist) return model.unused({"sampling_correction"}, "a shortlist's loss is corrected already");
-  InputColumns item_ids = config.schema.singles();
+  InputColumns item_ids = config.schema.row_features();
   std::erase_if(item_ids, [](const InputColumn& column) { return !column.of_item || column.kind != InputColumn::kId; });
   const bool ranks_items = !are_named(config.schema.tasks) && !item_ids.empty();
   const auto has_one_part = [&](const InputColumn& column) { return config.tables[column.table].parts == 1; };

@@ -47,7 +47,7 @@ std::vector<Launch> Plan::launches_in(const Buffer& arena) {
   return std::move(recorder.launches_);
 }
 
-Plan Workbench::reserve(Script script) {
+Plan EagerRunner::reserve(Script script) {
   Plan plan(backend_, std::move(script));
   if (plan.arena_bytes() >= arena_.bytes()) {
     arena_ = {};

@@ -104,7 +104,7 @@ class Plan {
   Launch compile(const Buffer& arena);
 
  private:
-  friend class Workbench;
+  friend class EagerRunner;
 
   std::vector<Launch> launches_in(const Buffer& arena);
 
@@ -115,9 +115,9 @@ class Plan {
 };
 
 /// Runs scripts whose sizes differ from call to call, kernel by kernel, in an arena that grows as they need.
-class Workbench {
+class EagerRunner {
  public:
-  explicit Workbench(Backend& backend) : backend_(backend) {}
+  explicit EagerRunner(Backend& backend) : backend_(backend) {}
 
   Plan reserve(Script script);
   void run(Script script) { in_order(reserve(std::move(script)).launches_in(arena_))(); }

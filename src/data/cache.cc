@@ -87,7 +87,7 @@ std::string describe_reading(const DataSpec& spec, const Schema& schema) {
       if (column.forest) text += column.forest_word == 0 ? checksum(column.forest->stored) : "f";
     }
   };
-  add(0, schema.singles());
+  add(0, schema.row_features());
   for (const HistorySpec& history : schema.histories) {
     add(history.max_length, history.lists());
     add(std::ssize(history.negatives), {});

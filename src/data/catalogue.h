@@ -25,18 +25,18 @@ struct PlaceLists {
 
 /// The items that a shortlist chooses from. An item's *place* is its row here.
 struct Catalogue {
-  Dataset items;      // Their histories are empty, and only the singles that describe the item have a value.
-  Index item_column;  // among the singles
+  Dataset items;      // Their histories are empty, and only the row features that describe the item have a value.
+  Index item_column;  // among the row features
   Index history;      // the shortlist's first
   Index item_field;   // among that history's fields
-  std::vector<Index> item_columns;  // all those singles
+  std::vector<Index> item_columns;  // all those row features
   std::vector<Index> clicks;        // by place, in training
 
-  std::uint32_t code_of(Index place) const { return items.singles_of(place)[item_column]; }
+  std::uint32_t code_of(Index place) const { return items.row_features_of(place)[item_column]; }
 
-  /// Makes a row's singles those of the same user with another item.
-  void put_item(Index place, std::uint32_t* singles) const {
-    for (const Index column : item_columns) singles[column] = items.singles_of(place)[column];
+  /// Makes a row's features those of the same user with another item.
+  void put_item(Index place, std::uint32_t* row_features) const {
+    for (const Index column : item_columns) row_features[column] = items.row_features_of(place)[column];
   }
 };
 

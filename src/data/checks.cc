@@ -22,10 +22,10 @@ bool is_always_empty(const Dataset& rows, const InputColumn& column, const ForWo
   return !has_value;
 }
 
-/// `column` is the item's place among the singles.
+/// `column` is the item's place among the row features.
 bool has_only_new_targets(const Dataset& rows, Index column, Index training_ids) {
   constexpr Index kFewestRows = 8;  // With fewer, chance explains too much.
-  const auto is_new = [&](Index row) { return rows.singles_of(row)[column] > training_ids; };
+  const auto is_new = [&](Index row) { return rows.row_features_of(row)[column] > training_ids; };
   return rows.rows() >= kFewestRows && std::ranges::all_of(sample_rows(rows.rows(), kCheckedRows), is_new);
 }
 
@@ -44,10 +44,10 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
     warnings.push_back(fmt::format(
         "{} is empty in every training row.\n  Check the step that wrote it, or leave the column out.", column.name));
   };
-  const InputColumns singles = schema.singles();
-  for (Index at = 0; at < std::ssize(singles); ++at) {
-    if (singles[at].family.empty())
-      look_for_emptiness(singles[at], [&](Index row, const auto& visit) { visit(rows.singles_of(row)[at]); });
+  const InputColumns row_features = schema.row_features();
+  for (Index at = 0; at < std::ssize(row_features); ++at) {
+    if (row_features[at].family.empty())
+      look_for_emptiness(row_features[at], [&](Index row, const auto& visit) { visit(rows.row_features_of(row)[at]); });
   }
   for (std::size_t history = 0; history < schema.histories.size(); ++history) {
     const Dataset::List& list = rows.lists[history];
@@ -58,15 +58,15 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
       });
     }
   }
-  const Index item = item_column(singles, splits.training_ids);
+  const Index item = item_column(row_features, splits.training_ids);
   for (const Split split : {kValid, kTest}) {
     const Dataset* held_out = splits.rows(split);
     if (item < 0 || held_out == nullptr ||
-        !has_only_new_targets(*held_out, item, splits.training_ids[singles[item].table]))
+        !has_only_new_targets(*held_out, item, splits.training_ids[row_features[item].table]))
       continue;
     warnings.push_back(
         fmt::format("no {} of data.{} occurs in the training rows.\n  Check that both files write the ids alike.",
-                    singles[item].name, kSplitNames[split]));
+                    row_features[item].name, kSplitNames[split]));
   }
   rows.note_read(Dataset::kResidentRows);
   return warnings;
@@ -74,11 +74,11 @@ std::vector<std::string> find_suspicions(const Schema& schema, const Splits& spl
 
 std::array<std::optional<double>, 3> popularity_auc(const Schema& schema, const Splits& splits) {
   std::array<std::optional<double>, 3> areas;
-  const Index column = item_column(schema.singles(), splits.training_ids);
+  const Index column = item_column(schema.row_features(), splits.training_ids);
   if (column < 0 || schema.tasks[schema.click_task].predicts_number()) return areas;
   const Dataset& train = splits.train();
-  std::vector<Index> clicks(splits.training_ids[schema.singles()[column].table] + 1);
-  train.for_rows([&](Index row) { clicks[train.singles_of(row)[column]] += train.is_click(row) ? 1 : 0; });
+  std::vector<Index> clicks(splits.training_ids[schema.row_features()[column].table] + 1);
+  train.for_rows([&](Index row) { clicks[train.row_features_of(row)[column]] += train.is_click(row) ? 1 : 0; });
   for (const Split split : {kValid, kTest}) {
     const Dataset* rows = splits.rows(split);
     if (rows == nullptr) continue;
@@ -87,7 +87,7 @@ std::array<std::optional<double>, 3> popularity_auc(const Schema& schema, const 
     rows->for_rows([&](Index row) {
       if (std::isnan(rows->label(row, rows->click_task))) return;
       labels.push_back(click_of(*rows, row));
-      const std::uint32_t item = rows->singles_of(row)[column];
+      const std::uint32_t item = rows->row_features_of(row)[column];
       scores.push_back(item > 0 && item < clicks.size() ? static_cast<float>(clicks[item]) : 0);
     });
     areas[split] = auc_of(scores, labels);

@@ -66,7 +66,7 @@ void RowBuffer::forget_rows() {
   weights.clear();
   groups.clear();
   requests.clear();
-  singles.clear();
+  row_features.clear();
 }
 
 Dataset::Dataset(const Schema& schema, RowBuffer rows) : RowArrays(schema, rows.bags.size()) {
@@ -81,9 +81,9 @@ std::size_t Dataset::bytes() const {
   return storage->is_mapped() ? std::min(total, total / rows() * 2 * kResidentRows) : total;
 }
 
-void Dataset::for_whole_singles(const std::function<void(std::span<const std::uint32_t>, Index)>& visit) const {
+void Dataset::for_whole_row_features(const std::function<void(std::span<const std::uint32_t>, Index)>& visit) const {
   constexpr Index kBlockWords = 1 << 17;  // They stay in a core's cache.
-  Index width = single_count;
+  Index width = row_feature_count;
   for (const auto& [place, table] : vectors) width += table.width - 1;
   const Index block_rows = std::max<Index>(kBlockWords / std::max<Index>(width, 1), 1);
   std::vector<std::uint32_t> whole;
@@ -91,16 +91,16 @@ void Dataset::for_whole_singles(const std::function<void(std::span<const std::ui
     const Index end = std::min(first + block_rows, rows());
     whole.clear();
     for (Index row = first; row < end && !vectors.empty(); ++row) {
-      const std::uint32_t* word = singles_of(row);
+      const std::uint32_t* word = row_features_of(row);
       for (const auto& [place, table] : vectors) {
-        const std::uint32_t* code = singles_of(row) + place;
+        const std::uint32_t* code = row_features_of(row) + place;
         whole.insert(whole.end(), word, code);
         whole.insert(whole.end(), table.row(*code), table.row(*code + Index{1}));
         word = code + 1;
       }
-      whole.insert(whole.end(), word, singles_of(row + 1));
+      whole.insert(whole.end(), word, row_features_of(row + 1));
     }
-    visit(vectors.empty() ? std::span(singles_of(first), singles_of(end)) : whole, width);
+    visit(vectors.empty() ? std::span(row_features_of(first), row_features_of(end)) : whole, width);
     note_read(end - first);
   }
 }

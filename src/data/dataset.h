@@ -60,7 +60,7 @@ struct RowArrays {
   };
 
   RowArrays(const Schema& schema, std::size_t tables)
-      : single_count(std::ssize(schema.singles())),
+      : row_feature_count(std::ssize(schema.row_features())),
         task_count(std::ssize(schema.tasks)),
         click_task(schema.click_task),
         bags(tables) {
@@ -70,18 +70,18 @@ struct RowArrays {
   Index rows() const { return std::ssize(labels) / task_count; }
   float label(Index row, Index task) const { return labels[row * task_count + task]; }
   bool is_click(Index row) const { return label(row, click_task) > 0; }
-  const std::uint32_t* singles_of(Index row) const { return singles.data() + row * single_count; }
+  const std::uint32_t* row_features_of(Index row) const { return row_features.data() + row * row_feature_count; }
 
-  Index single_count;
+  Index row_feature_count;
   Index task_count;
   Index click_task;
-  Array<float> labels;            // [rows, task_count], with NaN where there is none
-  Array<float> weights;           // or empty
-  Array<std::uint64_t> groups;    // a hash of each row's group, or empty
-  Array<std::uint64_t> requests;  // likewise
-  Array<std::uint32_t> singles;   // [rows, single_count]
-  std::vector<List> lists;        // by history, with the fields of HistorySpec::lists()
-  std::vector<List> bags;         // by table
+  Array<float> labels;                // [rows, task_count], with NaN where there is none
+  Array<float> weights;               // or empty
+  Array<std::uint64_t> groups;        // a hash of each row's group, or empty
+  Array<std::uint64_t> requests;      // likewise
+  Array<std::uint32_t> row_features;  // [rows, single_count]
+  std::vector<List> lists;            // by history, with the fields of HistorySpec::lists()
+  std::vector<List> bags;             // by table
 };
 
 /// Calls `visit(first.X, others.X...)` for each array X, always in the same order.
@@ -91,7 +91,7 @@ void for_arrays(const Visit& visit, First& first, Others&... others) {
   visit(first.weights, others.weights...);
   visit(first.groups, others.groups...);
   visit(first.requests, others.requests...);
-  visit(first.singles, others.singles...);
+  visit(first.row_features, others.row_features...);
   const auto visit_list = [&](auto&... list) {
     visit(list.offsets...);
     visit(list.ids...);
@@ -138,7 +138,7 @@ struct RowBuffer : RowArrays<OwnedArray> {
         for (const InputColumn& column : columns) visit(column, *word++);
       }
     };
-    visit_all(singles, schema.singles());
+    visit_all(row_features, schema.row_features());
     for (std::size_t list = 0; list < lists.size(); ++list) visit_all(lists[list].ids, schema.histories[list].lists());
   }
 
@@ -164,9 +164,9 @@ struct Dataset : RowArrays<ArrayView> {
   /// Whoever walks over the rows says so, and mapped pages are let go now and then.
   void note_read(Index rows) const { storage->note_read(rows); }
 
-  /// Calls `visit(words, width)` for one block of rows after another, with their singles [rows, width]. Each vector is
-  /// written out there, as with_elements() orders the columns.
-  void for_whole_singles(const std::function<void(std::span<const std::uint32_t>, Index)>& visit) const;
+  /// Calls `visit(words, width)` for one block of rows after another, with their row features [rows, width]. Each
+  /// vector is written out there, as with_elements() orders the columns.
+  void for_whole_row_features(const std::function<void(std::span<const std::uint32_t>, Index)>& visit) const;
 
   template <class Visit>
   void for_rows(const Visit& visit) const {
@@ -178,8 +178,8 @@ struct Dataset : RowArrays<ArrayView> {
     }
   }
 
-  /// By a column's place among the singles, the table [items, elements] of the vectors that it names. Row 0 is for a
-  /// missing item.
+  /// By a column's place among the row features, the table [items, elements] of the vectors that it names. Row 0 is for
+  /// a missing item.
   std::map<Index, Matrix<const std::uint32_t>> vectors;
   std::shared_ptr<Storage> storage;
 };

@@ -80,7 +80,7 @@ ColumnSample sample_of_column(const Splits& splits, const InputColumn& column, I
   ColumnSample values;
   Vocabulary lists;
   for (const Index row : sample) {
-    const std::uint32_t word = rows.singles_of(row)[place];
+    const std::uint32_t word = rows.row_features_of(row)[place];
     if (column.kind == InputColumn::kNumber) {
       values.numbers.push_back(number_in(word));
     } else if (column.is_bag()) {
@@ -120,7 +120,7 @@ std::string check_for_leaked_target(const DataSpec& data, const Schema& schema, 
   const Index column = schema.first_target(history) + field;
   for (const Index row : sample) {
     if (std::isnan(rows.label(row, rows.click_task))) continue;
-    const std::uint32_t target = rows.singles_of(row)[column];
+    const std::uint32_t target = rows.row_features_of(row)[column];
     Index newest = list.length(row) - 1;
     while (newest >= 0 && list.words(row)[newest * list.fields + field] != target) --newest;
     const std::size_t label = rows.is_click(row) ? 1 : 0;
@@ -205,11 +205,11 @@ std::vector<std::string> check_for_leaks(const DataSpec& data, const Schema& sch
     for (Index task = 0; task < std::ssize(labels); ++task) labels[task].push_back(rows.label(row, task));
   }
   std::vector<std::string> warnings;
-  const InputColumns singles = schema.singles();
-  const Index item = item_column(singles, splits.training_ids);
-  for (Index place = 0; place < std::ssize(singles); ++place) {
-    const InputColumn& column = singles[place];
-    const bool is_key = column.name == schema.group || (item >= 0 && column.name == singles[item].name);
+  const InputColumns row_features = schema.row_features();
+  const Index item = item_column(row_features, splits.training_ids);
+  for (Index place = 0; place < std::ssize(row_features); ++place) {
+    const InputColumn& column = row_features[place];
+    const bool is_key = column.name == schema.group || (item >= 0 && column.name == row_features[item].name);
     if (is_key || !column.family.empty() || is_known_before(column, data.known_before)) continue;
     ColumnSample values = sample_of_column(splits, column, place, sample);
     values.is_from_own_rows = !origin.has_histories_by_din;

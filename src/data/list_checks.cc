@@ -112,12 +112,12 @@ char likely_separator_in(const Vocabulary& cells) {
 void require_plain_lists(const DataSpec& data, const Schema& schema, const Splits& splits, bool has_histories_by_din) {
   const Dataset& rows = splits.train();
   const std::vector<std::uint32_t> sample = sample_rows(rows.rows(), kCheckedRows);
-  const InputColumns singles = schema.singles();
-  for (Index place = 0; place < std::ssize(singles); ++place) {
-    const InputColumn& column = singles[place];
+  const InputColumns row_features = schema.row_features();
+  for (Index place = 0; place < std::ssize(row_features); ++place) {
+    const InputColumn& column = row_features[place];
     if (!column.is_bag()) continue;
     SampledLists bags{column, splits.dictionaries[column.table], rows.bags[column.table], 0, {}};
-    for (const Index row : sample) bags.numbers.push_back(rows.singles_of(row)[place]);
+    for (const Index row : sample) bags.numbers.push_back(rows.row_features_of(row)[place]);
     require_no_padding(data, bags);
     // din_init and din_prepare have asked about the separators of their files.
     if (!has_histories_by_din && !bags.were_split()) refuse_separator(data, column, likely_separator_of_bags(bags));
@@ -131,7 +131,7 @@ void require_plain_lists(const DataSpec& data, const Schema& schema, const Split
     require_no_padding(data, items);
     if (items.were_split()) continue;
     std::unordered_set<std::uint32_t> targets;
-    for (const Index row : sample) targets.insert(rows.singles_of(row)[schema.first_target(history) + field]);
+    for (const Index row : sample) targets.insert(rows.row_features_of(row)[schema.first_target(history) + field]);
     refuse_separator(data, events[field], likely_separator_of_history(items, targets));
   }
 }

@@ -14,13 +14,13 @@
 namespace din {
 
 /// Draws numbers in proportion to a power of their counts. The draw is exact and never rejects.
-class Lottery {
+class WeightedSampler {
  public:
   static constexpr Index kMostAtOnce = 64;
 
-  Lottery() = default;
+  WeightedSampler() = default;
   /// One count at least must be positive, besides any that a draw excludes.
-  Lottery(const std::vector<Index>& counts, double exponent);
+  WeightedSampler(const std::vector<Index>& counts, double exponent);
 
   /// The share of `excluded` is cut out of the range first.
   Index draw(Random& random, Index excluded) const;
@@ -28,12 +28,12 @@ class Lottery {
   /// another, but their waits for memory overlap.
   void draw_each(Random& random, std::span<std::uint32_t> numbers) const;
 
-  Tickets tickets() const {
+  CumulativeWeights cumulative() const {
     return {bounds_.data(), guide_.data(), std::ssize(bounds_) - 1, bounds_.back(), guide_shift_};
   }
 
  private:
-  LargeVector<Index> bounds_;  // these three as in Tickets
+  LargeVector<Index> bounds_;  // these three as in CumulativeWeights
   LargeVector<std::uint32_t> guide_;
   int guide_shift_ = 0;
 };
@@ -60,7 +60,7 @@ class NegativeSampler {
 
   /// A device makes the same draws from these three. The key is Philox's, as Random derives it.
   std::uint64_t random_key() const { return stable_hash(purpose_, seed_); }
-  Tickets tickets() const { return lottery_.tickets(); }
+  CumulativeWeights cumulative() const { return by_popularity_.cumulative(); }
   /// [codes of the item's table, fields]
   std::span<const std::uint32_t> items() const { return items_; }
 
@@ -71,7 +71,7 @@ class NegativeSampler {
   Index fields_;
   Index item_field_;
   LargeVector<std::uint32_t> items_;
-  Lottery lottery_;
+  WeightedSampler by_popularity_;
 };
 
 /// Gives each unclicked training row a new target in each epoch: an item drawn by its clicks, with all the columns
@@ -81,8 +81,8 @@ class FreshTargets {
   /// Throws InputError if fewer than two items were ever clicked.
   FreshTargets(const Schema& schema, const Dataset& rows, const std::vector<Index>& id_counts, std::uint64_t seed);
 
-  /// Changes `singles`, a copy of that row's. If many draws find no such item, the row keeps its own.
-  void replace(Index epoch, Index row, std::uint32_t* singles) const;
+  /// Changes `row_features`, a copy of that row's. If many draws find no such item, the row keeps its own.
+  void replace(Index epoch, Index row, std::uint32_t* row_features) const;
 
  private:
   bool was_clicked(Index row, std::uint32_t item) const;
@@ -90,11 +90,11 @@ class FreshTargets {
   Dataset rows_;
   Random random_;
   Index item_column_;
-  std::vector<Index> columns_;                              // of the item, among the singles
+  std::vector<Index> columns_;                              // of the item, among the row features
   std::vector<std::pair<std::size_t, Index>> item_fields_;  // each history and field with ids of the item's table
   std::vector<std::uint32_t> items_;                        // [codes, columns]
   std::vector<std::uint64_t> clicked_;                      // a group's hash plus an item's code, sorted
-  Lottery lottery_;
+  WeightedSampler by_popularity_;
 };
 
 }  // namespace din

@@ -60,7 +60,7 @@ void SkippedRows::add(const SkippedRows& later) {
 }
 
 RowPlan::RowPlan(Schema read, const RowOptions& how)
-    : schema(std::move(read)), options(how), singles(schema.singles()) {
+    : schema(std::move(read)), options(how), row_features(schema.row_features()) {
   const auto want = [&](WantedColumn column) {
     wanted.push_back(std::move(column));
     return wanted.size() - 1;
@@ -77,8 +77,8 @@ RowPlan::RowPlan(Schema read, const RowOptions& how)
   if (!schema.group.empty() && (options.keeps_groups || options.holdout.fraction > 0))
     group = want({schema.group, schema.requires_group || options.holdout.fraction > 0});
   if (!schema.weight.empty()) weight = want_numbers({schema.weight, true, true}, 0);
-  first_single = wanted.size();
-  for (const InputColumn& column : singles) {
+  first_feature = wanted.size();
+  for (const InputColumn& column : row_features) {
     const bool holds_numbers = column.holds_numbers();
     want_numbers({column.name, true, holds_numbers, holds_numbers && column.forest}, holds_numbers ? 0 : -1);
   }
@@ -178,9 +178,9 @@ void RowBuilder::build(Record& record) {
   add_labels(record);
   if (plan_.weight) rows_.weights.push_back(record.weight(*plan_.weight));
   pending_.clear();
-  std::size_t cell = plan_.first_single;
-  for (const InputColumn& column : plan_.singles) {
-    add_value(record, column, cell, record.cells[cell], rows_.singles);
+  std::size_t cell = plan_.first_feature;
+  for (const InputColumn& column : plan_.row_features) {
+    add_value(record, column, cell, record.cells[cell], rows_.row_features);
     ++cell;
   }
   for (std::size_t history = 0; history < plan_.lists.size(); cell += plan_.lists[history++].size()) {

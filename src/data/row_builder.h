@@ -34,7 +34,7 @@ struct SkippedRows {
   void add(const SkippedRows& later);
 };
 
-/// The columns that a schema needs from a file: labels, group, request and weight as needed, the singles, each
+/// The columns that a schema needs from a file: labels, group, request and weight as needed, the row features, each
 /// history's lists, and the kept ones.
 struct RowPlan {
   RowPlan(Schema read, const RowOptions& how);
@@ -46,8 +46,8 @@ struct RowPlan {
   std::optional<std::size_t> request;
   std::optional<std::size_t> group;
   std::optional<std::size_t> weight;
-  std::size_t first_single;
-  InputColumns singles;
+  std::size_t first_feature;
+  InputColumns row_features;
   std::vector<InputColumns> lists;
 };
 

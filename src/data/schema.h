@@ -108,7 +108,7 @@ struct Schema {
   Outliers outliers = Outliers::kCompress;
 
   /// The columns with one value a row: the features, then each history's targets.
-  InputColumns singles() const {
+  InputColumns row_features() const {
     InputColumns columns = features;
     for (const HistorySpec& history : histories) {
       columns.insert(columns.end(), history.targets.begin(), history.targets.end());
@@ -116,7 +116,7 @@ struct Schema {
     return columns;
   }
 
-  /// Where a history's targets begin among the singles.
+  /// Where a history's targets begin among the row features.
   Index first_target(std::size_t history) const {
     Index column = std::ssize(features);
     for (std::size_t earlier = 0; earlier < history; ++earlier) column += std::ssize(histories[earlier].targets);

@@ -163,7 +163,7 @@ std::map<std::string, std::vector<float>> number_statistics(const Schema& schema
   std::map<std::string, std::vector<float>> tensors;
   ColumnSummaries features(with_elements(schema.features));
   if (!features.is_empty())
-    rows.for_whole_singles(
+    rows.for_whole_row_features(
         [&](std::span<const std::uint32_t> words, Index width) { features.add(words, width, pool); });
   features.put(tensors);
   for (std::size_t history = 0; history < rows.lists.size(); ++history) {

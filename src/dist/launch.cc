@@ -20,25 +20,25 @@
 namespace din {
 namespace {
 
-struct Seat {
+struct RankPlace {
   int rank = 0;
   int ranks = 1;
 };
 
-std::optional<Seat> seat_from(const char* rank_variable, const char* ranks_variable) {
+std::optional<RankPlace> place_from(const char* rank_variable, const char* ranks_variable) {
   const char* rank = std::getenv(rank_variable);
   const char* ranks = std::getenv(ranks_variable);
   if (rank == nullptr || ranks == nullptr) return std::nullopt;
-  return Seat{std::atoi(rank), std::atoi(ranks)};
+  return RankPlace{std::atoi(rank), std::atoi(ranks)};
 }
 
 /// Returns what mpirun or srun has said. A batch script's own process has no SLURM_STEP_NUM_TASKS. The shell of
 /// `srun --pty` has it, but no other task will run what is typed there; and without PMIx, tasks cannot find each other.
-Seat seat_from_launcher() {
-  if (const std::optional<Seat> seat = seat_from("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return *seat;
+RankPlace place_from_launcher() {
+  if (const std::optional<RankPlace> place = place_from("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) return *place;
   const bool is_shell = std::getenv("SLURM_PTY_PORT") != nullptr;
-  if (const std::optional<Seat> seat = seat_from("PMI_RANK", "PMI_SIZE"); seat && !is_shell) return *seat;
-  const Seat task = seat_from("SLURM_PROCID", "SLURM_STEP_NUM_TASKS").value_or(Seat{});
+  if (const std::optional<RankPlace> place = place_from("PMI_RANK", "PMI_SIZE"); place && !is_shell) return *place;
+  const RankPlace task = place_from("SLURM_PROCID", "SLURM_STEP_NUM_TASKS").value_or(RankPlace{});
   if (task.ranks <= 1 || (!is_shell && std::getenv("PMIX_RANK") != nullptr)) return task;
   const char* way_out = "For several ranks, start din with srun --mpi=pmix or with mpirun.";
   if (task.rank > 0)
@@ -136,17 +136,17 @@ std::unique_ptr<Wire> fork_ranks(int count) {
 
 std::string run_on_team(const LaunchOptions& options,
                         const std::function<std::string(const std::shared_ptr<Team>&)>& work) {
-  const Seat seat = seat_from_launcher();
-  if (seat.ranks > 1 && options.processes > 0)
+  const RankPlace place = place_from_launcher();
+  if (place.ranks > 1 && options.processes > 0)
     throw InputError(
         "--gpus starts its own ranks, and so does the launcher.\n  Leave it out: each of the launcher's ranks takes "
         "one GPU.");
   if (options.processes > 64) throw InputError("--gpus is at most 64.\n  Across hosts, use mpirun or srun.");
-  if (seat.ranks <= 1 && options.processes <= 1) return work(std::make_shared<Team>());
-  std::unique_ptr<Wire> forked = seat.ranks > 1 ? nullptr : fork_ranks(static_cast<int>(options.processes));
-  const int rank = forked ? forked->rank : seat.rank;
+  if (place.ranks <= 1 && options.processes <= 1) return work(std::make_shared<Team>());
+  std::unique_ptr<Wire> forked = place.ranks > 1 ? nullptr : fork_ranks(static_cast<int>(options.processes));
+  const int rank = forked ? forked->rank : place.rank;
   const auto team =
-      std::make_shared<Team>(rank, options.timeout, [&] { return forked ? std::move(forked) : open_mpi(seat.ranks); });
+      std::make_shared<Team>(rank, options.timeout, [&] { return forked ? std::move(forked) : open_mpi(place.ranks); });
   if (!team->leads()) mute_log();
   try {
     std::string result = work(team);

@@ -4,7 +4,7 @@
 
 namespace din {
 
-PagedArray<std::uint32_t> catalogue_singles(const EventStore& store, const Schema& schema, const ChosenRows& rows) {
+PagedArray<std::uint32_t> catalogue_features(const EventStore& store, const Schema& schema, const ChosenRows& rows) {
   const EventTable& log = store.log(kMainLog);
   std::vector<const std::uint32_t*> last_events(store.items().size() + 1);
   // Training never reads an item without a training event, so it does not matter that those get their last of all.
@@ -12,19 +12,20 @@ PagedArray<std::uint32_t> catalogue_singles(const EventStore& store, const Schem
     if (event <= rows.last_training_events[log.item(event)] || rows.training_clicks[log.item(event)] == 0)
       last_events[log.item(event)] = log.line(event);
   }
-  const InputColumns columns = schema.singles();
-  const PagedArray<std::uint32_t> singles(store.catalogue_size() * columns.size(),
-                                          store.pages_for(store.catalogue_size()));
+  const InputColumns columns = schema.row_features();
+  const PagedArray<std::uint32_t> row_features(store.catalogue_size() * columns.size(),
+                                               store.pages_for(store.catalogue_size()));
   std::vector<std::uint32_t> blank = blank_line(log.columns);
   for (std::size_t at = 0; at < columns.size(); ++at) {
     if (!columns[at].of_item) continue;
-    const WordReader word = store.reader(store.spec().singles[at], log);
+    const WordReader word = store.reader(store.spec().row_features[at], log);
     for (std::uint32_t code = 1; code <= store.catalogue_size(); ++code) {
       blank[EventTable::kItemWord] = code;
-      singles[(code - 1) * columns.size() + at] = word(last_events[code] != nullptr ? last_events[code] : blank.data());
+      row_features[(code - 1) * columns.size() + at] =
+          word(last_events[code] != nullptr ? last_events[code] : blank.data());
     }
   }
-  return singles;
+  return row_features;
 }
 
 HeldOutClicks held_out_clicks(const EventStore& store, const Schema& schema, const ChosenRows& rows, Split split) {

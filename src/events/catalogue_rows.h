@@ -4,9 +4,10 @@
 
 namespace din {
 
-/// Returns the singles [items, singles] of the store's catalogue, in its codes, for training. An item's place is its
-/// code less 1. What only the log says of an item is as in its last training event, and what does not describe it is 0.
-PagedArray<std::uint32_t> catalogue_singles(const EventStore& store, const Schema& schema, const ChosenRows& rows);
+/// Returns the row features [items, features] of the store's catalogue, in its codes, for training. An item's place is
+/// its code less 1. What only the log says of an item is as in its last training event, and what does not describe it
+/// is 0.
+PagedArray<std::uint32_t> catalogue_features(const EventStore& store, const Schema& schema, const ChosenRows& rows);
 
 /// The clicks of a held-out split for which the catalogue is ranked.
 struct HeldOutClicks {

@@ -1,4 +1,4 @@
-// A file of cached counters has these words: a header, the rows' singles, the rows' numbers in order of time, and a
+// A file of cached counters has these words: a header, the rows' features, the rows' numbers in order of time, and a
 // fingerprint for each block of rows in that order. Its name stands for the log's path and the counters' settings.
 #include "events/counter_cache.h"
 
@@ -22,9 +22,9 @@ constexpr Index kRowsAFingerprint = 4096;
 /// Returns all that decides the counters' numbers and their places, but for the events and the rows.
 std::string describe_counters(const LogSpec& spec) {
   const Path log = std::filesystem::weakly_canonical(std::filesystem::absolute(spec.logs[kMainLog].path));
-  std::string text = fmt::format("{:?} {} {}", log.string(), spec.gap, spec.singles.size());
+  std::string text = fmt::format("{:?} {} {}", log.string(), spec.gap, spec.row_features.size());
   for (const CounterSpec& counter : spec.counters) {
-    text += fmt::format("\n{} {} {} {}", static_cast<int>(counter.log), counter.first_single, counter.has_ages,
+    text += fmt::format("\n{} {} {} {}", static_cast<int>(counter.log), counter.first_feature, counter.has_ages,
                         fmt::join(counter.half_lives, ","));
     for (const ValueSource& key : counter.keys) text += fmt::format(" key {:?}", key.column.name);
     for (const EventOutcome& outcome : spec.logs[counter.log].outcomes)
@@ -123,7 +123,7 @@ class CounterFile {
     return file;
   }
 
-  /// Writes all but the singles, which must be in place.
+  /// Writes all but the row features, which must be in place.
   void finish(RowsInTime rows, const std::vector<std::uint64_t>& fingerprints, ThreadPool& pool) const {
     std::copy(rows.by_time.begin(), rows.by_time.end(), by_time().begin());
     std::memcpy(fingerprint_words(), fingerprints.data(), std::span(fingerprints).size_bytes());
@@ -131,7 +131,7 @@ class CounterFile {
     std::memcpy(words_.data(), &header, sizeof header);
   }
 
-  PagedArray<std::uint32_t> singles() const { return words_.part(kHeaderWords, rows_ * width_); }
+  PagedArray<std::uint32_t> row_features() const { return words_.part(kHeaderWords, rows_ * width_); }
   std::span<std::uint32_t> by_time() const { return words_.subspan(kHeaderWords + rows_ * width_, rows_); }
 
   /// Returns how many rows, in order of time, have the counters that rows with those fingerprints need.
@@ -169,21 +169,21 @@ class CounterFile {
   Index width_;
 };
 
-class SinglesWriter {
+class RowFeatureWriter {
  public:
-  SinglesWriter(const EventStore& store, RowsInTime rows, const WriteOwnSingles& write_own, ThreadPool& pool)
+  RowFeatureWriter(const EventStore& store, RowsInTime rows, const WriteOwnFeatures& write_own, ThreadPool& pool)
       : store_(store),
         spec_(store.spec()),
         rows_(rows),
         write_own_(write_own),
         pool_(pool),
-        width_(std::ssize(spec_.singles)),
+        width_(std::ssize(spec_.row_features)),
         counting_(store, rows, pool) {}
 
   PagedArray<std::uint32_t> without_cache() const {
-    PagedArray<std::uint32_t> singles = new_singles();
-    count_from(0, singles);
-    return singles;
+    PagedArray<std::uint32_t> row_features = new_row_features();
+    count_from(0, row_features);
+    return row_features;
   }
 
   PagedArray<std::uint32_t> through_cache() const {
@@ -198,74 +198,74 @@ class SinglesWriter {
     const std::vector<std::uint64_t> fingerprints = fingerprints_of(store_, counting_, rows_, pool_);
     const Index reused = old ? std::min(old->rows_that_match(fingerprints), rows_.size()) : 0;
     log_info("counters: {} rows from the cache, {} to count", reused, rows_.size() - reused);
-    if (reused == rows_.size() && has_these_singles(*old)) {
+    if (reused == rows_.size() && has_these_row_features(*old)) {
       if (spec_.cache.keeps) note_use_of_cache_file(path);
-      return old->singles();
+      return old->row_features();
     }
-    const auto write = [&](const PagedArray<std::uint32_t>& singles) {
-      if (old) copy_until(reused, *old, singles);
+    const auto write = [&](const PagedArray<std::uint32_t>& row_features) {
+      if (old) copy_until(reused, *old, row_features);
       old.reset();
-      count_from(reused, singles);
-      return singles;
+      count_from(reused, row_features);
+      return row_features;
     };
-    if (!spec_.cache.keeps) return write(new_singles());
+    if (!spec_.cache.keeps) return write(new_row_features());
 
     std::error_code reported_on_commit;
     std::filesystem::create_directories(spec_.cache.folder, reported_on_commit);
     const PagedFile file(path, CounterFile::words_for(rows_.size(), width_));
     const CounterFile fresh(file.words(), rows_.size(), width_);
-    write(fresh.singles());
+    write(fresh.row_features());
     fresh.finish(rows_, fingerprints, pool_);
     try_to_store(spec_.cache, "its counters are not stored, so the next run counts them again", [&] { file.commit(); });
     remove_old_cache_files(spec_.cache.folder, kCounterFilePrefix, kMostCounterFiles);
-    return fresh.singles();
+    return fresh.row_features();
   }
 
  private:
-  PagedArray<std::uint32_t> new_singles() const {
+  PagedArray<std::uint32_t> new_row_features() const {
     return {static_cast<std::size_t>(rows_.size() * width_), store_.pages_for(rows_.size())};
   }
 
   /// The ids' codes follow the splits, so they can change while the counters stay.
-  bool has_these_singles(const CounterFile& file) const {
+  bool has_these_row_features(const CounterFile& file) const {
     if (!std::ranges::equal(file.by_time(), rows_.by_time)) return false;
-    const PagedArray<std::uint32_t> singles = file.singles();
+    const PagedArray<std::uint32_t> row_features = file.row_features();
     std::vector<Index> places;
     for (Index at = 0; at < width_; ++at) {
-      if (spec_.singles[at].from != ValueSource::kCounter) places.push_back(at);
+      if (spec_.row_features[at].from != ValueSource::kCounter) places.push_back(at);
     }
     std::atomic<bool> differs = false;
     pool_.run_ranges(rows_.size(), kLinesATask, [&](Index begin, Index end, int) {
       std::vector<std::uint32_t> words(width_);
       for (Index row = begin; row < end && !differs.load(std::memory_order_relaxed); ++row) {
-        std::copy_n(&singles[row * width_], width_, words.begin());
+        std::copy_n(&row_features[row * width_], width_, words.begin());
         write_own_(rows_.table.line(row), words.data());
-        if (std::ranges::any_of(places, [&](Index at) { return words[at] != singles[row * width_ + at]; }))
+        if (std::ranges::any_of(places, [&](Index at) { return words[at] != row_features[row * width_ + at]; }))
           differs = true;
       }
     });
     return !differs;
   }
 
-  void copy_until(Index end_turn, const CounterFile& old, std::span<std::uint32_t> singles) const {
-    const PagedArray<std::uint32_t> stored = old.singles();
+  void copy_until(Index end_turn, const CounterFile& old, std::span<std::uint32_t> row_features) const {
+    const PagedArray<std::uint32_t> stored = old.row_features();
     const std::span<const std::uint32_t> stored_rows = old.by_time();
     pool_.run_ranges(end_turn, kLinesATask, [&](Index begin, Index end, int) {
       for (Index turn = begin; turn < end; ++turn) {
-        std::uint32_t* words = &singles[rows_.by_time[turn] * width_];
+        std::uint32_t* words = &row_features[rows_.by_time[turn] * width_];
         std::copy_n(&stored[stored_rows[turn] * width_], width_, words);
         write_own_(rows_.line(turn), words);
       }
     });
   }
 
-  void count_from(Index first_turn, std::span<std::uint32_t> singles) const {
+  void count_from(Index first_turn, std::span<std::uint32_t> row_features) const {
     counting_.run(first_turn, [&](Index begin, Index end, const float* numbers) {
       for (Index turn = begin; turn < end; ++turn, numbers += counting_.width()) {
-        std::uint32_t* words = singles.data() + rows_.by_time[turn] * width_;
+        std::uint32_t* words = row_features.data() + rows_.by_time[turn] * width_;
         for (std::size_t counter = 0; counter < spec_.counters.size(); ++counter) {
           const Index start = counting_.start_of(counter);
-          std::memcpy(words + spec_.counters[counter].first_single, numbers + start,
+          std::memcpy(words + spec_.counters[counter].first_feature, numbers + start,
                       float_bytes(counting_.start_of(counter + 1) - start));
         }
         write_own_(rows_.line(turn), words);
@@ -276,7 +276,7 @@ class SinglesWriter {
   const EventStore& store_;
   const LogSpec& spec_;
   RowsInTime rows_;
-  const WriteOwnSingles& write_own_;
+  const WriteOwnFeatures& write_own_;
   ThreadPool& pool_;
   Index width_;
   Counting counting_;
@@ -284,10 +284,10 @@ class SinglesWriter {
 
 }  // namespace
 
-PagedArray<std::uint32_t> singles_with_counters(const EventStore& store, RowsInTime rows,
-                                                const WriteOwnSingles& write_own, ThreadPool& pool) {
+PagedArray<std::uint32_t> row_features_with_counters(const EventStore& store, RowsInTime rows,
+                                                     const WriteOwnFeatures& write_own, ThreadPool& pool) {
   const LogSpec& spec = store.spec();
-  const SinglesWriter writer(store, rows, write_own, pool);
+  const RowFeatureWriter writer(store, rows, write_own, pool);
   const auto is_cached = [&](const LogFile& file) { return !file.path.empty() && is_to_be_cached(file, spec.cache); };
   return !spec.counters.empty() && std::ranges::any_of(spec.logs, is_cached) ? writer.through_cache()
                                                                              : writer.without_cache();

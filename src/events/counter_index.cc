@@ -114,15 +114,15 @@ class CounterIndex::Counter {
 
   EventSums no_sums() const { return {spec_, std::ssize(index_.outcomes_)}; }
 
-  void write(Matrix<const std::uint32_t> lines, const Strangers& strangers, const UserEvents& user, const float* usual,
-             Matrix<std::uint32_t> singles) const {
+  void write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids, const UserEvents& user,
+             const float* usual, Matrix<std::uint32_t> row_features) const {
     const Time now = EventTable::time_in(lines.data);
     const Index width = counter_width(spec_, std::ssize(index_.outcomes_));
     absl::flat_hash_map<Key, Index> first_rows;
     std::vector<Key> keys;
     std::vector<Index> twins;  // for each row, the first with its key
     for (Index row = 0; row < lines.rows; ++row) {
-      keys.push_back(key_in(lines.row(row), &Column::of_rows, strangers));
+      keys.push_back(key_in(lines.row(row), &Column::of_rows, unknown_ids));
       twins.push_back(row > 0 && keys[row] == keys[row - 1] ? twins.back()
                                                             : first_rows.try_emplace(keys.back(), row).first->second);
     }
@@ -131,9 +131,9 @@ class CounterIndex::Counter {
     EventSums scratch = no_sums();
     std::vector<float> numbers;
     for (Index row = 0; row < lines.rows; ++row) {
-      std::uint32_t* words = singles.row(row) + spec_.first_single;
+      std::uint32_t* words = row_features.row(row) + spec_.first_feature;
       if (twins[row] < row) {
-        std::copy_n(singles.row(twins[row]) + spec_.first_single, width, words);
+        std::copy_n(row_features.row(twins[row]) + spec_.first_feature, width, words);
         continue;
       }
       numbers.assign(width, NAN);
@@ -207,23 +207,23 @@ class CounterIndex::Counter {
     return scratch;
   }
 
-  Key key_in(const std::uint32_t* line, WordReader Column::*reader, const Strangers& strangers) const {
+  Key key_in(const std::uint32_t* line, WordReader Column::*reader, const UnknownIds& unknown_ids) const {
     Key key{};
     for (std::size_t at = 0; at < columns_.size(); ++at) {
       const Column& column = columns_[at];
       const std::uint32_t code = key[at] = (column.*reader)(line);
       if (!column.firsts) continue;
-      if (!Strangers::is_one(code)) {
+      if (!UnknownIds::is_one(code)) {
         key[at] = column.firsts->codes[code];
         continue;
       }
-      const std::string_view first = FirstIds::of_list(strangers.id_of(*column.of_rows.dictionary, code));
+      const std::string_view first = FirstIds::of_list(unknown_ids.id_of(*column.of_rows.dictionary, code));
       if (const std::uint32_t known = column.firsts->ids.find(first); known > 0 || first.empty()) key[at] = known;
     }
     return key;
   }
 
-  Key key_of(Index event) const { return key_in(log_.line(event), &Column::of_events, no_strangers_); }
+  Key key_of(Index event) const { return key_in(log_.line(event), &Column::of_events, no_unknown_ids_); }
 
   void add_events(IndexedLog::Events events, EventSums& sums) const {
     std::vector<float> outcomes;
@@ -286,7 +286,7 @@ class CounterIndex::Counter {
   const IndexedLog& log_;
   const CounterSpec& spec_;
   std::vector<Column> columns_;
-  Strangers no_strangers_;
+  UnknownIds no_unknown_ids_;
   bool is_by_user_ = false;
   Index counted_ = 0;
   absl::flat_hash_set<std::uint32_t> tallied_users_;
@@ -324,8 +324,8 @@ void CounterIndex::read_outcomes(Index event, std::vector<float>& values) const 
   for (const auto& read : outcome_readers_) values.push_back(read(log_.line(event)));
 }
 
-void CounterIndex::write(Matrix<const std::uint32_t> lines, const Strangers& strangers,
-                         Matrix<std::uint32_t> singles) const {
+void CounterIndex::write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids,
+                         Matrix<std::uint32_t> row_features) const {
   if (counters_.empty() || lines.rows == 0) return;
   const Time now = EventTable::time_in(lines.data);
   EventSums scratch = counters_[0]->no_sums();
@@ -338,7 +338,7 @@ void CounterIndex::write(Matrix<const std::uint32_t> lines, const Strangers& str
     user.events = log_.of_user(lines.data[EventTable::kUserWord], now);
   for (const Index event : user.events) read_outcomes(event, user.outcomes);
   for (const std::unique_ptr<Counter>& counter : std::span(counters_).subspan(1))
-    counter->write(lines, strangers, user, usual.data(), singles);
+    counter->write(lines, unknown_ids, user, usual.data(), row_features);
 }
 
 }  // namespace din

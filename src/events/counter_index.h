@@ -21,9 +21,10 @@ class CounterIndex {
   CounterIndex(const CounterIndex&) = delete;
   CounterIndex& operator=(const CounterIndex&) = delete;
 
-  /// Writes this log's counters into `singles`, [rows, singles]. `lines` are those rows as the main log would have
-  /// them, all of one user at one time. Any number of threads may call it.
-  void write(Matrix<const std::uint32_t> lines, const Strangers& strangers, Matrix<std::uint32_t> singles) const;
+  /// Writes this log's counters into `row_features`, [rows, features]. `lines` are those rows as the main log would
+  /// have them, all of one user at one time. Any number of threads may call it.
+  void write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids,
+             Matrix<std::uint32_t> row_features) const;
 
   /// Counts the events that the log has got since the last call.
   void catch_up();

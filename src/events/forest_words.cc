@@ -13,7 +13,7 @@ ForestWords::ForestWords(const EventStore& store, const Schema& schema)
   const InputColumns& features = schema.features;
   for (Index at = 0; at < std::ssize(features); ++at) {
     const InputColumn& input = features[at];
-    const ValueSource& source = store.spec().singles[at];
+    const ValueSource& source = store.spec().row_features[at];
     if (!input.forest || input.forest_word % 2 == 1 || source.column.kind == StoredColumn::kDouble) continue;
     const Index first_of_name = std::ranges::find(features, input.name, &InputColumn::name) - features.begin();
     inputs_.push_back({at, source.from == ValueSource::kCounterCopy ? first_of_name : at,
@@ -22,11 +22,11 @@ ForestWords::ForestWords(const EventStore& store, const Schema& schema)
   }
 }
 
-void ForestWords::finish(std::uint32_t* singles, const Strangers& strangers) const {
+void ForestWords::finish(std::uint32_t* row_features, const UnknownIds& unknown_ids) const {
   for (const auto& [target, source, column, dictionary] : inputs_) {
-    double value = number_in(singles[source]);
+    double value = number_in(row_features[source]);
     if (dictionary != nullptr) {
-      const std::string_view text = strangers.id_of(*dictionary, singles[source]);
+      const std::string_view text = unknown_ids.id_of(*dictionary, row_features[source]);
       if (column->categories.empty()) {
         const ParsedNumber number = parse_number(text, false);
         value = number.fault == ParsedNumber::kNone ? number.value : NAN;
@@ -34,7 +34,7 @@ void ForestWords::finish(std::uint32_t* singles, const Strangers& strangers) con
         value = category_number(*column, text, id_of_text(text, id_rule_));
       }
     }
-    std::memcpy(singles + target, &value, sizeof value);
+    std::memcpy(row_features + target, &value, sizeof value);
   }
 }
 

@@ -11,12 +11,12 @@ class ForestWords {
   /// The store and the schema must outlive this.
   ForestWords(const EventStore& store, const Schema& schema);
 
-  /// `singles` has all of a row's words as their readers give them, and its counters.
-  void finish(std::uint32_t* singles, const Strangers& strangers) const;
+  /// `row_features` has all of a row's words as their readers give them, and its counters.
+  void finish(std::uint32_t* row_features, const UnknownIds& unknown_ids) const;
 
  private:
   struct Input {
-    Index target;  // These two are among the singles.
+    Index target;  // These two are among the row features.
     Index source;
     const Forest::Column* column;
     const Vocabulary* dictionary;  // It is null for a float32.

@@ -10,11 +10,11 @@
 namespace din {
 
 /// The ids of some requests that a store lacks. They get codes of their own, so a request never changes the store.
-class Strangers {
+class UnknownIds {
  public:
   static bool is_one(std::uint32_t code) { return code >= kFirst; }
 
-  /// Returns the id's code in `dictionary`, or else a stranger's. The empty id has 0.
+  /// Returns the id's code in `dictionary`, or else an unknown id's. The empty id has 0.
   std::uint32_t code_of(const Vocabulary& dictionary, std::string_view id) {
     const std::uint32_t known = dictionary.find(id);
     return known > 0 || id.empty() ? known : kFirst + ids_.add(id);

@@ -25,7 +25,7 @@ LogIndex::LogIndex(LogSpec log_spec, const Schema& schema, ThreadPool& pool)
     context_.push_back({source.column, word, std::ranges::count(of_item, word.offset) > 0});
     context_.back().column.is_required = false;
   };
-  std::ranges::for_each(spec().singles, add_context);
+  std::ranges::for_each(spec().row_features, add_context);
   for (const CounterSpec& counter : spec().counters) std::ranges::for_each(counter.keys, add_context);
 
   for (Index event = 0; event < events.size(); ++event)
@@ -82,17 +82,17 @@ Requests LogIndex::read_requests(const OpenRecords& open, bool has_items, Time u
   Vocabulary own_ids;
   Requests requests;
   for_records(*source, [&](Record& record) {
-    const std::uint32_t user = requests.strangers.code_of(
+    const std::uint32_t user = requests.unknown_ids.code_of(
         store_.users(), id_of_cell(record, EventLines::kUser, record.cells[EventLines::kUser]));
     std::vector<std::uint32_t>& line =
         requests.all.emplace_back(request_for(user, lines.time(record).value_or(usual_time))).line;
-    if (has_items) line[EventTable::kItemWord] = requests.strangers.code_of(store_.items(), EventLines::item(record));
+    if (has_items) line[EventTable::kItemWord] = requests.unknown_ids.code_of(store_.items(), EventLines::item(record));
     for (std::size_t at = 0; at < context_.size(); ++at) {
       if (!source->header().has(kFirstCell + at)) continue;
       const WordReader& word = context_[at].word;
       std::uint32_t& code = line[word.offset];
       store_cell(record, kFirstCell + at, context_[at].column, own_ids, &code);
-      if (word.has_codes && code > 0) code = requests.strangers.code_of(*word.dictionary, own_ids.id(code));
+      if (word.has_codes && code > 0) code = requests.unknown_ids.code_of(*word.dictionary, own_ids.id(code));
     }
   });
   lines.times().require_unambiguous(source->name(), keys[EventLines::kTime]);

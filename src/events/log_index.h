@@ -22,7 +22,7 @@ struct Request {
 
 struct Requests {
   std::vector<Request> all;
-  Strangers strangers;
+  UnknownIds unknown_ids;
 };
 
 /// A store, indexed so that a row can be made for any user, item and time without a pass over the log. Any number of

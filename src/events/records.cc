@@ -89,17 +89,17 @@ class LogRecords : public RecordSource {
     const auto is_it = [&](const InputColumn& input) {
       return input.name == wanted.name && input.holds_numbers() == wants_numbers;
     };
-    const InputColumns singles = schema.singles();
-    for (std::size_t at = 0; at < singles.size() && wants_numbers; ++at) {
-      if (singles[at].name != wanted.name || spec.singles[at].column.kind != StoredColumn::kDouble) continue;
+    const InputColumns row_features = schema.row_features();
+    for (std::size_t at = 0; at < row_features.size() && wants_numbers; ++at) {
+      if (row_features[at].name != wanted.name || spec.row_features[at].column.kind != StoredColumn::kDouble) continue;
       return [&log = *log_, at](Index row, Record&) {
-        const double number = double_in(std::array{log.single(row, at), log.single(row, at + 1)}.data());
+        const double number = double_in(std::array{log.row_feature(row, at), log.row_feature(row, at + 1)}.data());
         return std::isnan(number) ? Cell() : Cell::typed_number(number);
       };
     }
-    if (const auto input = std::find_if(singles.begin(), singles.end(), is_it); input != singles.end()) {
-      return [&log = *log_, at = input - singles.begin(), is_list = input->is_bag()](Index row, Record& record) {
-        return cell_of_word(log.rows.readers[at], is_list, log.single(row, at), record);
+    if (const auto input = std::find_if(row_features.begin(), row_features.end(), is_it); input != row_features.end()) {
+      return [&log = *log_, at = input - row_features.begin(), is_list = input->is_bag()](Index row, Record& record) {
+        return cell_of_word(log.rows.readers[at], is_list, log.row_feature(row, at), record);
       };
     }
     for (std::size_t history = 0; history < schema.histories.size(); ++history) {
@@ -146,9 +146,9 @@ RowsOfLog::RowsOfLog(std::string log_name, std::shared_ptr<const EventStore> log
   counter_numbers = counting.width();
   if (counter_numbers == 0) return;
   for (std::size_t counter = 0; counter < counting.counters().size(); ++counter) {
-    Index single = counting.counters()[counter].first_single;
+    Index row_feature = counting.counters()[counter].first_feature;
     for (Index number = counting.start_of(counter); number < counting.start_of(counter + 1); ++number)
-      rows.readers[single++].offset = number;
+      rows.readers[row_feature++].offset = number;
   }
   const Path pages = store->pages_for(rows.table.size());
   counters = {rows.by_time.size() * counter_numbers, pages};

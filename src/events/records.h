@@ -11,8 +11,8 @@ struct RowsOfLog {
             std::vector<ValueSource> kept_columns, EventTable lines, PagedArray<std::uint32_t> order,
             PagedArray<std::uint8_t> drawn, ThreadPool& pool);
 
-  /// Returns one of the words that a row has for Schema::singles().
-  std::uint32_t single(Index row, std::size_t at) const {
+  /// Returns one of the words that a row has for Schema::row_features().
+  std::uint32_t row_feature(Index row, std::size_t at) const {
     const WordReader& reader = rows.readers[at];
     if (reader.from != ValueSource::kCounter) return reader(rows.table.line(row));
     return std::bit_cast<std::uint32_t>(counters[turns[row] * counter_numbers + reader.offset]);

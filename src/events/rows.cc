@@ -128,7 +128,7 @@ LogRows::LogRows(const EventStore& store, const Schema& schema, EventTable lines
     if (!std::is_sorted(by_time.begin(), by_time.end(), is_earlier))
       std::sort(by_time.begin(), by_time.end(), is_earlier);
   }
-  for (const ValueSource& source : spec.singles) readers.push_back(store.reader(source, table));
+  for (const ValueSource& source : spec.row_features) readers.push_back(store.reader(source, table));
   for (std::size_t at = 0; at < schema.histories.size(); ++at)
     histories.push_back(HistoryMaker(store, spec.histories[at]).make(in_time(), schema.histories[at].max_length, pool));
 }

@@ -26,7 +26,7 @@ struct LogRows {
 
   EventTable table;
   PagedArray<std::uint32_t> by_time;  // the rows' numbers
-  std::vector<WordReader> readers;    // of the singles. Those of counters read nothing.
+  std::vector<WordReader> readers;    // of the row features. Those of counters read nothing.
   std::vector<History> histories;
 };
 

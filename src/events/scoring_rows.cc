@@ -41,7 +41,7 @@ std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vecto
   const auto is_required = [&](const ValueSource& source) {
     return std::ranges::count(of_item, source.column.name, &StoredColumn::name) == 0;
   };
-  for (const ValueSource& source : spec.singles) add(source, is_required(source));
+  for (const ValueSource& source : spec.row_features) add(source, is_required(source));
   for (const ValueSource& source : kept) add(source, true);
   for (const CounterSpec& counter : spec.counters) {
     for (const ValueSource& key : counter.keys) add(key, is_required(key));
@@ -55,11 +55,11 @@ std::vector<StoredColumn> columns_of_pairs(const LogSpec& spec, const std::vecto
 
 /// Returns the log's columns that describe the item, as the inputs and the counters' keys read them.
 std::vector<StoredColumn> item_fields(const LogSpec& spec, const Schema& schema) {
-  const InputColumns singles = schema.singles();
+  const InputColumns row_features = schema.row_features();
   std::vector<StoredColumn> fields;
   for (const StoredColumn& column : spec.logs[kMainLog].columns) {
-    for (std::size_t at = 0; at < singles.size(); ++at) {
-      if (singles[at].of_item && spec.singles[at].column.name == column.name) add_column(column, fields);
+    for (std::size_t at = 0; at < row_features.size(); ++at) {
+      if (row_features[at].of_item && spec.row_features[at].column.name == column.name) add_column(column, fields);
     }
   }
   return fields;

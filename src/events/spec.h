@@ -106,7 +106,7 @@ struct CounterSpec {
   std::vector<ValueSource> keys;
   std::vector<double> half_lives;  // in seconds, or infinite
   bool has_ages = false;
-  Index first_single = 0;  // where its numbers lie among a row's words
+  Index first_feature = 0;  // where its numbers lie among a row's words
 };
 
 struct HistorySource {
@@ -139,7 +139,7 @@ struct LogSpec {
   std::optional<Index> shortlist_history;  // the first that a shortlist reads, if there is one
   std::optional<Index> ranking_rows;       // the most held-out clicks for which a shortlist ranks the catalogue
 
-  std::vector<ValueSource> singles;  // as Schema::singles()
+  std::vector<ValueSource> row_features;  // as Schema::row_features()
   std::vector<CounterSpec> counters;
   std::vector<HistorySource> histories;
   std::vector<ValueSource> labels;  // by task, unless negatives are drawn

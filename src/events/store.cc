@@ -223,10 +223,10 @@ std::vector<std::uint32_t> EventStore::put_items(const AttributeRows& rows) {
 
 std::vector<Index> EventStore::words_of_item(const Schema& schema) const {
   std::vector<Index> words{EventTable::kItemWord};
-  const InputColumns singles = schema.singles();
-  for (std::size_t at = 0; at < singles.size(); ++at) {
-    if (singles[at].of_item && spec_.singles[at].from == ValueSource::kLine)
-      words.push_back(reader(spec_.singles[at], logs_[kMainLog]).offset);
+  const InputColumns row_features = schema.row_features();
+  for (std::size_t at = 0; at < row_features.size(); ++at) {
+    if (row_features[at].of_item && spec_.row_features[at].from == ValueSource::kLine)
+      words.push_back(reader(spec_.row_features[at], logs_[kMainLog]).offset);
   }
   return words;
 }

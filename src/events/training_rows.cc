@@ -29,12 +29,12 @@ struct LogArrays : Dataset::Storage {
   PagedArray<std::uint64_t> groups;
   PagedArray<std::uint64_t> requests;
   PagedArray<std::uint32_t> seconds;
-  PagedArray<std::uint32_t> singles;
+  PagedArray<std::uint32_t> row_features;
   std::vector<LogRows::History> histories;
   std::vector<PagedArray<Index>> offsets;
   std::map<Index, PagedArray<std::uint32_t>> vectors;  // as in a Dataset
   std::vector<RowBuffer::List> bags;                   // by table
-  PagedArray<std::uint32_t> item_singles;              // These two are the catalogue's.
+  PagedArray<std::uint32_t> item_features;             // These two are the catalogue's.
   PagedArray<float> item_labels;
 };
 
@@ -136,9 +136,9 @@ class SplitsBuilder {
     write_row_arrays();
     std::array<IdCounts, 3> counts;
     for (const Split split : kSplits) counts[split] = note_ids(split);
-    if (spec_.has_shortlist()) write_item_singles();
+    if (spec_.has_shortlist()) write_item_features();
     recode_histories();
-    write_singles();
+    write_row_features();
     keep_vectors();
     for (const std::vector<Index>& table : counts[kTrain]) splits_.training_ids.push_back(std::ssize(table) - 1);
     for (const Split split : kSplits) {
@@ -221,11 +221,11 @@ class SplitsBuilder {
   }
 
   /// Gives codes to the split's new ids, and returns the counts of all its ids. Each table is one thread's, which meets
-  /// its ids in the rows' singles first and then in each history.
+  /// its ids in the rows' features first and then in each history.
   IdCounts note_ids(Split split) {
     IdCounts counts = codes_.no_counts();
-    const InputColumns singles = schema_.singles();
-    const std::vector<TableCodes::Column> columns = codes_.columns_for(singles, rows_.readers);
+    const InputColumns row_features = schema_.row_features();
+    const std::vector<TableCodes::Column> columns = codes_.columns_for(row_features, rows_.readers);
     std::deque<InputColumns> lists;
     std::vector<std::vector<TableCodes::Column>> fields;  // by history
     for (std::size_t index = 0; index < rows_.histories.size(); ++index)
@@ -277,30 +277,30 @@ class SplitsBuilder {
   }
 
   /// All ids of the rows must have been noted.
-  void write_singles() {
-    const InputColumns singles = schema_.singles();
-    const std::vector<TableCodes::Column> columns = codes_.columns_for(singles, rows_.readers);
+  void write_row_features() {
+    const InputColumns row_features = schema_.row_features();
+    const std::vector<TableCodes::Column> columns = codes_.columns_for(row_features, rows_.readers);
     std::vector<std::size_t> places;
     for (std::size_t at = 0; at < rows_.readers.size(); ++at) {
       if (rows_.readers[at].from != ValueSource::kCounter) places.push_back(at);
     }
     const ForestWords forests(store_, schema_);
-    const Strangers no_strangers;
+    const UnknownIds no_unknown_ids;
     const auto write_own = [&](const std::uint32_t* line, std::uint32_t* words) {
       for (const std::size_t at : places) words[at] = rows_.readers[at](line);
-      forests.finish(words, no_strangers);
+      forests.finish(words, no_unknown_ids);
       TableCodes::recode(columns, words);
     };
-    arrays_->singles = singles_with_counters(store_, rows_.in_time(), write_own, pool_);
+    arrays_->row_features = row_features_with_counters(store_, rows_.in_time(), write_own, pool_);
   }
 
   /// The store does not outlive the reading, so the vectors move out of its attributes.
   void keep_vectors() {
-    for (Index at = 0; at < std::ssize(spec_.singles); ++at) {
-      if (!spec_.singles[at].names_row) continue;
+    for (Index at = 0; at < std::ssize(spec_.row_features); ++at) {
+      if (!spec_.row_features[at].names_row) continue;
       const WordReader& reader = rows_.readers[at];
       const Index rows = reader.attributes->count + 1;
-      const Index width = spec_.singles[at].column.width;
+      const Index width = spec_.row_features[at].column.width;
       const PagedArray<std::uint32_t>& table = arrays_->vectors[at] = {static_cast<std::size_t>(rows * width), {}};
       for (Index row = 0; row < rows; ++row)
         std::copy_n(&reader.attributes->words[row * reader.attributes->width + reader.offset], width,
@@ -318,7 +318,7 @@ class SplitsBuilder {
     if (split == kTrain) rows.weights = part_of(arrays_->weights);
     rows.groups = part_of(arrays_->groups);
     if (split == kTrain || spec_.request) rows.requests = part_of(arrays_->requests);
-    rows.singles = part_of(arrays_->singles, rows.single_count);
+    rows.row_features = part_of(arrays_->row_features, rows.row_feature_count);
     for (std::size_t table = 0; table < rows.bags.size(); ++table)
       rows.bags[table] = {1, arrays_->bags[table].offsets, arrays_->bags[table].ids};
     for (std::size_t index = 0; index < rows.lists.size(); ++index) {
@@ -338,15 +338,15 @@ class SplitsBuilder {
     return rows;
   }
 
-  void write_item_singles() {
-    const InputColumns singles = schema_.singles();
-    const std::vector<TableCodes::Column> columns = codes_.columns_for(singles, rows_.readers);
+  void write_item_features() {
+    const InputColumns row_features = schema_.row_features();
+    const std::vector<TableCodes::Column> columns = codes_.columns_for(row_features, rows_.readers);
     IdCounts unused = codes_.no_counts();
-    arrays_->item_singles = catalogue_singles(store_, schema_, chosen_);
-    for (std::size_t at = 0; at < arrays_->item_singles.size(); at += singles.size()) {
+    arrays_->item_features = catalogue_features(store_, schema_, chosen_);
+    for (std::size_t at = 0; at < arrays_->item_features.size(); at += row_features.size()) {
       for (const TableCodes::Column& column : columns)
-        codes_.note(column, arrays_->item_singles[at + column.place], unused[column.input->table]);
-      TableCodes::recode(columns, &arrays_->item_singles[at]);
+        codes_.note(column, arrays_->item_features[at + column.place], unused[column.input->table]);
+      TableCodes::recode(columns, &arrays_->item_features[at]);
     }
   }
 
@@ -354,7 +354,7 @@ class SplitsBuilder {
     const Index size = store_.catalogue_size();
     Dataset items(schema_, splits_.dictionaries.size());
     items.labels = arrays_->item_labels = {static_cast<std::size_t>(size * items.task_count), pages_};
-    items.singles = arrays_->item_singles;
+    items.row_features = arrays_->item_features;
     items.bags = splits_.train().bags;
     for (Dataset::List& list : items.lists) list.offsets = arrays_->offsets.emplace_back(size + 1, pages_);
     items.vectors = vectors_;
@@ -362,9 +362,9 @@ class SplitsBuilder {
     const auto own = std::make_shared<Catalogue>(
         Catalogue{items, schema_.first_target(*spec_.shortlist_history) + spec_.item_field(), *spec_.shortlist_history,
                   spec_.item_field()});
-    const InputColumns singles = schema_.singles();
-    for (Index at = 0; at < std::ssize(singles); ++at) {
-      if (singles[at].of_item) own->item_columns.push_back(at);
+    const InputColumns row_features = schema_.row_features();
+    for (Index at = 0; at < std::ssize(row_features); ++at) {
+      if (row_features[at].of_item) own->item_columns.push_back(at);
     }
     own->clicks.assign(chosen_.training_clicks.begin() + 1, chosen_.training_clicks.begin() + 1 + size);
     return own;

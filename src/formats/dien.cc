@@ -60,7 +60,7 @@ class DienSource : public TextRecords {
  public:
   DienSource(std::unique_ptr<TextSource> text, FileSyntax syntax) : TextRecords(syntax.name, std::move(text)) {
     std::vector<std::string> names{"label"};
-    names.insert(names.end(), kDienSingles.begin(), kDienSingles.end());
+    names.insert(names.end(), kDienRowFeatures.begin(), kDienRowFeatures.end());
     names.insert(names.end(), kDienLists.begin(), kDienLists.end());
     const Header all = match_columns(
         names, syntax.columns, name_ + ", in the dien layout",

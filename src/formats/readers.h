@@ -14,7 +14,7 @@ namespace din {
 /// The layout of the DIEN authors' data: no header, TAB between columns, the byte 0x02 within lists, and no quoting.
 std::unique_ptr<RecordSource> open_dien(std::unique_ptr<TextSource> text, FileSyntax syntax);
 /// Its columns with one id, and those with a list. The last two lists are optional in a file.
-inline const std::vector<std::string> kDienSingles{"user", "item", "category"};
+inline const std::vector<std::string> kDienRowFeatures{"user", "item", "category"};
 inline const std::vector<std::string> kDienLists{"item_history", "category_history", "item_negatives",
                                                  "category_negatives"};
 

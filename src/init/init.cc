@@ -97,7 +97,7 @@ LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRol
   facts.is_split_by_time = rows.is_split_by_time;
   facts.trains_on_whole_days =
       seconds_between(rows.lines.time(0), rows.lines.time(facts.training_rows - 1)) >= 2 * 86'400;
-  for (const ValueSource& source : store.spec().singles) {
+  for (const ValueSource& source : store.spec().row_features) {
     if (source.column.kind == StoredColumn::kId)
       facts.new_shares[source.column.name] = share_of_new_ids(store.reader(source, log), rows);
     if (source.column.has_codes())

@@ -88,16 +88,16 @@ Value Network::embed_item_sample(const Schema& schema, Index first_history, Inde
 }
 
 void Network::add_correction(const Schema& schema, const TableIndexes& tables) {
-  const InputColumns singles = schema.singles();
-  const Index column = item_column(singles, id_counts(tables));
-  const TableIndex& table = tables[singles[column].table];
+  const InputColumns row_features = schema.row_features();
+  const Index column = item_column(row_features, id_counts(tables));
+  const TableIndex& table = tables[row_features[column].table];
   if (table.spec.parts > 1) {
     throw InputError(
         fmt::format("model.sampling_correction needs one row for each item, and table {} has {} parts.\n  Give it the "
                     "type \"vocab\" or \"hash\".",
                     quote(table.spec.name), table.spec.parts));
   }
-  correction_ = {column, singles[column].table};
+  correction_ = {column, row_features[column].table};
   graph_.variable(Correction::kName, {table.rows()}, Variable::kStatistic, {});
 }
 

@@ -18,7 +18,7 @@ namespace din {
 struct Origin {
   enum Source { kAlways, kGivenNegatives, kSampledNegatives, kItemSample };  // Scoring has only the first.
 
-  Axis axis;  // a Dataset's singles, the events of a history, or the singles of a shortlist's sample
+  Axis axis;  // a Dataset's row features, the events of a history, or the row features of a shortlist's sample
   Index first_column = 0;
   Source source = kAlways;
 
@@ -80,7 +80,7 @@ class Network {
   struct Search {
     RetrievalSpec spec;
     InputColumns fields;  // those with a target
-    Index first_target;   // among the singles
+    Index first_target;   // among the row features
     Value target;         // [B, E]
     Value events;         // [N, E]
     bool learns_positions;
@@ -123,7 +123,7 @@ class Network {
   /// Where a model with a sampling correction keeps it.
   struct Correction {
     static constexpr const char* kName = "sampling_correction";  // a statistic, with a number for each row of the table
-    Index column;                                                // of the item, among the singles
+    Index column;                                                // of the item, among the row features
     std::size_t table;
   };
 

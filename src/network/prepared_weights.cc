@@ -30,7 +30,7 @@ PreparedWeights::PreparedWeights(const Graph& graph, const VariableMemory& varia
       values_[weight.id].transposed = transposed.emplace_back(weight, target).second;
     }
   }
-  Workbench(backend).run([&](Recorder& recorder) {
+  EagerRunner(backend).run([&](Recorder& recorder) {
     Pass pass(graph, recorder, Mode::kScoring, {}, {}, variables);
     for (const Value& value : folded) pass.bind(value, Place::outside(values_[value.id].data));
     pass.forward(folded);

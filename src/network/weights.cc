@@ -134,7 +134,7 @@ std::vector<TensorSource> Weights::exact_tensors() const {
 }
 
 void Weights::load_exact(const FindTensor& find) {
-  ++edition_;
+  ++revision_;
   const std::vector<TableLayout::Table>& tables = network_.tables().tables;
   for (std::size_t index = 0; index < tables.size(); ++index) {
     const TensorSource source =
@@ -148,7 +148,7 @@ void Weights::load_exact(const FindTensor& find) {
 }
 
 void Weights::load_model(const FindTensor& find) {
-  ++edition_;
+  ++revision_;
   const std::vector<TableLayout::Table>& tables = network_.tables().tables;
   for (std::size_t index = 0; index < tables.size(); ++index) {
     if (tables_.is_borrowed(index)) continue;
@@ -170,7 +170,7 @@ void Weights::load_model(const FindTensor& find) {
 }
 
 void Weights::copy_from(const Weights& other) {
-  ++edition_;
+  ++revision_;
   tables_.copy_from(other.tables_);
   for (const auto dense : {&Weights::parameters_, &Weights::statistics_, &Weights::averaged_}) {
     const Buffer& source = other.*dense;

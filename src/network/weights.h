@@ -67,12 +67,12 @@ class Weights {
   /// The steps taken, or queued. Lazy decay goes by them.
   Index step() const { return step_; }
   Index begin_step() {
-    ++edition_;
+    ++revision_;
     return ++step_;
   }
   void set_step(Index step) { step_ = step; }
   /// Changes whenever a step or a load changes the weights.
-  Index edition() const { return edition_; }
+  Index revision() const { return revision_; }
 
   const Network& network() const { return network_; }
   Backends backends() const { return backends_; }
@@ -119,7 +119,7 @@ class Weights {
   std::vector<Dense> averages_;  // as the variables
   bool is_loaded_ = false;       // from a model, so the tables' weights are the average
   Index step_ = 0;
-  Index edition_ = 0;
+  Index revision_ = 0;
 };
 
 }  // namespace din

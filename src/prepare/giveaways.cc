@@ -31,11 +31,12 @@ Names require_no_giveaway(const Schema& schema, const Names& known_before, const
   for (const ValueSource& label : spec.labels) labels.push_back(sample_of(label));
 
   Names doubts;
-  const InputColumns singles = schema.singles();
-  for (std::size_t place = 0; place < singles.size(); ++place) {
-    const InputColumn& column = singles[place];
-    if (!column.family.empty() || spec.singles[place].element > 0 || is_known_before(column, known_before)) continue;
-    const ColumnSample values = sample_of(spec.singles[place]);
+  const InputColumns row_features = schema.row_features();
+  for (std::size_t place = 0; place < row_features.size(); ++place) {
+    const InputColumn& column = row_features[place];
+    if (!column.family.empty() || spec.row_features[place].element > 0 || is_known_before(column, known_before))
+      continue;
+    const ColumnSample values = sample_of(spec.row_features[place]);
     for (std::size_t task = 0; task < labels.size(); ++task) {
       if (schema.tasks[task].predicts_number()) continue;
       doubts.push_back(check_for_giveaway(spec.logs[kMainLog].path.string(), column, values, schema.tasks[task].label,

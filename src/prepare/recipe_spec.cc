@@ -70,7 +70,7 @@ RecipeSpec::RecipeSpec(const LogFiles& files, const Recipe& recipe, const Column
   const auto add = [&](const Attribute& attribute, ValueSource source) {
     for (; source.element < source.column.width; ++source.element) {
       schema.features.push_back(input_named(attribute.name, attribute.kind));
-      log.singles.push_back(source);
+      log.row_features.push_back(source);
     }
   };
   const auto read_from = [](std::vector<StoredColumn>& file, ValueSource::From from, const StoredColumn& column) {

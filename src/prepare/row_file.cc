@@ -37,10 +37,10 @@ bool RowFile::add(const std::string& name, bool is_number, int depth, bool has_a
 }
 
 void RowFile::add_inputs(const LogSpec& spec, const Schema& schema) {
-  const InputColumns singles = schema.singles();
-  for (std::size_t at = 0; at < singles.size(); ++at)
-    add(singles[at].name, singles[at].holds_numbers(), singles[at].is_bag() ? 1 : 0,
-        spec.singles[at].column.kind == StoredColumn::kDouble);
+  const InputColumns row_features = schema.row_features();
+  for (std::size_t at = 0; at < row_features.size(); ++at)
+    add(row_features[at].name, row_features[at].holds_numbers(), row_features[at].is_bag() ? 1 : 0,
+        spec.row_features[at].column.kind == StoredColumn::kDouble);
   for (const HistorySpec& history : schema.histories) {
     for (const InputColumn& input : history.lists()) add(input.name, input.holds_numbers(), input.is_bag() ? 2 : 1);
   }

@@ -7,7 +7,7 @@ namespace din {
 
 /// One request's items, best first. Ties keep the order of its candidates.
 struct Recommendation {
-  std::vector<std::uint32_t> items;   // as codes of a log's store, or of strangers
+  std::vector<std::uint32_t> items;   // as codes of a log's store, or of unknown ids
   std::vector<std::uint32_t> places;  // among the caller's own candidates, if there are any
   std::vector<float> scores;
   std::vector<float> task_scores;   // [items, named tasks]

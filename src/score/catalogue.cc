@@ -22,18 +22,18 @@ Recipe recipe_of(const SavedModel& model) { return stored_recipe(model.config.re
 /// for ranking, unless one of the column's ids holds it.
 void give_separators(std::vector<WantedColumn>& columns, const Recipe& recipe, const SavedModel& model) {
   const Attributes attributes = Columns(recipe).of_item;
-  const InputColumns singles = model.config.schema.singles();
+  const InputColumns row_features = model.config.schema.row_features();
   const std::string& usual = model.config.data.read.list_separator;
   for (WantedColumn& column : columns) {
     const auto is_it = [&](const auto& other) { return other.name == column.name; };
     const auto attribute = std::find_if(attributes.begin(), attributes.end(), is_it);
-    const auto single = std::find_if(singles.begin(), singles.end(), is_it);
-    if (attribute == attributes.end() || single == singles.end() || !single->is_bag()) continue;
+    const auto row_feature = std::find_if(row_features.begin(), row_features.end(), is_it);
+    if (attribute == attributes.end() || row_feature == row_features.end() || !row_feature->is_bag()) continue;
     const ReadOptions read = recipe.reading(is_named(recipe.item_fields, attribute->source) ? kEvents : kItems);
     const std::string own = syntax_of("", {{attribute->source}}, read).columns[0].list_separator;
     column.list_separator = own.empty() ? read.list_separator : own;
     column.may_use_usual_separator =
-        column.list_separator != usual && !has_id_with(model.tables[single->table].vocabulary, usual);
+        column.list_separator != usual && !has_id_with(model.tables[row_feature->table].vocabulary, usual);
   }
 }
 

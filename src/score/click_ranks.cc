@@ -39,11 +39,11 @@ ClickRanks rank_clicks(const CompareOptions& options, const LoadedModel& model, 
   Recommender::Workspace workspace(recommender, model.weights.backends(), pool);
   ClickRanks ranked;
   for (const Recommendation& own :
-       recommender.recommend(clicks.all, clicks.strangers,
+       recommender.recommend(clicks.all, clicks.unknown_ids,
                              {.top = std::max<Index>(options.top, 1), .excludes_seen = excludes_seen}, workspace))
     ranked.ranks.push_back(own.rank_of_target);
   for (const Request& click : clicks.all)
-    ranked.users.push_back(stable_hash(clicks.strangers.id_of(index.store().users(), click.user())));
+    ranked.users.push_back(stable_hash(clicks.unknown_ids.id_of(index.store().users(), click.user())));
   return ranked;
 }
 

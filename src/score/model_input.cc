@@ -16,7 +16,7 @@ ModelInput::ModelInput(const SavedModel& model, const OpenRecords& open, const S
       maps_(tables_.size()),
       unknown_ids_(tables_.size()),
       all_ids_(tables_.size()),
-      has_value_(plan().singles.size()),
+      has_value_(plan().row_features.size()),
       has_known_id_(has_value_) {
   if (source().header().names.empty()) refuse_file_without_rows(source().name());
 }
@@ -58,16 +58,16 @@ bool ModelInput::read(Index blocks) {
       if (tables_[table].is_unknown(maps_[table], code)) unknown_ids_[table] += counts[table][code];
     }
   }
-  note_singles();
+  note_row_features();
   return has_any;
 }
 
-void ModelInput::note_singles() {
+void ModelInput::note_row_features() {
   rows_read_ += rows_->rows();
   for (std::size_t at = 0; at < has_value_.size(); ++at) {
-    const InputColumn& column = plan().singles[at];
+    const InputColumn& column = plan().row_features[at];
     for (Index row = 0; row < rows_->rows() && !has_known_id_[at]; ++row) {
-      const std::uint32_t word = rows_->singles_of(row)[at];
+      const std::uint32_t word = rows_->row_features_of(row)[at];
       if (!column.forest && !holds_a_value(*rows_, column, word)) continue;
       has_value_[at] = true;
       has_known_id_[at] =
@@ -91,9 +91,9 @@ std::vector<std::string> ModelInput::suspicions() const {
                     quote(tables_[table].spec.name), advice));
   }
   for (std::size_t at = 0; at < has_value_.size() && rows_read_ >= kFewestRows; ++at) {
-    const InputColumn& column = plan().singles[at];
+    const InputColumn& column = plan().row_features[at];
     if (has_known_id_[at] || !column.family.empty() || column.name.ends_with(seen_key_for("")) ||
-        !source().header().has(plan().first_single + at))
+        !source().header().has(plan().first_feature + at))
       continue;
     if (!has_value_[at]) {
       warnings.push_back(

@@ -45,7 +45,7 @@ class ModelInput {
   }
 
  private:
-  void note_singles();
+  void note_row_features();
 
   const TableIndexes& tables_;
   ThreadPool& pool_;
@@ -58,7 +58,7 @@ class ModelInput {
   std::vector<Index> unknown_ids_;  // by table, like the next; empty ids do not count
   std::vector<Index> all_ids_;
   Index rows_read_ = 0;
-  std::vector<bool> has_value_;  // by single, like the next
+  std::vector<bool> has_value_;  // by row feature, like the next
   std::vector<bool> has_known_id_;
 };
 

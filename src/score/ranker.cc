@@ -9,13 +9,14 @@
 namespace din {
 namespace {
 
-Index find_item_column(const SavedModel& model, const InputColumns& singles) {
+Index find_item_column(const SavedModel& model, const InputColumns& row_features) {
   const std::string prepared =
       model.config.recipe.empty() ? "" : stored_recipe(model.config.recipe, model.config.file).item;
-  for (Index at = 0; at < std::ssize(singles); ++at) {
-    if (singles[at].of_item && singles[at].kind == InputColumn::kId && singles[at].name == prepared) return at;
+  for (Index at = 0; at < std::ssize(row_features); ++at) {
+    if (row_features[at].of_item && row_features[at].kind == InputColumn::kId && row_features[at].name == prepared)
+      return at;
   }
-  if (const Index found = item_column(singles, id_counts(model.tables)); found >= 0) return found;
+  if (const Index found = item_column(row_features, id_counts(model.tables)); found >= 0) return found;
   throw InputError(fmt::format(
       "{}: no column of the model holds an item's id, so it cannot rank.\n  Give that feature \"of_item\": true.",
       model.config.file));
@@ -39,19 +40,19 @@ OpenRecords with_optional_name(const OpenRecords& open, const std::string& name)
 
 }  // namespace
 
-Ranker::Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
-               const RankOptions& options, ThreadPool& pool)
+RowRanker::RowRanker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
+                     const RankOptions& options, ThreadPool& pool)
     : model_(model),
       options_(options),
-      singles_(model.config.schema.singles()),
-      item_(find_item_column(model, singles_)),
-      own_columns_(
-          std::count_if(singles_.begin(), singles_.end(), [](const InputColumn& column) { return !column.of_item; })),
+      row_features_(model.config.schema.row_features()),
+      item_(find_item_column(model, row_features_)),
+      own_columns_(std::count_if(row_features_.begin(), row_features_.end(),
+                                 [](const InputColumn& column) { return !column.of_item; })),
       prepared_length_(options.excludes_seen && !model.config.recipe.empty()
                            ? stored_recipe(model.config.recipe, model.config.file).max_length
                            : 0),
       input_(model,
-             with_optional(with_optional_name(rows, seen_key_for(singles_[item_].name)), own_columns_,
+             with_optional(with_optional_name(rows, seen_key_for(row_features_[item_].name)), own_columns_,
                            [](Index) { return false; }),
              input_schema(model), {.needs_labels = false, .reads_labels = false, .kept = options.kept}, pool) {
   blend_of(model.config.schema.tasks, options.blend);
@@ -62,12 +63,13 @@ Ranker::Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenReco
   input_.continue_from(*catalogue_);
 }
 
-Schema Ranker::input_schema(const SavedModel& model) const {
+Schema RowRanker::input_schema(const SavedModel& model) const {
   Schema schema = model.config.schema.for_scoring();
   std::erase_if(schema.features, [](const InputColumn& column) { return column.of_item; });
   for (HistorySpec& history : schema.histories) {
     for (std::size_t field = 0; options_.excludes_seen && field < history.targets.size(); ++field) {
-      if (history.targets[field].name != singles_[item_].name || history.targets[field].table != singles_[item_].table)
+      if (history.targets[field].name != row_features_[item_].name ||
+          history.targets[field].table != row_features_[item_].table)
         continue;
       schema.features.push_back(history.events[field]);
       schema.features.back().kind = InputColumn::kSumOfIds;  // a bag has no max_length
@@ -77,21 +79,22 @@ Schema Ranker::input_schema(const SavedModel& model) const {
   if (options_.excludes_seen && std::ssize(schema.features) == own_columns_) {
     throw InputError(
         fmt::format("{}: no history holds ids of {}, so seen items cannot be told.\n  Rank without excluding them.",
-                    model.config.file, quote(singles_[item_].name)));
+                    model.config.file, quote(row_features_[item_].name)));
   }
   if (prepared_length_ > 0)
-    schema.features.push_back(
-        {.name = seen_key_for(singles_[item_].name), .table = singles_[item_].table, .kind = InputColumn::kSumOfIds});
+    schema.features.push_back({.name = seen_key_for(row_features_[item_].name),
+                               .table = row_features_[item_].table,
+                               .kind = InputColumn::kSumOfIds});
   return schema;
 }
 
-std::string Ranker::doubt_about_seen() const {
+std::string RowRanker::doubt_about_seen() const {
   const Dataset& rows = input_.rows();
   const auto length_of = [&](Index row, Index column) {
-    return rows.bags[singles_[item_].table].length(rows.singles_of(row)[column]);
+    return rows.bags[row_features_[item_].table].length(rows.row_features_of(row)[column]);
   };
   for (Index row = 0; row < rows.rows() && prepared_length_ > 0; ++row) {
-    if (length_of(row, own_columns_) != prepared_length_ || length_of(row, rows.single_count - 1) > 0) continue;
+    if (length_of(row, own_columns_) != prepared_length_ || length_of(row, rows.row_feature_count - 1) > 0) continue;
     return fmt::format(
         "{}: --exclude-seen cannot know all that these users have clicked, since din_prepare has cut their histories "
         "to {} events. Older clicks may be recommended.\n  Write the rows with din_prepare --score FILE --seen.",
@@ -100,10 +103,10 @@ std::string Ranker::doubt_about_seen() const {
   return "";
 }
 
-void Ranker::open_catalogue(const SavedModel& model, const OpenRecords& open, ThreadPool& pool) {
+void RowRanker::open_catalogue(const SavedModel& model, const OpenRecords& open, ThreadPool& pool) {
   Schema schema;
   Index own = 0;
-  for (const InputColumn& column : singles_) {
+  for (const InputColumn& column : row_features_) {
     const bool is_own = !column.of_item && input_.source().header().has(own);
     sources_.push_back({!is_own, is_own ? own : std::ssize(schema.features)});
     if (!is_own) schema.features.push_back(column);
@@ -118,50 +121,50 @@ void Ranker::open_catalogue(const SavedModel& model, const OpenRecords& open, Th
   }
 }
 
-std::string_view Ranker::item(Index place) const {
-  const std::uint32_t code = catalogue_->rows().singles_of(place)[sources_[item_].column];
-  return code > 0 ? catalogue_->dictionaries()[singles_[item_].table].id(code) : "";
+std::string_view RowRanker::item(Index place) const {
+  const std::uint32_t code = catalogue_->rows().row_features_of(place)[sources_[item_].column];
+  return code > 0 ? catalogue_->dictionaries()[row_features_[item_].table].id(code) : "";
 }
 
-std::vector<std::uint32_t> Ranker::seen_by(Index row) const {
+std::vector<std::uint32_t> RowRanker::seen_by(Index row) const {
   const Dataset& rows = input_.rows();
-  const Dataset::List& bags = rows.bags[singles_[item_].table];
+  const Dataset::List& bags = rows.bags[row_features_[item_].table];
   std::vector<std::uint32_t> seen;
-  for (Index column = own_columns_; column < rows.single_count; ++column) {
-    const Index bag = rows.singles_of(row)[column];
+  for (Index column = own_columns_; column < rows.row_feature_count; ++column) {
+    const Index bag = rows.row_features_of(row)[column];
     std::remove_copy(bags.words(bag), bags.words(bag + 1), std::back_inserter(seen), 0U);
   }
   std::sort(seen.begin(), seen.end());
   return seen;
 }
 
-std::vector<Recommendation> Ranker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
+std::vector<Recommendation> RowRanker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
   constexpr std::size_t kPairsAtATime = 1 << 16;
   const Dataset& candidates = catalogue_->rows();
   CandidateRanker ranker(model_.view(), scorer, options_.blend, input_.source().name());
   std::vector<Recommendation> chosen;
   std::vector<std::vector<std::uint32_t>> waiting;  // the places of the rows that have all their pairs, and no cut yet
   std::vector<std::uint32_t> rows;                  // These two are by pair.
-  std::vector<std::uint32_t> singles;
+  std::vector<std::uint32_t> row_features;
   const auto score_pairs = [&] {
-    ranker.score({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .singles = singles});
+    ranker.score({.data = input_.rows(), .maps = input_.maps(), .rows = rows, .row_features = row_features});
     for (const std::vector<std::uint32_t>& places : std::exchange(waiting, {})) {
       chosen.push_back(ranker.take_best(std::ssize(places), options_.top, earlier_rows + first + std::ssize(chosen)));
       for (std::uint32_t& place : chosen.back().places) place = places[place];
     }
     rows.clear();
-    singles.clear();
+    row_features.clear();
   };
   for (Index row = first; row < end; ++row) {
     const std::vector<std::uint32_t> seen = seen_by(row);
     std::vector<std::uint32_t> places;
     for (std::uint32_t place = 0; place < candidates.rows(); ++place) {
-      const std::uint32_t* of_item = candidates.singles_of(place);
+      const std::uint32_t* of_item = candidates.row_features_of(place);
       if (std::binary_search(seen.begin(), seen.end(), of_item[sources_[item_].column])) continue;
       rows.push_back(static_cast<std::uint32_t>(row));
       places.push_back(place);
       for (const auto& [in_catalogue, column] : sources_)
-        singles.push_back((in_catalogue ? of_item : input_.rows().singles_of(row))[column]);
+        row_features.push_back((in_catalogue ? of_item : input_.rows().row_features_of(row))[column]);
       if (rows.size() == kPairsAtATime) score_pairs();
     }
     waiting.push_back(std::move(places));

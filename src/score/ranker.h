@@ -14,11 +14,11 @@ struct RankOptions {
 
 /// For a caller who has rows and no log, this pairs each row with every row of a catalogue, which it holds in memory.
 /// The catalogue supplies the columns that describe the item, and any other that the input lacks.
-class Ranker {
+class RowRanker {
  public:
   /// Reads the catalogue. Throws InputError.
-  Ranker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates, const RankOptions& options,
-         ThreadPool& pool);
+  RowRanker(const LoadedModel& model, const OpenRecords& rows, const OpenRecords& candidates,
+            const RankOptions& options, ThreadPool& pool);
 
   /// The caller reads it.
   ModelInput& input() { return input_; }
@@ -32,7 +32,7 @@ class Ranker {
   std::vector<Recommendation> best(Scorer& scorer, Index first, Index end, Index earlier_rows) const;
 
  private:
-  /// Where one of the model's singles comes from.
+  /// Where one of the model's row features comes from.
   struct Source {
     bool in_catalogue;
     Index column;
@@ -45,7 +45,7 @@ class Ranker {
 
   const LoadedModel& model_;
   RankOptions options_;
-  InputColumns singles_;
+  InputColumns row_features_;
   Index item_;             // among them
   Index own_columns_;      // that the input may have. After them comes a bag for each history of items
   Index prepared_length_;  // at which din_prepare cut the histories, or 0. If it did, its list of seen items is the

@@ -28,10 +28,10 @@ class RecommendationWriter {
       refuse_file_without_rows(options.for_users.path.empty() ? options.candidates : options.for_users.path);
     if (const std::string doubt = vectors_.empty() ? recommender_->check(choice_) : ""; !doubt.empty())
       log_warning("{}", doubt);
-    const auto is_stranger = [](const Request& request) { return Strangers::is_one(request.user()); };
-    if (const Index strangers = std::ranges::count_if(requests_.all, is_stranger); 2 * strangers > rows())
-      log_warning("{} of these {} users have no event in {}.\n  Check that both files write the ids alike.", strangers,
-                  rows(), options.log.events);
+    const auto is_unknown = [](const Request& request) { return UnknownIds::is_one(request.user()); };
+    if (const Index unknown_ids = std::ranges::count_if(requests_.all, is_unknown); 2 * unknown_ids > rows())
+      log_warning("{} of these {} users have no event in {}.\n  Check that both files write the ids alike.",
+                  unknown_ids, rows(), options.log.events);
   }
 
   Index rows() const { return vectors_ == "items" ? std::ssize(recommender_->catalogue()) : std::ssize(requests_.all); }
@@ -55,7 +55,7 @@ class RecommendationWriter {
     const std::span<const Request> requests = std::span(requests_.all).subspan(first, end - first);
     std::string cells;
     auto request = requests.begin();
-    for (const Recommendation& own : recommender_->recommend(requests, requests_.strangers, choice_, *workspace_)) {
+    for (const Recommendation& own : recommender_->recommend(requests, requests_.unknown_ids, choice_, *workspace_)) {
       for (std::size_t at = 0; at < own.items.size(); ++at) {
         PackedCell{user_id(*request)}.append_to(cells);
         append_number(at + 1, cells);
@@ -70,18 +70,18 @@ class RecommendationWriter {
 
  private:
   std::string_view user_id(const Request& request) const {
-    return requests_.strangers.id_of(recommender_->index().store().users(), request.user());
+    return requests_.unknown_ids.id_of(recommender_->index().store().users(), request.user());
   }
   std::string_view item_id(std::uint32_t item) const {
-    return requests_.strangers.id_of(recommender_->index().store().items(), item);
+    return requests_.unknown_ids.id_of(recommender_->index().store().items(), item);
   }
 
   std::string vector_cells(Index first, Index end) {
     const bool of_items = vectors_ == "items";
     const std::vector<float> values =
         of_items ? recommender_->item_vectors(batch_of(recommender_->catalogue(), first, end - first), *workspace_)
-                 : recommender_->user_vectors(std::span(requests_.all).subspan(first, end - first), requests_.strangers,
-                                              *workspace_);
+                 : recommender_->user_vectors(std::span(requests_.all).subspan(first, end - first),
+                                              requests_.unknown_ids, *workspace_);
     const Index width = std::ssize(values) / (end - first);
     std::string cells;
     for (Index row = first; row < end; ++row) {

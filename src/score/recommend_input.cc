@@ -49,7 +49,7 @@ Requests requests_for_users(const LogIndex& index, const OpenRecords& users, con
 
   Requests pairs = index.read_requests(candidates, true, index.end());
   const auto own_code = [&](const Vocabulary& dictionary, std::uint32_t code) {
-    return users ? requests.strangers.code_of(dictionary, pairs.strangers.id_of(dictionary, code)) : code;
+    return users ? requests.unknown_ids.code_of(dictionary, pairs.unknown_ids.id_of(dictionary, code)) : code;
   };
   std::map<std::uint32_t, std::vector<std::uint32_t>> by_user;
   for (Request& pair : pairs.all) {
@@ -58,7 +58,7 @@ Requests requests_for_users(const LogIndex& index, const OpenRecords& users, con
       found->second.push_back(own_code(store.items(), std::exchange(pair.line[EventTable::kItemWord], 0)));
     if (is_new && !users) requests.all.push_back(index.request_for(pair.user(), pair.time()));
   }
-  if (!users) requests.strangers = std::move(pairs.strangers);
+  if (!users) requests.unknown_ids = std::move(pairs.unknown_ids);
   for (Request& request : requests.all) request.items = by_user[request.user()];
   return requests;
 }

@@ -134,7 +134,7 @@ Index Recommender::candidates_for_ranker(const RecommendOptions& options) const 
   return spec.has_two_stages() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
 }
 
-std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, const Strangers& strangers,
+std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, const UnknownIds& unknown_ids,
                                                       const RecommendOptions& options) const {
   std::vector<std::uint32_t> seen;
   if (!options.excludes_seen) return seen;
@@ -145,19 +145,20 @@ std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, co
       .append_seen_items(request.user(), request.time(), request.items ? &*request.items : nullptr, seen);
   const EventStore& store = index_->store();
   std::set<std::string_view> unknown;  // to the store, though they may be among the user's own candidates
-  store.filtered().for_events_of(strangers.id_of(store.users(), request.user()), [&](std::string_view item, Time time) {
-    // The log's end is that of the events which pass the filter, and others can follow it.
-    const bool is_past = request.time() == index_->end() || is_known_at(time, store.spec().gap, request.time());
-    if (!is_past || time >= store.spec().period.as_of.value_or(kEndOfTime)) return;
-    if (const std::uint32_t code = store.items().find(item)) {
-      seen.push_back(code);
-    } else if (request.items) {
-      unknown.insert(item);
-    }
-  });
+  store.filtered().for_events_of(
+      unknown_ids.id_of(store.users(), request.user()), [&](std::string_view item, Time time) {
+        // The log's end is that of the events which pass the filter, and others can follow it.
+        const bool is_past = request.time() == index_->end() || is_known_at(time, store.spec().gap, request.time());
+        if (!is_past || time >= store.spec().period.as_of.value_or(kEndOfTime)) return;
+        if (const std::uint32_t code = store.items().find(item)) {
+          seen.push_back(code);
+        } else if (request.items) {
+          unknown.insert(item);
+        }
+      });
   if (request.items && !unknown.empty()) {
     std::ranges::copy_if(*request.items, std::back_inserter(seen),
-                         [&](std::uint32_t item) { return unknown.contains(strangers.id_of(store.items(), item)); });
+                         [&](std::uint32_t item) { return unknown.contains(unknown_ids.id_of(store.items(), item)); });
   }
   std::sort(seen.begin() + of_main_log, seen.end());
   std::inplace_merge(seen.begin(), seen.begin() + of_main_log, seen.end());
@@ -180,9 +181,9 @@ bool Recommender::has_history(const Request& request) const {
   return false;
 }
 
-void Recommender::take_own_candidates(PendingRequest& pending, const Strangers& strangers) const {
+void Recommender::take_own_candidates(PendingRequest& pending, const UnknownIds& unknown_ids) const {
   for (const std::uint32_t& item : *pending.request.items) {
-    if (items_.is_blocked(strangers.id_of(index_->store().items(), item)) || pending.excludes(item)) continue;
+    if (items_.is_blocked(unknown_ids.id_of(index_->store().items(), item)) || pending.excludes(item)) continue;
     pending.candidates.push_back(item);
     pending.places.push_back(static_cast<std::uint32_t>(&item - pending.request.items->data()));
   }
@@ -195,10 +196,10 @@ void Recommender::take_whole_catalogue(PendingRequest& pending) const {
   }
 }
 
-std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const Strangers& strangers,
+std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                              Workspace& workspace) const {
   workspace.rows_.clear();
-  for (const Request& request : requests) workspace.rows_.add(request, kNoItem, strangers);
+  for (const Request& request : requests) workspace.rows_.add(request, kNoItem, unknown_ids);
   return workspace.shortlister_->user_vectors(workspace.rows_.batch());
 }
 
@@ -209,13 +210,13 @@ std::vector<float> Recommender::item_vectors_at(Time time, std::span<const std::
   return workspace.shortlister_->item_vectors(workspace.rows_.batch());
 }
 
-void Recommender::search(std::span<PendingRequest*> pending, const Strangers& strangers,
+void Recommender::search(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids,
                          const RecommendOptions& options, Workspace& workspace) const {
   if (pending.empty()) return;
   std::ranges::stable_sort(pending, {}, [](const PendingRequest* one) { return one->request.time(); });
   std::vector<Request> requests;
   for (const PendingRequest* one : pending) requests.push_back(one->request);
-  const std::vector<float> users = user_vectors(requests, strangers, workspace);
+  const std::vector<float> users = user_vectors(requests, unknown_ids, workspace);
   const std::size_t width = workspace.shortlister_->width();
 
   // Neighbours in time share a search, until an item changes between them.
@@ -270,8 +271,8 @@ void Recommender::search_in(const ItemVectors& vectors, std::span<PendingRequest
     search_in(vectors, pending.subspan(count), users.subspan(count * width), options, workspace);
 }
 
-void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
-                       Workspace& workspace) const {
+void Recommender::rank(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids,
+                       const RecommendOptions& options, Workspace& workspace) const {
   RequestRows& rows = workspace.rows_;
   CandidateRanker ranker(model_, workspace.scorer_, options.blend, "the requests");
   const auto score_rows = [&] {
@@ -281,7 +282,7 @@ void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& stra
   rows.clear();
   for (const PendingRequest* one : pending) {
     for (Index first = 0; first < std::ssize(one->candidates); first += kPairsAtATime) {
-      rows.add(one->request, batch_of(one->candidates, first, kPairsAtATime), strangers);
+      rows.add(one->request, batch_of(one->candidates, first, kPairsAtATime), unknown_ids);
       if (rows.size() >= kPairsAtATime) score_rows();
     }
   }
@@ -289,7 +290,7 @@ void Recommender::rank(std::span<PendingRequest*> pending, const Strangers& stra
   for (Index row = 0; row < std::ssize(pending); ++row) pending[row]->take_best(ranker, options.top, row);
 }
 
-std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const Strangers& strangers,
+std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                                    const RecommendOptions& options, Workspace& workspace) const {
   constexpr Index kUsersAtATime = 1024;
   const bool has_labels = index_->spec().negatives == 0;
@@ -308,9 +309,9 @@ std::vector<Recommendation> Recommender::recommend(std::span<const Request> requ
          ++next) {
       const Request& request = requests[next];
       PendingRequest& pending =
-          batch.emplace_back(PendingRequest{request, results[next], exclusions_of(request, strangers, options)});
+          batch.emplace_back(PendingRequest{request, results[next], exclusions_of(request, unknown_ids, options)});
       if (request.items) {
-        take_own_candidates(pending, strangers);
+        take_own_candidates(pending, unknown_ids);
       } else if (!options.baseline_clicks.empty() || (needs_history && !has_history(request))) {
         if (!popular) popular.emplace(*index_, items_, options.baseline_clicks);
         pending.take_popular(*popular, options.top, has_labels ? candidates_for_ranker(options) : 0);
@@ -322,12 +323,12 @@ std::vector<Recommendation> Recommender::recommend(std::span<const Request> requ
       pairs += std::ssize(pending.candidates);
       exclusions += std::ssize(pending.excluded);
     }
-    search(to_search, strangers, options, workspace);
+    search(to_search, unknown_ids, options, workspace);
     std::vector<PendingRequest*> to_rank;
     for (PendingRequest& pending : batch) {
       if (!pending.candidates.empty()) to_rank.push_back(&pending);
     }
-    rank(to_rank, strangers, options, workspace);
+    rank(to_rank, unknown_ids, options, workspace);
   }
   return results;
 }

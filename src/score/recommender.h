@@ -68,11 +68,11 @@ class Recommender {
 
   /// A shortlist can find nothing for a user without a history, so the most clicked items stand in. Tasks rank those,
   /// and any other model gives their shares of the clicks as scores.
-  std::vector<Recommendation> recommend(std::span<const Request> requests, const Strangers& strangers,
+  std::vector<Recommendation> recommend(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                         const RecommendOptions& options, Workspace& workspace) const;
 
   /// These two return a shortlist's vectors, [requests or items, width].
-  std::vector<float> user_vectors(std::span<const Request> requests, const Strangers& strangers,
+  std::vector<float> user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                   Workspace& workspace) const;
   std::vector<float> item_vectors(std::span<const std::uint32_t> items, Workspace& workspace) const {
     return item_vectors_at(index_->end(), items, workspace);
@@ -96,19 +96,19 @@ class Recommender {
 
   Index candidates_for_ranker(const RecommendOptions& options) const;
   /// Returns the sorted codes of the items that a request must not get.
-  std::vector<std::uint32_t> exclusions_of(const Request& request, const Strangers& strangers,
+  std::vector<std::uint32_t> exclusions_of(const Request& request, const UnknownIds& unknown_ids,
                                            const RecommendOptions& options) const;
   /// Returns whether the model knows anything of an item in the user's histories: its id, or some attribute.
   bool has_history(const Request& request) const;
-  void take_own_candidates(PendingRequest& pending, const Strangers& strangers) const;
+  void take_own_candidates(PendingRequest& pending, const UnknownIds& unknown_ids) const;
   void take_whole_catalogue(PendingRequest& pending) const;
   /// Searches for each request among the items as they were at its time.
-  void search(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
+  void search(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids, const RecommendOptions& options,
               Workspace& workspace) const;
   void search_in(const ItemVectors& vectors, std::span<PendingRequest*> pending, std::span<const float> users,
                  const RecommendOptions& options, Workspace& workspace) const;
   /// Scores the requests' candidates, and keeps the best.
-  void rank(std::span<PendingRequest*> pending, const Strangers& strangers, const RecommendOptions& options,
+  void rank(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids, const RecommendOptions& options,
             Workspace& workspace) const;
 
   ModelView model_;

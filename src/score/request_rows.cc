@@ -27,7 +27,7 @@ ResidentIds::ResidentIds(const ModelView& model, const LogIndex& index) {
     return columns;
   };
   const Schema& schema = model.config.schema;
-  singles_ = columns_for(schema.singles(), index.spec().singles, kMainLog);
+  row_features_ = columns_for(schema.row_features(), index.spec().row_features, kMainLog);
   for (const HistorySource& source : index.spec().histories)
     fields_.push_back(columns_for(schema.histories[fields_.size()].lists(), source.fields, source.log));
   extend();
@@ -67,11 +67,11 @@ void RequestRows::clear() {
   }
   labels_.clear();
   users_.clear();
-  singles_.clear();
+  row_features_.clear();
 }
 
 std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std::uint32_t* line,
-                                   const Strangers& strangers) {
+                                   const UnknownIds& unknown_ids) {
   const std::uint32_t word = column.word(line);
   if (column.ids == nullptr) return word;
   const ResidentIds::Rows& ids = *column.ids;
@@ -79,8 +79,8 @@ std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std:
   RowMap& map = maps_[column.table];
   const auto next_code = [&] { return static_cast<std::uint32_t>(parts == 1 ? map.size() : map.size() / parts); };
   std::uint32_t code = next_code();
-  if (Strangers::is_one(word)) {
-    ids.append_rows_of(strangers.id_of(*ids.dictionary, word), map);
+  if (UnknownIds::is_one(word)) {
+    ids.append_rows_of(unknown_ids.id_of(*ids.dictionary, word), map);
   } else {
     const Index end = ids.holds_lists ? ids.offsets[word + 1] : (word + 1) * parts;
     for (Index at = ids.holds_lists ? ids.offsets[word] : end - parts; at < end; ++at) map.push_back(ids.rows[at]);
@@ -92,14 +92,14 @@ std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std:
   return static_cast<std::uint32_t>(bags.offsets.size() - 2);
 }
 
-void RequestRows::add_history(std::size_t history, const Request& request, const Strangers& strangers) {
+void RequestRows::add_history(std::size_t history, const Request& request, const UnknownIds& unknown_ids) {
   const IndexedLog& log = index_.log(index_.spec().histories[history].log);
   const IndexedLog::Events known = index_.history(history, request);
   const Index length = std::min(std::ssize(known), model_.config.schema.histories[history].max_length);
   Lists& lists = histories_[history];
   for (const Index event : known.last(length)) {
     for (const ResidentIds::Column& field : ids_.fields(history)) {
-      const std::uint32_t word = word_of(field, log.line(event), strangers);
+      const std::uint32_t word = word_of(field, log.line(event), unknown_ids);
       lists.words.push_back(field.word.from == ValueSource::kAge ? age_word(word, wrapped_seconds(request.time()))
                                                                  : word);
     }
@@ -107,41 +107,42 @@ void RequestRows::add_history(std::size_t history, const Request& request, const
   lists.offsets.push_back(lists.offsets.back() + length);
 }
 
-void RequestRows::add(const Request& request, std::span<const std::uint32_t> items, const Strangers& strangers) {
+void RequestRows::add(const Request& request, std::span<const std::uint32_t> items, const UnknownIds& unknown_ids) {
   if (items.empty()) return;
-  for (std::size_t history = 0; history < histories_.size(); ++history) add_history(history, request, strangers);
+  for (std::size_t history = 0; history < histories_.size(); ++history) add_history(history, request, unknown_ids);
   const Index count = std::ssize(items);
   users_.resize(users_.size() + count, static_cast<std::uint32_t>(std::ssize(labels_) / data_.task_count));
   labels_.resize(labels_.size() + data_.task_count);
   lines_.resize(count * request.line.size());
-  singles_.resize(size() * data_.single_count);
+  row_features_.resize(size() * data_.row_feature_count);
   const Matrix<std::uint32_t> lines{lines_.data(), count, std::ssize(request.line)};
-  const Matrix<std::uint32_t> singles{&singles_[(size() - count) * data_.single_count], count, data_.single_count};
+  const Matrix<std::uint32_t> row_features{&row_features_[(size() - count) * data_.row_feature_count], count,
+                                           data_.row_feature_count};
   for (Index row = 0; row < count; ++row) {
     std::copy(request.line.begin(), request.line.end(), lines.row(row));
     index_.put_item(request, items[row], lines.row(row));
   }
-  for (Index at = 0; at < singles.width; ++at) {
-    const ResidentIds::Column& column = ids_.singles()[at];
+  for (Index at = 0; at < row_features.width; ++at) {
+    const ResidentIds::Column& column = ids_.row_features()[at];
     for (Index row = 0; row < count && column.word.from != ValueSource::kCounter; ++row)
-      singles.row(row)[at] =
-          row == 0 || column.is_of_item ? word_of(column, lines.row(row), strangers) : singles.data[at];
+      row_features.row(row)[at] =
+          row == 0 || column.is_of_item ? word_of(column, lines.row(row), unknown_ids) : row_features.data[at];
   }
   for (const LogKind kind : {kMainLog, kEarlierLog})
-    index_.counters(kind).write({lines.data, count, lines.width}, strangers, singles);
-  for (Index row = 0; row < count; ++row) forests_.finish(singles.row(row), strangers);
+    index_.counters(kind).write({lines.data, count, lines.width}, unknown_ids, row_features);
+  for (Index row = 0; row < count; ++row) forests_.finish(row_features.row(row), unknown_ids);
 }
 
 BatchRows RequestRows::batch() {
   data_.labels = labels_;
-  data_.singles = singles_;
+  data_.row_features = row_features_;
   for (std::size_t history = 0; history < histories_.size(); ++history) {
     data_.lists[history].offsets = histories_[history].offsets;
     data_.lists[history].ids = histories_[history].words;
   }
   for (std::size_t table = 0; table < bags_.size(); ++table)
     data_.bags[table] = {1, bags_[table].offsets, bags_[table].words};
-  return {.data = data_, .maps = maps_, .rows = users_, .singles = singles_};
+  return {.data = data_, .maps = maps_, .rows = users_, .row_features = row_features_};
 }
 
 }  // namespace din

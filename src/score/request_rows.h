@@ -38,12 +38,12 @@ class ResidentIds {
   /// Catches up with the store's dictionaries.
   void extend();
 
-  const std::vector<Column>& singles() const { return singles_; }
+  const std::vector<Column>& row_features() const { return row_features_; }
   const std::vector<Column>& fields(std::size_t history) const { return fields_[history]; }
 
  private:
   std::map<std::pair<const Vocabulary*, std::size_t>, Rows> rows_;
-  std::vector<Column> singles_;
+  std::vector<Column> row_features_;
   std::vector<std::vector<Column>> fields_;
 };
 
@@ -56,7 +56,7 @@ class RequestRows {
   void clear();
 
   /// Adds a row for each of `items`. They share the user's histories.
-  void add(const Request& request, std::span<const std::uint32_t> items, const Strangers& strangers);
+  void add(const Request& request, std::span<const std::uint32_t> items, const UnknownIds& unknown_ids);
 
   Index size() const { return std::ssize(users_); }
 
@@ -69,8 +69,8 @@ class RequestRows {
     std::vector<std::uint32_t> words;
   };
 
-  std::uint32_t word_of(const ResidentIds::Column& column, const std::uint32_t* line, const Strangers& strangers);
-  void add_history(std::size_t history, const Request& request, const Strangers& strangers);
+  std::uint32_t word_of(const ResidentIds::Column& column, const std::uint32_t* line, const UnknownIds& unknown_ids);
+  void add_history(std::size_t history, const Request& request, const UnknownIds& unknown_ids);
 
   const ModelView& model_;
   const LogIndex& index_;
@@ -82,7 +82,7 @@ class RequestRows {
   std::vector<Lists> bags_;
   std::vector<float> labels_;
   std::vector<std::uint32_t> users_;  // For each row, its request's number.
-  std::vector<std::uint32_t> singles_;
+  std::vector<std::uint32_t> row_features_;
   std::vector<std::uint32_t> lines_;
 };
 

@@ -8,7 +8,7 @@ void correct_for_sampling(const ModelView& model, const BatchRows& rows, std::sp
   if (!model.weights.network().correction()) return;
   const auto [column, table] = *model.weights.network().correction();
   for (Index row = 0; row < std::ssize(rows.rows); ++row)
-    predictions[row] += model.corrections[rows.maps[table][rows.singles[row * rows.single_count() + column]]];
+    predictions[row] += model.corrections[rows.maps[table][rows.row_features[row * rows.row_feature_count() + column]]];
 }
 
 std::string doubt_about_sampling(const Config& config) {

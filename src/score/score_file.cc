@@ -177,7 +177,7 @@ class FileScorer {
 
   // Ranking a row costs far more than parsing it, so each rank parses all, and takes a share of each slice.
   void rank() {
-    std::optional<Ranker> ranker;
+    std::optional<RowRanker> ranker;
     team_.together([&] {
       ranker.emplace(model_, input_opener(),
                      catalogue_opener(options_.candidates, options_.candidates_flags, options_.read.encoding, model_),
@@ -255,7 +255,7 @@ class FileScorer {
     labelled = FileMetrics::labelled_rows(rows, predictions);
   }
 
-  std::string rank_rows(Ranker& ranker, Index first, Index end, Index earlier_rows) {
+  std::string rank_rows(RowRanker& ranker, Index first, Index end, Index earlier_rows) {
     std::string cells;
     Index row = first;
     for (const Recommendation& best : ranker.best(scorer_, first, end, earlier_rows)) {

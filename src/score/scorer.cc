@@ -64,10 +64,11 @@ BatchRows Scorer::filled_up(const BatchRows& batch) {
   if (rows == std::ssize(batch.rows)) return batch;
   filled_rows_.assign(batch.rows.begin(), batch.rows.end());
   filled_rows_.resize(rows, batch.rows.back());
-  filled_singles_.assign(batch.singles.begin(), batch.singles.end());
-  for (Index row = std::ssize(batch.rows); row < rows && !batch.singles.empty(); ++row)
-    filled_singles_.insert(filled_singles_.end(), batch.singles.end() - batch.single_count(), batch.singles.end());
-  return {.data = batch.data, .maps = batch.maps, .rows = filled_rows_, .singles = filled_singles_};
+  filled_row_features_.assign(batch.row_features.begin(), batch.row_features.end());
+  for (Index row = std::ssize(batch.rows); row < rows && !batch.row_features.empty(); ++row)
+    filled_row_features_.insert(filled_row_features_.end(), batch.row_features.end() - batch.row_feature_count(),
+                                batch.row_features.end());
+  return {.data = batch.data, .maps = batch.maps, .rows = filled_rows_, .row_features = filled_row_features_};
 }
 
 std::vector<float> Scorer::predict(const Dataset& data, const RowMaps& maps, Attention* attention) {

@@ -53,7 +53,7 @@ class Scorer {
   std::vector<Buffer> attention_;  // of the latest batch
   std::vector<std::uint32_t> order_;
   std::vector<std::uint32_t> filled_rows_;
-  std::vector<std::uint32_t> filled_singles_;
+  std::vector<std::uint32_t> filled_row_features_;
   BatchRunner runner_;
 };
 

@@ -40,7 +40,7 @@ Shortlister::Shortlister(const Weights& weights, Backends backends, ThreadPool& 
       precision_(weights.scoring_precision()),
       users_(weights, backends, pool, output_of(weights, GraphOutput::kUserVector)),
       items_(weights, backends, pool, output_of(weights, GraphOutput::kItemVector)),
-      workbench_(backends.compute) {}
+      eager_(backends.compute) {}
 
 Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemVectors& items,
                                        const PlaceLists& excluded, Index top, std::span<const std::int32_t> targets) {
@@ -58,25 +58,25 @@ Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemV
   std::array<std::size_t, parts.size() + 1> starts{};
   for (std::size_t part = 0; part < parts.size(); ++part)
     starts[part + 1] = starts[part] + footprint(parts[part].size());
-  if (starts.back() > parcel_.bytes()) {
-    parcel_ = {};
-    parcel_ = Buffer(backend_, starts.back() + starts.back() / 4);
+  if (starts.back() > staging_.bytes()) {
+    staging_ = {};
+    staging_ = Buffer(backend_, starts.back() + starts.back() / 4);
   }
   const auto words = [&](std::size_t part) {
-    return reinterpret_cast<std::int32_t*>(parcel_.as<std::byte>() + starts[part]);
+    return reinterpret_cast<std::int32_t*>(staging_.as<std::byte>() + starts[part]);
   };
   for (std::size_t part = 0; part < kArguments; ++part) {
     if (!parts[part].empty()) backend_.upload(words(part), parts[part].data(), parts[part].size());
   }
 
-  const SearchItems args{{parcel_.as<float>(), count, width_},
+  const SearchItems args{{staging_.as<float>(), count, width_},
                          items.matrix(),
                          {words(1), count},
                          words(2),
                          {reinterpret_cast<FoundItem*>(words(5)), count, top},
                          targets.empty() ? nullptr : words(3),
                          words(4)};
-  workbench_.run([&](Recorder& recorder) {
+  eager_.run([&](Recorder& recorder) {
     if (precision_ != Precision::kFp32) recorder.launch(UsePrecision{precision_});
     recorder.launch(args);
     if (precision_ != Precision::kFp32) recorder.launch(UsePrecision{Precision::kFp32});

@@ -60,8 +60,8 @@ class Shortlister {
   Precision precision_;
   Scorer users_;
   Scorer items_;
-  Workbench workbench_;
-  Buffer parcel_;  // the arguments of a search, and its results
+  EagerRunner eager_;
+  Buffer staging_;  // the arguments of a search, and its results
 };
 
 }  // namespace din

@@ -7,9 +7,9 @@
 namespace din {
 
 /// A model as it was loaded once, on a device of its own.
-struct Edition {
+struct ModelVersion {
   /// Unless it `verifies`, a large model is not read through.
-  Edition(const Path& folder, const DeviceOptions& options, bool verifies)
+  ModelVersion(const Path& folder, const DeviceOptions& options, bool verifies)
       : device(open_device(options)), model(load_model(folder, device.backends(), !verifies)) {}
 
   Device device;

@@ -60,7 +60,7 @@ FlatLayout::FlatLayout(const SavedModel& model) {
     return flat;
   };
   const Schema schema = model.config.schema.for_scoring();
-  for (const InputColumn& column : schema.singles()) singles.push_back(flatten(column, singles));
+  for (const InputColumn& column : schema.row_features()) row_features.push_back(flatten(column, row_features));
   for (const HistorySpec& spec : schema.histories) {
     History& history = histories.emplace_back(History{name(spec.name + "__offsets")});
     for (const InputColumn& column : spec.lists()) history.fields.push_back(flatten(column, {}));
@@ -72,7 +72,7 @@ std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const Ope
   const FlatLayout layout(model);
   RowOptions options = kInputsAlone;
   std::vector<std::string> of_names;  // the arrays of the kept columns
-  for (const FlatColumn& flat : layout.singles) {
+  for (const FlatColumn& flat : layout.row_features) {
     if (flat.form != FlatColumn::kNames || std::find(of_names.begin(), of_names.end(), flat.values) != of_names.end())
       continue;
     options.kept.push_back(flat.column.name);
@@ -93,7 +93,7 @@ std::map<std::string, FlatArray> flatten_rows(const SavedModel& model, const Ope
         append_flat(flat, words[at], input, arrays);
     }
   };
-  add(layout.singles, rows.singles);
+  add(layout.row_features, rows.row_features);
   for (Index row = 0; !of_names.empty() && row < rows.rows(); ++row) {
     std::string_view cells = input.kept(row);
     for (const std::string& name : of_names) arrays[name].ids.emplace_back(PackedCell::take_from(cells).text);

@@ -18,7 +18,7 @@ struct FlatColumn {
 };
 
 /// An array has its column's name, and offsets add `__offsets` to that or to their history's. A name that is taken gets
-/// `.2`, `.3` and so on. Singles of one column and form share their arrays.
+/// `.2`, `.3` and so on. Row features of one column and form share their arrays.
 struct FlatLayout {
   struct History {
     std::string offsets;
@@ -27,7 +27,7 @@ struct FlatLayout {
 
   explicit FlatLayout(const SavedModel& model);
 
-  std::vector<FlatColumn> singles;
+  std::vector<FlatColumn> row_features;
   std::vector<History> histories;
 };
 

@@ -22,7 +22,7 @@ ForestRows::ForestRows(const Path& file, const std::vector<std::string>& columns
   RowBuffer buffer(schema, 0);
   for (Vocabularies none; reader.read_some(buffer, none);) continue;
   rows_ = buffer.rows();
-  words_ = std::move(buffer.singles);
+  words_ = std::move(buffer.row_features);
 }
 
 std::vector<float> ForestRows::margins() {

@@ -9,12 +9,12 @@ namespace din {
 class LogService {
  public:
   /// Reads the log. Throws InputError.
-  LogService(std::shared_ptr<Edition> edition, const LogSpec& spec, const ItemRuleFlags& rules);
+  LogService(std::shared_ptr<ModelVersion> version, const LogSpec& spec, const ItemRuleFlags& rules);
   ~LogService();
   LogService(const LogService&) = delete;
   LogService& operator=(const LogService&) = delete;
 
-  const LoadedModel& model() const { return *edition_->model; }
+  const LoadedModel& model() const { return *version_->model; }
   const Recommender& recommender() const { return *recommender_; }
   const LogIndex& index() const { return recommender_->index(); }
 
@@ -35,14 +35,14 @@ class LogService {
   void add_candidate(std::string_view item, Requests& requests) const;
 
   std::string_view item_id(const Requests& requests, std::uint32_t item) const {
-    return requests.strangers.id_of(index().store().items(), item);
+    return requests.unknown_ids.id_of(index().store().items(), item);
   }
 
  private:
   /// Returns the code of an id in any of its spellings.
-  std::uint32_t code_of(const Vocabulary& dictionary, std::string_view id, Strangers& strangers) const;
+  std::uint32_t code_of(const Vocabulary& dictionary, std::string_view id, UnknownIds& unknown_ids) const;
 
-  std::shared_ptr<Edition> edition_;
+  std::shared_ptr<ModelVersion> version_;
   std::unique_ptr<Recommender> recommender_;
   std::optional<Workspaces<Recommender::Workspace>> workspaces_;
 };

@@ -15,19 +15,19 @@ Service::Service(const Path& folder, DeviceOptions options, bool verifies)
 
 void Service::reload() {
   const std::scoped_lock one_at_a_time(reloading_);
-  auto edition = std::make_shared<Edition>(folder_, options_, verifies_);
+  auto version = std::make_shared<ModelVersion>(folder_, options_, verifies_);
   const std::scoped_lock lock(mutex_);
-  edition_.swap(edition);
+  version_.swap(version);
 }
 
-std::shared_ptr<Edition> Service::current() const {
+std::shared_ptr<ModelVersion> Service::current() const {
   const std::scoped_lock lock(mutex_);
-  return edition_;
+  return version_;
 }
 
 std::shared_ptr<const LoadedModel> Service::model() const {
-  const std::shared_ptr<Edition> edition = current();
-  return {edition, edition->model.get()};
+  const std::shared_ptr<ModelVersion> version = current();
+  return {version, version->model.get()};
 }
 
 std::string Service::device_name() const { return current()->device.backend->name(); }
@@ -59,9 +59,9 @@ Service::Scores Service::score_log(const LogScoring& log, const BlendOverrides& 
 
 Service::Scores Service::score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
                                        const BlendOverrides& blend, std::vector<std::string>* warnings) const {
-  const std::shared_ptr<Edition> edition = current();
-  const LoadedModel& model = *edition->model;
-  return edition->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
+  const std::shared_ptr<ModelVersion> version = current();
+  const LoadedModel& model = *version->model;
+  return version->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
     ModelInput input(model, open(model, pool), model.config.schema.for_scoring(), kInputsAlone, pool);
     const Scoring scoring(model.config.schema.tasks, blend);
     Scores scores{names_of(model.config.schema.tasks)};
@@ -81,11 +81,11 @@ Service::Scores Service::score_records(const std::function<OpenRecords(const Loa
 
 Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
                                std::vector<std::string>* warnings) const {
-  const std::shared_ptr<Edition> edition = current();
-  const LoadedModel& model = *edition->model;
-  return edition->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
+  const std::shared_ptr<ModelVersion> version = current();
+  const LoadedModel& model = *version->model;
+  return version->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
     const OpenRows catalogue = [&](FileSyntax syntax) { return candidates(as_in_catalogue(std::move(syntax), model)); };
-    Ranker ranker(model, records(rows, "rows", model), records(catalogue, "candidates", model), options, pool);
+    RowRanker ranker(model, records(rows, "rows", model), records(catalogue, "candidates", model), options, pool);
     std::string doubt;
     Ranking ranking{names_of(model.config.schema.tasks)};
     while (ranker.input().read()) {

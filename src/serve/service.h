@@ -36,7 +36,7 @@ class Service {
   /// Calls under way end on the old model, which stays if this throws.
   void reload();
 
-  std::shared_ptr<Edition> current() const;
+  std::shared_ptr<ModelVersion> current() const;
   std::shared_ptr<const LoadedModel> model() const;
   std::string device_name() const;
 
@@ -60,7 +60,7 @@ class Service {
   bool verifies_;
   std::mutex reloading_;
   mutable std::mutex mutex_;
-  std::shared_ptr<Edition> edition_;
+  std::shared_ptr<ModelVersion> version_;
 };
 
 }  // namespace din

@@ -264,7 +264,7 @@ std::string describe_for_inference(const std::string& model_name, const Schema& 
     if (lists > 0) add("inputs", column.name + kOffsets, "INT64");
     if (lists > 1) add("inputs", column.name + kInnerOffsets, "INT64");
   };
-  for (const InputColumn& column : schema.singles()) add_input(column, 0);
+  for (const InputColumn& column : schema.row_features()) add_input(column, 0);
   for (const HistorySpec& history : schema.for_scoring().histories) {
     for (const InputColumn& column : history.lists()) add_input(column, 1);
   }

@@ -86,7 +86,7 @@ void append_line(const JsonValue& row, const PostedColumns& columns, const Poste
 }  // namespace
 
 /// 128 bits of each, so that no two collide.
-class Intake::EventIds {
+class Ingester::EventIds {
  public:
   using Id = std::pair<std::uint64_t, std::uint64_t>;
 
@@ -111,7 +111,7 @@ class Intake::EventIds {
   std::vector<Id> unsettled_;
 };
 
-Intake::Intake(const Path& folder, const Path& log) : journal_(folder, log), ids_(std::make_unique<EventIds>()) {
+Ingester::Ingester(const Path& folder, const Path& log) : journal_(folder, log), ids_(std::make_unique<EventIds>()) {
   const std::vector<WantedColumn> wanted{{kEventId, false}};
   const auto note_ids = [&](RecordSource& events) {
     for_records(events, [&](Record& record) {
@@ -128,10 +128,10 @@ Intake::Intake(const Path& folder, const Path& log) : journal_(folder, log), ids
   }
 }
 
-Intake::~Intake() = default;
+Ingester::~Ingester() = default;
 
-std::vector<Intake::Result> Intake::take(Journal::Kind kind, std::span<const std::string_view> bodies,
-                                         ServedModel& model, Time now) {
+std::vector<Ingester::Result> Ingester::take(Journal::Kind kind, std::span<const std::string_view> bodies,
+                                             ServedModel& model, Time now) {
   const char* list = kind == Journal::kEvents ? "events" : "items";
   const PostedColumns columns = columns_of(kind, model.log().index().spec());
   std::vector<Result> results(bodies.size());

@@ -10,7 +10,7 @@
 namespace din {
 
 /// Takes posted events and items into the journal, and then into the model's log. One thread at a time uses it.
-class Intake {
+class Ingester {
  public:
   struct Result {
     HttpAnswer answer;
@@ -20,10 +20,10 @@ class Intake {
 
   /// Opens the journal, and notes the ids of its events, also in the parts that have been moved into `log`. Throws
   /// InputError or RunError.
-  Intake(const Path& folder, const Path& log);
-  ~Intake();
-  Intake(const Intake&) = delete;
-  Intake& operator=(const Intake&) = delete;
+  Ingester(const Path& folder, const Path& log);
+  ~Ingester();
+  Ingester(const Ingester&) = delete;
+  Ingester& operator=(const Ingester&) = delete;
 
   Journal& journal() { return journal_; }
 

@@ -21,7 +21,7 @@ class Ledger {
     bool chosen = false;
   };
 
-  explicit Ledger(const Applicants& from)
+  explicit Ledger(const VocabularySources& from)
       : dictionary_(from.dictionary), seen_(std::ssize(from.counts) - 1), entries_(from.counts.size()) {
     for (Index code = 1; code <= seen_; ++code) entries_[code] = {.count = from.counts[code], .tracked = true};
     for (std::string_view rest = from.ledger; !rest.empty();) {
@@ -111,13 +111,13 @@ std::string write_ledger(const TableSpec& spec, Ledger& ledger) {
 
 }  // namespace
 
-Admission admit_ids(const TableSpec& spec, const Applicants& applicants) {
-  Ledger ledger(applicants);
+Admission admit_ids(const TableSpec& spec, const VocabularySources& sources) {
+  Ledger ledger(sources);
   std::vector<std::string_view> newcomers;
   if (spec.lists_its_ids()) {
-    for (Index row = 1; row <= applicants.listed.size(); ++row) {
-      const std::string_view id = applicants.listed.id(row);
-      if (applicants.known.find(id) == 0) {
+    for (Index row = 1; row <= sources.listed.size(); ++row) {
+      const std::string_view id = sources.listed.id(row);
+      if (sources.known.find(id) == 0) {
         newcomers.push_back(id);
       } else {
         ledger.of(id).chosen = true;
@@ -132,8 +132,8 @@ Admission admit_ids(const TableSpec& spec, const Applicants& applicants) {
 
   Admission result{.ledger = write_ledger(spec, ledger), .admitted = std::ssize(newcomers)};
   auto next = newcomers.begin();
-  for (Index row = 1; row <= applicants.known.size(); ++row) {
-    const std::string_view id = applicants.known.id(row);
+  for (Index row = 1; row <= sources.known.size(); ++row) {
+    const std::string_view id = sources.known.id(row);
     if (!id.empty() && ledger.of(id).chosen) {
       result.vocabulary.add(id);
       continue;

@@ -10,7 +10,7 @@
 namespace din {
 
 /// All that bears on a table's vocabulary.
-struct Applicants {
+struct VocabularySources {
   const Vocabulary& dictionary;   // of the data
   std::span<const Index> counts;  // of its first codes, which are those of the training rows; counts[0] is unused
   const Vocabulary& listed;       // by `size` or a vocabulary file
@@ -30,6 +30,6 @@ struct Admission {
   Index evicted = 0;
 };
 
-Admission admit_ids(const TableSpec& spec, const Applicants& applicants);
+Admission admit_ids(const TableSpec& spec, const VocabularySources& sources);
 
 }  // namespace din

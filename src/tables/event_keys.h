@@ -29,7 +29,7 @@ struct ItemKey {
 /// would have packed, bit for bit. Position i of a row takes the words 2i and 2i + 1 of the row's random stream, so no
 /// draw waits for another.
 struct DrawNegativeKeys {
-  Tickets tickets;
+  CumulativeWeights cumulative;
   std::uint64_t random_key;
   Matrix<const std::uint32_t> items;  // [codes, fields]
   const ItemKey* item_keys;           // [keys.width]
@@ -57,7 +57,7 @@ struct NumberSource {
   Index vector_width = 0;
 };
 
-/// One matrix of a batch, and the events that it is written from. A row's singles count as one event.
+/// One matrix of a batch, and the events that it is written from. A row's features count as one event.
 struct BatchPart {
   enum Kind { kKeys, kBags, kNumbers, kPlaces, kSeeds };
 
@@ -73,8 +73,8 @@ struct BatchPart {
   const std::int32_t* first_ids = nullptr;  // [B + 1]: each row's first row of `target`
   Matrix<std::int32_t> offsets;             // It gets one for each position, and one more.
 
-  // A history's part has `rows`, and one of the singles has `data_rows`. With neither, each row of `events` gives that
-  // row of `target`.
+  // A history's part has `rows`, and one of the row features has `data_rows`. With neither, each row of `events` gives
+  // that row of `target`.
   const RowEvents* rows = nullptr;           // [B]
   const std::uint32_t* data_rows = nullptr;  // [B]
   Matrix<std::uint32_t> target;              // It has a row for each position, or for each id of their bags.

@@ -22,7 +22,7 @@ void for_store_rows(const TableRows& store, const std::vector<std::uint32_t>& ke
 
 }  // namespace
 
-HostRowCache::Parcel::Parcel(const std::byte* base, Index key_count, Index row_capacity, Index stride) {
+HostRowCache::StagedRows::StagedRows(const std::byte* base, Index key_count, Index row_capacity, Index stride) {
   ScratchAllocator allocator(reinterpret_cast<std::uintptr_t>(base), 1);
   count = allocator.take<std::int32_t>(1);
   keys = allocator.take<std::uint32_t>(key_count);
@@ -41,7 +41,7 @@ HostRowCache::HostRowCache(const TableRows& store, Index bank_rows, bool writes_
   sent_.state_floats = 0;
 }
 
-HostRowCache::Parcel HostRowCache::parcel_at(const std::byte* base, Index keys) const {
+HostRowCache::StagedRows HostRowCache::staged_at(const std::byte* base, Index keys) const {
   return {base, keys, std::min(keys, store_.rows), sent_.stride()};
 }
 
@@ -50,24 +50,24 @@ bool HostRowCache::reserve(Index keys) {
   settle();
   drain_.reset();
   feed_.reset();
-  feed_ = backends_.compute.make_feed(parcel_at(nullptr, keys).bytes);
+  feed_ = backends_.compute.make_feed(staged_at(nullptr, keys).bytes);
   if (writes_back_) drain_ = backends_.compute.make_drain(float_bytes(std::min(keys, store_.rows) * sent_.stride()));
   capacity_ = keys;
   return true;
 }
 
 RowAccess HostRowCache::record(Recorder& recorder, Index keys) const {
-  const Parcel parcel = parcel_at(feed_->address(), keys);
+  const StagedRows staged = staged_at(feed_->address(), keys);
   TableRows table = sent_;
-  table.data = parcel.rows;
+  table.data = staged.rows;
   table.rows = std::min(keys, store_.rows);
   if (writes_back_) {
     recorder.launch(
-        RefreshRows{{reinterpret_cast<std::uint32_t*>(table.data), table.rows, table.stride(), parcel.count},
-                    parcel.earlier,
+        RefreshRows{{reinterpret_cast<std::uint32_t*>(table.data), table.rows, table.stride(), staged.count},
+                    staged.earlier,
                     reinterpret_cast<const std::uint32_t*>(drain_->address())});
   }
-  return {table, parcel.keys, parcel.distinct_keys};
+  return {table, staged.keys, staged.distinct_keys};
 }
 
 KeyGroups HostRowCache::group(const std::uint32_t* keys, Index count) {
@@ -93,26 +93,26 @@ void HostRowCache::find_earlier(const std::vector<std::uint32_t>& rows, std::int
 void HostRowCache::send(const std::uint32_t* keys, Index count) {
   const KeyGroups groups = group(keys, count);
   std::byte* base = feed_->next();
-  const Parcel parcel = parcel_at(base, count);
-  std::fill_n(parcel.keys, count, kElsewhere);
+  const StagedRows staged = staged_at(base, count);
+  std::fill_n(staged.keys, count, kElsewhere);
   std::vector<std::uint32_t> rows;
   for (Index distinct = 0; distinct < *groups.count; ++distinct) {
     const bool ours = store_.holds(groups.rows[distinct]);
-    const std::uint32_t place = parcel.distinct_keys[distinct] = ours ? rows.size() : kElsewhere;
+    const std::uint32_t place = staged.distinct_keys[distinct] = ours ? rows.size() : kElsewhere;
     if (!ours) continue;
     rows.push_back(groups.rows[distinct]);
     for (Index at = groups.starts[distinct]; at < groups.starts[distinct + 1]; ++at)
-      parcel.keys[groups.order[at]] = place;
+      staged.keys[groups.order[at]] = place;
   }
-  *parcel.count = static_cast<std::int32_t>(rows.size());
+  *staged.count = static_cast<std::int32_t>(rows.size());
 
   if (away_.size() > 1) take_back_oldest();
-  find_earlier(rows, parcel.earlier);
+  find_earlier(rows, staged.earlier);
   const Index stride = sent_.stride();
   for_store_rows(store_, rows, pool_,
-                 [&](Index at, const float* row) { std::memcpy(parcel.rows + at * stride, row, float_bytes(stride)); });
-  feed_->send(reinterpret_cast<std::byte*>(parcel.rows + std::ssize(rows) * stride) - base);
-  latest_rows_ = parcel_at(feed_->address(), count).rows;
+                 [&](Index at, const float* row) { std::memcpy(staged.rows + at * stride, row, float_bytes(stride)); });
+  feed_->send(reinterpret_cast<std::byte*>(staged.rows + std::ssize(rows) * stride) - base);
+  latest_rows_ = staged_at(feed_->address(), count).rows;
   if (writes_back_) away_.push_back(std::move(rows));
 }
 

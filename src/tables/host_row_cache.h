@@ -41,8 +41,8 @@ class HostRowCache {
 
  private:
   /// What travels to the device. The rows come last, so that only those in use are sent.
-  struct Parcel {
-    Parcel(const std::byte* base, Index key_count, Index row_capacity, Index stride);
+  struct StagedRows {
+    StagedRows(const std::byte* base, Index key_count, Index row_capacity, Index stride);
 
     std::int32_t* count;
     std::uint32_t* keys;
@@ -52,7 +52,7 @@ class HostRowCache {
     std::size_t bytes;
   };
 
-  Parcel parcel_at(const std::byte* base, Index keys) const;
+  StagedRows staged_at(const std::byte* base, Index keys) const;
   KeyGroups group(const std::uint32_t* keys, Index count);
   void find_earlier(const std::vector<std::uint32_t>& rows, std::int32_t* earlier) const;
   void take_back_oldest();

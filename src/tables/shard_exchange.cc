@@ -22,7 +22,7 @@ ShardExchange::ShardExchange(const TableMemory::Store& store, Index bank_rows, I
       key_space_(store.shards ? store.shards->key_space() : bank_rows),
       parts_(parts),
       backends_(backends),
-      workbench_(backends.compute),
+      eager_(backends.compute),
       drain_(backends.are_one() ? nullptr : backends.compute.make_drain(count_bytes())),
       outgoing_(backends.team.size()),
       incoming_(backends.team.size()) {}
@@ -40,10 +40,10 @@ bool ShardExchange::reserve(Index keys) {
 }
 
 void ShardExchange::reserve_pile(Index rows) {
-  if (float_bytes(rows) <= pile_keys_.bytes()) return;
-  for (const auto& [buffer, words] : {std::pair(&pile_keys_, Index{1}), std::pair(&pile_, store_.rows.width)}) {
+  if (float_bytes(rows) <= inbox_keys_.bytes()) return;
+  for (const auto& [buffer, words] : {std::pair(&inbox_keys_, Index{1}), std::pair(&inbox_, store_.rows.width)}) {
     Buffer larger(backends_.compute, float_bytes((rows + rows / 8) * words));
-    if (piled_ > 0) backends_.compute.copy(larger.as<void>(), buffer->as<void>(), float_bytes(piled_ * words));
+    if (received_ > 0) backends_.compute.copy(larger.as<void>(), buffer->as<void>(), float_bytes(received_ * words));
     *buffer = std::move(larger);
   }
 }
@@ -85,9 +85,9 @@ void ShardExchange::await_counts() {
   for (std::size_t rank = 0; rank < outgoing_.size(); ++rank) outgoing_[rank] = counts[store_.shards ? rank : 0];
 }
 
-void ShardExchange::add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers) {
+void ShardExchange::add_transfers(void* own, const Buffer& inboxes, Index words, bool back, Transfers& transfers) {
   auto* here = static_cast<float*>(own);
-  float* there = piles.as<float>() + piled_ * words;
+  float* there = inboxes.as<float>() + received_ * words;
   for (int peer = 0; peer < backends_.team.size(); ++peer) {
     transfers.push_back({peer, !back, here, float_bytes(outgoing_[peer] * words)});
     transfers.push_back({peer, back, there, float_bytes(incoming_[peer] * words)});
@@ -99,34 +99,34 @@ void ShardExchange::add_transfers(void* own, const Buffer& piles, Index words, b
 
 void ShardExchange::fetch(const Index* step, const float* average_scale) {
   const Index wanted = std::accumulate(incoming_.begin(), incoming_.end(), Index{0});
-  reserve_pile(piled_ + wanted);
+  reserve_pile(received_ + wanted);
   if (!store_.shards) return;
   const Index width = store_.rows.width;
   Transfers requests;
-  add_transfers(distinct_keys_, pile_keys_, 1, false, requests);
+  add_transfers(distinct_keys_, inbox_keys_, 1, false, requests);
   backends_.link->exchange(requests);
   // The rows wait where their gradients will arrive.
   const GatherRows gather{store_.rows,
                           step,
-                          pile_keys_.as<std::uint32_t>() + piled_,
-                          {pile_.as<float>() + piled_ * width, wanted, width},
+                          inbox_keys_.as<std::uint32_t>() + received_,
+                          {inbox_.as<float>() + received_ * width, wanted, width},
                           average_scale};
-  if (wanted > 0) workbench_.run([&](Recorder& recorder) { recorder.launch(gather); });
+  if (wanted > 0) eager_.run([&](Recorder& recorder) { recorder.launch(gather); });
   Transfers replies;
-  add_transfers(distinct_.as<void>(), pile_, width, true, replies);
+  add_transfers(distinct_.as<void>(), inbox_, width, true, replies);
   backends_.link->exchange(replies);
 }
 
 void ShardExchange::deliver(Transfers& transfers) {
   if (parts_ == 0) return;
-  if (!store_.shards) add_transfers(distinct_keys_, pile_keys_, 1, false, transfers);
-  add_transfers(distinct_.as<void>(), pile_, store_.rows.width, false, transfers);
-  piled_ = std::accumulate(incoming_.begin(), incoming_.end(), piled_);
+  if (!store_.shards) add_transfers(distinct_keys_, inbox_keys_, 1, false, transfers);
+  add_transfers(distinct_.as<void>(), inbox_, store_.rows.width, false, transfers);
+  received_ = std::accumulate(incoming_.begin(), incoming_.end(), received_);
 }
 
-ShardExchange::Pile ShardExchange::pile(bool most) const {
-  const Index rows = most ? static_cast<Index>(pile_keys_.bytes() / sizeof(std::uint32_t)) : piled_;
-  return {pile_keys_.as<std::uint32_t>(), {pile_.as<float>(), rows, store_.rows.width}, key_space_};
+ShardExchange::Inbox ShardExchange::inbox(bool most) const {
+  const Index rows = most ? static_cast<Index>(inbox_keys_.bytes() / sizeof(std::uint32_t)) : received_;
+  return {inbox_keys_.as<std::uint32_t>(), {inbox_.as<float>(), rows, store_.rows.width}, key_space_};
 }
 
 }  // namespace din

@@ -8,8 +8,8 @@ namespace din {
 /// Moves one bank's rows where a step has several parts: the shares of other ranks, or micro-batches.
 ///
 /// The device sorts a part's keys before the part runs, and hands the host only the number of distinct rows for each
-/// rank, which are the sizes of the transfers. The rows' gradients go onto a pile on each rank that stores them, by
-/// part and then by rank, and the step's update merges the pile in that order. Of a sharded bank, a part first fetches
+/// rank, which are the sizes of the transfers. The rows' gradients go into an inbox on each rank that stores them, by
+/// part and then by rank, and the step's update merges the inbox in that order. Of a sharded bank, a part first fetches
 /// its distinct rows from their owners.
 class ShardExchange {
  public:
@@ -36,17 +36,17 @@ class ShardExchange {
   std::vector<Index>& incoming() { return incoming_; }
   /// Once both are known. `step` and `average_scale` are as in GatherRows.
   void fetch(const Index* step, const float* average_scale);
-  /// After the part is queued: adds the transfers that take its gradients to the piles.
+  /// After the part is queued: adds the transfers that take its gradients to the inboxes.
   void deliver(Transfers& transfers);
 
-  struct Pile {
+  struct Inbox {
     const std::uint32_t* keys;
     Input gradients;
     Index key_space;
   };
   /// With `most`, as large as it has room for.
-  Pile pile(bool most) const;
-  void clear_pile() { piled_ = 0; }
+  Inbox inbox(bool most) const;
+  void clear_pile() { received_ = 0; }
   /// To other ranks, so far.
   std::size_t bytes_sent() const { return bytes_sent_; }
 
@@ -64,15 +64,15 @@ class ShardExchange {
   SortedKeys sorted(Index keys) const { return {sorted_.as<std::byte>(), keys, store_.shards}; }
   std::size_t count_bytes() const { return sizeof(std::int32_t) * (store_.shards ? store_.shards->ranks : 1); }
   void reserve_pile(Index rows);
-  /// Adds the transfers of this part's distinct rows, each `words` wide, from `own` to the end of `piles`, or back.
-  void add_transfers(void* own, const Buffer& piles, Index words, bool back, Transfers& transfers);
+  /// Adds the transfers of this part's distinct rows, each `words` wide, from `own` to the end of `inboxes`, or back.
+  void add_transfers(void* own, const Buffer& inboxes, Index words, bool back, Transfers& transfers);
 
   const TableMemory::Store& store_;
   Index bank_rows_;
   Index key_space_;
   Index parts_;
   Backends backends_;
-  Workbench workbench_;
+  EagerRunner eager_;
   Index capacity_ = 0;
   Buffer sorted_;
   std::unique_ptr<Drain> drain_;            // null if the counts lie in the host's memory anyway
@@ -81,9 +81,9 @@ class ShardExchange {
   Buffer distinct_;                         // [U, W]: first the fetched rows, then their gradients
   std::vector<Index> outgoing_;
   std::vector<Index> incoming_;
-  Buffer pile_keys_;
-  Buffer pile_;
-  Index piled_ = 0;
+  Buffer inbox_keys_;
+  Buffer inbox_;
+  Index received_ = 0;
   std::size_t bytes_sent_ = 0;
 };
 

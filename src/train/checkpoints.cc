@@ -91,7 +91,7 @@ std::unique_ptr<SafetensorsFile> Checkpoints::open_newest() {
       (run_ / "checkpoints").string()));
 }
 
-Standing Checkpoints::load(TrainingState& state, BestModelSaver& best_model) {
+ResumeState Checkpoints::load(TrainingState& state, BestModelSaver& best_model) {
   Weights& weights = state.weights;
   Team& team = weights.backends().team;
   std::unique_ptr<SafetensorsFile> file;
@@ -109,8 +109,8 @@ Standing Checkpoints::load(TrainingState& state, BestModelSaver& best_model) {
   });
   const auto stored = [&](const char* key) { return team.all_gather(file ? file->metadata(key) : "")[0]; };
   const Losses losses = losses_from_text(stored("din.losses"));
-  Standing standing{history_from_json(stored("din.report")), losses};
-  const Report& report = standing.report;
+  ResumeState resume_state{history_from_json(stored("din.report")), losses};
+  const Report& report = resume_state.report;
   weights.set_step(report.steps);
   state.load_exact(broadcast_tensors(file.get(), team));
   weights.lead([&] {
@@ -119,11 +119,11 @@ Standing Checkpoints::load(TrainingState& state, BestModelSaver& best_model) {
     if (report.best_step > 0)
       best_model.keep(tensors_under(kBestModel, *file), tensors_under(kBestState, *file), report.best_step);
   });
-  return standing;
+  return resume_state;
 }
 
-void Checkpoints::save(const Standing& standing, const TrainingState& state, const BestModelSaver& best_model) {
-  const auto& [report, losses] = standing;
+void Checkpoints::save(const ResumeState& resume_state, const TrainingState& state, const BestModelSaver& best_model) {
+  const auto& [report, losses] = resume_state;
   std::vector<TensorSource> tensors = state.exact_tensors();
   std::deque<SafetensorsFile> best;
   const auto add_best = [&](std::string_view prefix, const Path& path) {

@@ -17,7 +17,7 @@
 namespace din {
 
 /// Where a run stands. The last of the report's epochs may be under way, with these losses.
-struct Standing {
+struct ResumeState {
   Report report;
   Losses losses;
 };
@@ -34,9 +34,9 @@ class Checkpoints {
 
   /// All ranks call it. It reads the newest that is sound, with a warning for each that is not. Throws InputError if
   /// none is, or if it belongs to another config or other data.
-  Standing load(TrainingState& state, BestModelSaver& best_model);
+  ResumeState load(TrainingState& state, BestModelSaver& best_model);
   /// Only rank 0 calls it, through a Saver. The oldest are removed once the new one is whole.
-  void save(const Standing& standing, const TrainingState& state, const BestModelSaver& best_model);
+  void save(const ResumeState& resume_state, const TrainingState& state, const BestModelSaver& best_model);
 
  private:
   std::unique_ptr<SafetensorsFile> open_newest();

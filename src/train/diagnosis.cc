@@ -113,12 +113,12 @@ Diagnosis diagnose(const Schema& schema, const Splits& splits, Split split, std:
   for (const Dataset::List& list : rows.lists)
     diagnosis.by_length.push_back(slice_by(rows, predictions, [&](Index row) { return list.length(row); }));
 
-  const Index column = item_column(schema.singles(), splits.training_ids);
+  const Index column = item_column(schema.row_features(), splits.training_ids);
   if (column < 0) return diagnosis;
-  std::vector<std::uint32_t> counts(splits.training_ids[schema.singles()[column].table] + 1);
-  splits.train().for_rows([&](Index row) { ++counts[splits.train().singles_of(row)[column]]; });
+  std::vector<std::uint32_t> counts(splits.training_ids[schema.row_features()[column].table] + 1);
+  splits.train().for_rows([&](Index row) { ++counts[splits.train().row_features_of(row)[column]]; });
   diagnosis.by_frequency = slice_by(rows, predictions, [&](Index row) {
-    const std::uint32_t item = rows.singles_of(row)[column];
+    const std::uint32_t item = rows.row_features_of(row)[column];
     return item > 0 && item < counts.size() ? counts[item] : 0;
   });
   return diagnosis;

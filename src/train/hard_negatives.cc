@@ -22,7 +22,7 @@ PlaceLists HardNegatives::slots_to_skip(const Dataset& data, RowIndices clicks) 
     if (const Index slot = sample_.slot_of(code); slot >= 0) slots.places.push_back(static_cast<std::int32_t>(slot));
   };
   for (const Index row : clicks) {
-    skip(data.singles_of(row)[catalogue.item_column]);
+    skip(data.row_features_of(row)[catalogue.item_column]);
     for (Index event = 0; skips_history_ && event < history.length(row); ++event)
       skip(history.words(row)[event * history.fields + catalogue.item_field]);
     slots.end_list();
@@ -31,7 +31,7 @@ PlaceLists HardNegatives::slots_to_skip(const Dataset& data, RowIndices clicks) 
 }
 
 void HardNegatives::draw_for_click(std::span<const FoundItem> best, float own, Random random,
-                                   std::uint32_t* singles) const {
+                                   std::uint32_t* row_features) const {
   std::vector<double> bounds;
   double stood_for = 0;
   for (const FoundItem& item : best) {
@@ -46,17 +46,17 @@ void HardNegatives::draw_for_click(std::span<const FoundItem> best, float own, R
   for (Index negative = 0; negative < negatives_ && !bounds.empty(); ++negative) {
     const Index drawn =
         std::lower_bound(bounds.begin(), bounds.end() - 1, random.uniform() * bounds.back()) - bounds.begin();
-    catalogue.put_item(sample_.places[best[drawn].place], singles + negative * catalogue.items.single_count);
+    catalogue.put_item(sample_.places[best[drawn].place], row_features + negative * catalogue.items.row_feature_count);
   }
 }
 
 std::span<const std::uint32_t> HardNegatives::draw(const BatchRows& batch) {
   const Dataset& data = batch.data;
   std::vector<std::uint32_t> clicks;
-  singles_.clear();
+  row_features_.clear();
   for (const std::uint32_t row : batch.rows) {
     if (data.is_click(row)) clicks.push_back(row);
-    singles_.insert(singles_.end(), data.singles_of(row), data.singles_of(row + 1));
+    row_features_.insert(row_features_.end(), data.row_features_of(row), data.row_features_of(row + 1));
   }
   sampler_.draw(batch.step_stream(), sample_);
   vectors_.put(0, shortlister_.item_vectors({sampler_.catalogue().items, batch.maps, sample_.places}));
@@ -70,9 +70,9 @@ std::span<const std::uint32_t> HardNegatives::draw(const BatchRows& batch) {
     const float* user = &users[click * width];
     draw_for_click(lists.best[click], std::inner_product(user, user + width, &targets[click * width], 0.0F),
                    random.stream(batch.epoch << 32 | clicks[click]),
-                   &singles_[(click * (1 + negatives_) + 1) * data.single_count]);
+                   &row_features_[(click * (1 + negatives_) + 1) * data.row_feature_count]);
   }
-  return singles_;
+  return row_features_;
 }
 
 }  // namespace din

@@ -16,14 +16,14 @@ class HardNegatives {
  public:
   HardNegatives(const Job& job, const Weights& weights);
 
-  /// Returns the singles of a step's rows, which last until the next call. All ranks call it together.
+  /// Returns the row features of a step's rows, which last until the next call. All ranks call it together.
   std::span<const std::uint32_t> draw(const BatchRows& batch);
 
  private:
   /// Returns the slots of each click's own item and, unless users come back to items, of those in its history.
   PlaceLists slots_to_skip(const Dataset& data, RowIndices clicks) const;
-  /// `singles` are those of the click's negatives, and `own` is its cosine.
-  void draw_for_click(std::span<const FoundItem> best, float own, Random random, std::uint32_t* singles) const;
+  /// `row_features` are those of the click's negatives, and `own` is its cosine.
+  void draw_for_click(std::span<const FoundItem> best, float own, Random random, std::uint32_t* row_features) const;
 
   const ShortlistSpec& spec_;
   const ItemSampler& sampler_;
@@ -32,7 +32,7 @@ class HardNegatives {
   Shortlister shortlister_;
   ItemSample sample_;
   ItemVectors vectors_;
-  std::vector<std::uint32_t> singles_;
+  std::vector<std::uint32_t> row_features_;
 };
 
 }  // namespace din

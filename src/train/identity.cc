@@ -24,8 +24,9 @@ std::string describe_split(const Dataset& rows) {
   Checksum sum;
   const auto add = [&](const auto& array) {
     // A vector counts by its numbers, wherever they lie.
-    if (static_cast<const void*>(&array) == &rows.singles)
-      return rows.for_whole_singles([&](std::span<const std::uint32_t> words, Index) { sum.add(raw_bytes(words)); });
+    if (static_cast<const void*>(&array) == &rows.row_features)
+      return rows.for_whole_row_features(
+          [&](std::span<const std::uint32_t> words, Index) { sum.add(raw_bytes(words)); });
     for (Index first = 0; first < std::ssize(array); first += kPiece) {
       sum.add(raw_bytes(array.subspan(first, std::min(kPiece, std::ssize(array) - first))));
       rows.note_read(Dataset::kResidentRows);

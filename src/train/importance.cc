@@ -11,12 +11,12 @@ namespace din {
 
 namespace {
 
-/// Returns the places among the singles of each column, since several inputs may read one.
+/// Returns the places among the row features of each column, since several inputs may read one.
 std::map<std::string, std::vector<Index>> places_by_column(const Schema& schema) {
   std::map<std::string, std::vector<Index>> places;
-  const InputColumns singles = schema.singles();
-  for (Index place = 0; place < std::ssize(singles); ++place)
-    places[singles[place].family.empty() ? singles[place].name : singles[place].family].push_back(place);
+  const InputColumns row_features = schema.row_features();
+  for (Index place = 0; place < std::ssize(row_features); ++place)
+    places[row_features[place].family.empty() ? row_features[place].name : row_features[place].family].push_back(place);
   return places;
 }
 
@@ -62,13 +62,14 @@ Importance measure_importance(const Schema& schema, const Dataset& data, const R
   std::vector<CopiedLists> lists;
   for (const Dataset::List& list : data.lists) lists.emplace_back(list, rows);
   for (std::size_t history = 0; history < lists.size(); ++history) sample.lists[history] = lists[history].view();
-  std::vector<std::uint32_t> singles;
-  for (const Index row : rows) std::copy_n(data.singles_of(row), data.single_count, std::back_inserter(singles));
+  std::vector<std::uint32_t> row_features;
+  for (const Index row : rows)
+    std::copy_n(data.row_features_of(row), data.row_feature_count, std::back_inserter(row_features));
   std::vector<std::uint32_t> order(rows.size());
   std::iota(order.begin(), order.end(), 0U);
   const auto evaluate = [&] {
     const std::vector<float> predictions =
-        scorer.predict({.data = sample, .maps = maps, .rows = order, .singles = singles});
+        scorer.predict({.data = sample, .maps = maps, .rows = order, .row_features = row_features});
     return evaluate_tasks(schema.tasks, deviations, {data, predictions, rows});
   };
 
@@ -77,7 +78,7 @@ Importance measure_importance(const Schema& schema, const Dataset& data, const R
     const auto take_from = [&, &columns = places](const std::vector<std::uint32_t>& sources) {
       for (std::size_t at = 0; at < rows.size(); ++at) {
         for (const Index column : columns)
-          singles[at * data.single_count + column] = data.singles_of(sources[at])[column];
+          row_features[at * data.row_feature_count + column] = data.row_features_of(sources[at])[column];
       }
     };
     take_from(donors);

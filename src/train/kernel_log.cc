@@ -10,7 +10,7 @@ void log_cuda_kernels(const Weights& weights, Precision precision, const DeviceS
   Values losses;
   for (const Objective& objective : weights.network().graph().objectives()) losses.push_back(objective.loss);
   log_kernel_choices(weights.network().graph(), losses, precision);
-  if (share.has_singles) log_info("the rows' ids and numbers stay on the GPU");
+  if (share.has_row_features) log_info("the rows' ids and numbers stay on the GPU");
   if (!share.histories.empty()) log_info("the events of {} of the histories stay on the GPU", share.histories.size());
   if (const std::string obstacle = DeviceKeys::obstacle_to_negatives(weights); !obstacle.empty())
     log_info("the host draws the negatives, because {}", obstacle);

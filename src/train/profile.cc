@@ -32,11 +32,11 @@ void ProfilingBackend::restart() {
 }
 
 double ProfilingBackend::measure_peak() {
-  Workbench workbench(*real_);
+  EagerRunner eager(*real_);
   double peak = 0;
   for (Index rounds = 64, long_runs = 0; long_runs < 10;) {
     const Stopwatch running;
-    workbench.run([&](Recorder& recorder) { recorder.launch(MultiplyAdds{rounds, probe_.as<double>()}); });
+    eager.run([&](Recorder& recorder) { recorder.launch(MultiplyAdds{rounds, probe_.as<double>()}); });
     const double count = wait();
     peak = std::max(peak, count / running.seconds());
     running.seconds() < 0.02 ? rounds *= 2 : ++long_runs;

@@ -148,7 +148,7 @@ std::optional<Dataset> rows_that_fit(const Job& job) {
     return measure(job, job.on_host, &rows).on_device() <= job.device.backend->free_bytes() / 20 * 19;
   };
   if (fit()) return rows;
-  rows.singles = {};
+  rows.row_features = {};
   if (fit()) return rows;
   return std::nullopt;
 }

@@ -15,7 +15,7 @@ void require_room_for_fixed_tables(const Config& config, const Device& device);
 /// Returns for each table whether it lies in the host's memory, and whether a copy for saving fits there too.
 std::pair<std::vector<bool>, CopyForSaving> plan_memory(const Job& job);
 /// Returns the training rows if they fit a GPU beside all else, with a twentieth to spare; or else, if their events do,
-/// the rows without their singles. The tables must have been placed, so rows never push one off the device.
+/// the rows without their row features. The tables must have been placed, so rows never push one off the device.
 std::optional<Dataset> rows_that_fit(const Job& job);
 
 /// The data, the tables, the tensors' shapes and the memory needed, for people.

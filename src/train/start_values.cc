@@ -133,7 +133,7 @@ std::vector<float> sampling_correction(const Job& job) {
   const Dataset& rows = job.splits.train();
   std::vector<double> clicks(index.rows());
   rows.for_rows([&, item = column, &map = job.tables.maps[table]](Index row) {
-    clicks[map[rows.singles_of(row)[item]]] += rows.is_click(row) ? 1 : 0;
+    clicks[map[rows.row_features_of(row)[item]]] += rows.is_click(row) ? 1 : 0;
   });
   if (!index.spec.hashed()) clicks[0] = 0;
   const double most = *std::max_element(clicks.begin(), clicks.end());

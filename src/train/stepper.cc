@@ -26,11 +26,11 @@ Stepper::Stepper(const Config& config, const TrainingDraws& draws, const RowMaps
       runner_(
           weights_, backends_, config.train.recompute ? Mode::kRecomputing : Mode::kTraining, pool,
           [this](Recorder& recorder, const PlacedBatch& batch) { record(recorder, batch); }, parts_, &device_keys_),
-      workbench_(weights_.backend()) {}
+      eager_(weights_.backend()) {}
 
 void Stepper::reserve(const Extents& extents) {
   runner_.reserve(extents);
-  if (parts_ > 0) workbench_.reserve([this](Recorder& recorder) { record_merge_and_update(recorder, true); });
+  if (parts_ > 0) eager_.reserve([this](Recorder& recorder) { record_merge_and_update(recorder, true); });
 }
 
 Losses Stepper::losses() const {
@@ -66,17 +66,17 @@ double Stepper::bytes_sent_a_step() {
                            2 * (ranks - 1) / ranks * static_cast<double>(gradients_.bytes());
 }
 
-Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const ShardExchange::Pile& pile,
+Stepper::RowGradients Stepper::sum_row_gradients(Recorder& recorder, const ShardExchange::Inbox& inbox,
                                                  const RowAccess& access) {
-  const Index keys = pile.gradients.rows;
-  const Index capacity = std::min(keys, pile.key_space);
+  const Index keys = inbox.gradients.rows;
+  const Index capacity = std::min(keys, inbox.key_space);
   const RowGradients result{recorder.reserve(sizeof(std::int32_t)), recorder.reserve(float_bytes(keys + 1)),
-                            recorder.reserve(float_bytes(capacity * pile.gradients.width)), capacity, access};
+                            recorder.reserve(float_bytes(capacity * inbox.gradients.width)), capacity, access};
   const KeyGroups groups{recorder.use<std::int32_t>(result.count), recorder.use<std::uint32_t>(result.rows),
                          recorder.temporary<std::int32_t>(keys + 1), recorder.temporary<std::int32_t>(keys + 1)};
-  recorder.launch(GroupKeys{pile.keys, keys, static_cast<std::uint32_t>(pile.key_space), groups});
+  recorder.launch(GroupKeys{inbox.keys, keys, static_cast<std::uint32_t>(inbox.key_space), groups});
   recorder.launch(SumRowGradients{
-      groups, pile.gradients, {recorder.use<float>(result.sums), capacity, pile.gradients.width, groups.count}});
+      groups, inbox.gradients, {recorder.use<float>(result.sums), capacity, inbox.gradients.width, groups.count}});
   recorder.end_stage();
   return result;
 }
@@ -169,8 +169,8 @@ void Stepper::record_merge_and_update(Recorder& recorder, bool only_sizes) {
   for (const auto& [index, traffic] : runner_.traffic()) {
     const TableMemory::Store& store = weights_.tables().stores()[index];
     if (weights_.network().tables().banks[store.bank].training.frozen) continue;
-    const ShardExchange::Pile pile = traffic.pile(only_sizes);
-    of_stores[index] = pile.gradients.rows > 0 ? sum_row_gradients(recorder, pile, {store.rows}) : RowGradients{};
+    const ShardExchange::Inbox inbox = traffic.inbox(only_sizes);
+    of_stores[index] = inbox.gradients.rows > 0 ? sum_row_gradients(recorder, inbox, {store.rows}) : RowGradients{};
   }
   if (link != nullptr) recorder.call([link] { link->finish_sum(); });
   record_update(recorder, of_stores, dense, runner_.header());
@@ -201,7 +201,7 @@ void Stepper::run_part(const BatchRows& part, const BatchHeader& header, bool is
   if (parts_ == 1) return;
   if (is_first) return backend.copy(accumulated_.as<void>(), gradients_.as<void>(), gradients_.bytes());
   const Output total{accumulated_.as<float>(), weights_.parameters().rows, weights_.parameters().width};
-  workbench_.run([&](Recorder& recorder) {
+  eager_.run([&](Recorder& recorder) {
     recorder.launch(AddTo{{gradients_.as<float>(), total.rows, total.width}, total});
   });
 }
@@ -215,7 +215,7 @@ void Stepper::step(const BatchRows& source, const Rates& rates) {
     part.whole = source.rows;
     if (!part.rows.empty()) run_part(part, header, part.rows.data() == source.rows.data());
   }
-  workbench_.run([this](Recorder& recorder) { record_merge_and_update(recorder, false); });
+  eager_.run([this](Recorder& recorder) { record_merge_and_update(recorder, false); });
   for (auto& [store, traffic] : runner_.traffic()) traffic.clear_pile();
 }
 

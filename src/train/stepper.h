@@ -51,7 +51,7 @@ class Stepper {
   using GradientsByStore = std::map<std::size_t, RowGradients>;
 
   void record(Recorder& recorder, const PlacedBatch& batch);
-  static RowGradients sum_row_gradients(Recorder& recorder, const ShardExchange::Pile& pile, const RowAccess& access);
+  static RowGradients sum_row_gradients(Recorder& recorder, const ShardExchange::Inbox& inbox, const RowAccess& access);
   const float* clip(Recorder& recorder, const std::vector<Input>& gradients, Index unsharded) const;
   void record_update(Recorder& recorder, const GradientsByStore& of_stores, const Buffer& dense,
                      const BatchHeader* header) const;
@@ -75,7 +75,7 @@ class Stepper {
   Buffer tally_;  // a LossTally for each of that list's entries
   DeviceKeys device_keys_;
   BatchRunner runner_;
-  Workbench workbench_;
+  EagerRunner eager_;
   Index steps_ = 0;
 };
 

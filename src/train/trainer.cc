@@ -38,9 +38,9 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
 }
 
 void Trainer::resume() {
-  const Standing standing = checkpoints_->load(state_, best_model_);
-  report_ = standing.report;
-  losses_ = standing.losses;
+  const ResumeState resume_state = checkpoints_->load(state_, best_model_);
+  report_ = resume_state.report;
+  losses_ = resume_state.losses;
   for (const Report::Validation& validation : report_.validations) note_validation(validation.valid);
   if (report_.steps < job_.total_steps() && spec_.patience && validations_without_gain_ >= *spec_.patience)
     report_.stopped_early = true;  // The patience has been lowered.
@@ -192,7 +192,7 @@ void Trainer::run_steps(const std::vector<std::uint32_t>& order, Index last) {
     BatchRows batch = job_.batch(order, report_.steps);
     if (hard_negatives_) {
       stepper_.settle();
-      batch.singles = hard_negatives_->draw(batch);
+      batch.row_features = hard_negatives_->draw(batch);
     }
     const Rates rates = schedule_.at(++report_.steps, epoch.epoch);
     stepper_.step(batch, rates);
@@ -299,15 +299,15 @@ void Trainer::save(bool as_best, bool as_checkpoint) {
   if (as_checkpoint) last_checkpoint_ = report_.steps;
   // This may run beside the next steps, so it reads nothing that they change.
   const Saver::Write write = [this, as_best, as_checkpoint,
-                              standing = Standing{as_checkpoint ? report_ : Report{.steps = report_.steps}, losses_}](
-                                 const TrainingState& saved) {
+                              resume_state = ResumeState{as_checkpoint ? report_ : Report{.steps = report_.steps},
+                                                         losses_}](const TrainingState& saved) {
     if (as_best) {
       for (const TensorSource& tensor : saved.weights.model_tensors()) {
-        if (!tensor.is_finite()) diverged("tensor " + tensor.name, standing.report.steps);
+        if (!tensor.is_finite()) diverged("tensor " + tensor.name, resume_state.report.steps);
       }
-      best_model_.keep(saved.weights.model_tensors(), saved.optimizer_tensors(), standing.report.steps);
+      best_model_.keep(saved.weights.model_tensors(), saved.optimizer_tensors(), resume_state.report.steps);
     }
-    if (as_checkpoint) checkpoints_->save(standing, saved, best_model_);
+    if (as_checkpoint) checkpoints_->save(resume_state, saved, best_model_);
   };
   if (report_.steps < job_.total_steps() && !report_.stopped_early && signal_ == 0) {
     saver_.save_beside_training(write);

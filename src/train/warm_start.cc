@@ -41,7 +41,7 @@ std::vector<Feature> features_of(const Config& config) {
 
 std::set<std::string> input_names(const Schema& schema) {
   std::set<std::string> names;
-  for (const InputColumn& column : schema.singles()) names.insert(column.name);
+  for (const InputColumn& column : schema.row_features()) names.insert(column.name);
   for (const HistorySpec& history : schema.histories) {
     for (const InputColumn& column : history.context) names.insert(column.name);
   }

@@ -49,7 +49,7 @@ void parse_rows(const std::string& format, const std::string& bytes) {
     while (reader.read_some(rows, dictionaries)) {
     }
     const RowBuffer::List& events = rows.lists[0];
-    demand(std::ssize(rows.singles) == rows.rows() * rows.single_count &&
+    demand(std::ssize(rows.row_features) == rows.rows() * rows.row_feature_count &&
                std::ssize(events.offsets) == rows.rows() + 1 &&
                std::ssize(events.ids) == events.offsets.back() * events.fields,
            "every row is whole");

@@ -44,7 +44,7 @@ struct Embedder {
     return (column.kind == InputColumn::kMeanOfIds ? mean_pool : sum_pool)(ids(column, codes), lengths);
   }
 
-  /// The singles from `first` on are the forest's words.
+  /// The row features from `first` on are the forest's words.
   Mat forest(const ForestFeature& feature, Index first) const {
     const Forest& forest = feature.forest;
     const bool embeds = feature.use == ForestFeature::kLeaves;
@@ -56,7 +56,7 @@ struct Embedder {
         const auto is_leaf = [](const Forest::Node& node) { return node.column < 0; };
         auto node = tree.begin();
         while (!is_leaf(*node)) {
-          const std::uint32_t* words = data.singles_of(row) + first + 2 * node->column;
+          const std::uint32_t* words = data.row_features_of(row) + first + 2 * node->column;
           const auto x = std::bit_cast<double>(std::array{words[0], words[1]});
           const bool is_missing = std::isnan(x) || (node->zero_is_missing && x == 0);
           const bool passes = node->set ? std::count(node->set->begin(), node->set->end(), x) > 0 : x > node->number;
@@ -94,7 +94,7 @@ struct Embedder {
   Index retrieve(std::size_t index, Index row, std::vector<std::uint32_t>& words, std::vector<Index>& places) const {
     const HistorySpec& history = config.schema.histories[index];
     const Dataset::List& list = data.lists[index];
-    const std::span target(data.singles_of(row) + config.schema.first_target(index), history.targets.size());
+    const std::span target(data.row_features_of(row) + config.schema.first_target(index), history.targets.size());
     const Index top = history.retrieval ? history.retrieval->top : list.length(row);
     std::multimap<double, Index> nearest;  // equal keys stay in order of arrival
     for (Index at = list.length(row) - 1; at >= 0; --at) {
@@ -151,7 +151,7 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
     const InputColumn& feature = schema.features[at];
     if (feature.forest_word > 0) continue;
     parts.push_back(feature.forest ? embed.forest(*feature.forest, at)
-                                   : embed({feature}, data.singles, data.single_count, at));
+                                   : embed({feature}, data.row_features, data.row_feature_count, at));
     if (!feature.forest || feature.forest->use != ForestFeature::kResidual) continue;
     residuals[feature.forest->task] = add(residuals[feature.forest->task], parts.back());
     parts.pop_back();
@@ -164,7 +164,7 @@ Outcome run_model(const Config& config, const Tensors& tensors, const Dataset& d
     Lengths lengths;
     for (Index row = 0; row < data.rows(); ++row) lengths.push_back(embed.retrieve(index, row, words, places));
     const Dataset::List list{data.lists[index].fields, {}, words};
-    const Mat target = embed(history.targets, data.singles, data.single_count, column);
+    const Mat target = embed(history.targets, data.row_features, data.row_feature_count, column);
     const Mat events = embed(history.events, list.ids, list.fields, 0);
     const std::string scope = "histories." + history.name + ".";
     Mat keys = history.context.empty()

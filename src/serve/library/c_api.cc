@@ -185,8 +185,8 @@ din_error* din_open_log(const din_model* model, const din_log_files* files, din_
                                 .earlier = {text(files->earlier)},
                                 .item_vectors = text(files->item_vectors),
                                 .as_of = text(files->as_of)};
-    const std::shared_ptr<din::Edition> edition = model->current();
-    auto opened = std::make_unique<din_log>(edition, din::log_spec_for(named, {}, {}, edition->model->config),
+    const std::shared_ptr<din::ModelVersion> version = model->current();
+    auto opened = std::make_unique<din_log>(version, din::log_spec_for(named, {}, {}, version->model->config),
                                             din::ItemRuleFlags{text(files->block), text(files->catalogue_where)});
     for (std::uint32_t item = 0; item <= opened->index().store().catalogue_size(); ++item)
       opened->item_ids.emplace_back(item > 0 ? opened->index().store().items().id(item) : "");

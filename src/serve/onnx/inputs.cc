@@ -9,11 +9,11 @@ namespace din {
 OnnxInputs::OnnxInputs(OnnxGraph& graph, const SavedModel& model, bool has_one_history)
     : graph_(graph), model_(model), layout_(model), has_one_history_(has_one_history) {
   const Schema& schema = model.config.schema;
-  auto single = layout_.singles.begin();
-  for (std::size_t feature = 0; feature < schema.features.size(); ++feature) declare_column(*single++, "rows");
+  auto row_feature = layout_.row_features.begin();
+  for (std::size_t feature = 0; feature < schema.features.size(); ++feature) declare_column(*row_feature++, "rows");
   for (std::size_t index = 0; index < schema.histories.size(); ++index) {
     const HistorySpec& history = schema.histories[index];
-    for (std::size_t target = 0; target < history.targets.size(); ++target) declare_column(*single++, "rows");
+    for (std::size_t target = 0; target < history.targets.size(); ++target) declare_column(*row_feature++, "rows");
     declare(layout_.histories[index].offsets, onnx::TensorProto::INT64, has_one_history ? "two" : "rows + 1", 0,
             "offsets");
     for (const FlatColumn& field : layout_.histories[index].fields) declare_column(field, history.name + " events");
@@ -27,7 +27,7 @@ void OnnxInputs::add_stand_in_row() {
   const auto zeros = [&](const Name& shape, int type) {
     return graph_.op("Cast", {graph_.op("ConstantOfShape", {shape})}, {{"to", type}});
   };
-  for (FlatColumn& flat : layout_.singles) {
+  for (FlatColumn& flat : layout_.row_features) {
     Name filler;
     if (flat.column.is_bag()) {
       filler = zeros(count, onnx::TensorProto::INT64);
@@ -103,7 +103,7 @@ OnnxInputs::Name OnnxInputs::rows_of_ids(const Name& ids, const TableIndex& tabl
 }
 
 OnnxInputs::Name OnnxInputs::row_count() {
-  const FlatColumn& first = layout_.singles[0];
+  const FlatColumn& first = layout_.row_features[0];
   const Name length = graph_.op("Shape", {first.column.is_bag() ? first.offsets : first.values}, {{"end", 1}});
   return first.column.is_bag() ? graph_.op("Sub", {length, graph_.integer(1)}) : length;
 }

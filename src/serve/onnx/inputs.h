@@ -37,10 +37,10 @@ class OnnxInputs {
   }
 
  private:
-  /// Gives the singles one row if they have none. Runtimes fail on empty tensors in Reshape, MatMul and Scan.
+  /// Gives the row features one row if they have none. Runtimes fail on empty tensors in Reshape, MatMul and Scan.
   void add_stand_in_row();
   const FlatColumn& column_at(Axis axis, Index column) const {
-    return axis == Axis::rows() ? layout_.singles[column] : layout_.histories[axis.number].fields[column];
+    return axis == Axis::rows() ? layout_.row_features[column] : layout_.histories[axis.number].fields[column];
   }
   /// `count` names the input's first extent.
   void declare(const Name& name, int type, const std::string& count, Index width, const std::string& meaning);

@@ -29,7 +29,8 @@ bool equal_in_constant_time(std::string_view given, std::string_view secret) {
 
 }  // namespace
 
-Gate::Gate(const std::string& address, bool is_loopback, const std::string& token_file, bool is_allowed_open)
+AccessControl::AccessControl(const std::string& address, bool is_loopback, const std::string& token_file,
+                             bool is_allowed_open)
     : checks_host_(is_loopback && token_file.empty() && !is_allowed_open) {
   if (token_file.empty()) {
     if (is_loopback || is_allowed_open) return;
@@ -47,7 +48,7 @@ Gate::Gate(const std::string& address, bool is_loopback, const std::string& toke
         fmt::format("{}: it must hold one word of ASCII.\n  Write one with: openssl rand -hex 32", token_file));
 }
 
-std::optional<HttpAnswer> Gate::refusal_for(const Caller& caller) const {
+std::optional<HttpAnswer> AccessControl::refusal_for(const Caller& caller) const {
   // A browser says which page a request comes from. "none" is an address that its user has typed.
   if (caller.has_origin || (!caller.fetch_site.empty() && caller.fetch_site != "none"))
     return error_answer(403, "a web page may not call this server.\n  Call it from your own back end.");

@@ -8,7 +8,7 @@
 namespace din {
 
 /// Says who may call the server.
-class Gate {
+class AccessControl {
  public:
   /// The headers that it goes by. One that is absent is empty.
   struct Caller {
@@ -20,7 +20,7 @@ class Gate {
   };
 
   /// Throws InputError if `address` is not loopback and nothing guards it, unless it `is_allowed_open`.
-  Gate(const std::string& address, bool is_loopback, const std::string& token_file, bool is_allowed_open);
+  AccessControl(const std::string& address, bool is_loopback, const std::string& token_file, bool is_allowed_open);
 
   /// Returns the answer for a caller who is turned away.
   std::optional<HttpAnswer> refusal_for(const Caller& caller) const;

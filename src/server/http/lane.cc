@@ -4,7 +4,7 @@
 
 namespace din {
 
-void Lane::submit(Call call) {
+void WorkQueue::submit(Call call) {
   std::unique_lock lock(mutex_);
   if (free_workers_ == 0 && waiting_.size() >= most_waiting_) {
     lock.unlock();

@@ -19,13 +19,13 @@ struct Call {
 ///
 /// It has no threads of its own. The thread that brings a call does the work if there is room, which saves waking
 /// another, and then goes on with those that have queued up meanwhile.
-class Lane {
+class WorkQueue {
  public:
   /// It must reply to each call, and throw nothing.
   using Work = std::function<void(std::vector<Call>&)>;
 
   /// Waiting calls to one path, whose bodies together have at most `batch_bytes`, go to `work` together.
-  Lane(std::size_t workers, std::size_t most_waiting, std::size_t batch_bytes, Work work)
+  WorkQueue(std::size_t workers, std::size_t most_waiting, std::size_t batch_bytes, Work work)
       : free_workers_(workers), most_waiting_(most_waiting), batch_bytes_(batch_bytes), work_(std::move(work)) {}
 
   void submit(Call call);

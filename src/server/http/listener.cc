@@ -86,7 +86,7 @@ struct Listener::State {
 
   ListenOptions options;
   asio::ip::address address;
-  Gate gate;
+  AccessControl access;
   Handlers handlers;
   std::atomic<bool> is_stopping = false;
   std::atomic<std::size_t> body_bytes = 0;  // that are set aside for the requests under way
@@ -198,8 +198,8 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
     if (hosts > 1 || (hosts == 0 && message.version() >= 11))
       return refuse(error_answer(400, fmt::format("the request has {} Host headers.\n  Send one.", hosts)));
     const bool has_origin = message.count(http::field::origin) > 0;
-    if (auto refusal = state_.gate.refusal_for({path_, target.host.empty() ? header("Host") : target.host,
-                                                header("Authorization"), header("Sec-Fetch-Site"), has_origin}))
+    if (auto refusal = state_.access.refusal_for({path_, target.host.empty() ? header("Host") : target.host,
+                                                  header("Authorization"), header("Sec-Fetch-Site"), has_origin}))
       return refuse(std::move(*refusal));
     if (!header("Content-Encoding").empty() && header("Content-Encoding") != "identity")
       return refuse(error_answer(415, "the body is compressed.\n  Send it as it is."));
@@ -314,7 +314,7 @@ class Listener::Connection : public std::enable_shared_from_this<Connection> {
 Listener::State::State(const ListenOptions& given)
     : options(given),
       address(address_of(given.host)),
-      gate(given.host, address.is_loopback(), given.token_file, given.is_allowed_open) {
+      access(given.host, address.is_loopback(), given.token_file, given.is_allowed_open) {
   if (options.port < 0 || options.port > 65535)
     throw InputError(fmt::format("--port is {}, and must be from 0 to 65535.", options.port));
   allow_descriptors(options.most_connections);

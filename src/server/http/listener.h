@@ -22,8 +22,8 @@ struct ListenOptions {
 /// HTTP/1.1 on Boost.Beast. No thread ever waits for a client, so a slow one holds nothing but its connection.
 class Listener {
  public:
-  /// `handle` gets each request that has passed the gate and the limits, on any of the threads. `observe` is told of
-  /// every answer, with the seconds since its header arrived.
+  /// `handle` gets each request that has passed the access control and the limits, on any of the threads. `observe` is
+  /// told of every answer, with the seconds since its header arrived.
   struct Handlers {
     std::function<void(Call)> handle;
     std::function<void(const std::string& path, int status, double seconds)> observe;

@@ -11,7 +11,7 @@ prometheus::Family<prometheus::Counter>& counters(prometheus::Registry& registry
 
 }  // namespace
 
-Meters::Meters()
+ServerMetrics::ServerMetrics()
     : answers_(counters(registry_, "din_requests_total", "Answers, by route and status.")),
       posted_(counters(registry_, "din_posted_total", "Events and items that were added, or had been before.")),
       model_age_(prometheus::BuildGauge()
@@ -45,25 +45,25 @@ Meters::Meters()
   for (const char* result : {"failed", "ok"}) reloads_.push_back(&reloads.Add({{"result", result}}));
 }
 
-void Meters::note_answer(const std::string& path, int status, double seconds) {
+void ServerMetrics::note_answer(const std::string& path, int status, double seconds) {
   auto route = seconds_.find(path.substr(path.rfind('/') + 1));
   if (route == seconds_.end()) route = seconds_.find("other");
   route->second->Observe(seconds);
   answers_.Add({{"route", route->first}, {"status", std::to_string(status)}}).Increment();
 }
 
-void Meters::note_ids(IdKind kind, Index all, Index unknown) {
+void ServerMetrics::note_ids(IdKind kind, Index all, Index unknown) {
   ids_[kind]->Increment(static_cast<double>(all));
   unknown_ids_[kind]->Increment(static_cast<double>(unknown));
 }
 
-void Meters::note_posted(const std::string& what, const char* result, Index count) {
+void ServerMetrics::note_posted(const std::string& what, const char* result, Index count) {
   posted_.Add({{"kind", what}, {"result", result}}).Increment(static_cast<double>(count));
 }
 
-void Meters::note_reload(bool has_succeeded) { reloads_[has_succeeded ? 1 : 0]->Increment(); }
+void ServerMetrics::note_reload(bool has_succeeded) { reloads_[has_succeeded ? 1 : 0]->Increment(); }
 
-std::string Meters::text(double model_age) {
+std::string ServerMetrics::text(double model_age) {
   model_age_.Set(model_age);
   return prometheus::TextSerializer().Serialize(registry_.Collect());
 }

@@ -13,11 +13,11 @@
 namespace din {
 
 /// What /metrics shows. No label holds a caller's text. Any number of threads may use it.
-class Meters {
+class ServerMetrics {
  public:
   enum IdKind { kUser, kItem, kInput };
 
-  Meters();
+  ServerMetrics();
 
   void note_answer(const std::string& path, int status, double seconds);
   void note_ids(IdKind kind, Index all, Index unknown);

@@ -38,15 +38,15 @@ struct AwaitedAnswer {
 };
 
 void answer_together(const Requests& requests, const RecommendOptions& options, LogService& log,
-                     const std::vector<AwaitedAnswer>& answers, Meters& meters) try {
+                     const std::vector<AwaitedAnswer>& answers, ServerMetrics& metrics) try {
   const std::vector<Recommendation> best = log.recommend(requests, options);
   for (std::size_t at = 0; at < answers.size(); ++at) {
     const Request& request = requests.all[at];
     *answers[at].answer = ranking_answer(best[at], requests, log, answers[at].ignored);
-    meters.note_ids(Meters::kUser, 1, Strangers::is_one(request.user()) ? 1 : 0);
+    metrics.note_ids(ServerMetrics::kUser, 1, UnknownIds::is_one(request.user()) ? 1 : 0);
     if (request.items)
-      meters.note_ids(Meters::kItem, std::ssize(*request.items),
-                      std::ranges::count_if(*request.items, Strangers::is_one));
+      metrics.note_ids(ServerMetrics::kItem, std::ssize(*request.items),
+                       std::ranges::count_if(*request.items, UnknownIds::is_one));
   }
 } catch (...) {
   for (const AwaitedAnswer& awaited : answers) *awaited.answer = answer_for_failure();
@@ -57,10 +57,10 @@ void answer_together(const Requests& requests, const RecommendOptions& options, 
 Routes::Routes(ServedFiles files, RouteOptions options, int workers)
     : files_(std::move(files)),
       options_(std::move(options)),
-      scoring_lane_(workers, options_.most_waiting, kScoringBatchBytes,
-                    [this](std::vector<Call>& calls) { score(calls); }),
-      posting_lane_(1, options_.most_waiting, kPostingBatchBytes, [this](std::vector<Call>& calls) { post(calls); }) {
-  if (!files_.journal.empty()) intake_.emplace(files_.journal, files_.log.events);
+      scoring_queue_(workers, options_.most_waiting, kScoringBatchBytes,
+                     [this](std::vector<Call>& calls) { score(calls); }),
+      posting_queue_(1, options_.most_waiting, kPostingBatchBytes, [this](std::vector<Call>& calls) { post(calls); }) {
+  if (!files_.journal.empty()) ingester_.emplace(files_.journal, files_.log.events);
   load();
 }
 
@@ -80,16 +80,16 @@ void Routes::load() {
 
 bool Routes::try_to_load() {
   std::vector<Path> journal_parts;
-  if (intake_) {
+  if (ingester_) {
     const std::scoped_lock no_posts(posting_);
-    journal_parts = intake_->journal().end_part();
+    journal_parts = ingester_->journal().end_part();
   }
   auto model = std::make_shared<ServedModel>(files_, journal_parts);
-  if (intake_) model->replay(intake_->journal());
+  if (ingester_) model->replay(ingester_->journal());
   model->warn_of_a_stale_log(time_now());
   {
     const std::scoped_lock no_posts(posting_);
-    if (intake_) model->replay(intake_->journal());
+    if (ingester_) model->replay(ingester_->journal());
     if (model->has_lost_a_file()) return false;
     const std::scoped_lock lock(mutex_);
     model_.swap(model);
@@ -103,16 +103,16 @@ void Routes::reload() {
   try {
     load();
     log_info("reloaded {}", files_.model);
-    meters_.note_reload(true);
+    metrics_.note_reload(true);
   } catch (...) {
     log_line(LogLevel::kError,
              fmt::format("the old model stays, since the new one cannot be served.\n  {}", current_failure().message));
-    meters_.note_reload(false);
+    metrics_.note_reload(false);
   }
   malloc_trim(0);
 }
 
-std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Lane*& lane) {
+std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, WorkQueue*& queue) {
   const std::string& path = request.path;
   const auto wrong_method = [&](const char* allowed) {
     HttpAnswer refusal = error_answer(405, fmt::format("{} takes {}.", quote(path), allowed));
@@ -122,7 +122,7 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Lan
   const std::optional<std::string_view> of_model = route_of_model(path, options_.name);
   if (path == "/rank" || path == "/events" || path == "/items" || of_model == "/infer") {
     if (request.method != "POST") return wrong_method("POST");
-    lane = path == "/events" || path == "/items" ? &posting_lane_ : &scoring_lane_;
+    queue = path == "/events" || path == "/items" ? &posting_queue_ : &scoring_queue_;
     return std::nullopt;
   }
   HttpAnswer answer;
@@ -135,10 +135,10 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Lan
   } else if (of_model == "/ready") {
     answer.body = Json{{"name", options_.name}, {"ready", true}}.dump();
   } else if (path == "/metrics") {
-    answer = {
-        200,
-        meters_.text(std::chrono::duration<double>(std::chrono::system_clock::now() - current()->trained_at()).count()),
-        "text/plain; version=0.0.4"};
+    answer = {200,
+              metrics_.text(
+                  std::chrono::duration<double>(std::chrono::system_clock::now() - current()->trained_at()).count()),
+              "text/plain; version=0.0.4"};
   } else {
     throw Refusal(
         404, fmt::format(
@@ -150,22 +150,22 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Lan
 }
 
 void Routes::handle(Call call) {
-  Lane* lane = nullptr;
+  WorkQueue* queue = nullptr;
   std::optional<HttpAnswer> answer;
   try {
-    answer = answer_at_once(call.request, lane);
+    answer = answer_at_once(call.request, queue);
   } catch (...) {
     answer = answer_for_failure();
   }
   if (answer) return call.reply(std::move(*answer));
-  lane->submit(std::move(call));
+  queue->submit(std::move(call));
 }
 
 HttpAnswer Routes::infer(const HttpRequest& request, ServedModel& model) try {
   const InferenceRequest inference(request, options_.most_items);
   const Service::Scores scores =
       model.service().score([&](FileSyntax syntax) { return open_table(&inference.table(), std::move(syntax)); });
-  meters_.note_ids(Meters::kInput, scores.ids, scores.unknown_ids);
+  metrics_.note_ids(ServerMetrics::kInput, scores.ids, scores.unknown_ids);
   return inference.answer(options_.name, scores);
 } catch (...) {
   return answer_for_failure();
@@ -197,7 +197,7 @@ void Routes::rank(std::vector<Call>& calls, ServedModel& model) {
       }
       waiting.pop_front();
     } while (!waiting.empty() && first.goes_with(waiting.front().second));
-    if (!targets.empty()) answer_together(requests, first.options, model.log(), targets, meters_);
+    if (!targets.empty()) answer_together(requests, first.options, model.log(), targets, metrics_);
   }
   for (std::size_t at = 0; at < calls.size(); ++at) calls[at].reply(std::move(answers[at]));
 }
@@ -212,20 +212,20 @@ void Routes::post(std::vector<Call>& calls) {
   const std::string what = calls[0].request.path.substr(1);
   std::vector<std::string_view> bodies;
   for (const Call& call : calls) bodies.emplace_back(call.request.body);
-  std::vector<Intake::Result> results;
+  std::vector<Ingester::Result> results;
   try {
-    if (!intake_)
+    if (!ingester_)
       throw Refusal(404,
                     "this route needs a journal, or else a restart would lose what is posted.\n  Start din_serve with "
                     "--events and --journal.");
     const std::scoped_lock lock(posting_);
-    results = intake_->take(what == "events" ? Journal::kEvents : Journal::kItems, bodies, *current(), time_now());
+    results = ingester_->take(what == "events" ? Journal::kEvents : Journal::kItems, bodies, *current(), time_now());
   } catch (...) {
     results.assign(calls.size(), {answer_for_failure()});
   }
   for (std::size_t at = 0; at < calls.size(); ++at) {
-    meters_.note_posted(what, "added", results[at].added);
-    meters_.note_posted(what, "repeated", results[at].repeated);
+    metrics_.note_posted(what, "added", results[at].added);
+    metrics_.note_posted(what, "repeated", results[at].repeated);
     calls[at].reply(std::move(results[at].answer));
   }
 }

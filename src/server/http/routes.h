@@ -24,7 +24,7 @@ class Routes {
   /// Loads the model again, beside the requests. If that fails, it says so in the log, and the old one stays.
   void reload();
 
-  Meters& meters() { return meters_; }
+  ServerMetrics& metrics() { return metrics_; }
 
  private:
   std::shared_ptr<ServedModel> current() const;
@@ -32,8 +32,8 @@ class Routes {
   /// Returns false, and keeps the old model, if files of the journal were moved meanwhile.
   bool try_to_load();
 
-  /// Returns the answer of a route that takes no time, or else nothing, with the call's lane in `lane`.
-  std::optional<HttpAnswer> answer_at_once(const HttpRequest& request, Lane*& lane);
+  /// Returns the answer of a route that takes no time, or else nothing, with the call's queue in `queue`.
+  std::optional<HttpAnswer> answer_at_once(const HttpRequest& request, WorkQueue*& queue);
   void score(std::vector<Call>& calls);
   HttpAnswer infer(const HttpRequest& request, ServedModel& model);
   void rank(std::vector<Call>& calls, ServedModel& model);
@@ -41,13 +41,13 @@ class Routes {
 
   ServedFiles files_;
   RouteOptions options_;
-  Meters meters_;
-  std::optional<Intake> intake_;
-  std::mutex posting_;  // It guards the intake, and keeps the model from being replaced meanwhile.
+  ServerMetrics metrics_;
+  std::optional<Ingester> ingester_;
+  std::mutex posting_;  // It guards the ingester, and keeps the model from being replaced meanwhile.
   mutable std::mutex mutex_;
   std::shared_ptr<ServedModel> model_;
-  Lane scoring_lane_;
-  Lane posting_lane_;
+  WorkQueue scoring_queue_;
+  WorkQueue posting_queue_;
 };
 
 }  // namespace din

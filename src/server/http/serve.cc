@@ -87,7 +87,7 @@ void serve(ServeOptions options) {
   // Beside the workers, one thread may be waiting for the journal's disk, and one is always left for the sockets.
   const std::string url = listener.start({[&](Call call) { routes->handle(std::move(call)); },
                                           [&](const std::string& path, int status, double seconds) {
-                                            routes->meters().note_answer(path, status, seconds);
+                                            routes->metrics().note_answer(path, status, seconds);
                                           }},
                                          workers + 2);
   log_info("serving {} at {}", options.files.model, url);

@@ -117,8 +117,9 @@ void draw_negatives(const DrawNegativeKeys& args, Stream& stream) {
     const RowDraws draws = args.draws[row];
     for (int event = lane; event < draws.positions; event += kWarp) {
       const int position = draws.first_position + event;
-      const Index ticket = args.tickets.pick(random_bits(args.random_key, draws.stream, event), args.clicked[position]);
-      const std::uint32_t* item = args.items.row(args.tickets.owner(ticket));
+      const Index point =
+          args.cumulative.pick(random_bits(args.random_key, draws.stream, event), args.clicked[position]);
+      const std::uint32_t* item = args.items.row(args.cumulative.owner(point));
       for (int key = 0; key < static_cast<int>(args.keys.width); ++key)
         args.keys.row(position)[key] = key_of(args.item_keys[key], args.seeds, row, item);
     }
