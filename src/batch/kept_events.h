@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "batch/singles.h"
+#include "batch/row_features.h"
 #include "network/network.h"
 
 namespace din {

@@ -8,8 +8,8 @@
 
 #include "core/huge_pages.h"
 #include "core/random.h"
+#include "data/cumulative_weights.h"
 #include "data/dataset.h"
-#include "data/tickets.h"
 
 namespace din {
 

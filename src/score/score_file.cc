@@ -10,8 +10,8 @@
 #include "score/catalogue.h"
 #include "score/explanation.h"
 #include "score/file_metrics.h"
-#include "score/ranker.h"
 #include "score/recommend_file.h"
+#include "score/row_ranker.h"
 #include "score/sampling_correction.h"
 
 namespace din {

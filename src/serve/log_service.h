@@ -1,7 +1,7 @@
 #pragma once
 
 #include "score/recommend_input.h"
-#include "serve/edition.h"
+#include "serve/model_version.h"
 
 namespace din {
 

@@ -5,8 +5,8 @@
 
 #include "device/device.h"
 #include "score/log_input.h"
-#include "score/ranker.h"
-#include "serve/edition.h"
+#include "score/row_ranker.h"
+#include "serve/model_version.h"
 
 namespace din {
 

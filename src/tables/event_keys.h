@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "data/tickets.h"
+#include "data/cumulative_weights.h"
 
 namespace din {
 

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "score/scorer.h"
-#include "train/catalogue_ranks.h"
 #include "train/checkpoints.h"
 #include "train/hard_negatives.h"
 #include "train/job.h"
 #include "train/progress.h"
+#include "train/ranking_validator.h"
 #include "train/saver.h"
 
 namespace din {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "core/tensor.h"
-#include "server/http/gate.h"
-#include "server/http/lane.h"
+#include "server/http/access_control.h"
+#include "server/http/work_queue.h"
 
 namespace din {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "server/http/lane.h"
-#include "server/http/meters.h"
-#include "server/intake.h"
+#include "server/http/server_metrics.h"
+#include "server/http/work_queue.h"
+#include "server/ingester.h"
 
 namespace din {
 

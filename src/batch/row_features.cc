@@ -1,4 +1,4 @@
-#include "batch/singles.h"
+#include "batch/row_features.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "server/http/meters.h"
+#include "server/http/server_metrics.h"
 
 #include <prometheus/text_serializer.h>
 

@@ -1,4 +1,4 @@
-#include "server/intake.h"
+#include "server/ingester.h"
 
 #include <absl/container/flat_hash_set.h>
 

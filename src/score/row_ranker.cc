@@ -1,4 +1,4 @@
-#include "score/ranker.h"
+#include "score/row_ranker.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "server/http/gate.h"
+#include "server/http/access_control.h"
 
 #include <arpa/inet.h>
 

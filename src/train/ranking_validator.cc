@@ -1,4 +1,4 @@
-#include "train/catalogue_ranks.h"
+#include "train/ranking_validator.h"
 
 #include <algorithm>
 

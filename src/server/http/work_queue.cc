@@ -1,4 +1,4 @@
-#include "server/http/lane.h"
+#include "server/http/work_queue.h"
 
 #include "core/log.h"
 
