@@ -1,5 +1,5 @@
 # libdin.so, which exports the C interface and nothing else.
-file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serve/library/*.cc)
+file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/library/*.cc)
 add_library(din SHARED ${library_sources})
 add_library(din::din ALIAS din)
 set_target_properties(din PROPERTIES VERSION 1.${PROJECT_VERSION_MINOR} SOVERSION 1 UNITY_BUILD ${DIN_UNITY})

@@ -8,7 +8,7 @@ if(NOT ONNX_FOUND)
   return()
 endif()
 
-file(GLOB onnx_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/serve/onnx/*.cc)
+file(GLOB onnx_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/export/onnx/*.cc)
 add_executable(din_export ${PROJECT_SOURCE_DIR}/tools/din_export.cc ${onnx_sources})
 set_target_properties(din_export PROPERTIES UNITY_BUILD ${DIN_UNITY})
 target_compile_options(din_export PRIVATE -O0)  # optimising takes long, and saves little

@@ -6,8 +6,8 @@ if(NOT arrow_libraries)
   return()
 endif()
 
-add_library(din_parquet MODULE ${PROJECT_SOURCE_DIR}/src/formats/parquet/module.cc
-  ${PROJECT_SOURCE_DIR}/src/formats/parquet/encoder.cc)
+add_library(din_parquet MODULE ${PROJECT_SOURCE_DIR}/src/data/formats/parquet/module.cc
+  ${PROJECT_SOURCE_DIR}/src/data/formats/parquet/encoder.cc)
 set_target_properties(din_parquet PROPERTIES UNITY_BUILD ${DIN_UNITY})
 target_include_directories(din_parquet PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(din_parquet SYSTEM PRIVATE ${DIN_ARROW_DIR}/include)

@@ -4,16 +4,16 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "api/flat_inputs.h"
+#include "api/forest_rows.h"
+#include "api/log_service.h"
+#include "api/service.h"
+#include "config/init/init.h"
+#include "config/recipe/columns.h"
 #include "core/interruption.h"
 #include "core/log.h"
-#include "formats/expressions.h"
-#include "formats/readers.h"
-#include "init/init.h"
-#include "prepare/columns.h"
-#include "serve/flat_inputs.h"
-#include "serve/forest_rows.h"
-#include "serve/log_service.h"
-#include "serve/service.h"
+#include "data/formats/expressions.h"
+#include "data/formats/readers.h"
 #include "train/run.h"
 
 namespace din {

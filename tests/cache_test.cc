@@ -1,8 +1,8 @@
-#include "data/cache.h"
+#include "data/rows/cache.h"
 
 #include <set>
 
-#include "data/order.h"
+#include "data/rows/order.h"
 #include "io/drafts.h"
 #include "support/backends.h"
 #include "support/training.h"

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "data/row_reader.h"
-#include "data/splits.h"
+#include "data/rows/row_reader.h"
+#include "data/rows/splits.h"
 #include "support/files.h"
 
 namespace din::test {

@@ -1,7 +1,7 @@
 // This file adds an encoder, as one of src/models/encoders/ would, and no other file knows of it.
 #include "models/encoder.h"
 
-#include "keys/section.h"
+#include "io/section.h"
 #include "layers/activation.h"
 #include "layers/combine.h"
 #include "layers/dense.h"

@@ -1,5 +1,5 @@
 // Forests' files and keys. tests/python holds the margins to each library's own, and the model cases to a twin.
-#include "forest/forest.h"
+#include "data/forests/forest.h"
 
 #include "support/ranks.h"
 

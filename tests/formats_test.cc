@@ -4,8 +4,8 @@
 
 #include "core/random.h"
 
+#include "config/recipe/files.h"
 #include "fuzz/parsers.h"
-#include "prepare/files.h"
 #include "support/files.h"
 
 namespace din::test {

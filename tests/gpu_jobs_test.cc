@@ -5,7 +5,7 @@
 #include "layers/combine.h"
 #include "layers/dense.h"
 #include "layers/mlp.h"
-#include "network/kernel_choices.h"
+#include "models/network/kernel_choices.h"
 #include "score/saved_model.h"
 #include "support/backends.h"
 #include "support/operation_cases.h"

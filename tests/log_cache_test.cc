@@ -9,9 +9,9 @@
 #include "config/config.h"
 #include "core/random.h"
 #include "core/raw_bytes.h"
-#include "events/counters.h"
-#include "events/rows.h"
-#include "events/training_rows.h"
+#include "data/events/counters.h"
+#include "data/events/rows.h"
+#include "data/events/training_rows.h"
 #include "io/checksum.h"
 #include "support/log.h"
 

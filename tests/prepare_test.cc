@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "core/random.h"
-#include "data/splits.h"
-#include "events/times.h"
+#include "data/events/times.h"
+#include "data/rows/splits.h"
 #include "support/files.h"
 
 namespace din::test {

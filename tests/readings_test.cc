@@ -1,8 +1,8 @@
 // What a cell or a number is taken to mean: it has its one sensible reading, or din stops and names both.
 #include <fmt/format.h>
 
-#include "events/times.h"
-#include "prepare/files.h"
+#include "config/recipe/files.h"
+#include "data/events/times.h"
 #include "support/ranks.h"
 
 namespace din::test {

@@ -1,5 +1,4 @@
 // Rules about the source that no compiler checks.
-#include <map>
 #include <sstream>
 
 #include "support/files.h"
@@ -18,18 +17,24 @@ void for_source_lines(const Visit& visit) {
   }
 }
 
+/// Returns the place of a file's folder in the table of docs/architecture.md. A folder that it lacks counts as its
+/// parent.
+int place_in_table(const Path& file) {
+  static const std::string page = read_file(source_folder() / "docs/architecture.md");
+  for (Path folder = file.parent_path(); !folder.empty(); folder = folder.parent_path()) {
+    if (const std::size_t place = page.find("\n| `" + folder.string() + "` |"); place != page.npos)
+      return static_cast<int>(place);
+  }
+  ADD_FAILURE() << "docs/architecture.md does not list the folder of " << file;
+  return 0;
+}
+
 TEST(Structure, IncludesPointOneWay) {
-  const std::map<std::string, int> levels{{"core", 0},   {"io", 1},      {"layers", 1},  {"metrics", 1}, {"keys", 2},
-                                          {"dist", 2},   {"formats", 2}, {"forest", 2},  {"data", 3},    {"tables", 4},
-                                          {"events", 4}, {"init", 10},   {"device", 5},  {"models", 5},  {"network", 6},
-                                          {"batch", 7},  {"config", 7},  {"prepare", 8}, {"score", 9},   {"train", 10},
-                                          {"serve", 10}, {"server", 11}};
   const std::string directive = "#include \"";
   for_source_lines([&](const Path& file, const std::string& line) {
     if (!line.starts_with(directive)) return;
-    const std::string from = *file.begin();
-    const std::string to = line.substr(directive.size(), line.find('/') - directive.size());
-    EXPECT_TRUE(from == to || levels.at(to) < levels.at(from)) << file << ": " << line;
+    const Path included = line.substr(directive.size(), line.find('"', directive.size()) - directive.size());
+    EXPECT_LE(place_in_table(included), place_in_table(file)) << file << ": " << line;
   });
 }
 

@@ -1,10 +1,10 @@
 // Input is read whole and as it was meant, or it is refused.
 #include <fstream>
 
-#include "formats/source.h"
-#include "formats/spellings.h"
+#include "config/recipe/files.h"
+#include "data/formats/source.h"
+#include "data/formats/spellings.h"
 #include "metrics/sample.h"
-#include "prepare/files.h"
 #include "support/faults.h"
 #include "support/tensors.h"
 

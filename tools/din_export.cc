@@ -1,9 +1,9 @@
 #include "command.h"
 #include "core/log.h"
+#include "export/onnx/export.h"
 #include "io/drafts.h"
 #include "score/compare.h"
 #include "score/smaller_tables.h"
-#include "serve/onnx/export.h"
 
 int main(int argc, char** argv) {
   din::ExportOptions options;

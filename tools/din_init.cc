@@ -1,5 +1,5 @@
 #include "command.h"
-#include "init/init.h"
+#include "config/init/init.h"
 
 int main(int argc, char** argv) {
   din::InitOptions init;

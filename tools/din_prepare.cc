@@ -1,6 +1,6 @@
 #include "command.h"
-#include "prepare/config_rows.h"
-#include "prepare/prepare.h"
+#include "export/rows/config_rows.h"
+#include "export/rows/prepare.h"
 
 int main(int argc, char** argv) {
   din::PrepareOptions prepare;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/thread_pool.h"
-#include "data/dataset.h"
-#include "network/network.h"
+#include "data/rows/dataset.h"
+#include "models/network/network.h"
 
 namespace din {
 

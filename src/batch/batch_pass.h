@@ -4,7 +4,7 @@
 
 #include "batch/layout.h"
 #include "core/pass.h"
-#include "network/weights.h"
+#include "models/network/weights.h"
 #include "tables/host_row_cache.h"
 
 namespace din {

@@ -7,7 +7,7 @@
 
 #include "batch/layout.h"
 #include "core/recorder.h"
-#include "network/weights.h"
+#include "models/network/weights.h"
 #include "tables/event_keys.h"
 
 namespace din {

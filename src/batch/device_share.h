@@ -3,7 +3,7 @@
 #include <set>
 
 #include "batch/rows.h"
-#include "network/network.h"
+#include "models/network/network.h"
 
 namespace din {
 

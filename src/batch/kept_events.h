@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "batch/row_features.h"
-#include "network/network.h"
+#include "models/network/network.h"
 
 namespace din {
 

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "core/chance.h"
-#include "data/labels.h"
+#include "data/rows/labels.h"
 #include "metrics/predictions.h"
 #include "tables/event_keys.h"
 

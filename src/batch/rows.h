@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/link.h"
-#include "data/catalogue.h"
-#include "data/negatives.h"
-#include "data/requests.h"
+#include "data/rows/catalogue.h"
+#include "data/rows/negatives.h"
+#include "data/rows/requests.h"
 #include "tables/index.h"
 
 namespace din {

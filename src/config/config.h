@@ -6,8 +6,8 @@
 
 #include "core/precision.h"
 #include "core/schedule.h"
-#include "data/splits.h"
-#include "events/spec.h"
+#include "data/events/spec.h"
+#include "data/rows/splits.h"
 #include "models/model.h"
 #include "tables/index.h"
 

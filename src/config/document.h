@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "keys/section.h"
+#include "io/section.h"
 
 namespace din {
 

@@ -10,8 +10,8 @@
 #include "config/tables.h"
 #include "config/tasks.h"
 #include "core/log.h"
-#include "data/padding.h"
-#include "formats/readers.h"
+#include "data/formats/readers.h"
+#include "data/rows/padding.h"
 
 namespace din {
 namespace {

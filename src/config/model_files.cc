@@ -1,7 +1,7 @@
 #include "config/model_files.h"
 
 #include "core/log.h"
-#include "formats/parts.h"
+#include "data/formats/parts.h"
 
 namespace din {
 namespace {

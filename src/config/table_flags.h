@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/read_options.h"
-#include "keys/section.h"
+#include "data/formats/read_options.h"
+#include "io/section.h"
 
 namespace din {
 

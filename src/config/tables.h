@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "keys/section.h"
+#include "io/section.h"
 
 namespace din {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "keys/section.h"
+#include "io/section.h"
 #include "layers/combine.h"
 #include "layers/pooling.h"
 

@@ -1,8 +1,8 @@
 // The keys under `model`.
 #pragma once
 
-#include "data/schema.h"
-#include "keys/section.h"
+#include "data/rows/schema.h"
+#include "io/section.h"
 #include "models/model.h"
 
 namespace din {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/readers.h"
-#include "prepare/columns.h"
+#include "config/recipe/columns.h"
+#include "data/formats/readers.h"
 #include "score/model_input.h"
 
 namespace din {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/log.h"
-#include "keys/section.h"
+#include "io/section.h"
 #include "metrics/comparison.h"
 #include "metrics/figures.h"
 #include "metrics/task_metrics.h"

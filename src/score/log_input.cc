@@ -1,8 +1,8 @@
 #include "score/log_input.h"
 
 #include "core/log.h"
-#include "events/scoring_rows.h"
-#include "formats/readers.h"
+#include "data/events/scoring_rows.h"
+#include "data/formats/readers.h"
 
 namespace din {
 

@@ -1,9 +1,9 @@
 #include "score/model_input.h"
 
+#include "config/recipe/columns.h"
 #include "core/log.h"
-#include "data/checks.h"
-#include "formats/readers.h"
-#include "prepare/columns.h"
+#include "data/formats/readers.h"
+#include "data/rows/checks.h"
 
 namespace din {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <optional>
 
-#include "data/row_reader.h"
+#include "data/rows/row_reader.h"
 #include "score/saved_model.h"
 
 namespace din {

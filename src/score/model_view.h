@@ -3,7 +3,7 @@
 #include <map>
 
 #include "config/config.h"
-#include "network/weights.h"
+#include "models/network/weights.h"
 
 namespace din {
 

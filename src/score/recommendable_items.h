@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "events/log_index.h"
+#include "data/events/log_index.h"
 
 namespace din {
 

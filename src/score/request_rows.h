@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "batch/rows.h"
-#include "events/forest_words.h"
-#include "events/log_index.h"
+#include "data/events/forest_words.h"
+#include "data/events/log_index.h"
 #include "score/model_view.h"
 
 namespace din {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "core/progress.h"
+#include "data/formats/encoders.h"
 #include "dist/team.h"
-#include "formats/encoders.h"
 #include "io/drafts.h"
 #include "io/files.h"
 

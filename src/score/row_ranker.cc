@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "config/recipe/columns.h"
 #include "core/log.h"
-#include "formats/readers.h"
-#include "prepare/columns.h"
+#include "data/formats/readers.h"
 
 namespace din {
 namespace {

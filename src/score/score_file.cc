@@ -6,7 +6,7 @@
 
 #include "core/log.h"
 #include "io/drafts.h"
-#include "network/kernel_choices.h"
+#include "models/network/kernel_choices.h"
 #include "score/catalogue.h"
 #include "score/explanation.h"
 #include "score/file_metrics.h"

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "data/formats/source.h"
 #include "device/device.h"
-#include "formats/source.h"
 #include "score/log_input.h"
 #include "score/recommend_input.h"
 #include "score/results.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "data/catalogue.h"
+#include "data/rows/catalogue.h"
 #include "layers/item_search.h"
 #include "metrics/ranking.h"
 #include "score/scorer.h"

@@ -8,8 +8,8 @@
 
 #include "core/log.h"
 #include "core/raw_bytes.h"
+#include "io/section.h"
 #include "io/text.h"
-#include "keys/section.h"
 
 namespace din {
 namespace {

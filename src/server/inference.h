@@ -6,7 +6,7 @@
 #include <deque>
 #include <map>
 
-#include "serve/service.h"
+#include "api/service.h"
 #include "server/json_body.h"
 #include "server/message.h"
 

@@ -7,10 +7,10 @@
 
 #include "core/log.h"
 #include "core/random.h"
-#include "formats/expressions.h"
-#include "formats/journal_parts.h"
-#include "formats/readers.h"
-#include "keys/section.h"
+#include "data/formats/expressions.h"
+#include "data/formats/journal_parts.h"
+#include "data/formats/readers.h"
+#include "io/section.h"
 
 namespace din {
 namespace {

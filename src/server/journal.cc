@@ -12,8 +12,8 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "formats/journal_parts.h"
-#include "formats/parts.h"
+#include "data/formats/journal_parts.h"
+#include "data/formats/parts.h"
 #include "io/drafts.h"
 #include "server/json_body.h"
 

@@ -9,8 +9,8 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "formats/encoders.h"
-#include "formats/record.h"
+#include "data/formats/encoders.h"
+#include "data/formats/record.h"
 #include "server/message.h"
 
 namespace din {

@@ -1,7 +1,7 @@
 #include "server/message.h"
 
 #include "core/log.h"
-#include "formats/encoders.h"
+#include "data/formats/encoders.h"
 
 namespace din {
 

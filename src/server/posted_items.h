@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "events/store.h"
+#include "data/events/store.h"
 
 namespace din {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "events/store.h"
+#include "data/events/store.h"
 
 namespace din {
 

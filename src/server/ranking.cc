@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/log.h"
-#include "formats/expressions.h"
+#include "data/formats/expressions.h"
 
 namespace din {
 namespace {

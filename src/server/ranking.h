@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "serve/log_service.h"
+#include "api/log_service.h"
 #include "server/json_body.h"
 #include "server/message.h"
 

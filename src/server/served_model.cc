@@ -2,11 +2,11 @@
 
 #include <sys/stat.h>
 
+#include "api/table_source.h"
 #include "core/log.h"
-#include "formats/journal_parts.h"
-#include "formats/readers.h"
-#include "network/kernel_choices.h"
-#include "serve/table_source.h"
+#include "data/formats/journal_parts.h"
+#include "data/formats/readers.h"
+#include "models/network/kernel_choices.h"
 #include "server/message.h"
 
 namespace din {

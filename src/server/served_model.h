@@ -4,8 +4,8 @@
 #include <shared_mutex>
 #include <variant>
 
-#include "serve/log_service.h"
-#include "serve/service.h"
+#include "api/log_service.h"
+#include "api/service.h"
 #include "server/journal.h"
 #include "server/posted_items.h"
 #include "server/posted_times.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "data/vocabulary.h"
+#include "data/rows/vocabulary.h"
 #include "tables/spec.h"
 
 namespace din {

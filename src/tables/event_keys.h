@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "data/cumulative_weights.h"
+#include "data/rows/cumulative_weights.h"
 
 namespace din {
 

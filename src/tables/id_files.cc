@@ -5,7 +5,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "formats/record.h"
+#include "data/formats/record.h"
 #include "io/text.h"
 
 namespace din {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "data/vocabulary.h"
-#include "formats/read_options.h"
+#include "data/formats/read_options.h"
+#include "data/rows/vocabulary.h"
 #include "tables/spec.h"
 
 namespace din {

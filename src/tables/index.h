@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/thread_pool.h"
-#include "data/vocabulary.h"
+#include "data/rows/vocabulary.h"
 #include "tables/spec.h"
 
 namespace din {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "data/splits.h"
+#include "data/rows/splits.h"
 #include "metrics/metrics.h"
 
 namespace din {

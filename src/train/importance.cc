@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "data/order.h"
+#include "data/rows/order.h"
 #include "score/evaluation.h"
 
 namespace din {

@@ -5,16 +5,16 @@
 
 #include "batch/shared_histories.h"
 #include "config/log.h"
+#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "core/random.h"
-#include "data/checks.h"
-#include "data/labels.h"
-#include "data/leaks.h"
-#include "data/list_checks.h"
-#include "data/order.h"
-#include "keys/section.h"
+#include "data/rows/checks.h"
+#include "data/rows/labels.h"
+#include "data/rows/leaks.h"
+#include "data/rows/list_checks.h"
+#include "data/rows/order.h"
+#include "io/section.h"
 #include "models/objectives.h"
-#include "prepare/columns.h"
 #include "train/sizing.h"
 
 namespace din {

@@ -6,8 +6,8 @@
 #include "batch/layout.h"
 #include "batch/shared_histories.h"
 #include "config/config.h"
+#include "data/events/training_rows.h"
 #include "device/device.h"
-#include "events/training_rows.h"
 #include "train/job_tables.h"
 #include "train/saver.h"
 

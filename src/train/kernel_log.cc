@@ -2,7 +2,7 @@
 
 #include "batch/device_keys.h"
 #include "core/log.h"
-#include "network/kernel_choices.h"
+#include "models/network/kernel_choices.h"
 
 namespace din {
 

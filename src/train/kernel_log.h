@@ -2,7 +2,7 @@
 
 #include "batch/layout.h"
 #include "core/precision.h"
-#include "network/weights.h"
+#include "models/network/weights.h"
 
 namespace din {
 

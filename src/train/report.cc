@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/log.h"
-#include "data/splits.h"
-#include "keys/section.h"
+#include "data/rows/splits.h"
+#include "io/section.h"
 
 namespace din {
 namespace {

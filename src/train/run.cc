@@ -5,7 +5,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "data/cache.h"
+#include "data/rows/cache.h"
 #include "dist/signals.h"
 #include "io/drafts.h"
 #include "train/identity.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "batch/packing.h"
-#include "formats/encoders.h"
+#include "data/formats/encoders.h"
 
 namespace din {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/log.h"
 #include "core/random.h"
-#include "data/statistics.h"
+#include "data/rows/statistics.h"
 
 namespace din {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "data/checks.h"
+#include "data/rows/checks.h"
 #include "dist/signals.h"
 #include "score/evaluation.h"
 #include "train/identity.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network/weights.h"
+#include "models/network/weights.h"
 
 namespace din {
 

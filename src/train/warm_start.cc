@@ -7,7 +7,7 @@
 
 #include "config/difference.h"
 #include "core/log.h"
-#include "keys/section.h"
+#include "io/section.h"
 
 namespace din {
 

@@ -8,11 +8,11 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "data/row_reader.h"
-#include "events/lines.h"
-#include "events/times.h"
-#include "formats/numbers.h"
-#include "serve/table_source.h"
+#include "api/table_source.h"
+#include "data/events/lines.h"
+#include "data/events/times.h"
+#include "data/formats/numbers.h"
+#include "data/rows/row_reader.h"
 #include "server/inference.h"
 #include "server/ranking.h"
 #include "tables/id_files.h"

@@ -5,7 +5,7 @@
 //
 // Parameters: `cross.layers.I.weight` [W, W] and `.bias`. With a rank, the weight is the product of
 // `cross.layers.I.up.weight` [W, rank] and `.down.weight` [rank, W], and the bias is `.up.bias`.
-#include "keys/section.h"
+#include "io/section.h"
 #include "layers/combine.h"
 #include "layers/dense.h"
 #include "models/block.h"

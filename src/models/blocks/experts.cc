@@ -4,7 +4,7 @@
 //
 // Parameters: `experts.I` for the shared ones and, in each task's scope, `own_experts.I` and `gate`, whose outputs are
 // for the shared experts first.
-#include "keys/section.h"
+#include "io/section.h"
 #include "layers/combine.h"
 #include "layers/dense.h"
 #include "layers/mixture.h"

@@ -1,8 +1,8 @@
 // Deep Interest Evolution Network (Zhou et al., AAAI 2019): one GRU extracts an interest from each event, and learns
 // to foresee the next. A second one evolves those interests, as far as they bear on this target.
 #include "core/log.h"
-#include "data/schema.h"
-#include "keys/section.h"
+#include "data/rows/schema.h"
+#include "io/section.h"
 #include "layers/activation.h"
 #include "layers/auxiliary_loss.h"
 #include "layers/combine.h"

@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "formats/readers.h"
+#include "data/formats/readers.h"
 #include "io/files.h"
 
 namespace din {

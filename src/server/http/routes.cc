@@ -5,9 +5,9 @@
 #include <list>
 #include <thread>
 
+#include "api/table_source.h"
 #include "core/log.h"
-#include "keys/section.h"
-#include "serve/table_source.h"
+#include "io/section.h"
 #include "server/inference.h"
 #include "server/ranking.h"
 

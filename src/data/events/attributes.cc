@@ -1,0 +1,102 @@
+#include "data/events/attributes.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/log.h"
+#include "io/npy.h"
+
+namespace din {
+
+namespace {
+
+void copy_matrix(const AttributeFile& file, const StoredColumn& column, const Vocabulary& keys, AttributeTable& table) {
+  const NpyMatrix matrix(file.vectors);
+  if (matrix.rows() != table.count || matrix.width() != column.width) {
+    throw InputError(fmt::format(
+        "{}: it has {} rows of {} numbers, but {} has {} items, and the feature's width is {}.\n  Give each item a "
+        "row, in the catalogue's order.",
+        file.vectors.string(), matrix.rows(), matrix.width(), file.path.string(), table.count, column.width));
+  }
+  const Index offset = offset_of(file.columns, column);
+  for (Index code = 1; code <= table.count; ++code) {
+    for (Index at = 0; at < column.width; ++at) {
+      const float value = matrix.at(code - 1, at);
+      if (std::isinf(value))
+        throw InputError(fmt::format("{}: the vector of {} is infinite.\n  Write NaN for what is unknown.",
+                                     file.vectors.string(), quote(keys.id(code))));
+      table.words[code * table.width + offset + at] = std::bit_cast<std::uint32_t>(value);
+    }
+  }
+}
+
+/// The vectors of items that the catalogue lacks are left out.
+void read_vector_column(const AttributeFile& file, const StoredColumn& column, const Vocabulary& keys,
+                        AttributeTable& table) {
+  std::vector<WantedColumn> wanted{{file.key}};
+  want_columns({{file.vector_column, column.kind, column.width}}, wanted);
+  const Index offset = offset_of(file.columns, column);
+  Vocabulary unused;
+  for_records(*open_records(file.vectors, {.usual_format = "csv", .ids = file.read.ids}, wanted), [&](Record& record) {
+    if (const Index code = keys.find(id_of_cell(record, 0, record.cells[0])); code > 0)
+      store_cell(record, 1, column, unused, &table.words[code * table.width + offset]);
+  });
+}
+
+}  // namespace
+
+AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, ColumnDictionaries& all_dictionaries,
+                               Tally& dropped) {
+  AttributeTable table{width_of(file.columns)};
+  if (file.path.empty()) return table;
+  const std::vector<std::uint32_t> blank = blank_line(file.columns);
+  table.words.assign(blank.begin() + EventTable::kFirstColumn, blank.end());
+  std::vector<WantedColumn> wanted{{file.key}};
+  want_columns(file.columns, wanted);
+  for (WantedColumn& column : wanted) column.required &= column.name != kVectorColumn;
+  std::vector<Vocabulary*> dictionaries;
+  for (const StoredColumn& column : file.columns) dictionaries.push_back(&all_dictionaries[{column.name, column.kind}]);
+  std::vector<std::uint32_t> row(table.width);
+  for_records(*open_records(file.path, file.read, wanted), [&](Record& record) {
+    const Index code = keys.code_of(id_of_cell(record, 0, record.cells[0]));
+    if (code == 0) {
+      ++dropped[fmt::format("rows of {} without an id were dropped", file.path.filename().string())];
+      return;
+    }
+    std::uint32_t* words = row.data();
+    for (std::size_t at = 0; at < file.columns.size(); words += file.columns[at++].width)
+      store_cell(record, 1 + at, file.columns[at], *dictionaries[at], words);
+    if (code > table.count) {
+      table.count = code;
+      table.words.insert(table.words.end(), row.begin(), row.end());
+    } else if (!std::equal(row.begin(), row.end(), table.words.begin() + code * table.width)) {
+      refuse_second_row(record, keys.id(code));
+    }
+  });
+  if (table.count == 0) refuse_file_without_rows(file.path.string());
+  for (const StoredColumn& column : file.columns) {
+    if (column.name == kVectorColumn)
+      (file.vector_column.empty() ? copy_matrix : read_vector_column)(file, column, keys, table);
+  }
+  return table;
+}
+
+AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords& open) {
+  std::vector<WantedColumn> wanted;
+  want_columns(file.columns, wanted);
+  for (WantedColumn& column : wanted) column.required = false;
+  wanted.insert(wanted.begin(), {file.key});
+  AttributeRows rows{Vocabularies(wanted.size())};
+  for_records(*open(wanted), [&](Record& record) {
+    rows.words.push_back(rows.dictionaries[0].code_of(id_of_cell(record, 0, record.cells[0])));
+    if (rows.words.back() == 0) record.refuse(file.key + " is empty", "Give every item its id.");
+    for (std::size_t cell = 1; cell < wanted.size(); ++cell) {
+      const StoredColumn& column = file.columns[cell - 1];
+      rows.words.resize(rows.words.size() + column.width);
+      store_cell(record, cell, column, rows.dictionaries[cell], &rows.words[rows.words.size() - column.width]);
+    }
+  });
+  return rows;
+}
+
+}  // namespace din

@@ -1,0 +1,51 @@
+#include "data/events/catalogue_rows.h"
+
+#include <algorithm>
+
+namespace din {
+
+PagedArray<std::uint32_t> catalogue_features(const EventStore& store, const Schema& schema, const ChosenRows& rows) {
+  const EventTable& log = store.log(kMainLog);
+  std::vector<const std::uint32_t*> last_events(store.items().size() + 1);
+  // Training never reads an item without a training event, so it does not matter that those get their last of all.
+  for (Index event = 0; event < log.size(); ++event) {
+    if (event <= rows.last_training_events[log.item(event)] || rows.training_clicks[log.item(event)] == 0)
+      last_events[log.item(event)] = log.line(event);
+  }
+  const InputColumns columns = schema.row_features();
+  const PagedArray<std::uint32_t> row_features(store.catalogue_size() * columns.size(),
+                                               store.pages_for(store.catalogue_size()));
+  std::vector<std::uint32_t> blank = blank_line(log.columns);
+  for (std::size_t at = 0; at < columns.size(); ++at) {
+    if (!columns[at].of_item) continue;
+    const WordReader word = store.reader(store.spec().row_features[at], log);
+    for (std::uint32_t code = 1; code <= store.catalogue_size(); ++code) {
+      blank[EventTable::kItemWord] = code;
+      row_features[(code - 1) * columns.size() + at] =
+          word(last_events[code] != nullptr ? last_events[code] : blank.data());
+    }
+  }
+  return row_features;
+}
+
+HeldOutClicks held_out_clicks(const EventStore& store, const Schema& schema, const ChosenRows& rows, Split split) {
+  constexpr Index kAffordablePairs = 2'000'000'000;
+  const Index size = store.catalogue_size();
+  const ClickReader is_click = store.click_reader(schema);
+  std::vector<std::uint32_t> all;
+  for (Index row = rows.starts[split]; row < rows.starts[split + 1]; ++row) {
+    if (rows.is_drawn[row] == 0 && is_click(rows.lines.line(row))) all.push_back(static_cast<std::uint32_t>(row));
+  }
+  const Index count = std::min(
+      std::ssize(all), store.spec().ranking_rows.value_or(std::clamp<Index>(kAffordablePairs / size, 2000, 100'000)));
+  HeldOutClicks clicks{{}, EventTable(rows.lines.columns)};
+  clicks.lines.words = {static_cast<std::size_t>(count * rows.lines.width), {}};
+  for (Index click = 0; click < count; ++click) {
+    const Index row = all[click * std::ssize(all) / count];
+    clicks.rows.push_back(static_cast<std::uint32_t>(row - rows.starts[split]));
+    std::copy_n(rows.lines.line(row), rows.lines.width, clicks.lines.line(click));
+  }
+  return clicks;
+}
+
+}  // namespace din

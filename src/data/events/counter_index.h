@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "data/events/indexed_log.h"
+
+namespace din {
+
+/// The counters over one log, for any user at any time. They equal those of Counting.
+///
+/// A counter keeps a list of each key's events, with their sums at every 64th and at the last. One by the user does so
+/// only for busy users, since a request can walk through the events of any other. An event that comes very late is
+/// summed up apart, so such sums may differ from Counting's in the last bits of a float64.
+class CounterIndex {
+ public:
+  /// Both must outlive this.
+  CounterIndex(const EventStore& store, LogKind kind, const IndexedLog& log);
+  ~CounterIndex();
+  CounterIndex(const CounterIndex&) = delete;
+  CounterIndex& operator=(const CounterIndex&) = delete;
+
+  /// Writes this log's counters into `row_features`, [rows, features]. `lines` are those rows as the main log would
+  /// have them, all of one user at one time. Any number of threads may call it.
+  void write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids,
+             Matrix<std::uint32_t> row_features) const;
+
+  /// Counts the events that the log has got since the last call.
+  void catch_up();
+
+  /// Calls `change`, which sets the attributes of those distinct items, and moves their events to their new keys.
+  void follow_attributes(std::span<const std::uint32_t> items, const std::function<void()>& change);
+
+ private:
+  class Counter;
+
+  /// Appends an event's outcomes.
+  void read_outcomes(Index event, std::vector<float>& values) const;
+
+  const IndexedLog& log_;
+  const std::vector<EventOutcome>& outcomes_;
+  std::vector<std::function<float(const std::uint32_t*)>> outcome_readers_;
+  CounterSpec of_all_events_{.half_lives = {HUGE_VAL}};
+  std::vector<std::unique_ptr<Counter>> counters_;  // If there are any, the first is that one.
+};
+
+}  // namespace din

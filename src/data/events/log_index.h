@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "data/events/counter_index.h"
+#include "data/formats/source.h"
+
+namespace din {
+
+/// What is asked of a log: for whom, when, in what context, and perhaps among which items.
+struct Request {
+  std::vector<std::uint32_t> line;                  // as the main log's. Its item is 0, or one whose rank is wanted.
+  std::optional<std::vector<std::uint32_t>> items;  // the user's own candidates
+
+  std::uint32_t user() const { return line[EventTable::kUserWord]; }
+  std::uint32_t target() const { return line[EventTable::kItemWord]; }
+  Time time() const { return EventTable::time_in(line.data()); }
+};
+
+struct Requests {
+  std::vector<Request> all;
+  UnknownIds unknown_ids;
+};
+
+/// A store, indexed so that a row can be made for any user, item and time without a pass over the log. Any number of
+/// threads may read it.
+class LogIndex {
+ public:
+  /// Reads the logs. Throws InputError.
+  LogIndex(LogSpec spec, const Schema& schema, ThreadPool& pool);
+
+  const EventStore& store() const { return store_; }
+  const LogSpec& spec() const { return store_.spec(); }
+  const IndexedLog& log(LogKind kind) const { return logs_[kind]; }
+  const CounterIndex& counters(LogKind kind) const { return counters_[kind]; }
+
+  /// Returns the first time at which all events are known.
+  Time end() const { return store_.time_after(last_time_); }
+
+  /// Returns a request whose context, such as the page, is that of the user's last event.
+  Request request_for(std::uint32_t user, Time time) const;
+
+  /// Reads a request from each record. It needs the user, and the item if it `has_items`. Without a time it is for
+  /// `usual_time`, and a column of context that the source lacks is as in request_for(). Throws InputError.
+  Requests read_requests(const OpenRecords& open, bool has_items, Time usual_time) const;
+
+  /// Returns whether the model reads any column of the log for a row, besides its keys.
+  bool has_context() const { return !context_.empty(); }
+
+  /// Makes `line`, a copy of the request's, the row of one item. What only the log says of an item is as in its last
+  /// event that is known at the request's time, unless the request says it.
+  void put_item(const Request& request, std::uint32_t item, std::uint32_t* line) const;
+
+  bool is_click(const std::uint32_t* line) const { return is_click_(line); }
+
+  /// Returns the request for which the line of a click would be the right answer: it has the line's user, time and
+  /// context, and its item as the target.
+  Request request_of_click(const std::uint32_t* line) const;
+
+  /// Returns the events of one of the user's histories that are known at the request's time, however many they are.
+  IndexedLog::Events history(std::size_t number, const Request& request) const;
+
+  /// Returns each item's clicks, by its code.
+  const std::vector<std::uint32_t>& clicks() const { return clicks_; }
+
+  /// Returns the items of which the log says something else at one time than at the other, in ascending order.
+  std::vector<std::uint32_t> items_changed_between(Time one, Time other) const;
+
+  /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned.
+  std::vector<std::uint32_t> add_events(const Segment& segment);
+  std::vector<std::uint32_t> put_items(const AttributeRows& rows);
+
+  /// Returns whether the log itself describes the items, so that an event can change one.
+  bool describes_items() const { return std::ranges::any_of(context_, &Context::is_of_item); }
+
+ private:
+  /// A column of the main log that a row reads.
+  struct Context {
+    StoredColumn column;
+    WordReader word;
+    bool is_of_item;
+  };
+
+  /// Each user's events for a history that takes only one kind.
+  struct FilteredHistory {
+    std::function<float(const std::uint32_t*)> outcome;
+    std::vector<std::vector<std::uint32_t>> by_user;
+  };
+
+  /// Returns the line that says what the item is at that time.
+  const std::uint32_t* line_of_item(std::uint32_t item, Time time) const;
+
+  EventStore store_;
+  std::array<IndexedLog, 2> logs_;
+  std::array<CounterIndex, 2> counters_;
+  std::vector<std::uint32_t> blank_;
+  std::vector<Context> context_;
+  std::map<std::size_t, FilteredHistory> filtered_histories_;  // by number
+  ClickReader is_click_;
+  std::vector<std::uint32_t> clicks_;  // by item
+  Time last_time_;
+};
+
+}  // namespace din
