@@ -7,11 +7,11 @@
 #include "config/config.h"
 #include "config/init/first_config.h"
 #include "config/model_files.h"
+#include "config/recipe/giveaways.h"
 #include "config/recipe/rating_scale.h"
 #include "core/log.h"
 #include "data/events/row_choice.h"
 #include "data/events/rows.h"
-#include "export/rows/giveaways.h"
 #include "io/drafts.h"
 
 namespace din {

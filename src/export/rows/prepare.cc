@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "config/recipe/giveaways.h"
 #include "config/recipe/rating_scale.h"
 #include "config/recipe/survey.h"
 #include "core/log.h"
@@ -9,7 +10,6 @@
 #include "data/events/row_choice.h"
 #include "data/events/scoring_rows.h"
 #include "export/rows/config.h"
-#include "export/rows/giveaways.h"
 #include "export/rows/recipe_spec.h"
 #include "export/rows/row_file.h"
 #include "io/drafts.h"

@@ -1,4 +1,4 @@
-#include "export/rows/giveaways.h"
+#include "config/recipe/giveaways.h"
 
 #include "data/rows/leaks.h"
 #include "data/rows/order.h"
