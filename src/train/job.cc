@@ -5,9 +5,9 @@
 
 #include "batch/shared_histories.h"
 #include "config/log.h"
-#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "core/random.h"
+#include "data/formats/readers.h"
 #include "data/rows/checks.h"
 #include "data/rows/labels.h"
 #include "data/rows/leaks.h"

@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 
-#include "config/recipe/files.h"
+#include "data/events/lines.h"
 #include "fuzz/parsers.h"
 #include "support/files.h"
 

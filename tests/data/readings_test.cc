@@ -1,7 +1,7 @@
 // What a cell or a number is taken to mean: it has its one sensible reading, or din stops and names both.
 #include <fmt/format.h>
 
-#include "config/recipe/files.h"
+#include "data/events/lines.h"
 #include "data/events/times.h"
 #include "support/ranks.h"
 

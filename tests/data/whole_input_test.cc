@@ -1,7 +1,7 @@
 // Input is read whole and as it was meant, or it is refused.
 #include <fstream>
 
-#include "config/recipe/files.h"
+#include "data/events/lines.h"
 #include "data/formats/source.h"
 #include "data/formats/spellings.h"
 #include "metrics/sample.h"

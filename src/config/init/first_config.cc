@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "data/events/spec.h"
+#include "data/formats/readers.h"
 
 namespace din {
 

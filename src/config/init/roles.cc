@@ -1,7 +1,6 @@
 #include "config/init/roles.h"
 
 #include "config/recipe/advice.h"
-#include "config/recipe/columns.h"
 #include "config/recipe/rating_scale.h"
 #include "config/recipe/survey.h"
 #include "core/log.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "data/formats/numbers.h"
 #include "data/formats/readers.h"

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "config/recipe/files.h"
 #include "data/formats/numbers.h"
 
 namespace din {

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "core/log.h"
 #include "data/formats/readers.h"
@@ -143,28 +141,6 @@ std::string Columns::describe(const Recipe& recipe) const {
                      field.target.empty() ? " alone" : ", set against " + field.target));
   }
   return text;
-}
-
-bool is_named(const Names& names, const std::string& column) {
-  return std::any_of(names.begin(), names.end(),
-                     [&](const std::string& name) { return names_one_column(name, column); });
-}
-
-std::string json_string(std::string_view text) { return nlohmann::json(text).dump(); }
-
-std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind) {
-  const Cell cell = record.cells[column];
-  if (cell.is_null() || (!cell.is_list() && record.is_null_text(cell.text()))) return "null";
-  if (kind == Attribute::kId) return json_string(id_of_cell(record, column, cell));
-  if (kind == Attribute::kNumber) {
-    const double number = record.number(column, cell);
-    return std::isnan(number) ? "null" : fmt::to_string(number);
-  }
-  Cells storage;
-  nlohmann::json list = nlohmann::json::array();
-  for (const Cell item : record.items(column, cell, storage))
-    list.push_back(id_of_cell(record, column, Cell(record.text(column, item))));
-  return list.dump();
 }
 
 }  // namespace din

@@ -8,10 +8,6 @@
 
 namespace din {
 
-std::string json_string(std::string_view text);
-/// How a JSON object's member starts, after another: `,"name":`.
-inline std::string member_key(std::string_view name) { return "," + json_string(name) + ":"; }
-
 inline std::string seen_key_for(const std::string& item) { return item + "__seen"; }
 
 struct Attribute {
@@ -21,7 +17,6 @@ struct Attribute {
   std::string name;    // its key in the prepared rows
   Kind kind = kId;
   std::string table;  // empty for a number
-  std::string key = member_key(name);
 };
 
 using Attributes = std::vector<Attribute>;
@@ -62,11 +57,5 @@ struct Columns {
   std::set<std::string> tables_;
   Names sources_;
 };
-
-/// Compares the names as names_one_column() does.
-bool is_named(const Names& names, const std::string& column);
-
-/// A cell as JSON. Throws InputError if it is not of the attribute's kind.
-std::string json_of_cell(Record& record, std::size_t column, Attribute::Kind kind);
 
 }  // namespace din

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "data/events/splitter.h"
 #include "data/formats/numbers.h"
+#include "data/formats/readers.h"
 
 namespace din {
 namespace {

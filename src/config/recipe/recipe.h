@@ -9,7 +9,16 @@
 
 namespace din {
 
-/// The files that din_prepare reads, and the names of their flags.
+/// The files that describe a log. Each may be empty.
+struct LogFiles {
+  std::string events;
+  std::string items;
+  std::string users;
+  std::string history_log;
+  std::string requests;  // rows to be scored
+};
+
+/// The same, and the names of their flags.
 enum InputTable { kEvents, kItems, kUsers, kHistoryLog, kRequests };
 inline constexpr std::array kInputTables{kEvents, kItems, kUsers, kHistoryLog, kRequests};
 inline constexpr std::array kInputTableNames{"events", "items", "users", "history-log", "score"};

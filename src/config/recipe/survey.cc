@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "config/recipe/columns.h"
 #include "config/recipe/id_spellings.h"
 #include "core/log.h"
 #include "data/formats/expressions.h"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "config/recipe/advice.h"
-#include "config/recipe/files.h"
 
 namespace din {
 

@@ -61,6 +61,10 @@ bool names_one_column(std::string_view first, std::string_view second) {
   return shorter == longer || (!type_in_name(longer).empty() && shorter == longer.substr(0, longer.rfind(':')));
 }
 
+bool is_named(const std::vector<std::string>& names, std::string_view column) {
+  return std::ranges::any_of(names, [&](const std::string& name) { return names_one_column(name, column); });
+}
+
 std::size_t count_matches(const std::vector<std::string>& names, const std::vector<WantedColumn>& columns) {
   const NameIndex index(names, columns);
   return std::count_if(columns.begin(), columns.end(),

@@ -50,6 +50,7 @@ std::string lower_case(std::string_view text);
 std::string_view type_in_name(std::string_view name);
 /// Compares two names whatever their letter case and outer spaces, and whether or not one has such a type.
 bool names_one_column(std::string_view first, std::string_view second);
+bool is_named(const std::vector<std::string>& names, std::string_view column);
 
 /// Rows in text. A format reads the first block early, for its header, and leaves in it what is still to be parsed.
 class TextRecords : public RecordSource {

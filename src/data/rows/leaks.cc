@@ -70,10 +70,6 @@ Separation separation_by_ids(const std::vector<std::uint32_t>& ids, std::span<co
   return separation_of(scores, classes);
 }
 
-bool is_among_columns(const std::string& column, const std::vector<std::string>& names) {
-  return std::ranges::any_of(names, [&](const std::string& name) { return names_one_column(name, column); });
-}
-
 ColumnSample sample_of_column(const Splits& splits, const InputColumn& column, Index place,
                               std::span<const std::uint32_t> sample) {
   const Dataset& rows = splits.train();
@@ -96,7 +92,7 @@ ColumnSample sample_of_column(const Splits& splits, const InputColumn& column, I
 void require_no_label_as_feature(const DataSpec& data, const Schema& schema) {
   for (const Task& task : schema.tasks) {
     const auto is_label = [&](const InputColumn& column) { return !column.forest && column.name == task.label; };
-    if (std::ranges::none_of(schema.features, is_label) || is_among_columns(task.label, data.known_before)) continue;
+    if (std::ranges::none_of(schema.features, is_label) || is_named(data.known_before, task.label)) continue;
     throw InputError(
         fmt::format("{}: {} is both a feature and a label.\n  An outcome is not known when a row is scored, so leave "
                     "the feature out. If this one is, add it to data.known_before.",
@@ -109,7 +105,7 @@ std::string check_for_leaked_target(const DataSpec& data, const Schema& schema, 
                                     std::size_t history, std::span<const std::uint32_t> sample, RowOrigin origin) {
   const HistorySpec& spec = schema.histories[history];
   const Index field = item_column(spec.events, splits.training_ids);
-  if (field < 0 || is_among_columns(spec.events[field].name, data.known_before)) return "";
+  if (field < 0 || is_named(data.known_before, spec.events[field].name)) return "";
   // din's histories end before their target, so among a log's own labels a repeat is a true signal.
   if (origin.has_histories_by_din && !origin.has_drawn_negatives) return "";
   const Dataset& rows = splits.train();
@@ -167,9 +163,8 @@ bool is_known_before(const InputColumn& column, const std::vector<std::string>& 
   // In the rows that din_prepare --config writes, only its name shows that a column is a counter.
   const bool is_made_by_din = column.forest || column.name.starts_with('@') || column.name.starts_with("counters(") ||
                               column.name.starts_with("earlier_counters(");
-  const bool is_key =
-      column.kind == InputColumn::kId && is_among_columns(column.name, {"user", "user_id", "item", "item_id"});
-  return is_made_by_din || is_key || is_among_columns(column.name, known_before);
+  const bool is_key = column.kind == InputColumn::kId && is_named({"user", "user_id", "item", "item_id"}, column.name);
+  return is_made_by_din || is_key || is_named(known_before, column.name);
 }
 
 std::string check_for_giveaway(const std::string& file, const InputColumn& column, const ColumnSample& sample,

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "config/document.h"
+#include "data/formats/readers.h"
 
 namespace din {
 namespace {

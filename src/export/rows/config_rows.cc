@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "config/ranking.h"
-#include "config/recipe/columns.h"
 #include "core/log.h"
 #include "data/events/records.h"
 #include "data/events/row_choice.h"
@@ -113,7 +112,7 @@ void require_free_folder(const Path& folder, const Names& names, bool force) {
       throw InputError(fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.",
                                    (folder / name).string()));
     const bool is_named_there =
-        is_ours && (name == "config.json" || read_file(config).find(json_string(name)) != std::string::npos);
+        is_ours && (name == "config.json" || read_file(config).find(lenient_json_string(name)) != std::string::npos);
     if (!is_named_there) refuse_foreign_path(folder / name);
   }
 }

@@ -111,7 +111,7 @@ std::function<std::string(Index)> seen_items(const RowsOfLog& log, ThreadPool& p
            std::ranges::equal_range(by_user[kind], rows.user(row), {}, [&](Index own) { return events.user(own); })) {
         if (events.time(event) < rows.time(row) && events.item(event) > 0 &&
             (kind == kEarlierLog || is_click(events.line(event))))
-          seen.insert(json_string(store.items().id(events.item(event))));
+          seen.insert(lenient_json_string(store.items().id(events.item(event))));
       }
     }
     return fmt::format("[{}]", fmt::join(seen, ","));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "config/recipe/files.h"
 #include "config/recipe/recipe.h"
 
 namespace din {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "config/recipe/columns.h"
-#include "config/recipe/files.h"
 #include "data/events/spec.h"
 #include "data/rows/schema.h"
 
