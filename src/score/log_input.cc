@@ -63,10 +63,7 @@ void check_log_flags(const std::string& input, const LogScoring& log, bool recom
                                    {"--earlier", &log.earlier},
                                    {"--pairs", &log.pairs}}) {
     if (log.events.empty() && !file->path.empty()) throw InputError(fmt::format("{} needs --events.", flag));
-    for_table_flags([&, own_flag = flag, own = file](const char* name, const char*, const char*, auto member) {
-      if (own->path.empty() && !(own->flags.*member).empty())
-        throw InputError(fmt::format("{0}-{1} needs {0}.", own_flag, name));
-    });
+    file->flags.require_file(file->path, flag, std::string(flag) + "-");
   }
 }
 

@@ -52,10 +52,7 @@ void check_recommending_flags(const ScoreOptions& options) {
   require(options.shortlist.has_value(), "--shortlist", has_top && options.candidates.empty(),
           "--events and --top, without --candidates");
   require(!options.kept.empty(), "--keep", !options.recommends(), "rows to copy from, and --top writes users");
-  for_table_flags([&](const char* name, const char*, const char*, auto member) {
-    require(!(options.for_users.flags.*member).empty(), fmt::format("--for-{}", name).c_str(),
-            !options.for_users.path.empty(), "--for");
-  });
+  options.for_users.flags.require_file(options.for_users.path, "--for", "--for-");
 }
 
 void check_flags(const ScoreOptions& options, const Team& team) {
@@ -65,10 +62,7 @@ void check_flags(const ScoreOptions& options, const Team& team) {
   const bool ranks = options.top > 0;
   if (has_candidates != ranks && !(ranks && options.recommends()))
     throw InputError("--candidates and --top go together.\n  Give both to rank, or neither to score.");
-  for_table_flags([&](const char* name, const char*, const char*, auto member) {
-    if (!has_candidates && !(options.candidates_flags.*member).empty())
-      throw InputError(fmt::format("--candidates-{} is for ranking.\n  Add --candidates and --top.", name));
-  });
+  options.candidates_flags.require_file(options.candidates, "--candidates", "--candidates-");
   if (!ranks && options.excludes_seen)
     throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
   if ((ranks || options.recommends()) && (options.explain || options.explain_top > 0 || !options.metrics.empty()))

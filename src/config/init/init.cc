@@ -145,12 +145,8 @@ std::string write_first_config(const InitOptions& options) {
   require_free_name(options);
   gap_of_flag(options.recipe.gap);
   const std::array paths{options.files.events, options.files.items, options.files.users, options.files.history_log};
-  for (const InitFile& file : kInitFiles) {
-    for_table_flags([&](const char* name, const char*, const char*, auto member) {
-      if (paths[file.table].empty() && !(options.recipe.tables[file.table].*member).empty())
-        throw InputError(fmt::format("{}{} needs {}.", file.prefix, name, file.flag));
-    });
-  }
+  for (const auto& [table, flag, prefix] : kInitFiles)
+    options.recipe.tables[table].require_file(paths[table], flag, prefix);
   const ColumnRoles roles(options);
   if (options.skips_ranker && !roles.recipe.samples_negatives())
     throw InputError(

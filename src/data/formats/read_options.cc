@@ -56,6 +56,12 @@ void TableFlags::apply_to(ReadOptions& options) const {
     options.derived.push_back(split_setting(column, options.setting("derive"), "NAME=SQL"));
 }
 
+void TableFlags::require_file(const std::string& path, std::string_view flag, std::string_view prefix) const {
+  for_table_flags([&](const char* name, const char*, const char*, auto member) {
+    if (path.empty() && !(this->*member).empty()) throw InputError(fmt::format("{}{} needs {}.", prefix, name, flag));
+  });
+}
+
 FileSyntax syntax_of(const std::string& name, std::vector<WantedColumn> columns, const ReadOptions& options) {
   for (WantedColumn& column : columns) {
     for (const ColumnSetting& list : options.lists) {

@@ -60,6 +60,8 @@ struct TableFlags {
 
   /// Adds them to `options`, whose `setting_prefix` is in place. Throws InputError.
   void apply_to(ReadOptions& options) const;
+  /// Throws InputError if any is given though `path` is empty. `flag` names the file, and theirs start with `prefix`.
+  void require_file(const std::string& path, std::string_view flag, std::string_view prefix) const;
 };
 
 /// Calls `visit(name, kind, help, member)` for each member of TableFlags.

@@ -42,10 +42,9 @@ Recipe choose_recipe(const PrepareOptions& options, const std::optional<Config>&
   const std::array paths{files.events, files.items, files.users, files.history_log, files.requests};
   for (const InputTable table : kInputTables) {
     recipe.reading(table);
-    for_table_flags([&](const std::string& name, const char*, const char*, auto) {
-      if (paths[table].empty() && table != kEvents && options.is_given(flag_prefix(table) + name))
-        throw InputError(fmt::format("{}{} needs --{}.", flag_prefix(table), name, kInputTableNames[table]));
-    });
+    if (table != kEvents)
+      options.recipe.tables[table].require_file(paths[table], std::string("--") + kInputTableNames[table],
+                                                flag_prefix(table));
   }
   if (options.lists_seen && files.requests.empty()) throw InputError("--seen needs --score.");
   const auto note_file = [&](bool& is_used, const std::string& path, const char* flag) {
