@@ -105,14 +105,8 @@ void recommend_to_file(const ScoreOptions& options, const LoadedModel& model, Th
   std::optional<RecommendationWriter> writer;
   team.together([&] { writer.emplace(options, model, pool); });
   ResultFile file(options.results, writer->columns(), team);
-  const Index slice = writer->rows_at_a_time() * team.size();
-  for (Index first = 0; first < writer->rows(); first += slice) {
-    const Index rows = std::min(slice, writer->rows() - first);
-    const auto edge = [&](Index rank) { return first + rows * rank / team.size(); };
-    std::string cells;
-    team.together([&] { cells = writer->cells_of(edge(team.rank()), edge(team.rank() + 1)); });
-    file.write(cells, rows);
-  }
+  file.write_shared(writer->rows(), writer->rows_at_a_time(),
+                    [&](Index first, Index end) { return writer->cells_of(first, end); });
   file.commit(options.vectors.empty() ? "chose the top items for" : "wrote the vectors of");
 }
 

@@ -31,6 +31,16 @@ void ResultFile::write(const std::string& cells, Index input_rows) {
       fmt::format("{} rows, {:.0f} rows/s", input_rows_, static_cast<double>(input_rows_) / running_.seconds()));
 }
 
+void ResultFile::write_shared(Index input_rows, Index slice, const std::function<std::string(Index, Index)>& cells_of) {
+  for (Index first = 0; first < input_rows; first += slice * team_.size()) {
+    const Index rows = std::min(slice * team_.size(), input_rows - first);
+    const auto edge = [&](Index rank) { return first + rows * rank / team_.size(); };
+    std::string cells;
+    team_.together([&] { cells = cells_of(edge(team_.rank()), edge(team_.rank() + 1)); });
+    write(cells, rows);
+  }
+}
+
 void ResultFile::commit(std::string_view done) {
   status_.clear();
   team_.lead([&] {

@@ -35,6 +35,8 @@ class ResultFile {
 
   /// Rank after rank. Shows the progress.
   void write(const std::string& cells, Index input_rows);
+  /// Shares so many input rows out among the ranks, `slice` for each at a time. `cells_of(first, end)` gives theirs.
+  void write_shared(Index input_rows, Index slice, const std::function<std::string(Index, Index)>& cells_of);
   /// Logs what was `done` to how many rows.
   void commit(std::string_view done);
 

@@ -181,19 +181,14 @@ class FileScorer {
         {{"row", ResultColumn::kInteger}, {"rank", ResultColumn::kInteger}, {"item", ResultColumn::kText}}));
     if (const std::string doubt = doubt_about_sampling(model_.config); !doubt.empty()) warn({doubt});
     ModelInput& input = ranker->input();
-    const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows()) * team_.size();
+    const Index slice = ceil_div(Index{1} << 17, ranker->catalogue().rows().rows());
     bool more = true;
     bool has_doubted = false;
     for (Index done = 0; team_.together([&] { more = input.read(); }), more; done += input.rows().rows()) {
       if (const std::string doubt = ranker->doubt_about_seen(); !doubt.empty() && !std::exchange(has_doubted, true))
         warn({doubt});
-      for (Index first = 0; first < input.rows().rows(); first += slice) {
-        const Index rows = std::min(slice, input.rows().rows() - first);
-        const auto edge = [&](Index rank) { return first + rows * rank / team_.size(); };
-        std::string cells;
-        team_.together([&] { cells = rank_rows(*ranker, edge(team_.rank()), edge(team_.rank() + 1), done); });
-        file.write(cells, rows);
-      }
+      file.write_shared(input.rows().rows(), slice,
+                        [&](Index first, Index end) { return rank_rows(*ranker, first, end, done); });
     }
     finish(file, "ranked the candidates for");
     warn(ranker->catalogue().suspicions());
