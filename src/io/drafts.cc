@@ -287,6 +287,11 @@ FolderLock::~FolderLock() {
   for (const Path& level : made_) rmdir(level.c_str());
 }
 
+void refuse_taken_path(const Path& path) {
+  throw InputError(
+      fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.", path.string()));
+}
+
 void refuse_foreign_path(const Path& path) {
   throw InputError(
       fmt::format("{}: this is no {} of din's, so din will not delete it.\n  Move it away, or choose another --output.",

@@ -99,5 +99,7 @@ class FolderLock {
 
 /// Throws InputError, because din cannot prove that it wrote a path which it would have to replace.
 [[noreturn]] void refuse_foreign_path(const Path& path);
+/// For an output that exists, without --force.
+[[noreturn]] void refuse_taken_path(const Path& path);
 
 }  // namespace din

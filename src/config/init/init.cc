@@ -46,9 +46,7 @@ Config checked_config(const Json& json, const std::string& file) {
 
 void require_free_name(const InitOptions& options) {
   const LogFiles& files = options.files;
-  if (std::filesystem::exists(options.output) && !options.force)
-    throw InputError(
-        fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.", options.output));
+  if (std::filesystem::exists(options.output) && !options.force) refuse_taken_path(options.output);
   require_replaceable(options.output,
                       {files.events, files.items, files.users, files.history_log, options.item_vectors});
 }

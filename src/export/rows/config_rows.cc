@@ -108,9 +108,7 @@ void require_free_folder(const Path& folder, const Names& names, bool force) {
                        read_start(config, 1 << 12).find(kMarkOfWrittenRows) != std::string::npos;
   for (const std::string& name : names) {
     if (!std::filesystem::exists(folder / name)) continue;
-    if (!force)
-      throw InputError(fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.",
-                                   (folder / name).string()));
+    if (!force) refuse_taken_path(folder / name);
     const bool is_named_there =
         is_ours && (name == "config.json" || read_file(config).find(lenient_json_string(name)) != std::string::npos);
     if (!is_named_there) refuse_foreign_path(folder / name);

@@ -82,9 +82,7 @@ void require_free_names(const PrepareOptions& options, const Names& names) {
   for (const std::string& name : names) {
     const Path path = Path(options.output) / name;
     if (!fs::exists(path)) continue;
-    if (!options.force)
-      throw InputError(
-          fmt::format("{}: exists already.\n  Choose another --output, or add --force to replace it.", path.string()));
+    if (!options.force) refuse_taken_path(path);
     for (const std::string& input : {files.events, files.items, files.users, files.history_log, files.requests}) {
       for (const Path& part : list_parts(input)) {
         if (std::error_code absent; fs::equivalent(part, path, absent))
