@@ -124,7 +124,7 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     command("din_prepare", "--config", config, "--output", tmp_path / "rows", "--output-format=parquet")
     command("din_export", "--model", tmp_path / "run", "--output", tmp_path / "model.onnx")
     rows = pq.read_table(tmp_path / "rows/test.parquet")
-    (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(rows))
+    (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["score"], model.onnx_inputs(rows))
     np.testing.assert_allclose(scores, model.score(rows), rtol=1e-3, atol=1e-7)
 
 
