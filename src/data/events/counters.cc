@@ -129,7 +129,7 @@ class CounterWalk {
     for (const SlotRange& range : ranges) {
       const LogKind kind = counting.counters()[range.counter].log;
       if (of_whole_log_[kind] != nullptr) continue;
-      const KeySlots& one = row_feature_slots_[kind].emplace(store, whole_log_, counting.log(kind), rows, 0, 1, pool);
+      const KeySlots& one = whole_log_slots_[kind].emplace(store, whole_log_, counting.log(kind), rows, 0, 1, pool);
       of_whole_log_[kind] = &sums_.emplace_back(whole_log_, counting.log(kind), one, 1, 1);
     }
   }
@@ -182,7 +182,7 @@ class CounterWalk {
   const std::vector<SlotRange>& ranges_;
   ThreadPool& pool_;
   const CounterSpec whole_log_{.half_lives = {HUGE_VAL}};  // It has no keys, so all events share one slot.
-  std::array<std::optional<KeySlots>, 2> row_feature_slots_;
+  std::array<std::optional<KeySlots>, 2> whole_log_slots_;
   std::deque<RunningSums> sums_;  // for each range, and then for each whole log
   std::array<const RunningSums*, 2> of_whole_log_{};
 };
