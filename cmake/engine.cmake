@@ -55,7 +55,7 @@ target_include_directories(din_engine SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${
   ${PROJECT_BINARY_DIR}/generated/include)
 target_link_libraries(din_engine
   PUBLIC fmt::fmt Threads::Threads PkgConfig::hwy nlohmann_json::nlohmann_json
-  PRIVATE spdlog::spdlog simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd absl::flat_hash_map absl::time SQLite::SQLite3 ${CSV_LIBRARY}
+  PRIVATE spdlog::spdlog simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd absl::flat_hash_map absl::strings absl::time SQLite::SQLite3 ${CSV_LIBRARY}
     ${CMAKE_DL_LIBS})
 
 # Kernels are built for AVX-512, AVX2, SSE4 and plain code, or for NEON. They keep vectors in arrays, which rules out

@@ -258,6 +258,7 @@ PYBIND11_MODULE(_engine, module) {
   read_parquet_with(open_with_pyarrow);
   module.attr("version") = DIN_VERSION;
   module.def("init", init);
+  module.def("join_inputs", join_inputs);
   module.def("train", train);
   module.def("write_file", [](const std::string& path, const std::string& text) {
     require_replaceable(path);

@@ -78,6 +78,15 @@ void Command::positive(const std::string& flag, double& value, const std::string
       ->capture_default_str();
 }
 
+void Command::events_flag(std::string& inputs, const std::string& help, bool is_required) {
+  const auto take = [&inputs](const std::vector<std::string>& given) { inputs = join_inputs(given); };
+  app_->add_option_function<std::vector<std::string>>("--events", take, help + ". Several are one log")
+      ->type_name("FILE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->allow_extra_args(false)
+      ->required(is_required);
+}
+
 void Command::toggle(const std::string& flag, bool& value, const std::string& help) {
   app_->add_flag(flag, value, help);
 }
@@ -143,7 +152,7 @@ void Command::allow_only(const std::vector<std::string>& flags, const std::strin
 }
 
 void Command::log_flags(LogScoring& log) {
-  optional("--events", "FILE", log.events, "Or a log to make the rows from, for a model that was trained from one");
+  events_flag(log.events, "Or a log to make the rows from, for a model that was trained from one");
   optional("--since", "TIME", log.since, "Take the log's own events from this UTC time on");
   optional("--pairs", "FILE", log.pairs.path, "Or this file's users and items, each as of its time or after the log");
   table_flags("--pairs-", log.pairs.flags, "--pairs");

@@ -34,6 +34,8 @@ class Command {
   /// May be repeated.
   void optional(const std::string& flag, const std::string& kind, std::vector<std::string>& values,
                 const std::string& help);
+  /// Adds --events, which may be repeated for several inputs.
+  void events_flag(std::string& inputs, const std::string& help, bool is_required = false);
   void positive(const std::string& flag, Index& value, const std::string& help);
   void positive(const std::string& flag, double& value, const std::string& help);
   void toggle(const std::string& flag, bool& value, const std::string& help);

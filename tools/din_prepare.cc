@@ -7,8 +7,7 @@ int main(int argc, char** argv) {
   din::LogFiles& files = prepare.files;
   din::Command command("din_prepare",
                        "Turns a log of events into rows with histories, and a config that trains on them.");
-  command.optional("--events", "FILE", files.events,
-                   "The log: a file, a folder of parts or a glob, like the files below");
+  command.events_flag(files.events, "The log: a file, a folder of parts or a glob, like the files below");
   command.optional("--items", "FILE", files.items, "A catalogue, with a row for each item");
   command.optional("--users", "FILE", files.users, "A table with a row for each user");
   command.optional("--history-log", "FILE", files.history_log, "A second log, from which the histories come instead");

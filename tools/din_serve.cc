@@ -6,7 +6,7 @@ int main(int argc, char** argv) {
   din::ServedFiles& files = options.files;
   din::Command command("din_serve", "Scores and ranks over HTTP. SIGHUP loads the model again.");
   command.required("--model", "DIR", files.model, "A run or its model/ folder, or a link to one, which may change");
-  command.optional("--events", "FILE", files.log.events, "The model's log, for /rank");
+  command.events_flag(files.log.events, "The model's log, for /rank");
   command.log_file_flags(files.log);
   command.reading_flags(files.read, files.flags, "--events");
   command.optional("--block", "FILE", files.rules.block, "Never recommend the items of this file");

@@ -23,8 +23,9 @@ def init(events: Data | Place, output: Place, **flags: Any) -> Path:
     """
     config = Path(output)
     given = {name: flags.pop(name) for name in FILES if flags.get(name) is not None} | {"events": events}
+    inputs = events if isinstance(events, list | tuple) else ()
     folder = None
-    if not all(isinstance(one, str | os.PathLike) for one in given.values()):
+    if not all(isinstance(one, str | os.PathLike) for one in [*given.values(), *inputs] if one is not inputs):
         config.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=f"{config.stem}-log-", dir=config.parent))
     try:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from din._engine import InputError
+from din._engine import InputError, join_inputs
 from din._lists import Pairs, checked_offsets, flat, offsets_of_pair
 
 Data = Any  # a pandas or Arrow table, anything else with __arrow_c_stream__, or a dict of columns
@@ -83,10 +83,11 @@ def to_table(data: Data, pairs: Pairs, read: list[str] | None = None) -> pa.Tabl
     if pairs not in (None, "offsets", "lengths"):
         raise InputError(f'pairs is {pairs!r}, and must be "offsets" or "lengths".')
     keys = {name.strip().lower() for name in read or []}
+    holders = {key[:at] for key in keys for at, letter in enumerate(key) if letter == "."}  # of nested columns
 
     def is_read(name: str) -> bool:
         key = name.strip().lower()
-        return read is None or key in keys or key.rpartition(":")[0] in keys
+        return read is None or key in keys or key.rpartition(":")[0] in keys or key in holders
 
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         named = [
@@ -182,7 +183,12 @@ def write_table(data: Data, path: Path, pairs: Pairs = None) -> None:
 
 
 def as_file(given: Data | Place, stem: Path) -> str:
-    """Returns a file's own path, or writes a table or a matrix to `stem` with a fitting extension."""
+    """Returns a file's own path, or writes a table or a matrix to `stem` with a fitting extension.
+
+    A list of those is one log of several inputs.
+    """
+    if isinstance(given, list | tuple):
+        return join_inputs([as_file(one, stem.with_name(f"{stem.name}-{at}")) for at, one in enumerate(given)])
     if isinstance(given, str | os.PathLike):
         return os.fspath(given)
     if isinstance(given, np.ndarray):

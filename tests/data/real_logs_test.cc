@@ -219,7 +219,7 @@ TEST_F(RealLogs, FoldersGiveTheirPartsColumnsAndALinkAddsNoPart) {
       "latest.csv");
   EXPECT_EQ(prepared("--events bydate --time dt"), by_date);
   EXPECT_EQ(prepared("--events 'bydate/*/*' --time dt"), by_date);
-  EXPECT_THAT(refused("din_prepare --events 000000_0 --output a"), says({"Parquet", "--format parquet"}));
+  EXPECT_EQ(prepared("--events 000000_0 --label click"), prepared("--events 000000_0 --label click --format parquet"));
   EXPECT_THAT(succeed("din_prepare --events nulltime.csv --output a").out,
               says({"1 events without a time were dropped"}));
 }
@@ -300,8 +300,8 @@ TEST_F(RealLogs, SuspiciousLogsGetWarningsThatNameTheCause) {
 
 TEST_F(RealLogs, NoFlagIsIgnoredInSilence) {
   write_log();
-  EXPECT_THAT(log_of_preparing("--events other.csv --events e.csv --max-length 3 --negatives 2"),
-              says({"--events is given more than once", "\"other.csv\" does not"}));
+  EXPECT_THAT(log_of_preparing("--user other --user user --events e.csv --max-length 3 --negatives 2"),
+              says({"--user is given more than once", "\"other\" does not"}));
 
   const std::string again = "din_prepare --recipe rows --events e.csv --output again ";
   EXPECT_THAT(refused(again + "--max-length 100"), says({"--max-length would change"}));

@@ -13,6 +13,7 @@
 #include "data/events/times.h"
 #include "data/formats/numbers.h"
 #include "data/rows/row_reader.h"
+#include "io/text.h"
 #include "server/inference.h"
 #include "server/ranking.h"
 #include "tables/id_files.h"
@@ -57,6 +58,21 @@ void parse_rows(const std::string& format, const std::string& bytes) {
       demand(code <= dictionaries[table].size(), "every code has an id");
     });
   }
+}
+
+/// The first line names the columns, with spaces between. JSON Lines follow.
+void parse_paths(const std::string& bytes) {
+  std::string_view text = bytes;
+  std::vector<WantedColumn> columns;
+  for (std::string_view names = take_line(text); !names.empty() && columns.size() < 8;)
+    columns.push_back({.name = std::string(take_line(names, " ")), .required = false, .is_item = columns.empty()});
+  std::size_t events = 0;
+  for_records(*open_records(file_holding(std::string(text)), {"jsonl"}, columns), [&](Record& record) {
+    demand(record.cells.size() == columns.size(), "an event has a cell for each column");
+    for (const Cell& cell : record.cells) demand(cell.is_list() || is_text(cell.text()), "a cell is text");
+    ++events;
+  });
+  demand(events <= text.size(), "no line gives more events than it has objects");
 }
 
 void parse_cell(const std::string& text) {
@@ -142,6 +158,11 @@ const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
        {rows_of("jsonl"),
         {R"({"label": true, "user": "\u00e9", "item": 7, "category": ["c"], "item_history": [1, null], )"
          R"("category_history": [["c", 2], []], "price": -1e3, "other": {"a": [1]}})"}}},
+      {"paths",
+       {parse_paths,
+        {"a.b.id a.c d.e.f p.k d.g\n"
+         R"({"a": [{"b": [{"id": 1}, {"id": "x"}], "c": [2]}, {"b": []}, null], "d": {"e.f": true, "e": {"f": 3}}, )"
+         R"("d.g": 1, "p": [{"key": "k", "value": {"int": null, "text": "v"}}, {"value": 2, "key": 3}]})"}}},
       {"cell",
        {parse_cell,
         {"[array([1., 2.], dtype=int32), ['a\\x41' \"\\ud83d\\ude00\"], None, [np.int64(3), b c]]", "a::b\2c",

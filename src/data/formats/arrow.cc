@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "core/log.h"
+#include "data/formats/nested.h"
 #include "data/formats/readers.h"
 #include "io/bytes.h"
 
@@ -325,16 +326,88 @@ class ArrowColumn {
   Read read_;
 };
 
+/// A column of structs, maps or lists of structs, or one value within it.
+class ArrowBranch {
+ public:
+  static NestedRow::Kind kind_of(const ArrowSchema& type) {
+    const std::string_view format = type.format;
+    if (format == "+s") return NestedRow::kObject;
+    const bool is_list = format == "+l" || format == "+L" || format == "+m";
+    return is_list && std::string_view(type.children[0]->format) == "+s" ? NestedRow::kList : NestedRow::kValue;
+  }
+
+  /// Adds a value of that type which has all members, and one object in each list.
+  static void outline(const ArrowSchema& type, NestedRow& row, const std::string& file, int depth = 0) {
+    const char* key = type.name != nullptr ? type.name : "";
+    if (kind_of(type) == NestedRow::kValue) return row.add_value(key, {});
+    if (depth == kDeepestNesting)
+      throw InputError(
+          fmt::format("{}: it nests structs and lists more than {} deep.\n  Flatten it.", file, kDeepestNesting));
+    row.add(key, kind_of(type), [&] {
+      for (const ArrowSchema* child : std::span(type.children, type.n_children)) outline(*child, row, file, depth + 1);
+    });
+  }
+
+  /// It has only the members that `row` may want. `column` is one of those, for messages, and `syntax` takes no typed
+  /// numbers.
+  ArrowBranch(const ArrowSchema& type, int place, const NestedRow& row, const FileSyntax& syntax, std::size_t column)
+      : key_(type.name != nullptr ? type.name : ""),
+        place_(place),
+        kind_(kind_of(type)),
+        is_large_(std::string_view(type.format) == "+L") {
+    if (kind_ == NestedRow::kValue) value_.emplace(type, syntax, column, 0, false);
+    for (int child = 0; kind_ != NestedRow::kValue && child < type.n_children; ++child) {
+      const ArrowSchema& own = *type.children[child];
+      if (kind_ == NestedRow::kList || key_ == "value" || row.may_be_wanted(own.name))
+        items_.emplace_back(own, child, row, syntax, column);
+    }
+  }
+
+  /// Adds the value that `parent`'s child has in that row.
+  void add_to(NestedRow& nested, const ArrowArray& parent, Index row, Record& record) const {
+    const ArrowArray& array = *parent.children[place_];
+    const Index at = array.offset + row;
+    if (value_ || (array.buffers[0] != nullptr && !bit_at(array, at, 0))) {
+      Cell cell;
+      if (value_) value_->read(array, row, cell, record);
+      return nested.add_value(key_, cell);
+    }
+    const auto offset = [&](Index own) -> Index {
+      return is_large_ ? value_at<std::int64_t>(array, own) : value_at<std::int32_t>(array, own);
+    };
+    nested.add(key_, kind_, [&] {
+      const auto [first, end] =
+          kind_ == NestedRow::kList ? std::pair(offset(at), offset(at + 1)) : std::pair(at, at + 1);
+      for (Index item = first; item < end; ++item) {
+        for (const ArrowBranch& branch : items_) branch.add_to(nested, array, item, record);
+      }
+    });
+  }
+
+ private:
+  std::string key_;
+  int place_;  // among its parent's children
+  NestedRow::Kind kind_;
+  bool is_large_;
+  std::optional<ArrowColumn> value_;
+  std::vector<ArrowBranch> items_;
+};
+
 struct ArrowLayout {
   FileSyntax syntax;
   std::vector<std::tuple<std::size_t, int, ArrowColumn>> columns;  // as wanted, as stored, and its reader
+  std::map<int, ArrowBranch> branches;                             // by their places
 
   void parse(const ArrowArray& batch, Index first_row, RecordSink& sink) const {
     Record record(syntax);
+    NestedRow nested(syntax);
     for (Index row = 0; row < batch.length; ++row) {
-      sink.offer(record, first_row + row, [&] {
+      sink.offer_events(record, first_row + row, [&] {
         for (const auto& [column, place, reader] : columns)
           reader.read(*batch.children[place], batch.offset + row, record.cells[column], record);
+        nested.clear();
+        for (const auto& [place, branch] : branches) branch.add_to(nested, batch, batch.offset + row, record);
+        nested.give_events(record, sink);
       });
     }
   }
@@ -346,15 +419,31 @@ class ArrowSource : public RecordSource {
     static_cast<ArrowArrayStream&>(stream_) = stream;
     ArrowOwner<ArrowSchema> schema;
     check(stream_.get_schema(&stream_, &schema));
-    std::vector<std::string> names;
-    for (const ArrowSchema* field : std::span(schema.children, schema.n_children)) names.emplace_back(field->name);
-    header_ = match_columns(names, syntax.columns, name_);
     syntax.has_lines = false;
-    layout_->syntax = std::move(syntax);
+    NestedRow nested(syntax);
+    for (const ArrowSchema* field : std::span(schema.children, schema.n_children)) {
+      header_.names.emplace_back(field->name);
+      if (ArrowBranch::kind_of(*field) != NestedRow::kValue) ArrowBranch::outline(*field, nested, name_);
+    }
+    nested.list_paths(header_.paths);
+    layout_->syntax = syntax;
+    // A file without nested columns is refused as any flat one is.
+    for (WantedColumn& column : syntax.columns) {
+      column.required &= header_.paths.empty();
+      column.depth_of_typed_numbers = -1;
+    }
+    header_.places = match_columns(header_.names, syntax.columns, name_).places;
     for (std::size_t column = 0; column < header_.places.size(); ++column) {
-      const int place = header_.places[column];
-      if (place >= 0)
-        layout_->columns.emplace_back(column, place, ArrowColumn(*schema.children[place], layout_->syntax, column));
+      const WantedColumn& wanted = layout_->syntax.columns[column];
+      int& place = header_.places[column];
+      if (place >= 0) {
+        layout_->columns.emplace_back(
+            column, place, ArrowColumn(*schema.children[place], layout_->syntax, column, 0, header_.paths.empty()));
+      } else if (place = place_of_path(header_, wanted.name); place >= 0) {
+        layout_->branches.try_emplace(place, *schema.children[place], place, nested, syntax, column);
+      } else if (wanted.required) {
+        refuse_missing_path(name_, wanted.name, header_, kRenameColumn);
+      }
     }
   }
 

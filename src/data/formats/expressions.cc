@@ -12,6 +12,7 @@
 #include <regex>
 
 #include "core/log.h"
+#include "data/formats/nested.h"
 #include "data/formats/numbers.h"
 #include "data/formats/readers.h"
 
@@ -85,6 +86,15 @@ std::string with_long_integers_quoted(const std::string& sql) {
   return quoted;
 }
 
+/// Puts the names that have dots into quotes, since SQLite would take what is before a dot for a table.
+std::string with_paths_quoted(const std::string& sql) {
+  static const std::regex kToken(R"('[^']*'|"[^"]*"|([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+)|\w+|[\s\S])");
+  std::string quoted;
+  for (std::sregex_iterator match(sql.begin(), sql.end(), kToken), end; match != end; ++match)
+    quoted += (*match)[1].matched ? sql_name(match->str()) : match->str();
+  return quoted;
+}
+
 /// One expression: a derived column's, or without a name the filter.
 struct Expression {
   std::string name;
@@ -97,7 +107,7 @@ struct Expression {
       : name(std::move(column)),
         setting(fmt::format("{} {}", given_as, quote(name.empty() ? text : name + "=" + text))) {
     // A cell that says true or false is 1 or 0 here, as in SQLite. So the same text in the expression must be too.
-    sql = "(" + text + "\n)";
+    sql = "(" + (text.find('.') != text.npos ? with_paths_quoted(text) : text) + "\n)";
     for (const std::string flag : {"true", "True", "TRUE", "false", "False", "FALSE"}) {
       for (std::size_t at = 0; (at = sql.find("'" + flag + "'", at)) != sql.npos;)
         sql.replace(at, flag.size() + 2, " " + flag + " ");
@@ -428,8 +438,8 @@ class ExpressionSource : public RecordSource {
                                         [&](const std::string& name) { return !is_filled[plan_->slot_of(name)]; });
       if (missing != expression.reads.end()) {
         if (expression.is_optional) continue;
-        refuse_missing_column(
-            name_, *missing, header_.names,
+        refuse_missing_path(
+            name_, *missing, header_,
             fmt::format("{} reads it. If it is meant as text, put it in single quotes.", expression.setting));
       }
       plan_->expressions.push_back(expression);

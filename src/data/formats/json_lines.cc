@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/log.h"
+#include "data/formats/nested.h"
 #include "data/formats/readers.h"
 
 namespace din {
@@ -52,14 +53,41 @@ class JsonRows {
       return record_.keep_list(items, column);
     }
     if (token.starts_with('{'))
-      record_.refuse(fmt::format("{} holds an object", record_.name(column)),
-                     "Give each of its values a key of its own in the row.");
+      record_.refuse(fmt::format("{} holds an object", record_.name(column)), "Name one of its members, after a dot.");
     if (token == "null" || token == "NaN") return {};  // as Python writes a missing number
     double number = 0;
     const bool is_number = !token.empty() && std::from_chars(token.data(), token.data() + token.size(), number).ptr ==
                                                  token.data() + token.size();
     if (!is_number && token != "true" && token != "false") refuse(simdjson::TAPE_ERROR);
     return Cell(token);
+  }
+
+  /// Returns whether a value is an object, or a list that is empty or starts with one.
+  static bool is_nested(ondemand::value value) {
+    const std::string_view token = value.raw_json_token();  // It runs up to the next token, in a padded buffer.
+    return token.starts_with('{') || (token.starts_with('[') && (*token.end() == '{' || *token.end() == ']'));
+  }
+
+  /// Adds what the wanted columns may need of a value, or with `is_outline` all of its members, without their cells.
+  void add_to(NestedRow& row, std::string_view key, ondemand::value value, bool is_outline, int depth = 0,
+              bool is_of_pair = false) {
+    if (!is_nested(value)) return row.add_value(key, is_outline ? Cell() : cell_of(value, 0));
+    if (depth == kDeepestNesting)
+      record_.refuse(fmt::format("the line nests objects and lists more than {} deep", kDeepestNesting), "Flatten it.");
+    const bool is_list = value.raw_json_token().starts_with('[');
+    row.add(key, is_list ? NestedRow::kList : NestedRow::kObject, [&] {
+      if (is_list) {
+        for (auto item : checked(value.get_array()))
+          add_to(row, "", checked(simdjson::simdjson_result<ondemand::value>(item)), is_outline, depth + 1);
+        return;
+      }
+      for (auto member : checked(value.get_object())) {
+        ondemand::field field = checked(std::move(member));
+        const std::string_view name = checked(field.unescaped_key());
+        if (is_outline || is_of_pair || row.may_be_wanted(name))
+          add_to(row, name, field.value(), is_outline, depth + 1, name == "value");
+      }
+    });
   }
 
  private:
@@ -90,11 +118,15 @@ void parse_json_lines(const FileSyntax& syntax, TextBlock& block, RecordSink& si
   for (std::size_t column = 0; column < syntax.columns.size(); ++column)
     columns_by_key[syntax.columns[column].name].push_back(column);
   std::vector<bool> seen;
+  NestedRow nested(syntax);
   for_lines(block, [&](std::string_view line, Index number) {
-    sink.offer(record, number, [&] {
+    sink.offer_events(record, number, [&] {
+      nested.clear();
       seen.assign(syntax.columns.size(), false);
       rows.for_members(line, [&](std::string_view key, ondemand::value value) {
         const auto wanted = columns_by_key.find(key);
+        if (nested.is_wanted(key) && JsonRows::is_nested(value) && wanted == columns_by_key.end())
+          return rows.add_to(nested, key, value, false);
         if (wanted == columns_by_key.end()) return;
         const std::size_t first = wanted->second.front();
         if (seen[first]) record.refuse(fmt::format("the key {} occurs twice", quote(key)), "Remove one.");
@@ -102,6 +134,7 @@ void parse_json_lines(const FileSyntax& syntax, TextBlock& block, RecordSink& si
         const Cell cell = rows.cell_of(value, first);
         for (const std::size_t column : wanted->second) record.cells[column] = cell;
       });
+      nested.give_events(record, sink);
     });
   });
 }
@@ -119,10 +152,10 @@ class JsonLinesSource : public TextRecords {
     for (const std::string& name : names) places.emplace(name, static_cast<int>(places.size()));
     for (const WantedColumn& column : syntax_->columns) {
       const auto found = places.find(column.name);
-      header_.places.push_back(found == places.end() ? -1 : found->second);
-      if (found != places.end() || !column.required) continue;
-      refuse_missing_column(
-          name_, column.name, names,
+      header_.places.push_back(found == places.end() ? place_of_path(header_, column.name) : found->second);
+      if (header_.places.back() >= 0 || !column.required) continue;
+      refuse_missing_path(
+          name_, column.name, header_,
           "None of the first rows has that key. If it is only rare, write it as null in the first row.");
     }
   }
@@ -142,18 +175,28 @@ class JsonLinesSource : public TextRecords {
     Record record(*syntax_);
     JsonRows rows(record, first_);
     std::set<std::string, std::less<>> seen;
+    NestedRow nested(*syntax_);
     std::exception_ptr first_error;
     for_lines(first_, [&](std::string_view line, Index number) {
       try {
         record.start(number);
-        rows.for_members(line, [&](std::string_view key, ondemand::value) {
+        nested.clear();
+        rows.for_members(line, [&](std::string_view key, ondemand::value value) {
           if (!seen.contains(key) && seen.size() < kMostKeys) header_.names.push_back(*seen.emplace(key).first);
+          if (JsonRows::is_nested(value)) rows.add_to(nested, key, value, true);
         });
+        nested.list_paths(header_.paths);
       } catch (const InputError&) {
         if (!first_error) first_error = std::current_exception();
       }
     });
-    if (seen.empty() && first_error) std::rethrow_exception(first_error);
+    // A line that could not be read may have had the path.
+    const auto lacks_path = [&](const WantedColumn& column) {
+      return column.required && column.name.find('.') != std::string::npos && !seen.contains(column.name) &&
+             place_of_path(header_, column.name) < 0;
+    };
+    if (first_error && (seen.empty() || std::ranges::any_of(syntax_->columns, lacks_path)))
+      std::rethrow_exception(first_error);
   }
 
   std::shared_ptr<const FileSyntax> syntax_;

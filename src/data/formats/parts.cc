@@ -1,6 +1,7 @@
 #include "data/formats/parts.h"
 
-#include <fmt/core.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -15,6 +16,9 @@ namespace din {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// It has an invisible word joiner, so that no file's name holds it.
+constexpr const char* kInputSeparator = " +\u2060 ";
 
 class PartFinder {
  public:
@@ -86,7 +90,18 @@ std::string percent_decoded(std::string_view text) {
 
 }  // namespace
 
+std::string join_inputs(const std::vector<std::string>& inputs) {
+  return fmt::to_string(fmt::join(inputs, kInputSeparator));
+}
+
+std::vector<std::string> split_inputs(const Path& path) { return absl::StrSplit(path.native(), kInputSeparator); }
+
 std::vector<Path> list_parts(const Path& path) {
+  if (const std::vector<std::string> inputs = split_inputs(path); inputs.size() > 1) {
+    std::vector<Path> parts;
+    for (const std::string& input : inputs) std::ranges::copy(list_parts(input), std::back_inserter(parts));
+    return parts;
+  }
   if (path == "-") return {path};
   PartFinder finder;
   if (fs::exists(path)) {

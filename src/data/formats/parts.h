@@ -13,6 +13,11 @@ namespace din {
 /// input.
 std::vector<Path> list_parts(const Path& path);
 
+/// Several inputs, each a file, a folder or a glob, go by one path, which messages show as "a + b". Any function that
+/// takes a path of parts takes that.
+std::string join_inputs(const std::vector<std::string>& inputs);
+std::vector<std::string> split_inputs(const Path& path);
+
 /// Does the same without the parts of the journal in the folder `skipped`, which may be empty.
 std::vector<Path> list_parts(const Path& path, const Path& skipped);
 

@@ -81,6 +81,8 @@ struct WantedColumn {
   std::string list_separator;            // its own, if it has one
   bool may_use_usual_separator = false;  // in a cell that does not hold its own
   int depth_of_typed_numbers = -1;       // At this depth of lists, a source that has numbers may give them as they are.
+  bool is_item = false;                  // If its path leads through an empty list, the row gives no event.
+  bool may_come_and_go = false;          // If not, all parts must have it once the first does.
 };
 
 /// Models that were trained before ids went by value keep them as they were written, but for a final ".0".

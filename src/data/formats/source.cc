@@ -1,10 +1,12 @@
 #include "data/formats/source.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "core/log.h"
 #include "data/formats/expressions.h"
 #include "data/formats/journal_parts.h"
+#include "data/formats/nested.h"
 #include "data/formats/readers.h"
 
 namespace din {
@@ -12,25 +14,42 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Returns nothing unless the extension names one.
 std::string format_of(const Path& given, const std::string& usual) {
   Path path = lower_case(given.filename().string());
   if (path.extension() == ".gz" || path.extension() == ".zst") path = path.stem();
   for (const std::string& format : kFileFormats) {
     if (path.extension() == "." + format) return format;
   }
-  return path.extension() == ".json" && usual != "dien" ? "jsonl" : usual;
+  return (path.extension() == ".json" && usual != "dien") || path.extension() == ".ndjson" ? "jsonl" : "";
 }
 
-std::string common_format(std::vector<Path> parts, const std::string& usual) {
+/// Warehouses and trackers write parts such as 000000_0.gz.
+std::string format_by_content(const Path& part, const ReadOptions& options) {
+  if (options.describes_csv()) return "csv";
+  if (options.usual_format != "csv" || !fs::is_regular_file(part)) return options.usual_format;
+  if (read_start(part, 4) == "PAR1") return "parquet";
+  TextBlock block;
+  open_text(part, options.encoding)->next(block);
+  return trimmed(block.text).starts_with("{\"") || trimmed(block.text).starts_with("{ \"") ? "jsonl" : "csv";
+}
+
+std::string common_format(std::vector<Path> parts, const ReadOptions& options) {
   std::erase_if(parts, is_journal_part);
-  if (parts.empty()) return usual;
-  std::string format = format_of(parts[0], usual);
+  if (parts.empty()) return options.describes_csv() ? "csv" : options.usual_format;
+  std::string unnamed;
+  const auto format_of_part = [&](const Path& part) {
+    std::string named = format_of(part, options.describes_csv() ? "csv" : options.usual_format);
+    if (named.empty() && unnamed.empty()) unnamed = format_by_content(part, options);
+    return named.empty() ? unnamed : named;
+  };
+  std::string format = format_of_part(parts[0]);
   for (const Path& part : parts) {
-    if (format_of(part, usual) == format) continue;
+    if (format_of_part(part) == format) continue;
     throw InputError(
         fmt::format("{}: its name says {}, but that of {} says {}.\n  Parts must have one format. Name them by a glob, "
                     "such as 'part-*'.",
-                    part.string(), format_of(part, usual), parts[0].string(), format));
+                    part.string(), format_of_part(part), parts[0].string(), format));
   }
   return format;
 }
@@ -117,8 +136,7 @@ class Parts : public RecordSource {
       throw InputError(fmt::format(
           "{}: {}.", name_, fs::exists(path) ? "the folder has no parts" : "cannot read: No such file or directory"));
     }
-    if (options_.format.empty())
-      options_.format = common_format(parts_, options_.describes_csv() ? "csv" : options_.usual_format);
+    if (options_.format.empty()) options_.format = common_format(parts_, options_);
     if (!options_.only_part.empty()) parts_ = {options_.only_part};
     if (options_.describes_csv() && options_.format != "csv") {
       throw InputError(fmt::format("{}: {}, {} and {} describe CSV, and the format is {}.\n  Leave them out.", name_,
@@ -126,7 +144,8 @@ class Parts : public RecordSource {
                                    options_.setting("quotes"), options_.format));
     }
     while (header_.names.empty() && open_next()) header_ = part_->header();
-    for (std::size_t column = 0; column < columns_.size(); ++column) columns_[column].required |= header_.has(column);
+    for (std::size_t column = 0; column < columns_.size(); ++column)
+      columns_[column].required |= header_.has(column) && !columns_[column].may_come_and_go;
   }
 
   std::unique_ptr<RecordBlock> next() override {
@@ -167,6 +186,74 @@ class Parts : public RecordSource {
   std::unique_ptr<RecordSource> part_;
 };
 
+/// Several inputs, one after the other. They may differ in their formats and their columns, so a column is required
+/// of any one of them. kInputColumn has the name of a row's own.
+class Inputs : public RecordSource {
+ public:
+  Inputs(const Path& path, ReadOptions options, const std::vector<WantedColumn>& columns)
+      : RecordSource(path.string()) {
+    const Path only_part = std::exchange(options.only_part, {});
+    std::vector<WantedColumn> optional = columns;
+    for (WantedColumn& column : optional) column.required = false;
+    header_.places.assign(columns.size(), -1);
+    std::set<Path> seen;
+    for (const std::string& input : split_inputs(path)) {
+      const std::vector<Path> parts = list_parts(input, options.skipped_journal);
+      if (parts.empty() && fs::is_directory(input)) continue;  // A journal may have no events yet.
+      for (const Path& part : parts) {
+        if (!seen.insert(fs::weakly_canonical(part)).second)
+          throw InputError(fmt::format("{}: two of the inputs have this file.\n  Name it once.", part.string()));
+      }
+      const auto open = [&](const ReadOptions& own) {
+        const std::string name = (Path(input) / "").parent_path().filename().string();
+        return std::make_unique<PartitionedPart>(
+            [&](const auto& asked) { return std::make_unique<Parts>(input, own, asked); }, optional,
+            std::vector<ColumnSetting>{{kInputColumn, name.substr(0, name.find('.'))}});
+      };
+      std::unique_ptr<RecordSource> source = open(options);
+      add_header(source->header());
+      if (only_part.empty()) inputs_.push_back(std::move(source));
+      if (std::ranges::count(parts, only_part) == 0) continue;
+      ReadOptions of_part = options;
+      of_part.only_part = only_part;
+      inputs_.push_back(open(of_part));
+    }
+    for (std::size_t column = 0; column < columns.size() && !header_.names.empty(); ++column) {
+      if (columns[column].required && !header_.has(column))
+        refuse_missing_path(
+            name_, columns[column].name, header_,
+            fmt::format(
+                "None of the inputs has it. A label can be made from their names, as in {} \"click=[{}] = 'clicks'\".",
+                options.setting("derive"), kInputColumn));
+    }
+  }
+
+  std::unique_ptr<RecordBlock> next() override {
+    for (; !inputs_.empty(); inputs_.pop_front()) {
+      if (std::unique_ptr<RecordBlock> block = inputs_.front()->next()) return block;
+    }
+    return nullptr;
+  }
+
+ private:
+  void add_header(const Header& own) {
+    const auto place_of = [&](const std::string& name) {
+      return std::ranges::find_if(header_.names,
+                                  [&](const std::string& other) { return names_one_column(name, other); });
+    };
+    for (const std::string& name : own.names) {
+      if (place_of(name) == header_.names.end()) header_.names.push_back(name);
+    }
+    for (std::size_t column = 0; column < own.places.size(); ++column) {
+      if (own.has(column))
+        header_.places[column] = static_cast<int>(place_of(own.names[own.places[column]]) - header_.names.begin());
+    }
+    header_.paths.insert(own.paths.begin(), own.paths.end());
+  }
+
+  std::deque<std::unique_ptr<RecordSource>> inputs_;
+};
+
 }  // namespace
 
 std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& options,
@@ -176,7 +263,8 @@ std::unique_ptr<RecordSource> open_records(const Path& path, const ReadOptions& 
     throw InputError(fmt::format("{}: unknown format {}.{}", path.string(), quote(options.format),
                                  suggest(options.format, kFileFormats)));
   }
-  const auto open = [&](const std::vector<WantedColumn>& asked) {
+  const auto open = [&](const std::vector<WantedColumn>& asked) -> std::unique_ptr<RecordSource> {
+    if (split_inputs(path).size() > 1) return std::make_unique<Inputs>(path, options, asked);
     return std::make_unique<Parts>(path, options, asked);
   };
   return open_with_expressions(open, options, columns);

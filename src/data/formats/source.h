@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,10 +23,18 @@ class RecordSink {
   /// For formats: `fill` sets the record's cells.
   template <class Fill>
   void offer(Record& record, Index line, const Fill& fill) {
-    try {
-      record.start(line);
+    offer_events(record, line, [&] {
       fill();
       add(record);
+    });
+  }
+
+  /// The same for a row of any number of events, for each of which `give` calls add().
+  template <class Give>
+  void offer_events(Record& record, Index line, const Give& give) {
+    try {
+      record.start(line);
+      give();
     } catch (const InputError& error) {
       reject(error);
     }
@@ -40,10 +49,15 @@ class RecordBlock {
   virtual void parse(RecordSink& sink) = 0;
 };
 
+/// The values within a file's objects, by their dotted names, each with whether it lies in a list. PATH.* stands for
+/// any key of a map.
+using NestedPaths = std::map<std::string, bool>;
+
 /// What a file says of its columns.
 struct Header {
   std::vector<std::string> names;  // all of them; none in an empty file
   std::vector<int> places;         // of each wanted column among the names, or -1
+  NestedPaths paths;
 
   bool has(std::size_t wanted) const { return wanted < places.size() && places[wanted] >= 0; }
 };
@@ -66,6 +80,9 @@ class RecordSource {
   std::string name_;
   Header header_;
 };
+
+/// Among several inputs, this column has the name of a row's file or folder, up to its first dot.
+inline constexpr const char* kInputColumn = "@input";
 
 /// Opens rows for the columns that their reader wants.
 using OpenRecords = std::function<std::unique_ptr<RecordSource>(const std::vector<WantedColumn>&)>;
