@@ -26,9 +26,9 @@ std::vector<Recommendation> LogService::recommend(const Requests& requests, cons
   });
 }
 
-void LogService::add_events(const Segment& segment) {
-  workspaces_->with_one(
-      [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->add_events(segment, workspace); });
+Index LogService::add_events(const Segment& segment) {
+  return workspaces_->with_one(
+      [&](Recommender::Workspace& workspace, ThreadPool&) { return recommender_->add_events(segment, workspace); });
 }
 
 void LogService::put_items(const AttributeRows& rows) {

@@ -22,7 +22,7 @@ class LogService {
   std::vector<Recommendation> recommend(const Requests& requests, const RecommendOptions& options);
 
   /// No other call may run beside these two.
-  void add_events(const Segment& segment);
+  Index add_events(const Segment& segment);
   void put_items(const AttributeRows& rows);
 
   /// Returns a shortlist's vectors of the catalogue's items. Throws InputError if the model has none.

@@ -31,6 +31,7 @@ AttributeFile read_attribute_file(const Section& data, const std::string& name, 
   const Section file = data.section(name);
   AttributeFile table{spec.folder / file.text("file"), read_other_options(file, name, spec.read), file.text("key", key),
                       file.texts("attributes")};
+  if (file.has("time")) table.time = file.text("time");
   if (name == "items" && file.has("partial") && file.boolean("partial", false))
     table.if_mostly_unknown = AttributeFile::kAccept;
   if (name != "items" || !file.has("vectors")) return table;
@@ -94,6 +95,44 @@ void read_period(const Section& data, LogSpec& log) {
   log.split = Splitter::rule_for(rules[rule], false, log.period);
 }
 
+/// These keys enter the resolved config only if they are given.
+void read_join(const Section& data, LogSpec& log) {
+  Names outcomes;
+  for (const ValueSource& label : log.labels) outcomes.push_back(label.column.name);
+  for (const EventOutcome& outcome : log.logs[kMainLog].outcomes) {
+    if (outcome.kind != EventOutcome::kEquals) outcomes.push_back(outcome.source.column.name);
+  }
+  const auto outcome_named = [&](const Section& section, const std::string& key, const std::string& name) {
+    const auto found =
+        std::ranges::find_if(outcomes, [&](const std::string& own) { return names_one_column(own, name); });
+    if (found == outcomes.end())
+      section.refuse(key,
+                     fmt::format("names {}, which is no label or outcome.{}", quote(name), suggest(name, outcomes)));
+    return *found;
+  };
+  for (const std::string key : {"known_at", "window"}) {
+    for (const std::string& setting : read_column_settings(data, key)) {
+      const std::size_t equals = setting.find('=');
+      if (equals == setting.npos)
+        data.refuse(key, fmt::format("has {}, and must have LABEL={}.", quote(setting),
+                                     key == "window" ? "DURATION" : "COLUMN"));
+      const std::string outcome = outcome_named(data, key, setting.substr(0, equals));
+      if (key == "known_at") log.join.known_at[outcome] = setting.substr(equals + 1);
+      if (key == "window") log.join.windows[outcome] = checked_duration(data, key, setting.substr(equals + 1));
+      if (log.logs[kMainLog].is_unordered()) data.refuse(key, "needs a log with times.");
+    }
+  }
+  if (!data.has("join")) return;
+  const Section join = data.section("join");
+  if (join.has("event_id")) log.join.event_id = join.text("event_id");
+  if (join.has("request")) log.join.request = join.text("request");
+  for (const auto& [key, names] :
+       {std::pair("by_user_and_item", &log.join.by_user_and_item), {"zero_if_blank", &log.join.zero_if_blank}}) {
+    for (const std::string& name : join.has(key) ? join.texts(key) : Names())
+      names->push_back(outcome_named(join, key, name));
+  }
+}
+
 StoredColumn stored_as(const InputColumn& column) {
   if (column.is_bag()) return {column.name, StoredColumn::kList};
   return {column.name, column.kind == InputColumn::kNumber ? StoredColumn::kNumber : StoredColumn::kId};
@@ -115,7 +154,10 @@ LogSpec read_log(const Section& data, const Schema& schema, DataSpec& spec) {
   spec.read.nulls = data.texts("nulls");
   LogSpec log{.cache = spec.cache};
   LogFile& events = log.logs[kMainLog];
-  events = {spec.folder / data.text("events"),
+  Names inputs = data.is_text("events") ? Names{data.text("events")} : data.texts("events");
+  if (inputs.empty()) data.refuse("events", "is empty.\n  Name a file, a folder or a glob.");
+  for (std::string& input : inputs) input = (spec.folder / input).string();
+  events = {join_inputs(inputs),
             spec.read,
             {data.text("user", "user"), data.text("item", "item"), data.text("time", "time")}};
   if (data.has("slates")) {
@@ -135,6 +177,7 @@ LogSpec read_log(const Section& data, const Schema& schema, DataSpec& spec) {
   log.has_repeat_clicks = data.has("repeat_clicks") && data.boolean("repeat_clicks", false);
   read_period(data, log);
   read_outcomes(data, log.negatives > 0 ? Names() : use_labels(schema.tasks, log), kMainLog, log);
+  read_join(data, log);
   if (data.has("earlier")) {
     const Section file = data.section("earlier");
     log.logs[kEarlierLog] = {

@@ -28,6 +28,8 @@ Task read_task(const Section& keys, const Tasks& earlier, bool has_dien_columns)
   task.loss = keys.choice("loss", {"logistic", "squared", "huber", "softmax"}, task.loss);
   task.weight = keys.number("weight", task.weight, {.most = 1e6});
   task.blend = keys.number("blend", earlier.empty() ? 1 : 0, {.least = -1e30});
+  if (task.loss == TaskLoss::kLogistic && keys.has("logit_shift"))
+    task.logit_correction = static_cast<float>(keys.number("logit_shift", 0, {-100, 100}));
   if (keys.has("transform") && !task.predicts_number())
     keys.refuse("transform",
                 "is for a number, and this task's labels are 0 or 1.\n  Set its \"loss\" to \"squared\" or \"huber\".");
@@ -79,7 +81,7 @@ void correct_for_sampling(const Section& data, Schema& schema) {
     if (root->loss != TaskLoss::kLogistic || root->label != click.label) {
       task.unclicked_weight = 1 / rate;
     } else if (root == &task) {
-      task.logit_correction = static_cast<float>(std::log(rate));
+      task.logit_correction += static_cast<float>(std::log(rate));
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/log.h"
+#include "data/formats/expressions.h"
 
 namespace din {
 
@@ -28,8 +29,20 @@ ItemRules read_item_rules(const ItemRuleFlags& flags, const LogSpec& spec) {
   options.where = flags.where;
   options.setting_prefix = "--catalogue-";
   Vocabulary& allowed = rules.allowed.emplace();
-  for_records(*open_records(spec.items.path, options, {{spec.items.key}}),
-              [&](Record& record) { allowed.code_of(id_of_cell(record, 0, record.cells[0])); });
+  // Of an item that has changed, the last row counts.
+  std::map<std::string, std::pair<Time, bool>> last_rows;
+  EventLines times(spec.time_format);
+  const std::vector<WantedColumn> wanted{
+      {spec.items.key}, {kFilteredColumn, false}, {spec.items.time.empty() ? kNoColumn : spec.items.time, false}};
+  for_records(*open_records(spec.items.path, options, wanted), [&](Record& record) {
+    const std::pair row(times.time(record, 2).value_or(-kEndOfTime), record.cells[1].is_null());
+    if (row.first >= spec.period.as_of.value_or(kEndOfTime) || (spec.items.time.empty() && !row.second)) return;
+    auto& last = last_rows.try_emplace(std::string(id_of_cell(record, 0, record.cells[0])), row).first->second;
+    last = std::max(last, row);
+  });
+  for (const auto& [item, row] : last_rows) {
+    if (row.second) allowed.code_of(item);
+  }
   return rules;
 }
 

@@ -9,7 +9,8 @@ RecommendableItems::RecommendableItems(const LogIndex& index, const ItemRules& r
   for (const std::string& id : rules.blocked) blocked_.code_of(id);
   const EventStore& store = index.store();
   for (std::uint32_t item = 1; item <= store.catalogue_size(); ++item) {
-    if (!rules.allowed || rules.allowed->find(store.items().id(item)) > 0) add(item, !store.spec().items.path.empty());
+    if (!rules.allowed || rules.allowed->find(store.items().id(item)) > 0)
+      add(item, store.item_attributes().first_time_of(item) < kEndOfTime);
   }
   if (codes_.empty())
     throw InputError("no item of the catalogue is left to recommend.\n  Check --block and --catalogue-where.");
@@ -27,7 +28,11 @@ Time RecommendableItems::first_time_of(std::uint32_t item) const {
 
 bool RecommendableItems::add(std::uint32_t item, bool is_listed) {
   if (!is_listed && !index_.spec().items.path.empty()) return false;
-  const Time first_time = is_listed ? -kEndOfTime : first_time_of(item);
+  Time first_time = first_time_of(item);
+  // An item is there at the very time of its first row.
+  if (is_listed)
+    first_time =
+        std::min(first_time, std::max(index_.store().item_attributes().first_time_of(item), 1 - kEndOfTime) - 1);
   if (const Index place = place_of(item); place >= 0) {
     first_times_[place] = std::min(first_times_[place], first_time);
     return false;

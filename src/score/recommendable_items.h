@@ -16,8 +16,8 @@ struct ItemRules {
 
 /// The catalogue as the rules leave it. An item's *place* is its row here, and in the matrix of the items' vectors.
 ///
-/// The items of a file exist at all times. Without a file, an item exists from its first event on, unless the times
-/// are only places in each user's sequence.
+/// The items of a file exist from its first row of them on, which without times is always. Without a file, an item
+/// exists from its first event on, unless the times are only places in each user's sequence.
 class RecommendableItems {
  public:
   /// The index must outlive this. Throws InputError if no item is left.

@@ -97,8 +97,10 @@ void Recommender::embed_catalogue(Workspace& workspace) {
     vectors_->put(first, item_vectors(batch_of(items_.codes(), first, kPairsAtATime), workspace));
 }
 
-void Recommender::add_events(const Segment& segment, Workspace& workspace) {
-  refresh(index_->add_events(segment), false, index_->describes_items(), workspace);
+Index Recommender::add_events(const Segment& segment, Workspace& workspace) {
+  auto [items, joined] = index_->add_events(segment);
+  refresh(std::move(items), false, index_->describes_items(), workspace);
+  return joined;
 }
 
 void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) {

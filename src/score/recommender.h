@@ -81,7 +81,8 @@ class Recommender {
   /// Nobody may read the recommender during these three. Without a file of items, a new event's item joins the
   /// catalogue.
   void embed_catalogue(Workspace& workspace);
-  void add_events(const Segment& segment, Workspace& workspace);
+  /// Returns how many lines belong to impressions that were known.
+  Index add_events(const Segment& segment, Workspace& workspace);
   void put_items(const AttributeRows& rows, Workspace& workspace);
 
  private:

@@ -38,6 +38,9 @@ std::string config_checksum(nlohmann::json config) {
   if (config["data"].contains("events")) {
     for (const char* key : {"user", "item", "time", "gap", "seed", "outcomes", "drop_repeats"})
       scoring["log"][key] = config["data"][key];
+    for (const char* key : {"join", "known_at"}) {
+      if (config["data"].contains(key)) scoring["log"][key] = config["data"][key];
+    }
     for (const char* file : {"items", "users", "earlier"}) {
       if (config["data"][file].is_object()) config["data"][file].erase("file");
       if (config["data"][file].contains("vectors")) config["data"][file]["vectors"].erase("file");
@@ -128,6 +131,15 @@ std::string ModelDraft::write(const std::vector<TensorSource>& tensors) {
   config_file.write(config.dump(2) + "\n");
   config_file.commit();
   return of_weights;
+}
+
+void ModelDraft::shift_logits(const std::map<Index, double>& by_task) const {
+  nlohmann::ordered_json config = nlohmann::ordered_json::parse(read_file(folder_ / kConfigFile));
+  for (const auto& [task, shift] : by_task)
+    config["tasks"][task]["logit_shift"] = config["tasks"][task].value("logit_shift", 0.0) + shift;
+  const std::string sums = config["checksum"];
+  config["checksum"] = config_checksum(config) + sums.substr(sums.find('-'));
+  write_file(folder_ / kConfigFile, config.dump(2) + "\n");
 }
 
 SavedModel::SavedModel(const Path& given_folder, bool defers)

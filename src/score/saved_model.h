@@ -19,6 +19,8 @@ class ModelDraft {
 
   /// Replaces the weights, and returns their checksum.
   std::string write(const std::vector<TensorSource>& tensors);
+  /// Adds so much to each of those tasks' `logit_shift`, in the config that write() has left.
+  void shift_logits(const std::map<Index, double>& by_task) const;
   Path weights_path() const { return folder_ / kWeightsFile; }
 
  private:

@@ -1,8 +1,10 @@
 #include "server/ingester.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <fmt/ranges.h>
+#include <deque>
 #include <set>
 
 #include "core/log.h"
@@ -15,14 +17,12 @@
 namespace din {
 namespace {
 
-constexpr const char* kEventId = "event_id";
-
 /// The columns that a line of the journal must have for this model's config to read it.
 struct PostedColumns {
   Names keys;        // A posted row must have a value for these,
   Names others;      // and gets null for any of these that it lacks.
-  std::string time;  // These two are empty for items, and if they are derived.
-  std::string user;
+  Names times;       // It gets null for these too, of which only the event's own is ever missed.
+  std::string user;  // It is empty for items, and if it is derived.
 };
 
 PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
@@ -36,6 +36,10 @@ PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
     if (column.name != kVectorColumn && !(of_events && log.has_slates && column.name == kSlateLabel))
       columns.others.push_back(column.name);
   }
+  if (of_events) {
+    std::erase(columns.keys, kNoColumn);
+    for (const auto& [outcome, time] : spec.join.known_at) columns.times.push_back(time);
+  }
   std::ranges::sort(columns.others);
   columns.others.erase(std::unique(columns.others.begin(), columns.others.end()), columns.others.end());
   const auto is_derived = [&](const std::string& name) {
@@ -44,40 +48,61 @@ PostedColumns columns_of(Journal::Kind kind, const LogSpec& spec) {
   };
   std::erase_if(columns.keys, is_derived);
   std::erase_if(columns.others, is_derived);
-  if (of_events && !is_derived(log.keys[EventLines::kTime])) columns.time = log.keys[EventLines::kTime];
+  if (of_events && !is_derived(log.keys[EventLines::kTime])) columns.times.push_back(log.keys[EventLines::kTime]);
+  std::erase_if(columns.times, [&](const std::string& name) { return name == kNoColumn || is_derived(name); });
   if (of_events && !is_derived(log.keys[EventLines::kUser])) columns.user = log.keys[EventLines::kUser];
   return columns;
+}
+
+/// Returns the value of a column, which may be nested. For one within a list, it returns that list.
+const JsonValue* find_column(const JsonValue& row, std::string_view column) {
+  for (const JsonValue& member : row.items) {
+    if (member.key == column) return &member;
+  }
+  for (const JsonValue& member : row.items) {
+    if (!column.starts_with(member.key) || !column.substr(member.key.size()).starts_with('.')) continue;
+    if (member.kind == JsonValue::kList) return &member;
+    if (const JsonValue* value = find_column(member, column.substr(member.key.size() + 1))) return value;
+  }
+  return nullptr;
 }
 
 void require_keys(const JsonValue& row, const std::string& name, const PostedColumns& columns) {
   row.require(JsonValue::kObject, name);
   for (const std::string& key : columns.keys) {
-    const JsonValue* value = row.find(key);
-    if (value == nullptr || (value->kind == JsonValue::kText && trimmed(value->text).empty()))
+    const JsonValue* value = find_column(row, key);
+    if (value == nullptr || value->kind == JsonValue::kNull ||
+        (value->kind == JsonValue::kText && trimmed(value->text).empty()))
       throw InputError(
           fmt::format("{} has no {}.\n  Give each the keys {}.", name, quote(key), fmt::join(columns.keys, ", ")));
   }
-  if (columns.user.empty() || !is_anonymous(row.find(columns.user)->text)) return;
+  if (columns.user.empty() || !is_anonymous(find_column(row, columns.user)->text)) return;
   throw InputError(
       fmt::format("{} has the {} {}, which stands for a visitor without an id.\n  Give each visitor an id "
                   "of their own, such as that of their session.",
-                  name, columns.user, quote(row.find(columns.user)->text)));
+                  name, columns.user, quote(find_column(row, columns.user)->text)));
 }
 
 void append_line(const JsonValue& row, const PostedColumns& columns, const PostedTimes& times,
                  std::set<std::string_view>& missing, std::string& lines) {
   JsonValue line = row;
-  std::erase_if(line.items, [](const JsonValue& member) { return member.key == PostedItems::kFingerprintKey; });
-  std::optional<std::string> date;
+  std::erase_if(line.items, [](const JsonValue& member) {
+    return member.key == PostedItems::kFingerprintKey || member.key == PostedItems::kSinceKey;
+  });
+  std::deque<std::string> dates;
   for (JsonValue& member : line.items) {
-    if (columns.time.empty() || member.key != columns.time) continue;
-    date = times.as_date(member.text);
-    if (date) member = {JsonValue::kText, member.key, *date};
+    if (std::ranges::count(columns.times, member.key) == 0) continue;
+    if (const std::optional<std::string> date = times.as_date(member.text))
+      member = {JsonValue::kText, member.key, dates.emplace_back(*date)};
   }
-  for (const std::string& column : columns.others) {
-    if (std::ranges::find(row.items, column, &JsonValue::key) != row.items.end()) continue;
-    line.items.push_back({JsonValue::kNull, column, "null"});
-    missing.insert(column);
+  // A part's header comes from its first lines, so each has every column, if only as null.
+  for (const Names* names : {&columns.others, &columns.times}) {
+    for (const std::string& column : *names) {
+      const JsonValue* value = find_column(line, column);
+      if (value != nullptr && (value->kind != JsonValue::kList || value->key == column)) continue;
+      line.items.push_back({JsonValue::kNull, column, "null"});
+      if (value == nullptr && names == &columns.others) missing.insert(column);
+    }
   }
   line.append_to(lines);
   lines += '\n';
@@ -112,7 +137,7 @@ class Ingester::EventIds {
 };
 
 Ingester::Ingester(const Path& folder, const Path& log) : journal_(folder, log), ids_(std::make_unique<EventIds>()) {
-  const std::vector<WantedColumn> wanted{{kEventId, false}};
+  const std::vector<WantedColumn> wanted{{kPostedEventId, false}};
   const auto note_ids = [&](RecordSource& events) {
     for_records(events, [&](Record& record) {
       ids_->add(record.text(0, record.cells[0]));
@@ -135,29 +160,42 @@ std::vector<Ingester::Result> Ingester::take(Journal::Kind kind, std::span<const
   const char* list = kind == Journal::kEvents ? "events" : "items";
   const PostedColumns columns = columns_of(kind, model.log().index().spec());
   std::vector<Result> results(bodies.size());
-  std::vector<ServedModel::Posted> parsed;
+  std::map<std::size_t, ServedModel::Posted> parsed;  // These three are by request.
+  std::vector<std::set<std::string_view>> missing(bodies.size());
+  std::vector<Index> known_ids(bodies.size());  // of the rows that are taken
   std::string journalled;
+  using LinesById = absl::flat_hash_map<std::string, std::set<std::string>>;
+  LinesById waiting;  // for this write, so the log does not have their impressions yet
   for (std::size_t at = 0; at < bodies.size(); ++at) {
     const std::size_t mark = ids_->mark();
     try {
       const JsonBody body(bodies[at]);
       const std::vector<JsonValue>& rows = body.root().member(list, JsonValue::kList).items;
       std::string lines;
-      std::set<std::string_view> missing;
-      Index added = 0;
+      LinesById own;
       for (const JsonValue& row : rows) {
         const std::string name = fmt::format("{}[{}]", list, &row - rows.data());
         require_keys(row, name, columns);
-        const JsonValue* id = kind == Journal::kEvents ? row.find(kEventId) : nullptr;
-        if (id != nullptr && !ids_->add(id->id(name + "." + kEventId))) continue;
-        append_line(row, columns, model.times(), missing, lines);
-        ++added;
+        const JsonValue* id = kind == Journal::kEvents ? row.find(kPostedEventId) : nullptr;
+        const std::string text(id != nullptr ? id->id(name + "." + kPostedEventId) : "");
+        std::string line;
+        append_line(row, columns, model.times(), missing[at], line);
+        if (!ids_->add(text)) {
+          const auto has_line = [&](const LinesById& all) { return all.contains(text) && all.at(text).contains(line); };
+          const bool is_news =
+              own.contains(text) || waiting.contains(text)
+                  ? !has_line(own) && !has_line(waiting)
+                  : model.log().index().would_update(std::get<Segment>(model.admit(kind, name, line, now)));
+          ++(is_news ? known_ids[at] : results[at].repeated);
+          if (!is_news) continue;
+        }
+        lines += line;
+        if (!text.empty()) own[text].insert(line);
+        ++results[at].added;
       }
-      if (added > 0) parsed.push_back(model.admit(kind, quote(list), lines, now));
+      if (!lines.empty()) parsed.emplace(at, model.admit(kind, quote(list), lines, now));
       journalled += as_one_request(lines);
-      const Index repeated = std::ssize(rows) - added;
-      results[at] = {
-          {200, Json{{"added", added}, {"repeated", repeated}, {"missing_columns", missing}}.dump()}, added, repeated};
+      for (auto& [id, lines_of_id] : own) waiting[id].merge(lines_of_id);
     } catch (...) {
       ids_->forget_since(mark);
       results[at] = {answer_for_failure()};
@@ -176,7 +214,14 @@ std::vector<Ingester::Result> Ingester::take(Journal::Kind kind, std::span<const
     return results;
   }
   ids_->settle();
-  for (const ServedModel::Posted& posted : parsed) model.apply(posted);
+  for (std::size_t at = 0; at < results.size(); ++at) {
+    auto& [answer, added, updated, repeated] = results[at];
+    if (answer.status != 200) continue;
+    if (parsed.contains(at)) updated = std::clamp(model.apply(parsed.at(at)), known_ids[at], added);
+    added -= updated;
+    answer.body =
+        Json{{"added", added}, {"updated", updated}, {"repeated", repeated}, {"missing_columns", missing[at]}}.dump();
+  }
   return results;
 }
 

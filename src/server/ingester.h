@@ -15,7 +15,8 @@ class Ingester {
   struct Result {
     HttpAnswer answer;
     Index added = 0;
-    Index repeated = 0;  // Their event_id had been posted before.
+    Index updated = 0;   // They belong to an impression that was known.
+    Index repeated = 0;  // Their event_id had been posted before, and they change nothing.
   };
 
   /// Opens the journal, and notes the ids of its events, also in the parts that have been moved into `log`. Throws

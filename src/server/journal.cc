@@ -12,6 +12,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
+#include "data/events/posted_items.h"
 #include "data/formats/journal_parts.h"
 #include "data/formats/parts.h"
 #include "io/drafts.h"
@@ -20,7 +21,7 @@
 namespace din {
 namespace {
 
-constexpr const char* kItemsFile = "_items.jsonl";
+constexpr const char* kItemsFile = PostedItems::kFile;
 constexpr const char* kMarkFile = ".din-journal";
 
 /// A full part never changes again, so training parses it only once.

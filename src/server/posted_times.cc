@@ -36,7 +36,7 @@ std::string usual_time_of(const LogFile& log) {
 }  // namespace
 
 PostedTimes::PostedTimes(const EventStore& store) : spec_(store.spec()), parser_(spec_.time_format) {
-  if (spec_.time_format.empty()) {
+  if (spec_.time_format.empty() && !spec_.logs[kMainLog].is_unordered()) {
     const std::string usual = usual_time_of(spec_.logs[kMainLog]);
     has_dates_ = !is_written_as_count(usual);
     if (!has_dates_) parser_.parse(usual);
@@ -59,18 +59,25 @@ std::optional<std::string> PostedTimes::as_date(std::string_view time) const {
 Segment PostedTimes::parse(const OpenRecords& open, Time now) {
   const LogFile& log = spec_.logs[kMainLog];
   TimeParser parser = parser_;
-  Segment events = parse_more_events(log, spec_, open, parser);
+  Segment events = parse_more_events(spec_, open, parser);
   // A log that lies in the future does not go by the calendar, so it may grow by its own length.
   const Time latest = saturated((usual_end_ > now ? __int128_t{usual_end_} + usual_span_ : now) + kMostAhead);
-  const auto width = static_cast<std::size_t>(EventTable(log.columns).width);
+  const Join join(spec_);
+  const auto width = static_cast<std::size_t>(EventTable(join.columns()).width);
   for (const auto& [lines, is_of_journal] : events.chunks) {
     for (std::size_t at = 0; at < lines.size(); at += width) {
-      const Time time = EventTable::time_in(&lines[at]);
-      if (time >= earliest_ && time <= latest) continue;
-      throw InputError(fmt::format(
-          "an event's {} is {}, which is {}.\n  Check the clock that it came from, and write it in the log's unit.",
-          quote(log.keys[EventLines::kTime]), time_text(time),
-          time > latest ? "more than a day in the future" : "more than ten years before the log's events"));
+      const auto check = [&](const std::string& column, Time time, Time earliest) {
+        if (time >= earliest && time <= latest) return;
+        throw InputError(fmt::format(
+            "an event's {} is {}, which is {}.\n  Check the clock that it came from, and write it in the log's unit.",
+            quote(column), time_text(time),
+            time > latest ? "more than a day in the future" : "more than ten years before the log's events"));
+      };
+      check(log.keys[EventLines::kTime], EventTable::time_in(&lines[at]), earliest_);
+      for (const Join::Outcome& outcome : join.outcomes()) {
+        if (const auto column = spec_.join.known_at.find(outcome.name); column != spec_.join.known_at.end())
+          check(column->second, outcome.known_at(&lines[at]), -kEndOfTime);
+      }
     }
   }
   parser_ = std::move(parser);

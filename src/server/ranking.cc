@@ -90,7 +90,10 @@ std::vector<std::string_view> RankRequest::add_to(Requests& requests, const LogS
   std::vector<std::string_view> ignored;
   if (context != nullptr) {
     for (const JsonValue& member : context->items) {
-      if (std::ranges::count(read, member.key) == 0 || std::ranges::count(keys, member.key) > 0)
+      const auto reads_it = [&](std::string_view column) {
+        return column.starts_with(member.key) && (column == member.key || column[member.key.size()] == '.');
+      };
+      if (std::ranges::none_of(read, reads_it) || std::ranges::count(keys, member.key) > 0)
         ignored.push_back(member.key);
     }
   }

@@ -88,26 +88,29 @@ void ServedModel::warn_of_a_stale_log(Time now) const {
 }
 
 ServedModel::Posted ServedModel::admit(Journal::Kind kind, const std::string& name, std::string& lines, Time now) {
-  if (kind == Journal::kItems) return items_->admit(name, lines);
+  if (kind == Journal::kItems) return items_->admit(name, lines, log().index().last_time() + 1);
   return times_->parse(json_lines_opener(name, lines, log().index().spec().logs[kMainLog].read), now);
 }
 
-void ServedModel::apply(const Posted& posted) {
+Index ServedModel::apply(const Posted& posted) {
   const std::scoped_lock waiting(gate_);
   const std::scoped_lock writing(changing_);
   if (const Segment* events = std::get_if<Segment>(&posted)) return log().add_events(*events);
   log().put_items(std::get<AttributeRows>(posted));
+  return 0;
 }
 
 void ServedModel::replay(const Journal& journal) {
   journal.read(replayed_, [&](Journal::Kind kind, const Path& file, std::string lines, Index first_line) {
-    if (kind == Journal::kItems) return apply(items_->replay(file.string(), std::move(lines), first_line));
+    if (kind == Journal::kItems) {
+      apply(items_->replay(file.string(), std::move(lines), first_line));
+      return;
+    }
     // What has been acknowledged stays, even if the log has another unit of time.
     const LogSpec& spec = log().index().spec();
     const LogFile& events = spec.logs[kMainLog];
     TimeParser times(spec.time_format);
-    apply(parse_more_events(events, spec, json_lines_opener(file.string(), std::move(lines), events.read, first_line),
-                            times));
+    apply(parse_more_events(spec, json_lines_opener(file.string(), std::move(lines), events.read, first_line), times));
   });
 }
 

@@ -6,8 +6,8 @@
 
 #include "api/log_service.h"
 #include "api/service.h"
+#include "data/events/posted_items.h"
 #include "server/journal.h"
-#include "server/posted_items.h"
 #include "server/posted_times.h"
 
 namespace din {
@@ -51,7 +51,8 @@ class ServedModel {
   /// One thread at a time calls the three below. This one checks lines that are posted at `now`, and completes
   /// them for the journal. It changes nothing that is served, and throws InputError.
   Posted admit(Journal::Kind kind, const std::string& name, std::string& lines, Time now);
-  void apply(const Posted& posted);
+  /// Returns how many lines belong to impressions that were known.
+  Index apply(const Posted& posted);
   /// Applies what the journal has beyond the last call.
   void replay(const Journal& journal);
 

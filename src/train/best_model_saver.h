@@ -22,6 +22,7 @@ class BestModelSaver {
   /// The step of the model that it holds.
   Index step() const { return step_; }
   Path model_path() const { return model_->weights_path(); }
+  const ModelDraft& model() const { return *model_; }
   Path state_path() const { return state_->path(); }
   /// For scoring alone: the optimizer's state stays behind. All ranks call it.
   void restore(Weights& weights) const;

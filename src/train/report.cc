@@ -107,6 +107,7 @@ std::string to_json(const Report& report) {
     json["validations"].push_back(
         {{"epoch", validation.epoch}, {"step", validation.step}, {"valid", json_of(validation.valid)}});
   }
+  if (!report.log_notes.empty()) json["log"] = report.log_notes;
   if (report.item_rate_auc[kValid] || report.item_rate_auc[kTest])
     json["item_rate_auc"] = {{"valid", json_of(report.item_rate_auc[kValid])},
                              {"test", json_of(report.item_rate_auc[kTest])}};

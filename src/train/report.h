@@ -65,6 +65,7 @@ struct Report {
   std::optional<Metrics> test;
   std::array<std::optional<double>, 3> popularity_auc;  // by Split, like the next two
   std::array<std::optional<double>, 3> item_rate_auc;
+  std::map<std::string, Index> log_notes;
   std::array<Index, 3> skipped_rows{};
   std::vector<Table> tables;
   std::vector<Epoch> epochs;

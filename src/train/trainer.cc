@@ -10,6 +10,7 @@
 #include "score/evaluation.h"
 #include "train/identity.h"
 #include "train/kernel_log.h"
+#include "train/late_tasks.h"
 #include "train/start_values.h"
 
 namespace din {
@@ -78,6 +79,7 @@ Report Trainer::run(bool resumes) {
   if (!ranking_validator_ || job_.config.model.shortlist->is_beside_tasks)
     team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
   report_.item_rate_auc = job_.splits.item_rate_auc;
+  report_.log_notes = job_.splits.log_notes;
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
   return report_;
@@ -107,6 +109,12 @@ void Trainer::test_and_diagnose() {
   const std::vector<double> deviations = state_.weights.label_deviations();
   team_.lead([&] {
     report_.diagnosis = diagnose(schema, job_.splits, split, predictions_, deviations, job_.splits.report_columns);
+    const std::map<Index, double> shifts =
+        logit_shifts_of_late_tasks(job_.splits, *job_.splits.rows(split), predictions_);
+    for (const auto& [task, shift] : shifts)
+      log_info("{}: the model's logit is shifted by {:+.3f}, to meet the rate of the newest rows",
+               schema.tasks[task].name, shift);
+    if (!shifts.empty()) best_model_.model().shift_logits(shifts);
   });
   const Dataset& rows = *job_.splits.rows(split);
   const Index sample = job_.config.report.importance_rows.value_or(

@@ -103,6 +103,76 @@ TEST_P(CutLog, ChangesNoScoreAndNoValidationFigureBeforeTheCut) {
 
 INSTANTIATE_TEST_SUITE_P(Seeds, CutLog, testing::Range(0, 9));
 
+/// The same for a log as a tracker writes it, with a catalogue whose items change.
+class CutTrackerLog : public CutLog {
+ protected:
+  /// A flat line has the times of its outcomes, and is written as it stood at the cut.
+  void write_files_before(Index cut, const std::string& prefix, bool is_flat) const {
+    Random random(GetParam(), "tracker");
+    std::vector<std::string> lines;
+    for (Index at = 0; at < kEvents; ++at) {
+      const Index item = random.below(50);
+      const Index time = kFirstTime + at / 3 * 3 * kSeconds / kEvents;
+      const std::string keys = fmt::format("u{},i{},t{},e{},r{}", at / 3 * 7 % 29, item, random.below(3), at, at / 3);
+      const Index click = random.uniform() < (item % 2 == 0 ? 0.6 : 0.2) ? time + random.below(4) * 20 : kEndOfLog;
+      const Index buy = click < kEndOfLog && random.below(2) == 0 ? click + random.below(kSeconds / 8) : kEndOfLog;
+      const auto cells = [&](Index when) { return when < cut ? fmt::format("1,{}", when) : "0,"; };
+      if (is_flat && time < cut) lines.push_back(fmt::format("{},{},{},{}", keys, time, cells(click), cells(buy)));
+      for (const auto& [when, flags] : {std::pair(time, "0,0"), {click, "1,0"}, {buy, "0,1"}}) {
+        if (!is_flat && when < cut) lines.push_back(fmt::format("{},{},{}", keys, when, flags));
+      }
+    }
+    write_log(prefix + "events.csv",
+              is_flat ? "user,item,tab,id,ranking,time,click,click_time,buy,buy_time"
+                      : "user,item,tab,id,ranking,time,click,buy",
+              lines);
+    lines.clear();
+    for (Index at = 0; at < 300; ++at) {
+      const Index time = kFirstTime + (at < 40 ? -1 : at * kSeconds / 300);
+      const std::string line = fmt::format("i{},{},g{},{}.5", at % 50, time, random.below(4), random.below(30));
+      if (time < cut) lines.push_back(line);
+    }
+    write_log(prefix + "items.csv", "item,changed,genre,price", lines);
+  }
+
+  static constexpr Index kEndOfLog = 2 * kFirstTime;
+};
+
+TEST_P(CutTrackerLog, ChangesNoScoreBeforeTheCut) {
+  const bool is_flat = GetParam() % 4 == 0;
+  std::string recipe = std::array{"", "--event-id id ", "--request ranking ", ""}[GetParam() % 4];
+  for (const char* flags : {"--shortlist", "--keep tab", "--gap 20m", "--max-length 4"}) recipe += perhaps(flags);
+  SCOPED_TRACE(recipe);
+  write_files_before(kEndOfLog, "", is_flat);
+  const Finished init = succeed(
+      "din_init --events events.csv --items items.csv --items-time changed --label click --label buy --output "
+      "log.json " +
+      recipe);
+  EXPECT_THAT(init.out, says({is_flat ? "buy is known from buy_time" : "lines were joined", "buy may take"}));
+  succeed(din_train() + " --config log.json --set train.epochs=1 --set report.importance_rows=0 --output run");
+
+  for (int turn = 0; turn < 2; ++turn) {
+    const Index cut = kFirstTime + kSeconds / 10 + random_.below(kSeconds * 8 / 10);
+    write_files_before(cut, "cut_", is_flat);
+    std::vector<std::string> asked;
+    for (int at = 0; at < 25; ++at)
+      asked.push_back(
+          fmt::format("u{},i{},{},t1", random_.below(30), random_.below(50), cut - 1 - random_.below(25'000)));
+    write_log("asked.csv", "user,item,time,tab", asked);
+    const auto scores = [&](const std::string& prefix, const std::string& rows) {
+      return succeed(fmt::format("{0}--events {1}events.csv --items {1}items.csv {2}", kScore, prefix, rows)).out;
+    };
+
+    for (const char* rows : {"--pairs asked.csv", "--top 7 --for asked.csv"})
+      EXPECT_EQ(scores("", rows), scores("cut_", rows)) << rows;
+    const std::string since = fmt::format("--since {}", kFirstTime);
+    EXPECT_THAT(scores("", since), testing::StartsWith(scores("cut_", since)));
+    EXPECT_EQ(scores("", fmt::format("--top 7 --as-of {}", cut)), scores("cut_", "--top 7"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, CutTrackerLog, testing::Range(0, 8));
+
 TEST_F(InTime, ClicksWithDatesAreSplitByTimeAndOthersByUser) {
   for (const std::string command : {"din_init --output log.json", "din_prepare --output rows"}) {
     write_log("events.csv", "user,item,time", clicks(kFirstTime));

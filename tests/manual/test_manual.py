@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -124,6 +125,63 @@ def invent_files(folder):
     write("behavior_log.csv", "user,time_stamp,btag,cate,brand", "{user},{time},pv,c{kind},b{kind}", events)
 
 
+def invent_exports(folder):
+    """Writes the invented log as each tracker would, with a line for each click and each purchase."""
+    lines = {name: [] for name in ("ga4/000000000000", "snowplow.jsonl", "segment.jsonl", "impressions/part.jsonl")}
+    clicked, commerce = ["impression,time"], "com_snowplowanalytics_snowplow_ecommerce"
+    for at, row in enumerate(csv.DictReader((folder / "events.csv").read_text().splitlines())):
+        user, item, shown = row["user"], row["item"], int(row["time"])
+        lines["impressions/part.jsonl"].append({"impression": at, "user": user, "item": item, "time": shown})
+        clicked += [f"{at},{shown + 9}"] * int(row["click"])
+        for kind, delay in enumerate([0, 9, 900][: 1 + int(row["click"]) + int(row["like"])]):
+            date = datetime.fromtimestamp(shown + delay, UTC).isoformat()
+            lines["ga4/000000000000"].append(
+                {
+                    "event_timestamp": str((shown + delay) * 10**6),
+                    "event_name": ["view_item_list", "select_item", "purchase"][kind],
+                    "event_params": [{"key": "page_title", "value": {"string_value": row["tab"], "int_value": None}}],
+                    "user_pseudo_id": user,
+                    "device": {"category": "mobile" if at % 2 else "desktop"},
+                    "items": [{"item_id": item, "item_category": item[-1]}],
+                }
+            )
+            lines["snowplow.jsonl"].append(
+                {
+                    "event_id": f"{at}-{kind}",
+                    "domain_userid": user,
+                    "derived_tstamp": date,
+                    f"contexts_{commerce}_product_1": [{"id": item}],
+                    f"unstruct_event_{commerce}_snowplow_ecommerce_action_1": {
+                        "type": ["list_view", "list_click", "transaction"][kind]
+                    },
+                }
+            )
+            lines["segment.jsonl"].append(
+                {
+                    "userId": user if at % 2 else None,
+                    "anonymousId": user,
+                    "timestamp": date,
+                    "event": ["Product List Viewed", "Product Clicked", "Order Completed"][kind],
+                    "properties": {"product_id": item} if kind == 1 else {"products": [{"product_id": item}]},
+                }
+            )
+    for name, own in lines.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("".join(json.dumps(line) + "\n" for line in own))
+    (folder / "clicked.csv").write_text("\n".join(clicked))
+    prices = (f"i{item},2024-03-0{day},{item + day}.5" for item in range(41) for day in (1, 7))
+    (folder / "prices.csv").write_text("\n".join(["item,since,price", *prices]))
+
+
+def test_each_trackers_export_gives_one_row_for_an_impression(tmp_path):
+    invent_files(tmp_path)
+    invent_exports(tmp_path)
+
+    for line in commands_of(ROOT / "docs/trackers.md")[:4]:
+        rows = re.findall(r"^  (?:train|valid|test) +(\d+) rows", shell(line, tmp_path), re.MULTILINE)
+        assert sum(map(int, rows)) == 4000, line
+
+
 def copy_books_as_parquet(folder):
     names = "CLICKED", "UID", "ITEM", "CATEGORY", "HISTORY_ITEM", "HISTORY_CATEGORY"
     for file in list(folder.glob("books/local_*")):
@@ -159,6 +217,8 @@ def check_flags(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.stem)
 def test_commands_work_as_they_stand(page, tmp_path):
     invent_files(tmp_path)
+    if page.stem == "trackers":
+        invent_exports(tmp_path)
     shell(GIVEN.get(page.stem, ":"), tmp_path)
     copy_books_as_parquet(tmp_path)
     address = None

@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import command, numbers
@@ -149,3 +150,43 @@ def test_a_model_of_tasks_with_a_shortlist_recommends_and_exports_its_towers(tmp
         user, item = session.run(["user_vector", "item_vector"], model.onnx_inputs(some, one_history=bool(flags)))
         np.testing.assert_allclose(user, users[: len(some)], atol=1e-5)
         np.testing.assert_allclose(item, vectors[[ids.index(own) for own in some["item"].to_pylist()]], atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet", "inputs"])
+def test_structs_lists_and_maps_give_the_scores_of_their_flat_twin(tmp_path, form):
+    flat = EVENTS.assign(time=EVENTS.time.dt.floor("30min"), user=np.repeat(RANDOM.integers(20, size=267), 3)[:800])
+    flat = flat.assign(os=[f"o{user % 3}" for user in flat.user], page=[f"p{user % 2}" for user in flat.user])
+    lines = [
+        {
+            "user": user,
+            "time": time,
+            "device": {"os": {"name": shown.os.iloc[0]}, "age": None},
+            "params": [("page", shown.page.iloc[0]), ("other", "x")],
+            "items": shown[["item", "click"]].to_dict("records"),
+        }
+        for (time, user), shown in flat.groupby(["time", "user"])
+    ]
+    lines.insert(5, lines[0] | {"items": [], "device": None})
+    nested = pa.Table.from_pylist([line | {"params": None} for line in lines]).drop_columns("params")
+    nested = nested.append_column("params", pa.array([line["params"] for line in lines], pa.map_(pa.string(), pa.string())))
+    pq.write_table(nested, tmp_path / "nested.parquet", row_group_size=100)
+    given = {
+        "frame": nested,
+        "parquet": tmp_path / "nested.parquet",
+        "inputs": [nested.slice(0, 70), nested.slice(70)],
+    }[form]
+    names = {"item": "items.item", "click": "items.click", "os": "device.os.name", "page": "params.page"}
+    flags = {"item": "items.item", "label": "items.click", "keep": ["device.os.name", "params.page"]}
+
+    scores = []
+    for name, log in ("flat", flat.rename(columns=names)), ("nested", given):
+        config = din.init(log, tmp_path / f"{name}.json", **flags)
+        model = din.train(config, tmp_path / name, device="cpu", threads=1).load(device="cpu")
+        scores.append(model.score_log(log, since="2024-03-01")["score"])
+
+    np.testing.assert_array_equal(*scores)
+    rows = [f"--model={tmp_path / 'nested'}", f"--events={tmp_path / 'nested.parquet'}", "--since=2024-03-01"]
+    command("din_score", *rows, "--device=cpu", "--output", tmp_path / "scores.csv")
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "scores.csv").score, scores[0], rtol=1e-6)
+    with pytest.raises(din.InputError, match=r"nested columns are: .*device\.os\.name"):
+        din.init(given, tmp_path / "wrong.json", **flags | {"item": "items.id"})

@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from conftest import EVENTS, ITEMS, START, command, scored, write_csv
+from conftest import EVENTS, START, command, scored, write_csv
 
 
 def invent(draw, count, user, first, last):
@@ -33,11 +33,9 @@ def test_busy_users_and_very_late_events_get_the_scores_of_din_score(folder, ser
     ]
     write_csv(tmp_path / "for.csv", asked)
     write_csv(tmp_path / "pairs.csv", [{**one, "item": item} for one in asked for item in range(31)])
-    items = list(ITEMS)
 
     def check():
-        write_csv(tmp_path / "items.csv", items)
-        files = "--model=run", "--events", log, "--items", tmp_path / "items.csv"
+        files = "--model=run", "--events", log, "--items=items.csv"
         wanted = [float(row["score"]) for row in scored(folder, *files, "--pairs", tmp_path / "pairs.csv")]
         got = []
         for one in asked:
@@ -52,8 +50,8 @@ def test_busy_users_and_very_late_events_get_the_scores_of_din_score(folder, ser
         )
         check()
     server.ok("/events", {"events": invent(draw, 50, "busy", 0, 9000)})
-    items[3] = {"item": 3, "author": "a1", "genres": "g0"}
-    server.ok("/items", {"items": [items[3]]})
+    server.ok("/items", {"items": [{"item": 3, "author": "a1", "genres": "g0"}]})
+    server.ok("/events", {"events": invent(draw, 50, "busy", 190_000, 240_000)})
     check()
 
     server.ok("/events", {"events": [{"user": "busy", "item": 27, "time": START + 50_000}]})
@@ -68,16 +66,15 @@ def test_a_history_of_one_kind_follows_posted_events_and_items(folder, serve, tm
     command(folder, "din_train", "--config=log.json", "--output", tmp_path / "run", "--set=train.steps=9", only)
     log = tmp_path / "log"
     log.mkdir()
-    write_csv(log / "past.csv", EVENTS[::2])
+    write_csv(log / "past.csv", EVENTS[:400])
     server = serve("--model", tmp_path / "run", "--events", log, "--items=items.csv", "--journal", log / "journal")
     changed = [{"item": 3, "author": "a1", "genres": "g0"}, {"item": 6, "author": "a2", "genres": "g0"}]
-    write_csv(tmp_path / "items.csv", [item for item in ITEMS if item["item"] not in (3, 6)] + changed)
     write_csv(tmp_path / "pairs.csv", EVENTS[-40:])
 
-    server.ok("/events", {"events": EVENTS[1::2]})
     server.ok("/items", {"items": changed})
+    server.ok("/events", {"events": EVENTS[400:]})
 
-    files = "--model", tmp_path / "run", "--events", log, "--items", tmp_path / "items.csv"
+    files = "--model", tmp_path / "run", "--events", log, "--items=items.csv"
     for event, row in zip(EVENTS[-40:], scored(folder, *files, "--pairs", tmp_path / "pairs.csv"), strict=True):
         body = {
             "user": event["user"],

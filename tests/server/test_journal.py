@@ -141,9 +141,12 @@ def test_a_log_may_be_nothing_but_the_journal(folder, serve, tmp_path):
     assert_scores_as_din_score(server, folder, tmp_path, journal)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_journals_of_every_version_open_whole(serve, tmp_path, version):
-    """Each was left by a server that got the requests of posted.json, and ends in half a request."""
+    """Each was left by a server that got the requests of posted.json, and ends in half a request.
+
+    Version 3 also has an impression with a later click.
+    """
     fixtures = ROOT / "tests/fixtures"
     model = fixtures / "log-model-v1"
     files = [f"--{name}={model / name}.csv" for name in ("events", "items", "users", "earlier")]
@@ -153,15 +156,16 @@ def test_the_journals_of_every_version_open_whole(serve, tmp_path, version):
     server = serve("--model", model / "model", *files, "--journal", tmp_path / "journal")
 
     answer = server.ok("/rank", posted["rank"])
-    assert answer["items"] == posted["answer"]["items"]
-    assert answer["scores"] == pytest.approx(posted["answer"]["scores"], abs=1e-6)
+    wanted = json.loads((fixtures / "journal-v3/answer.json").read_text()) if version == 3 else posted["answer"]
+    assert answer["items"] == wanted["items"]
+    assert answer["scores"] == pytest.approx(wanted["scores"], abs=1e-6)
     assert server.ok("/events", posted["events"])["added"] == 0
 
 
 def test_a_journal_of_a_later_version_is_refused(folder, tmp_path):
-    (tmp_path / ".din-journal").write_text('{"version": 3, "last_part": 1}')
+    (tmp_path / ".din-journal").write_text('{"version": 4, "last_part": 1}')
 
-    assert "version 3" in refusal(folder, "--model=run", *PAST, "--journal", tmp_path)
+    assert "version 4" in refusal(folder, "--model=run", *PAST, "--journal", tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -259,12 +263,17 @@ def test_a_posted_item_holds_until_its_row_in_the_catalogue_changes(serve, tmp_p
     server.stop()
     new, rank = dict(reversed(old.items())) | rows("a0", 2, 41), RANK | {"items": [1, 2, 40, 41]}
 
+    def with_posts(posts, name):
+        fresh = started(new, "--journal", tmp_path / name)
+        fresh.ok("/items", {"items": list(posts.values())})
+        return fresh.ok("/rank", rank)
+
     server = started(new, *journal)
-    assert server.ok("/rank", rank) == started(new | rows("a4", 1, 40)).ok("/rank", rank)
+    assert server.ok("/rank", rank) == with_posts(rows("a4", 1, 40), "second") != started(new).ok("/rank", rank)
 
     server.ok("/items", {"items": list(rows("a1", 2).values())})
     server.stop()
-    wanted = started(new | rows("a4", 1, 40) | rows("a1", 2)).ok("/rank", rank)
+    wanted = with_posts(rows("a4", 1, 40) | rows("a1", 2), "third")
     assert started(new, *journal).ok("/rank", rank) == wanted
 
 

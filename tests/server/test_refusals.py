@@ -55,7 +55,7 @@ def test_ids_are_text_or_numbers_and_stay_text(serve, tmp_path):
     )
     answer = server.ok("/rank", {"user": odd, "items": [7, "7", 7.0, odd, 10**25]})
 
-    assert added == {"added": 1, "repeated": 0, "missing_columns": ["click", "like", "tab"]}
+    assert added == {"added": 1, "updated": 0, "repeated": 0, "missing_columns": ["click", "like", "tab"]}
     assert sorted(answer["items"]) == [str(10**25), "7", "7", "7", odd] and len(set(answer["scores"])) == 2
     assert server.ok("/rank", {"user": "nobody", "items": []})["items"] == []
     assert [server.meter(f'din_unknown_ids_total{{kind="{kind}"}}') for kind in ("user", "item")] == [1, 2]

@@ -38,24 +38,21 @@ def test_replaying_a_log_gives_the_scores_of_din_score(folder, serve, tmp_path):
     assert np.std(got) > 0.01
 
 
-def test_late_events_and_changed_items_count_as_if_the_files_had_them(folder, serve, tmp_path):
+def test_late_events_and_changed_items_count_as_they_do_for_the_other_commands(folder, serve, tmp_path):
     (tmp_path / "log").mkdir()
     shutil.copy(folder / "past.csv", tmp_path / "log")
     flags = "--model=run", "--events", tmp_path / "log", "--items=items.csv", "--journal", tmp_path / "log/journal"
     server = serve(*flags)
     changed = [{"item": 3, "author": "a1", "genres": "g9|g0"}, {"item": 32, "author": "new", "genres": "g1"}]
-    write_csv(tmp_path / "items.csv", [item for item in ITEMS if item["item"] != 3] + changed)
 
+    server.ok("/items", {"items": changed})
     for event in random.Random(2).sample(LATER, len(LATER)):
         server.ok("/events", {"events": [event]})
-    server.ok("/items", {"items": changed})
 
     # The journal is a part of that log as it is, for the other commands and for a second start.
-    wanted = numbers(
-        scored(
-            folder, "--model=run", "--events", tmp_path / "log", "--items", tmp_path / "items.csv", f"--since={SPLIT}"
-        )
-    )
+    wanted = numbers(scored(folder, *flags[:4], f"--since={SPLIT}"))
+    unchanged = numbers(scored(folder, "--model=run", "--events=events.csv", "--items=items.csv", f"--since={SPLIT}"))
+    assert np.abs(np.sort(wanted, axis=0) - np.sort(unchanged, axis=0)).max() > 1e-3
     for _ in range(2):
         got = [rank_event(server, event) for event in random.Random(2).sample(LATER, len(LATER))]
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6)
@@ -112,7 +109,7 @@ def test_one_model_finds_candidates_and_gives_each_tasks_scores(folder, serve, t
 
 def test_items_that_change_again_and_again_leave_the_counters_of_a_fresh_start(serve, tmp_path):
     server, draw = serve("--model=run", *PAST, "--journal", tmp_path / "journal"), random.Random(3)
-    catalogue = {item["item"]: item for item in ITEMS}
+    before = [rank_event(server, event) for event in EVENTS[:500:5]]
 
     for first in range(0, len(LATER), 5):
         server.ok("/events", {"events": LATER[first : first + 5]})
@@ -121,10 +118,9 @@ def test_items_that_change_again_and_again_leave_the_counters_of_a_fresh_start(s
             for _ in range(draw.randint(1, 4))
         ]
         server.ok("/items", {"items": items})
-        catalogue |= {item["item"]: item for item in items}
 
-    write_csv(tmp_path / "items.csv", list(catalogue.values()))
-    fresh = serve("--model=run", "--events=events.csv", "--items", tmp_path / "items.csv")
+    assert [rank_event(server, event) for event in EVENTS[:500:5]] == before
+    fresh = serve("--model=run", *PAST, "--events", tmp_path / "journal")
     got, wanted = ([rank_event(one, event) for event in EVENTS[::5]] for one in (server, fresh))
     np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-6)
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "config/init/join_plan.h"
 #include "core/log.h"
 #include "data/events/spec.h"
 #include "data/formats/readers.h"
@@ -35,6 +36,17 @@ void put_if_any(Json& json, const char* key, const auto& value) {
 void put_table_flags(const TableFlags& flags, Json& json) {
   for_table_flags(
       [&](const char* name, const char*, const char*, auto member) { put_if_any(json, name, flags.*member); });
+}
+
+void put_join(const JoinSpec& join, Json& data) {
+  Json keys;
+  put_if_any(keys, "event_id", join.event_id);
+  put_if_any(keys, "request", join.request);
+  put_if_any(keys, "by_user_and_item", join.by_user_and_item);
+  put_if_any(keys, "zero_if_blank", join.zero_if_blank);
+  put_if_any(data, "join", keys);
+  put_if_any(data, "known_at", join.known_at);
+  for (const auto& [outcome, window] : join.windows) data["window"][outcome] = window_text(window);
 }
 
 Names outcomes_of_actions(const std::string& column, const Names& actions) {
@@ -82,6 +94,7 @@ class ConfigWriter {
   Json attribute_file(InputTable table, const std::string& path, const std::string& key, InputRole::Owner owner) const {
     Json file{{"file", relative_to_config(path, options_.output)}};
     put_if_any(file, "key", key);
+    put_if_any(file, "time", table == kItems ? options_.items_time : options_.users_time);
     for (const InputRole& input : roles_.inputs) {
       if (input.owner == owner && !input.is_in_log && input.name != kVectorColumn)
         file["attributes"].push_back(input.name);
@@ -112,7 +125,9 @@ class ConfigWriter {
   Json data() const {
     const LogFiles& files = options_.files;
     const Recipe usual;
-    Json json{{"events", relative_to_config(files.events, options_.output)},
+    Names inputs = split_inputs(files.events);
+    for (std::string& input : inputs) input = relative_to_config(input, options_.output);
+    Json json{{"events", inputs.size() > 1 ? Json(inputs) : Json(inputs[0])},
               {"user", recipe_.user},
               {"item", recipe_.item},
               {"time", recipe_.time}};
@@ -137,6 +152,7 @@ class ConfigWriter {
     put_if_any(json, "outcomes", outcomes());
     if (has_labels()) put_if_any(json, "request", roles_.request);
     put_if_any(json, "group", roles_.request);
+    put_join(roles_.join, json);
     put_if_any(json, "padding", recipe_.paddings);
     put_if_any(json, "known_before", recipe_.known_before);
     put_if_any(json, "weight", recipe_.weight);
@@ -276,7 +292,7 @@ class ConfigWriter {
     }
     if (facts_.has_real_times) {
       fields.push_back({{"history", "@age"}, {"transform", "log"}});
-    } else if (has_labels() || !options_.skips_ranker) {
+    } else if (recipe_.time != kNoColumn && (has_labels() || !options_.skips_ranker)) {
       json["positions"] = true;
     }
     if (!has_labels()) json["combine"] = "add";

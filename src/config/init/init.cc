@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "config/init/first_config.h"
+#include "config/init/join_plan.h"
 #include "config/model_files.h"
 #include "config/recipe/giveaways.h"
 #include "config/recipe/rating_scale.h"
@@ -130,6 +131,8 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
   }
   text += facts.has_real_times
               ? fmt::format("  from {} to {}\n", time_text(log.time(0)), time_text(log.time(log.size() - 1)))
+          : store.spec().logs[kMainLog].is_unordered()
+              ? "  the log has no times, so a row's history is its user's other training events\n"
               : "  the times are taken for places in a sequence, so there are no counters and no ages\n";
   if (store.kept_repeats() > 0)
     text += fmt::format("  {} lines repeat another, and stay in its split; --drop-repeats would count them once\n",
@@ -145,7 +148,7 @@ std::string write_first_config(const InitOptions& options) {
   const std::array paths{options.files.events, options.files.items, options.files.users, options.files.history_log};
   for (const auto& [table, flag, prefix] : kInitFiles)
     options.recipe.tables[table].require_file(paths[table], flag, prefix);
-  const ColumnRoles roles(options);
+  ColumnRoles roles(options);
   if (options.skips_ranker && !roles.recipe.samples_negatives())
     throw InputError(
         "--no-ranker is for a log without outcomes, since only a ranker can learn those.\n  Leave it out.");
@@ -153,9 +156,18 @@ std::string write_first_config(const InitOptions& options) {
     throw InputError("--shortlist learns from the rows whose first label is 1.\n  Add a --label.");
   if (const Path folder = Path(options.output).parent_path(); !folder.empty()) make_folder(folder);
 
-  const Config trial = checked_config(first_config(options, roles, {.negative_values = roles.values}), options.output);
   ThreadPool pool(available_cores());
-  const EventStore store(*trial.log, pool);
+  Config trial;
+  std::optional<EventStore> read;
+  // Each reading may show that more lines belong together, or fewer.
+  for (JoinSpec join = roles.join; !read || join != roles.join; join = join_by_lines(options, roles, *read)) {
+    roles.join = join;
+    trial = checked_config(first_config(options, roles, {.negative_values = roles.values}), options.output);
+    read.emplace(*trial.log, pool);
+  }
+  const EventStore& store = *read;
+  roles.join.windows.insert(store.windows().begin(), store.windows().end());
+  for (const std::string& outcome : roles.join.by_user_and_item) roles.join.windows.emplace(outcome, kSecond);
   require_one_scale(store, roles.recipe);
   const ChosenRows rows = choose_rows(store, trial.schema, pool);
   require_validation_rows(store, rows);
@@ -164,8 +176,8 @@ std::string write_first_config(const InitOptions& options) {
   checked_config(config, options.output);
   require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
   write_file(options.output, laid_out(config) + "\n");
-  return fmt::format("columns\n{}rows\n{}next\n  din_train --config {} --output run\n", roles.describe(),
-                     describe_chosen(store, rows, facts), options.output);
+  return fmt::format("columns\n{}rows\n{}{}next\n  din_train --config {} --output run\n", roles.describe(),
+                     describe_join(roles.join), describe_chosen(store, rows, facts), options.output);
 }
 
 }  // namespace din

@@ -15,6 +15,12 @@ struct InitOptions {
   Names values;
   std::string request;
   std::string action;
+  std::string event_id;
+  bool keeps_lines_apart = false;
+  Names known_at;
+  Names windows;
+  std::string items_time;
+  std::string users_time;
   bool has_slates = false;
   bool skips_ranker = false;
   bool adds_shortlist = false;
@@ -43,6 +49,14 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
   visit({"--value", "COL", "A number to predict, such as the time watched"}, init.values);
   visit({"--request", "COL", "The column that joins the items shown together"}, init.request);
   visit({"--action", "COL", "The column with an event's kind; in --earlier by default action"}, init.action);
+  visit({"--event-id", "COL", "Lines that share it are one impression; by default event_id"}, init.event_id);
+  visit({"--no-join", "", "Every line is an impression of its own"}, init.keeps_lines_apart);
+  visit({"--known-at", "LABEL=COL", "The column with an outcome's own time; by default LABEL_time"}, init.known_at);
+  visit({"--window", "LABEL=DURATION", "How long an outcome may take; by default the log's delays decide"},
+        init.windows);
+  visit({"--items-time", "COL", "--items has a row for each change of an item, which holds from this time"},
+        init.items_time);
+  visit({"--users-time", "COL", "The same for --users"}, init.users_time);
   visit({"--slates", "", "The item's column lists all that were shown, as in N1-0 N2-1"}, init.has_slates);
   visit({"--clicked", "COL", "The same with plain ids, and this column lists the clicked ones"}, init.clicked);
   visit({"--since", "TIME", "Make rows from this UTC time on; histories and counters reach further back"}, init.since);

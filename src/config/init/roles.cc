@@ -1,5 +1,6 @@
 #include "config/init/roles.h"
 
+#include "config/init/join_plan.h"
 #include "config/recipe/advice.h"
 #include "config/recipe/rating_scale.h"
 #include "config/recipe/survey.h"
@@ -13,12 +14,16 @@ namespace din {
 
 namespace {
 
-Names names_in(const std::string& path, const ReadOptions& options, const std::vector<WantedColumn>& keys) {
+void require_no_pipe(const std::string& path) {
   for (const Path& part : list_parts(path)) {
     if (!std::filesystem::is_regular_file(part))
       throw InputError(
           fmt::format("{}: a config names its files, so this cannot be a pipe.\n  Save it as a file.", path));
   }
+}
+
+Names names_in(const std::string& path, const ReadOptions& options, const std::vector<WantedColumn>& keys) {
+  require_no_pipe(path);
   return columns_besides(path, options, keys);
 }
 
@@ -32,22 +37,41 @@ ColumnRoles::ColumnRoles(const InitOptions& options)
   recipe.has_users = !files.users.empty();
   recipe.has_history_log = !files.history_log.empty();
   choose_outcomes(options);
+  for (const auto& [flag, time, path] :
+       {std::tuple("--items", &options.items_time, &files.items), {"--users", &options.users_time, &files.users}}) {
+    if (!time->empty() && path->empty()) throw InputError(fmt::format("{0}-time needs {0}.", flag));
+  }
+  require_no_pipe(files.events);
+  look_for_times(options, recipe);
+  if (recipe.time == kNoColumn && !(files.history_log + options.items_time + options.users_time + recipe.gap +
+                                    options.since + options.valid_from + options.test_from + options.as_of)
+                                       .empty())
+    throw InputError(fmt::format(
+        "{}: the log has no times, so it takes no --earlier, no --gap, and no flag that names a time.", files.events));
   if (recipe.has_history_log) {
     const Names names = names_in(files.history_log, recipe.reading(kHistoryLog), recipe.history_keys(true));
     const std::string wanted = options.action.empty() ? "action" : options.action;
     if (is_named(names, wanted)) earlier_action = wanted;
   }
-  const Names in_log = names_in(files.events, recipe.reading(kEvents), {{recipe.user}, {recipe.item}, {recipe.time}});
-  if (!options.action.empty() && is_named(in_log, options.action)) action = options.action;
+  const Names in_log = names_in(files.events, recipe.reading(kEvents), recipe.event_keys());
+  if (!options.action.empty() &&
+      open_records(files.events, recipe.reading(kEvents), {{options.action, false}})->header().has(0))
+    action = options.action;
   if (!options.action.empty() && action.empty() && earlier_action.empty())
     throw InputError(
         fmt::format("--action {}: no log has that column.{}", options.action, suggest(options.action, in_log)));
 
-  Names other_roles{request, action, options.clicked, options.recipe.rating};
+  join = join_by_names(options, *this);
+  Names other_roles{request, action, options.clicked, options.recipe.rating, join.event_id};
+  for (const auto& [outcome, column] : join.known_at) other_roles.push_back(column);
   for (const Names* columns : {&labels, &values})
     other_roles.insert(other_roles.end(), columns->begin(), columns->end());
   recipe.has_history_log = false;  // The second log's columns are no inputs of their own.
-  const SurveyFindings found = survey_files(files, recipe, {.other_roles = other_roles, .takes_all_numbers = true});
+  const SurveyFindings found = survey_files(files, recipe,
+                                            {.other_roles = other_roles,
+                                             .takes_all_numbers = true,
+                                             .items_time = options.items_time,
+                                             .users_time = options.users_time});
   left_out = found.left_out;
 
   Names taken = other_roles;
@@ -141,7 +165,7 @@ std::string ColumnRoles::describe() const {
   };
   line(recipe.user, "the user");
   line(recipe.item, "the item");
-  line(recipe.time, "the time");
+  if (recipe.time != kNoColumn) line(recipe.time, "the time");
   line(recipe.rating, fmt::format("a rating: liked from {} on", recipe.min_rating));
   for (const std::string& label : labels) line(label, "a task: 0 or 1");
   for (const std::string& value : values) line(value, "a task: a number");

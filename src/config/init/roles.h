@@ -2,6 +2,7 @@
 
 #include "config/init/options.h"
 #include "config/recipe/advice.h"
+#include "data/events/spec.h"
 
 namespace din {
 
@@ -34,6 +35,7 @@ struct ColumnRoles {
   std::string action;          // the column that tells the main log's kinds of event apart, or nothing
   std::string earlier_action;  // likewise
   std::string vector_column;   // in the file of the items' vectors, unless that is a .npy array
+  JoinSpec join;
   std::string left_out;
 
  private:

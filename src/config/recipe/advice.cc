@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <regex>
 
 #include "core/log.h"
 #include "data/formats/numbers.h"
@@ -88,6 +89,29 @@ ColumnReading judge_column(const std::string& name, const ColumnProfile& found) 
     reading.assumption = "assumed of its whole numbers; --number says otherwise";
   }
   return reading;
+}
+
+bool holds_dates(const ColumnProfile& found, const std::string& time_format) {
+  constexpr Index kMostTried = 100;
+  constexpr Time kEarliest = 600'000'000 * kSecond;  // in 1989
+  constexpr Time kLatest = 2'500'000'000 * kSecond;  // in 2049
+  const Index count = std::min(found.distinct.size(), kMostTried);
+  Index dates = 0;
+  for (Index code = 1; code <= count; ++code) {
+    const Time time = TimeParser(time_format).parse(found.distinct.id(code)).value_or(0);
+    dates += time > kEarliest && time < kLatest ? 1 : 0;
+  }
+  return count > 0 && 2 * dates >= count;
+}
+
+bool may_hold_times(const std::string& name, const ColumnProfile& found) {
+  static const std::regex kDate(
+      R"(\d{1,4}[-/.]\w{1,9}[-/.]\d{2,4}\b.*|(19|20)\d\d[01]\d[0-3]\d(\d{6})?|.*\d:\d\d:\d\d.*)");
+  const bool has_date =
+      found.distinct.size() > 0 && std::regex_match(std::string(found.distinct.id(1).substr(0, 64)), kDate);
+  return has_date || lower_case(name).find("stamp") != std::string::npos ||
+         has_word(name,
+                  {"time", "date", "datetime", "ts", "dt", "day", "at", "when", "order", "sequence", "seq", "step"});
 }
 
 void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table) {

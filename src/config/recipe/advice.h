@@ -16,6 +16,11 @@ struct ColumnReading {
 /// Returns whether a column's name and its first rows show it to hold numbers or vectors.
 ColumnReading judge_column(const std::string& name, const ColumnProfile& found);
 
+/// Returns whether most cells are times that lie within some decades of today.
+bool holds_dates(const ColumnProfile& found, const std::string& time_format);
+/// Returns whether a column's name or its cells suggest times of any kind.
+bool may_hold_times(const std::string& name, const ColumnProfile& found);
+
 /// Throws InputError if a column would be numbers but for some of its cells. Those may be faults, or show it to be ids.
 void require_numbers_or_ids(const std::string& name, const ColumnProfile& found, InputTable table);
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/log.h"
-#include "data/events/splitter.h"
+#include "data/events/spec.h"
 #include "data/formats/numbers.h"
 #include "data/formats/readers.h"
 
@@ -160,6 +160,10 @@ void gather_lists(Recipe& recipe) {
       if (!is_named(recipe.lists, column)) recipe.lists.push_back(column);
     }
   }
+}
+
+std::vector<WantedColumn> Recipe::event_keys() const {
+  return {{user}, {.name = item, .is_item = true}, {time, time != kNoColumn}};
 }
 
 ReadOptions Recipe::reading(InputTable table) const {

@@ -83,10 +83,12 @@ struct Recipe {
   bool samples_negatives() const { return label.empty() && rating.empty(); }
   const std::string& item_in_catalogue() const { return items_key.empty() ? item : items_key; }
   const std::string& user_in_table() const { return users_key.empty() ? user : users_key; }
+  /// The user's, the item's and the time's column.
+  std::vector<WantedColumn> event_keys() const;
   /// The user's, the item's and the time's column in the second log.
   std::vector<WantedColumn> history_keys(bool needs_item) const {
     return {{history_user.empty() ? user : history_user},
-            {history_item.empty() ? item : history_item, needs_item},
+            {.name = history_item.empty() ? item : history_item, .required = needs_item, .is_item = true},
             {history_time.empty() ? time : history_time}};
   }
   ReadOptions reading(InputTable table) const;

@@ -27,11 +27,20 @@ class Survey {
   Survey(Recipe& recipe, std::string log, bool takes_all_numbers)
       : recipe_(recipe), log_(std::move(log)), takes_all_numbers_(takes_all_numbers) {}
 
-  Names keep_attributes(InputTable table, const std::string& path, const std::string& key) {
+  Names keep_attributes(InputTable table, const std::string& path, const std::string& key, const std::string& time) {
     if (!can_be_read_twice(path))
       throw InputError(
           fmt::format("{}: this table is read twice, so it cannot be a pipe.\n  Save it as a file.", path));
-    const Names columns = other_columns(table, path, {{key}});
+    std::vector<WantedColumn> keys{{key}};
+    if (!time.empty()) keys.push_back({time});
+    Names columns = other_columns(table, path, keys);
+    // din_init takes the members of objects. Those of lists would make several rows of one.
+    for (const auto& [name, is_in_list] :
+         takes_all_numbers_ ? open_records(path, recipe_.reading(table), keys)->header().paths : NestedPaths()) {
+      if (is_in_list || is_named({key, time}, name) || is_named(columns, name)) continue;
+      std::erase_if(columns, [&, &own = name](const std::string& column) { return own.starts_with(column + "."); });
+      seen_.push_back(columns.emplace_back(name));
+    }
     const auto is_unwanted = [&](const std::string& column) {
       return is_named(recipe_.drop, column) || column.starts_with("Unnamed: ");
     };
@@ -68,7 +77,16 @@ class Survey {
     const bool may_hide_labels = table == kEvents && recipe_.samples_negatives();
     const Names in_expressions = columns_in_expressions(recipe_.reading(table));
     Names looked_at;
-    for (const std::string& column : other_columns(table, path, keys)) {
+    Names columns = other_columns(table, path, keys);
+    for (const std::string& input : inputs) {
+      if (input.find('.') != input.npos && !is_named(columns, input)) columns.push_back(input);
+    }
+    const auto holds_input = [&](const std::string& column) {
+      return std::ranges::any_of(joined({inputs, others, in_expressions}),
+                                 [&](const std::string& name) { return name.starts_with(column + "."); });
+    };
+    for (const std::string& column : columns) {
+      if (holds_input(column)) continue;
       const bool is_used = is_named(inputs, column) || is_named(others, column);
       if (is_named(inputs, column)) heed_type_in_name(table, column);
       if (!is_used && !is_named(in_expressions, column)) leave_out(path, column, "not asked for");
@@ -221,7 +239,7 @@ Names columns_besides(const std::string& path, const ReadOptions& options, const
   Names names;
   for (int place = 0; place < std::ssize(header.names); ++place) {
     const std::string name(trimmed(header.names[place]));
-    if (!name.empty() && std::ranges::count(header.places, place) == 0) names.push_back(name);
+    if (!name.empty() && name != kInputColumn && std::ranges::count(header.places, place) == 0) names.push_back(name);
   }
   return names;
 }
@@ -240,11 +258,13 @@ SurveyFindings survey_files(const LogFiles& files, Recipe& recipe, const SurveyO
   Survey survey(recipe, files.events, options.takes_all_numbers);
   const Names inputs =
       joined({recipe.keep, recipe.item_fields, recipe.has_history_log ? Names() : survey.sources_of_fields()});
-  survey.look_at_log(kEvents, files.events, {{recipe.user}, {recipe.item}, {recipe.time}}, inputs,
+  survey.look_at_log(kEvents, files.events, recipe.event_keys(), inputs,
                      joined({{recipe.label, recipe.rating, recipe.weight}, options.other_roles}));
   if (recipe.has_catalogue)
-    recipe.catalogue_columns = survey.keep_attributes(kItems, files.items, recipe.item_in_catalogue());
-  if (recipe.has_users) recipe.user_columns = survey.keep_attributes(kUsers, files.users, recipe.user_in_table());
+    recipe.catalogue_columns =
+        survey.keep_attributes(kItems, files.items, recipe.item_in_catalogue(), options.items_time);
+  if (recipe.has_users)
+    recipe.user_columns = survey.keep_attributes(kUsers, files.users, recipe.user_in_table(), options.users_time);
   if (recipe.has_history_log) {
     const std::vector<WantedColumn> keys = recipe.history_keys(!recipe.history_item.empty());
     if (can_be_read_twice(files.history_log))

@@ -7,6 +7,8 @@ namespace din {
 struct SurveyOptions {
   Names other_roles;               // the log's columns that the caller has another use for
   bool takes_all_numbers = false;  // If so, it also keeps vectors, and numbers of which nearly all differ.
+  std::string items_time;          // These two are no attributes.
+  std::string users_time;
 };
 
 struct SurveyFindings {

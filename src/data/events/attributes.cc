@@ -45,8 +45,17 @@ void read_vector_column(const AttributeFile& file, const StoredColumn& column, c
 
 }  // namespace
 
-AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, ColumnDictionaries& all_dictionaries,
-                               Tally& dropped) {
+void AttributeTable::add_version(std::uint32_t code, Time since, std::span<const std::uint32_t> row) {
+  count = std::max<Index>(count, code);
+  versions.resize(count + 1);
+  std::vector<Version>& own = versions[code];
+  own.insert(std::ranges::upper_bound(own, since, {}, &Version::since), {since, static_cast<std::uint32_t>(rows++)});
+  words.insert(words.end(), row.begin(), row.end());
+  changes.emplace(since, code);
+}
+
+AttributeTable read_attributes(const AttributeFile& file, const LogSpec& spec, Vocabulary& keys,
+                               ColumnDictionaries& all_dictionaries, Tally& dropped) {
   AttributeTable table{width_of(file.columns)};
   if (file.path.empty()) return table;
   const std::vector<std::uint32_t> blank = blank_line(file.columns);
@@ -57,7 +66,13 @@ AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, Colu
   std::vector<Vocabulary*> dictionaries;
   for (const StoredColumn& column : file.columns) dictionaries.push_back(&all_dictionaries[{column.name, column.kind}]);
   std::vector<std::uint32_t> row(table.width);
+  table.is_in_time = !file.time.empty();
+  if (table.is_in_time) wanted.push_back({file.time});
+  EventLines times(spec.time_format);
+  std::map<std::pair<Index, Time>, std::vector<std::uint32_t>> versions;
   for_records(*open_records(file.path, file.read, wanted), [&](Record& record) {
+    const Time since = table.is_in_time ? times.time(record, wanted.size() - 1).value_or(-kEndOfTime) : -kEndOfTime;
+    if (since >= spec.period.as_of.value_or(kEndOfTime)) return;
     const Index code = keys.code_of(id_of_cell(record, 0, record.cells[0]));
     if (code == 0) {
       ++dropped[fmt::format("rows of {} without an id were dropped", file.path.filename().string())];
@@ -67,17 +82,25 @@ AttributeTable read_attributes(const AttributeFile& file, Vocabulary& keys, Colu
     for (std::size_t at = 0; at < file.columns.size(); words += file.columns[at++].width)
       store_cell(record, 1 + at, file.columns[at], *dictionaries[at], words);
     if (code > table.count) {
-      table.count = code;
-      table.words.insert(table.words.end(), row.begin(), row.end());
-    } else if (!std::equal(row.begin(), row.end(), table.words.begin() + code * table.width)) {
-      refuse_second_row(record, keys.id(code));
+      table.count = table.count_in_file = code;
+      table.words.insert(table.words.end(), table.is_in_time ? blank.end() - table.width : row.cbegin(),
+                         table.is_in_time ? blank.end() : row.cend());
+      ++table.rows;
     }
+    const std::uint32_t* known = table.is_in_time ? versions.try_emplace({code, since}, row).first->second.data()
+                                                  : table.words.data() + code * table.width;
+    if (!std::equal(row.begin(), row.end(), known)) refuse_second_row(record, keys.id(code));
   });
+  times.times().require_unambiguous(file.path.string(), file.time);
   if (table.count == 0) refuse_file_without_rows(file.path.string());
   for (const StoredColumn& column : file.columns) {
-    if (column.name == kVectorColumn)
-      (file.vector_column.empty() ? copy_matrix : read_vector_column)(file, column, keys, table);
+    if (column.name != kVectorColumn) continue;
+    (file.vector_column.empty() ? copy_matrix : read_vector_column)(file, column, keys, table);
+    const Index offset = offset_of(file.columns, column);
+    for (auto& [key, words] : versions)
+      std::copy_n(&table.words[key.first * table.width + offset], column.width, &words[offset]);
   }
+  for (const auto& [key, words] : versions) table.add_version(static_cast<std::uint32_t>(key.first), key.second, words);
   return table;
 }
 
@@ -89,6 +112,7 @@ AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords&
   AttributeRows rows{Vocabularies(wanted.size())};
   for_records(*open(wanted), [&](Record& record) {
     rows.words.push_back(rows.dictionaries[0].code_of(id_of_cell(record, 0, record.cells[0])));
+    rows.times.push_back(-kEndOfTime);
     if (rows.words.back() == 0) record.refuse(file.key + " is empty", "Give every item its id.");
     for (std::size_t cell = 1; cell < wanted.size(); ++cell) {
       const StoredColumn& column = file.columns[cell - 1];

@@ -16,13 +16,14 @@ PagedArray<std::uint32_t> catalogue_features(const EventStore& store, const Sche
   const PagedArray<std::uint32_t> row_features(store.catalogue_size() * columns.size(),
                                                store.pages_for(store.catalogue_size()));
   std::vector<std::uint32_t> blank = blank_line(log.columns);
+  std::copy_n(rows.lines.line(rows.starts[kValid] - 1), 2, blank.begin());  // The items are as when training ends.
   for (std::size_t at = 0; at < columns.size(); ++at) {
     if (!columns[at].of_item) continue;
     const WordReader word = store.reader(store.spec().row_features[at], log);
     for (std::uint32_t code = 1; code <= store.catalogue_size(); ++code) {
       blank[EventTable::kItemWord] = code;
-      row_features[(code - 1) * columns.size() + at] =
-          word(last_events[code] != nullptr ? last_events[code] : blank.data());
+      const bool is_logged = word.from == ValueSource::kLine && last_events[code] != nullptr;
+      row_features[(code - 1) * columns.size() + at] = word(is_logged ? last_events[code] : blank.data());
     }
   }
   return row_features;

@@ -13,7 +13,7 @@ KeyColumn::KeyColumn(const EventStore& store, const ValueSource& source, const E
 
 CountedLog::CountedLog(const EventStore& store, LogKind kind, std::vector<EventOutcome> log_outcomes, RowsInTime rows,
                        ThreadPool& pool)
-    : events(store.log(kind)),
+    : events(store.facts(kind)),
       outcomes(std::move(log_outcomes)),
       values(events.size() * outcomes.size(), store.pages_for(events.size())),
       known(rows.size(), store.pages_for(rows.size())) {

@@ -59,6 +59,8 @@ class CountedInput {
           count, event, [](const KeyColumn& key, auto line) { return key.of_event(line); }, words, hash);
       hash =
           stable_hash(raw_bytes(log_.values.subspan(first * log_.outcomes.size(), count * log_.outcomes.size())), hash);
+      if (!log_.events.impressions.empty())
+        hash = stable_hash(raw_bytes(log_.events.impressions.subspan(first, count)), hash);
     }
     const auto row = [&](Index at) { return rows_.line(begin + at); };
     return hash_of_lines(

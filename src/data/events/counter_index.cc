@@ -61,33 +61,34 @@ class CounterIndex::Counter {
     }
   }
 
-  /// Returns the key of each item's first event. All of an item's events share the part that is its attributes.
-  std::vector<Key> first_keys(std::span<const std::uint32_t> items) const {
+  /// Returns nothing unless a key is an item's attribute.
+  std::vector<Key> keys_that_may_change(std::span<const std::uint32_t> events) const {
     std::vector<Key> keys;
-    for (const std::uint32_t item : items) keys.push_back(key_of(log_.of_item(item).front()));
+    if (std::ranges::count(spec_.keys, ValueSource::kItemAttribute, &ValueSource::from) == 0) return keys;
+    for (const Index event : events) keys.push_back(key_of(event));
     return keys;
   }
 
-  /// Moves the events of those items whose first_keys() are no longer `before`. A tally is summed up again only from
-  /// its first event that has left or joined.
-  void move_events(std::span<const std::uint32_t> items, const std::vector<Key>& before) {
+  void remove(std::uint32_t event) {
+    if (!is_tallied(event)) return;
+    Tally& tally = tallies_[key_of(event)];
+    take_in_late_events(tally, true);
+    exchange_events(tally, {event}, {});
+  }
+
+  /// Moves those events whose keys are no longer `before`. A tally is summed up again only from its first event that
+  /// has left or joined.
+  void move_events(std::span<const std::uint32_t> events, const std::vector<Key>& before) {
     struct Moves {
       std::vector<std::uint32_t> leaving;
       std::vector<std::uint32_t> joining;
     };
     absl::flat_hash_map<Key, Moves> moves;
-    const std::vector<Key> after = first_keys(items);
-    for (std::size_t at = 0; at < items.size(); ++at) {
-      if (before[at] == after[at]) continue;
-      for (const std::uint32_t event : log_.of_item(items[at])) {
-        if (!is_tallied(event)) continue;
-        Key key = key_of(event);
-        moves[key].joining.push_back(event);
-        for (std::size_t column = 0; column < columns_.size(); ++column) {
-          if (before[at][column] != after[at][column]) key[column] = before[at][column];
-        }
-        moves[key].leaving.push_back(event);
-      }
+    for (std::size_t at = 0; at < before.size(); ++at) {
+      const Key key = key_of(events[at]);
+      if (key == before[at] || !is_tallied(events[at])) continue;
+      moves[key].joining.push_back(events[at]);
+      moves[before[at]].leaving.push_back(events[at]);
     }
     for (auto& [key, own] : moves) {
       take_in_late_events(tallies_[key], true);
@@ -167,7 +168,10 @@ class CounterIndex::Counter {
   /// For a key, and for how deep one of its tallies lies among the late ones, the first event there that has changed.
   using FirstChanges = absl::flat_hash_map<std::pair<Key, int>, std::size_t>;
 
-  bool is_tallied(Index event) const { return !is_by_user_ || log_.is_busy(log_.line(event)[EventTable::kUserWord]); }
+  bool is_tallied(Index event) const {
+    const std::uint32_t user = log_.line(event)[EventTable::kUserWord];
+    return !is_by_user_ || log_.is_busy(user) || (!tallied_users_.empty() && tallied_users_.contains(user));
+  }
 
   void add_to_tally(std::uint32_t event, FirstChanges& first_changes) {
     const Key key = key_of(event);
@@ -230,7 +234,7 @@ class CounterIndex::Counter {
     for (const Index event : events) {
       outcomes.clear();
       index_.read_outcomes(event, outcomes);
-      sums.add(log_.time(event), outcomes);
+      index_.add_to(sums, event, outcomes);
     }
   }
 
@@ -276,8 +280,8 @@ class CounterIndex::Counter {
     for (Index at = 0; is_by_user_ && at < std::ssize(user.events); ++at) {
       const auto found = first_rows.find(key_of(user.events[at]));
       if (found == first_rows.end()) continue;
-      sums.try_emplace(found->second, spec_, width)
-          .first->second.add(log_.time(user.events[at]), std::span(user.outcomes).subspan(at * width, width));
+      index_.add_to(sums.try_emplace(found->second, spec_, width).first->second, user.events[at],
+                    std::span(user.outcomes).subspan(at * width, width));
     }
     return sums;
   }
@@ -309,15 +313,24 @@ void CounterIndex::catch_up() {
   for (const std::unique_ptr<Counter>& counter : counters_) counter->catch_up();
 }
 
-void CounterIndex::follow_attributes(std::span<const std::uint32_t> items, const std::function<void()>& change) {
-  std::vector<std::uint32_t> with_events;
-  std::ranges::copy_if(items, std::back_inserter(with_events),
-                       [&](std::uint32_t item) { return !log_.of_item(item).empty(); });
+void CounterIndex::remove(Index event) {
+  for (const std::unique_ptr<Counter>& counter : counters_) counter->remove(static_cast<std::uint32_t>(event));
+}
+
+void CounterIndex::follow_attributes(std::span<const std::uint32_t> events, const std::function<void()>& change) {
   std::vector<std::vector<Counter::Key>> before;
-  for (const std::unique_ptr<Counter>& counter : counters_) before.push_back(counter->first_keys(with_events));
+  for (const std::unique_ptr<Counter>& counter : counters_) before.push_back(counter->keys_that_may_change(events));
   change();
   catch_up();
-  for (std::size_t at = 0; at < counters_.size(); ++at) counters_[at]->move_events(with_events, before[at]);
+  for (std::size_t at = 0; at < counters_.size(); ++at) counters_[at]->move_events(events, before[at]);
+}
+
+void CounterIndex::add_to(EventSums& sums, Index event, std::span<const float> outcomes) const {
+  const Index shown = log_.impression_of(event);
+  if (shown == event) return sums.add(log_.time(event), outcomes);
+  std::vector<float> before;
+  read_outcomes(shown, before);
+  sums.update(log_.time(shown), before, outcomes);
 }
 
 void CounterIndex::read_outcomes(Index event, std::vector<float>& values) const {

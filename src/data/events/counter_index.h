@@ -8,6 +8,8 @@
 
 namespace din {
 
+class EventSums;
+
 /// The counters over one log, for any user at any time. They equal those of Counting.
 ///
 /// A counter keeps a list of each key's events, with their sums at every 64th and at the last. One by the user does so
@@ -29,14 +31,20 @@ class CounterIndex {
   /// Counts the events that the log has got since the last call.
   void catch_up();
 
-  /// Calls `change`, which sets the attributes of those distinct items, and moves their events to their new keys.
-  void follow_attributes(std::span<const std::uint32_t> items, const std::function<void()>& change);
+  /// Stops counting an event that has been counted, before it leaves the log.
+  void remove(Index event);
+
+  /// Calls `change`, which may give those distinct events other attributes of their items, and moves them to their new
+  /// keys.
+  void follow_attributes(std::span<const std::uint32_t> events, const std::function<void()>& change);
 
  private:
   class Counter;
 
   /// Appends an event's outcomes.
   void read_outcomes(Index event, std::vector<float>& values) const;
+  /// `outcomes` are the event's own.
+  void add_to(EventSums& sums, Index event, std::span<const float> outcomes) const;
 
   const IndexedLog& log_;
   const std::vector<EventOutcome>& outcomes_;

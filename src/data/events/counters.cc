@@ -36,7 +36,13 @@ class RunningSums {
       for (const Index known = log_.known[begin + row]; next_event_ < known; ++next_event_) {
         const std::uint32_t slot = event_slots_[next_event_ % kAhead];
         look_ahead(next_event_ + kAhead);
-        if (holds(slot)) layout_.add(sums_of(slot), log_.events.time(next_event_), log_.outcomes_of(next_event_));
+        if (!holds(slot)) continue;
+        if (const Index shown = log_.events.impression_of(next_event_); shown == next_event_) {
+          layout_.add(sums_of(slot), log_.events.time(shown), log_.outcomes_of(shown));
+        } else {
+          layout_.update(sums_of(slot), log_.events.time(shown), log_.outcomes_of(shown),
+                         log_.outcomes_of(next_event_));
+        }
       }
       if (holds(row_slots_[row])) std::memcpy(&seen_[row * size_], sums_of(row_slots_[row]), size_ * sizeof(double));
     }

@@ -22,8 +22,9 @@ bool repeats_a_line(const EventTable& table, Index first, Index index) {
     bool is_equal = true;
     Index word = EventTable::kFirstColumn;
     for (const StoredColumn& column : table.columns) {
-      is_equal &=
-          column.kind == StoredColumn::kText || std::equal(line + word, line + word + column.width, other + word);
+      const bool has_own_keys = line[EventTable::kUserWord] != 0 && line[EventTable::kItemWord] != 0;
+      is_equal &= column.kind == StoredColumn::kText || (column.is_key() && has_own_keys) ||
+                  std::equal(line + word, line + word + column.width, other + word);
       word += column.width;
     }
     if (is_equal) return true;
@@ -175,7 +176,7 @@ class EventSorter {
           .is_of_journal;
     };
     std::vector<SortKey>& keys = scratch.keys;
-    std::vector<const std::uint32_t*> originals;
+    std::vector<std::uint32_t*> originals;
     for (auto run = keys.begin(), after = run; run != keys.end(); run = after) {
       after = std::find_if(run, keys.end(),
                            [&](const SortKey& key) { return key.time != run->time || key.hashes != run->hashes; });
@@ -189,6 +190,7 @@ class EventSorter {
         const auto original = std::ranges::find_if(
             originals, [&](const std::uint32_t* line) { return is_copy_of(line, line_of(key), table_); });
         if (original == originals.end()) continue;
+        take_keys_of_copy(*original, line_of(key), table_);
         originals.erase(original);
         key.place = -1;
       }

@@ -17,6 +17,28 @@ double lift_of(const EventOutcome& outcome, double known, double total, double u
 
 }  // namespace
 
+void SumsLayout::update(double* sums, Time time, std::span<const float> before, std::span<const float> after) const {
+  const Times ours = times_in(sums);
+  const Times theirs{time ^ kEndOfTime, time};
+  const Time last = ours.is_empty() ? time : std::max(ours.last, time);
+  for (Index life = 0; life < lives(); ++life) {
+    double* own = sums + life * stride_;
+    if (const double left = share_left(ours, life, last); left != 1) {
+      for (Index at = 0; at < stride_; ++at) own[at] *= left;
+    }
+    const double share = share_left(theirs, life, last);
+    for (std::size_t outcome = 0; outcome < after.size(); ++outcome) {
+      if (std::isnan(after[outcome])) continue;
+      const bool was_known = !std::isnan(before[outcome]);
+      own[1 + 2 * outcome] += was_known ? 0 : share;
+      own[2 + 2 * outcome] += share * (after[outcome] - (was_known ? before[outcome] : 0));
+    }
+  }
+  if (!has_times_) return;
+  const Times both{std::min(ours.first(), time) ^ kEndOfTime, last};
+  std::memcpy(sums + times_place(), &both, sizeof both);
+}
+
 void SumsLayout::merge(double* sums, const double* other) const {
   const Times ours = times_in(sums);
   const Times theirs = times_in(other);

@@ -44,6 +44,10 @@ class SumsLayout {
     std::memcpy(sums + times_place(), &times, sizeof times);
   }
 
+  /// Changes the outcomes of an event of that time from `before` to those of `after` that are not NaN. That leaves
+  /// the sums as if it had come with them. Its count may be in other sums, which are later merged with these.
+  void update(double* sums, Time time, std::span<const float> before, std::span<const float> after) const;
+
   /// Adds the sums of other events, whose times may lie anywhere among these.
   void merge(double* sums, const double* other) const;
 
@@ -94,6 +98,9 @@ class EventSums {
 
   void clear() { std::fill(sums_.begin(), sums_.end(), 0); }
   void add(Time time, std::span<const float> outcomes) { layout_.add(sums_.data(), time, outcomes); }
+  void update(Time time, std::span<const float> before, std::span<const float> after) {
+    layout_.update(sums_.data(), time, before, after);
+  }
   void merge(const EventSums& other) { layout_.merge(sums_.data(), other.sums_.data()); }
   float mean(std::size_t outcome) const { return SumsLayout::mean(sums_.data(), outcome); }
   void describe(const std::vector<EventOutcome>& outcomes, Time now, const float* usual, float* numbers) const {

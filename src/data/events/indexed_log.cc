@@ -21,7 +21,7 @@ std::vector<std::vector<std::uint32_t>> events_by_word(const EventTable& table, 
 
 IndexedLog::IndexedLog(const EventStore& store, LogKind kind)
     : store_(store),
-      table_(store.log(kind)),
+      table_(store.facts(kind)),
       stored_(table_.size()),
       by_user_(events_by_word(table_, EventTable::kUserWord, store.users().size())),
       by_item_(events_by_word(table_, EventTable::kItemWord, store.items().size())) {
@@ -66,29 +66,61 @@ std::tuple<Time, std::uint32_t, std::uint32_t> IndexedLog::order_of(const std::u
 }
 
 void IndexedLog::insert_in_order(std::uint32_t event, std::vector<std::uint32_t>& events) const {
-  const auto place_of = [&](Index own) { return std::pair(order_of(line(own)), own); };
+  const auto place_of = [&](Index own) {
+    const bool is_update = impression_of(own) != own;
+    return std::tuple(order_of(line(own)), is_update, is_update ? time(impression_of(own)) : 0, own);
+  };
   events.insert(std::ranges::upper_bound(events, place_of(event), {}, place_of), event);
 }
 
-void IndexedLog::append(const std::uint32_t* added) {
+IndexedLog::Events IndexedLog::events_like(const std::uint32_t* line) const {
+  return std::ranges::equal_range(of_user(line[EventTable::kUserWord]), order_of(line), {},
+                                  [&](Index event) { return order_of(this->line(event)); });
+}
+
+std::optional<Index> IndexedLog::find(const std::uint32_t* wanted, std::optional<Index> impression) const {
+  std::optional<Index> original;
+  for (const Index event : events_like(wanted)) {
+    if (impression_of(event) != impression.value_or(event)) continue;
+    if (std::equal(wanted, wanted + table_.width, line(event))) return event;
+    if (event < stored_ && !original && is_copy_of(line(event), wanted, table_)) original = event;
+  }
+  return original;
+}
+
+void IndexedLog::remove(Index event) {
+  removed_.insert(event);
+  for (std::vector<std::uint32_t>* events :
+       {&by_user_[line(event)[EventTable::kUserWord]], &by_item_[line(event)[EventTable::kItemWord]]})
+    events->erase(std::find(events->rbegin(), events->rend(), event).base() - 1);
+}
+
+Index IndexedLog::last_impression(Events events) const {
+  const auto last =
+      std::find_if(events.rbegin(), events.rend(), [&](Index event) { return impression_of(event) == event; });
+  return last != events.rend() ? Index{*last} : -1;
+}
+
+void IndexedLog::append(const std::uint32_t* added, std::optional<Index> impression) {
   const std::uint32_t user = added[EventTable::kUserWord];
   const std::uint32_t item = added[EventTable::kItemWord];
-  const auto order_of_event = [&](Index event) { return order_of(line(event)); };
   by_user_.resize(store_.users().size() + 1);
   by_item_.resize(store_.items().size() + 1);
-  std::vector<std::uint32_t>& events = by_user_[user];
-  const auto alike = std::ranges::equal_range(events, order_of(added), {}, order_of_event);
+  const Events alike = events_like(added);
   const auto is_repeated = [&](Index event) { return std::equal(added, added + table_.width, line(event)); };
-  if (store_.spec().drops_repeats && std::ranges::any_of(alike, is_repeated)) return;
+  if (store_.spec().drops_repeats && !impression && std::ranges::any_of(alike, is_repeated)) return;
   has_copy_.resize(stored_);
-  for (const std::uint32_t event : alike) {
-    if (event >= stored_ || has_copy_[event] || !is_copy_of(line(event), added, table_)) continue;
+  for (const Index event : alike) {
+    if (event >= stored_ || has_copy_[event] || impression_of(event) != impression.value_or(event) ||
+        !is_copy_of(line(event), added, table_))
+      continue;
     has_copy_[event] = true;
     return;
   }
   const auto number = static_cast<std::uint32_t>(size());
-  events.insert(alike.end(), number);
   tail_.insert(tail_.end(), added, added + table_.width);
+  tail_impressions_.push_back(impression.value_or(number));
+  insert_in_order(number, by_user_[user]);
   insert_in_order(number, by_item_[item]);
   last_appended_ = std::max(last_appended_, time(number));
   if (!is_busy(user)) return;

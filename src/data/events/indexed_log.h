@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -50,6 +51,14 @@ class IndexedLog {
 
   Time time(Index event) const { return EventTable::time_in(line(event)); }
 
+  /// Returns the event itself, unless it is an update.
+  Index impression_of(Index event) const {
+    return event < stored_ ? table_.impression_of(event) : tail_impressions_[event - stored_];
+  }
+
+  /// Returns the last of `events` that is no update, or -1.
+  Index last_impression(Events events) const;
+
   /// Returns those of `events`, which are in order of time, that are known at `now`.
   Events known_at(Events events, Time now) const;
 
@@ -76,11 +85,13 @@ class IndexedLog {
     const auto known = [&](Time now) {
       return table_.count_before([&](Time time) { return is_known_at(time, gap, now); });
     };
-    for (Index event = known(std::min(one, other)), end = known(std::max(one, other)); event < end; ++event)
-      visit(event);
+    for (Index event = known(std::min(one, other)), end = known(std::max(one, other)); event < end; ++event) {
+      if (removed_.empty() || !removed_.contains(event)) visit(event);
+    }
     if (is_known_at(last_appended_, gap, std::min(one, other))) return;
     for (Index event = stored_, end = size(); event < end; ++event) {
-      if (is_known_at(time(event), gap, one) != is_known_at(time(event), gap, other)) visit(event);
+      if (is_known_at(time(event), gap, one) != is_known_at(time(event), gap, other) && !removed_.contains(event))
+        visit(event);
     }
   }
 
@@ -89,7 +100,14 @@ class IndexedLog {
 
   /// Adds an event, and places it among its user's and its item's as the store would have. It leaves out a repeat that
   /// the store would drop, and one copy of each event that the table has. A copy may lack values.
-  void append(const std::uint32_t* added);
+  /// An update comes with the event of its `impression`.
+  void append(const std::uint32_t* added, std::optional<Index> impression);
+
+  /// Returns the event with that line, or of which it was a copy, or else nothing.
+  std::optional<Index> find(const std::uint32_t* wanted, std::optional<Index> impression) const;
+
+  /// Takes an event out of all lists. Its line stays. The user must keep an event of that item that is no later.
+  void remove(Index event);
 
   /// Returns all of an item's events, oldest first.
   Events of_item(std::uint32_t item) const { return item < by_item_.size() ? by_item_[item] : Events(); }
@@ -104,12 +122,16 @@ class IndexedLog {
 
   /// Returns what the store sorts its lines by.
   std::tuple<Time, std::uint32_t, std::uint32_t> order_of(const std::uint32_t* line) const;
+  /// Returns the events with the time, the user and the item of that line.
+  Events events_like(const std::uint32_t* line) const;
   void list_items_of(std::uint32_t busy_user);
 
   const EventStore& store_;
   const EventTable& table_;
   Index stored_;
   std::vector<std::uint32_t> tail_;
+  std::vector<Index> tail_impressions_;
+  std::set<Index> removed_;
   std::vector<std::vector<std::uint32_t>> by_user_;
   std::vector<std::vector<std::uint32_t>> by_item_;
   Time last_appended_ = -kEndOfTime;

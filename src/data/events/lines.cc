@@ -41,7 +41,8 @@ std::string_view id_of_cell(Record& record, std::size_t column, Cell cell) {
 
 void refuse_second_row(const Record& record, std::string_view key) {
   record.refuse(fmt::format("{} {} has an earlier row with other values", record.name(0), quote(key)),
-                "Keep one row for each.");
+                "Keep one row for each. If the rows say how it has changed, name their time's column to din_init, with "
+                "--items-time or --users-time.");
 }
 
 std::string_view EventLines::user(Record& record) {
@@ -59,11 +60,11 @@ std::string_view EventLines::item(Record& record) {
       "Use din_init --slates, or write a line for each item that was shown and name its label's column with --label.");
 }
 
-std::optional<Time> EventLines::time(const Record& record) {
-  const std::string_view text = record.text(kTime, record.cells[kTime]);
+std::optional<Time> EventLines::time(const Record& record, std::size_t column) {
+  const std::string_view text = record.text(column, record.cells[column]);
   if (trimmed(text).empty() || record.is_null_text(text)) return std::nullopt;
   if (const std::optional<Time> time = times_.parse(text)) return time;
-  record.refuse(fmt::format("{} is {}, {}", record.name(kTime), quote(text), times_.problem()),
+  record.refuse(fmt::format("{} is {}, {}", record.name(column), quote(text), times_.problem()),
                 "Say how times are written with --time-format, such as '%d/%m/%Y %H:%M', '%m/%d/%Y' or milliseconds.");
 }
 

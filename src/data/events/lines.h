@@ -51,7 +51,7 @@ class EventLines {
   std::string_view user(Record& record);
   static std::string_view item(Record& record);
   /// Returns nothing if the time is missing, and throws InputError if it cannot be read.
-  std::optional<Time> time(const Record& record);
+  std::optional<Time> time(const Record& record, std::size_t column = kTime);
 
   /// These three let the blocks of a file be read side by side. Each starts from for_later_lines(), and is then added
   /// in the file's order. Two readers agree unless they have found different units of time.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/events/counter_index.h"
+#include "data/events/posted_join.h"
 #include "data/formats/source.h"
 
 namespace din {
@@ -40,6 +41,8 @@ class LogIndex {
   /// Returns the first time at which all events are known.
   Time end() const { return store_.time_after(last_time_); }
 
+  Time last_time() const { return last_time_; }
+
   /// Returns a request whose context, such as the page, is that of the user's last event.
   Request request_for(std::uint32_t user, Time time) const;
 
@@ -66,12 +69,22 @@ class LogIndex {
   /// Returns each item's clicks, by its code.
   const std::vector<std::uint32_t>& clicks() const { return clicks_; }
 
-  /// Returns the items of which the log says something else at one time than at the other, in ascending order.
+  /// Returns the items of which the log or the catalogue says something else at one time than at the other, in
+  /// ascending order.
   std::vector<std::uint32_t> items_changed_between(Time one, Time other) const;
 
-  /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned.
-  std::vector<std::uint32_t> add_events(const Segment& segment);
+  struct AddedEvents {
+    std::vector<std::uint32_t> items;
+    Index joined = 0;  // So many lines belong to impressions that were known.
+  };
+
+  /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned. The
+  /// segment has wide lines.
+  AddedEvents add_events(const Segment& segment);
   std::vector<std::uint32_t> put_items(const AttributeRows& rows);
+
+  /// Returns whether add_events() would change an impression that is known. Only the thread that adds may call it.
+  bool would_update(const Segment& segment) const;
 
   /// Returns whether the log itself describes the items, so that an event can change one.
   bool describes_items() const { return std::ranges::any_of(context_, &Context::is_of_item); }
@@ -90,12 +103,17 @@ class LogIndex {
     std::vector<std::vector<std::uint32_t>> by_user;
   };
 
+  void apply(const PostedJoin::Change& change);
+  void note_event(Index event);
+  void remove_event(Index event);
+
   /// Returns the line that says what the item is at that time.
   const std::uint32_t* line_of_item(std::uint32_t item, Time time) const;
 
   EventStore store_;
   std::array<IndexedLog, 2> logs_;
   std::array<CounterIndex, 2> counters_;
+  PostedJoin posted_;
   std::vector<std::uint32_t> blank_;
   std::vector<Context> context_;
   std::map<std::size_t, FilteredHistory> filtered_histories_;  // by number

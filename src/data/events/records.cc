@@ -135,12 +135,12 @@ class LogRecords : public RecordSource {
 
 RowsOfLog::RowsOfLog(std::string log_name, std::shared_ptr<const EventStore> log_store, Schema model_schema,
                      std::vector<ValueSource> kept_columns, EventTable lines, PagedArray<std::uint32_t> order,
-                     PagedArray<std::uint8_t> drawn, ThreadPool& pool)
+                     PagedArray<std::uint8_t> drawn, ThreadPool& pool, Index training_rows)
     : name(std::move(log_name)),
       store(std::move(log_store)),
       schema(std::move(model_schema)),
       kept(std::move(kept_columns)),
-      rows(*store, schema, std::move(lines), std::move(order), pool),
+      rows(*store, schema, std::move(lines), std::move(order), pool, training_rows),
       is_drawn(std::move(drawn)) {
   const Counting counting(*store, rows.in_time(), pool);
   counter_numbers = counting.width();

@@ -9,7 +9,7 @@ struct RowsOfLog {
   /// `lines` are as for LogRows. If negatives were drawn, `drawn` says which rows they are.
   RowsOfLog(std::string log_name, std::shared_ptr<const EventStore> log_store, Schema model_schema,
             std::vector<ValueSource> kept_columns, EventTable lines, PagedArray<std::uint32_t> order,
-            PagedArray<std::uint8_t> drawn, ThreadPool& pool);
+            PagedArray<std::uint8_t> drawn, ThreadPool& pool, Index training_rows = 0);
 
   /// Returns one of the words that a row has for Schema::row_features().
   std::uint32_t row_feature(Index row, std::size_t at) const {

@@ -16,17 +16,26 @@ namespace {
 
 constexpr std::uint8_t kNoSplit = 3;
 
+/// Only a named task can do without a row's label.
+EventTable impressions_for(const EventStore& store, const Schema& schema) {
+  EventTable log = store.log(kMainLog);
+  if (!are_named(schema.tasks)) log.words = log.words.part(0, store.count_settled(store.spec().labels) * log.width);
+  return log;
+}
+
 class RowChooser {
  public:
   RowChooser(const EventStore& store, const Schema& schema)
       : store_(store),
         spec_(store.spec()),
         schema_(schema),
-        log_(store.log(kMainLog)),
+        log_(impressions_for(store, schema)),
         pages_(store.pages_for(log_.size())),
         splitter_(spec_.split, spec_.seed, spec_.period,
                   [&](const auto& visit) {
-                    for (Index event = 0, count = log_.size(); event < count; ++event) visit(log_.time(event), event);
+                    // Every task needs rows to validate on, so the shares are those of the rows that have all labels.
+                    for (Index event = 0, count = store.count_settled(spec_.labels); event < count; ++event)
+                      visit(log_.time(event), event);
                   }),
         training_clicks_(store.items().size() + 1),
         last_training_events_(training_clicks_.size()) {}
@@ -276,7 +285,7 @@ class RowChooser {
   const EventStore& store_;
   const LogSpec& spec_;
   const Schema& schema_;
-  const EventTable& log_;
+  EventTable log_;
   Path pages_;
   Splitter splitter_;
   PagedArray<std::uint8_t> splits_;   // by event

@@ -48,11 +48,11 @@ EventsByUser group_by_user(const EventStore& store, const EventTable& log, const
 class HistoryMaker {
  public:
   HistoryMaker(const EventStore& store, const HistorySource& source)
-      : store_(store), source_(source), log_(store.log(source.log)) {
+      : store_(store), source_(source), log_(store.facts(source.log)) {
     if (source.only) outcome_ = store.outcome_reader(*source.only, log_);
   }
 
-  LogRows::History make(RowsInTime rows, Index max_length, ThreadPool& pool) const {
+  LogRows::History make(RowsInTime rows, Index max_length, Index training_rows, ThreadPool& pool) const {
     const Path pages = store_.pages_for(std::max(log_.size(), rows.size()));
     const EventsByUser sorted = group_by_user(
         store_, log_, [&](Index event) { return is_chosen(event); }, pool);
@@ -67,11 +67,47 @@ class HistoryMaker {
       if (task == 0) return write_ranges(rows, max_length, sorted.starts, history);
       write_words(sorted.events, (task - 1) * kLinesATask, std::min(count, task * kLinesATask), history);
     });
+    if (training_rows > 0 && source_.log == kMainLog && store_.spec().logs[kMainLog].is_unordered())
+      leave_one_out(rows.table, training_rows, max_length, sorted, history);
     return history;
   }
 
  private:
   static constexpr Index kAhead = 24;
+
+  /// Gives each training row of a log without an order all other training events of its user. Those stand twice in a
+  /// row, so that the events after any one and then those before it are a range.
+  void leave_one_out(const EventTable& rows, Index training_rows, Index max_length, const EventsByUser& sorted,
+                     LogRows::History& history) const {
+    const Index users = std::ssize(sorted.starts) - 1;
+    const auto count_up_to = [&](Index row) {
+      const auto own = sorted.events.subspan(sorted.starts[rows.user(row)],
+                                             sorted.starts[rows.user(row) + 1] - sorted.starts[rows.user(row)]);
+      return std::ranges::upper_bound(own, rows.time(row), {}, [&](Index event) { return log_.time(event); }) -
+             own.begin();
+    };
+    std::vector<Index> added(users + 1);  // by user: the training events of all users before
+    for (Index row = 0; row < training_rows; ++row)
+      added[rows.user(row) + 1] = std::max(added[rows.user(row) + 1], count_up_to(row));
+    std::partial_sum(added.begin(), added.end(), added.begin());
+    const Index width = std::ssize(history.fields);
+    const PagedArray<std::uint32_t> words(history.words.size() + added.back() * width, store_.pages_for(log_.size()));
+    std::uint32_t* word = words.data();
+    for (Index user = 0; user < users; ++user) {
+      for (const Index count : {added[user + 1] - added[user], Index{sorted.starts[user + 1] - sorted.starts[user]}})
+        word = std::copy_n(history.words.data() + sorted.starts[user] * width, count * width, word);
+    }
+    history.words = words;
+    for (Index row = 0; row < rows.size(); ++row) {
+      const Index user = rows.user(row);
+      const Index end = history.firsts[row] + history.lengths[row];
+      const Index of_own_item = row < training_rows ? count_up_to(row) - (end - sorted.starts[user]) : 0;
+      if (row < training_rows)
+        history.lengths[row] =
+            static_cast<std::uint32_t>(std::min(added[user + 1] - added[user] - of_own_item, max_length));
+      history.firsts[row] = static_cast<std::uint32_t>(end + added[user + 1] - history.lengths[row]);
+    }
+  }
 
   bool is_chosen(Index event) const { return !outcome_ || outcome_(log_.line(event)) == 1; }
 
@@ -119,7 +155,7 @@ class HistoryMaker {
 }  // namespace
 
 LogRows::LogRows(const EventStore& store, const Schema& schema, EventTable lines, PagedArray<std::uint32_t> order,
-                 ThreadPool& pool)
+                 ThreadPool& pool, Index training_rows)
     : table(std::move(lines)), by_time(std::move(order)) {
   const LogSpec& spec = store.spec();
   if (by_time.empty()) {
@@ -130,7 +166,8 @@ LogRows::LogRows(const EventStore& store, const Schema& schema, EventTable lines
   }
   for (const ValueSource& source : spec.row_features) readers.push_back(store.reader(source, table));
   for (std::size_t at = 0; at < schema.histories.size(); ++at)
-    histories.push_back(HistoryMaker(store, spec.histories[at]).make(in_time(), schema.histories[at].max_length, pool));
+    histories.push_back(
+        HistoryMaker(store, spec.histories[at]).make(in_time(), schema.histories[at].max_length, training_rows, pool));
 }
 
 std::string LogRows::text_of(const WordReader& column, Index row) const {

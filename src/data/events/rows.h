@@ -16,9 +16,9 @@ struct LogRows {
   };
 
   /// `lines` has each row's user, item, time and own columns. `order` has their numbers in order of time, or is empty
-  /// if that is not known. The store must outlive this.
+  /// if that is not known. The first `training_rows` are for training. The store must outlive this.
   LogRows(const EventStore& store, const Schema& schema, EventTable lines, PagedArray<std::uint32_t> order,
-          ThreadPool& pool);
+          ThreadPool& pool, Index training_rows = 0);
 
   RowsInTime in_time() const { return {table, by_time}; }
   /// Returns one of a row's ids, such as its group or its request, or a text that is carried along.

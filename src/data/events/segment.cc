@@ -5,6 +5,7 @@
 
 #include "core/interruption.h"
 #include "core/log.h"
+#include "data/events/join.h"
 #include "data/formats/expressions.h"
 #include "data/formats/journal_parts.h"
 
@@ -14,6 +15,8 @@ namespace {
 
 constexpr std::size_t kFirstCell = 3;
 
+enum Purpose { kLogLines, kPostedLines, kRequestLines };
+
 bool is_slate_label(const LogFile& file, const StoredColumn& column) {
   return file.has_slates && column.name == kSlateLabel;
 }
@@ -21,9 +24,13 @@ bool is_slate_label(const LogFile& file, const StoredColumn& column) {
 /// Parses one block of a file at a time, with dictionaries of its own, and then moves its lines into the segment.
 class alignas(64) BlockParser : RecordSink {
  public:
-  BlockParser(const LogFile& file, bool are_requests, const EventLines& lines)
+  BlockParser(const LogFile& file, Purpose purpose, std::uint64_t seed, const EventLines& lines)
       : file_(file),
-        are_requests_(are_requests),
+        are_requests_(purpose == kRequestLines),
+        are_posted_(purpose == kPostedLines),
+        is_unordered_(file.is_unordered() && !are_requests_),
+        may_be_joined_(!are_posted_ && std::ranges::any_of(file.columns, &StoredColumn::is_key)),
+        seed_(seed),
         lines_(lines),
         line_(EventTable(file.columns).width),
         dictionaries_(2 + file.columns.size()),
@@ -81,14 +88,16 @@ class alignas(64) BlockParser : RecordSink {
     if (file_.keeps_filtered && !record.cells[kFirstCell + file_.columns.size()].is_null()) return add_filtered(record);
     const std::string_view user = lines_.user(record);
     const std::string_view item = file_.has_slates ? "" : EventLines::item(record);
-    const std::optional<Time> time = lines_.time(record);
-    if (!are_requests_ && (!time || user.empty())) {
+    const std::optional<Time> time = is_unordered_ ? 0 : lines_.time(record);
+    if (words_.empty()) is_of_journal_ = journal_part_number(record.syntax().name) > 0;
+    if (!are_requests_ && (!time || (user.empty() && !has_key(record)))) {
       ++dropped_[time ? "events without a user were dropped" : "events without a time were dropped"];
       return;
     }
     const Time known_time = time.value_or(kEndOfTime);
     std::memcpy(line_.data(), &known_time, sizeof known_time);
     line_[EventTable::kUserWord] = dictionaries_[0].code_of(user);
+    if (is_unordered_) user_hash_ = stable_hash(user, seed_);
     if (!file_.has_slates) return add_event(record, item);
     add_slate(record);
   }
@@ -97,7 +106,7 @@ class alignas(64) BlockParser : RecordSink {
   void add_filtered(Record& record) {
     try {
       const std::string_view user = id_of_cell(record, EventLines::kUser, record.cells[EventLines::kUser]);
-      const std::optional<Time> time = lines_.for_later_lines().time(record);
+      const std::optional<Time> time = is_unordered_ ? 0 : lines_.for_later_lines().time(record);
       if (user.empty() || !time) return;
       const Cell& cell = record.cells[EventLines::kItem];
       for (Cell shown : file_.has_slates ? record.items(EventLines::kItem, cell, shown_) : std::span(&cell, 1)) {
@@ -155,20 +164,57 @@ class alignas(64) BlockParser : RecordSink {
   }
 
   void add_event(Record& record, std::string_view item) {
-    if (item.empty() && file_.needs_items && !are_requests_) {
+    if (item.empty() && file_.needs_items && !are_requests_ && !has_key(record)) {
       ++dropped_["events without an item were dropped"];
       return;
     }
-    if (words_.empty()) is_of_journal_ = journal_part_number(record.syntax().name) > 0;
+    if (is_unordered_) {  // A hash gives each event a place, which is too early to be a date.
+      const auto place = static_cast<Time>(stable_hash(item, user_hash_) >> 14);
+      std::memcpy(line_.data(), &place, sizeof place);
+    }
     line_[EventTable::kItemWord] = dictionaries_[1].code_of(item);
     std::uint32_t* words = line_.data() + EventTable::kFirstColumn;
-    for (std::size_t at = 0; at < file_.columns.size(); words += file_.columns[at++].width)
-      store_cell(record, kFirstCell + at, file_.columns[at], dictionaries_[2 + at], words);
+    for (std::size_t at = 0; at < file_.columns.size(); words += file_.columns[at++].width) {
+      const StoredColumn& column = file_.columns[at];
+      if (column.kind == StoredColumn::kTime) {
+        store_time(record, kFirstCell + at, words);
+      } else if (is_read(column)) {
+        store_cell(record, kFirstCell + at, column, dictionaries_[2 + at], words);
+      } else {
+        std::fill_n(words, column.width, 0);
+      }
+    }
     words_.insert(words_.end(), line_.begin(), line_.end());
+  }
+
+  bool is_read(const StoredColumn& column) const {
+    return column.kind != StoredColumn::kPostedKey || are_posted_ || is_of_journal_;
+  }
+
+  /// Returns whether a line that lacks its user or its item may yet get them from its impression.
+  bool has_key(const Record& record) const {
+    for (std::size_t at = 0; may_be_joined_ && at < file_.columns.size(); ++at) {
+      if (file_.columns[at].is_key() && is_read(file_.columns[at]) && !record.cells[kFirstCell + at].is_null())
+        return true;
+    }
+    return false;
+  }
+
+  /// Exports write 0, NaT or NULL for the time of what has not happened.
+  void store_time(const Record& record, std::size_t cell, std::uint32_t* words) {
+    const std::string_view text = record.text(cell, record.cells[cell]);
+    const bool is_blank = text.empty() || text == "0" || text == "-1" || text == "NaT" || is_anonymous(text);
+    const Time time = (is_blank ? std::nullopt : lines_.time(record, cell)).value_or(EventTable::time_in(line_.data()));
+    std::memcpy(words, &time, sizeof time);
   }
 
   const LogFile& file_;
   bool are_requests_;
+  bool are_posted_;
+  bool is_unordered_;
+  bool may_be_joined_;
+  std::uint64_t seed_;
+  std::uint64_t user_hash_ = 0;
   bool is_of_journal_ = false;
   EventLines lines_;
   std::vector<std::uint32_t> line_;
@@ -186,15 +232,17 @@ class alignas(64) BlockParser : RecordSink {
 /// fault in the file is the one that is reported, however many threads there are.
 class SegmentParser {
  public:
-  SegmentParser(const LogFile& file, const LogSpec& spec, bool are_requests, ThreadPool& pool)
+  SegmentParser(const LogFile& file, const LogSpec& spec, Purpose purpose, ThreadPool& pool)
       : file_(file),
         cache_(spec.cache),
-        are_requests_(are_requests),
+        purpose_(purpose),
+        seed_(spec.seed),
         pool_(pool),
         lines_(spec.time_format),
         width_(EventTable(file.columns).width) {
     for (const std::string& key : file.keys) wanted_.push_back({key});
-    wanted_[EventLines::kTime].required = !are_requests;
+    wanted_[EventLines::kTime].required = purpose != kRequestLines && !file.is_unordered();
+    wanted_[EventLines::kItem].is_item = true;
     wanted_[EventLines::kItem].required = file.has_item_column;
     want_columns(file.columns, wanted_);
     for (std::size_t at = 0; at < file.columns.size(); ++at) {
@@ -245,7 +293,7 @@ class SegmentParser {
     constexpr Index kBlocksAWorker = 4;
     constexpr Index kMostBlocks = 64;
     Interruption::check();
-    while (parsers_.size() < blocks.size()) parsers_.emplace_back(file_, are_requests_, lines_);
+    while (parsers_.size() < blocks.size()) parsers_.emplace_back(file_, purpose_, seed_, lines_);
     Blocks next;
     pool_.run(1 + std::ssize(blocks), [&](Index task, int) {
       if (task == 0) {
@@ -283,7 +331,8 @@ class SegmentParser {
 
   const LogFile& file_;
   const CacheSpec& cache_;
-  bool are_requests_;
+  Purpose purpose_;
+  std::uint64_t seed_;
   ThreadPool& pool_;
   EventLines lines_;
   Index width_;
@@ -302,13 +351,14 @@ Segment parse_segment(const LogFile& file, const LogSpec& spec, ThreadPool& pool
   const auto open = [&](const std::vector<WantedColumn>& columns) {
     return open_records(file.path, file.read, columns);
   };
-  return SegmentParser(file, spec, are_requests, pool).parse(open, true);
+  return SegmentParser(file, spec, are_requests ? kRequestLines : kLogLines, pool).parse(open, true);
 }
 
-Segment parse_more_events(LogFile file, const LogSpec& spec, const OpenRecords& open, TimeParser& times) {
+Segment parse_more_events(const LogSpec& spec, const OpenRecords& open, TimeParser& times) {
+  LogFile file = with_join_columns(spec);
   for (StoredColumn& column : file.columns) column.is_required = false;
   ThreadPool caller_alone(1);
-  SegmentParser parser(file, spec, false, caller_alone);
+  SegmentParser parser(file, spec, kPostedLines, caller_alone);
   parser.lines().times() = times;
   Segment segment = parser.parse(open, false);
   times = parser.lines().times();

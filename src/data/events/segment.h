@@ -26,9 +26,9 @@ struct Segment {
 /// Throws InputError.
 Segment parse_segment(const LogFile& file, const LogSpec& spec, ThreadPool& pool, bool are_requests = false);
 
-/// Parses some more events of that log, which may lack any column but the keys. `times` has read those before them, so
-/// that all have one unit, and it changes only if they are sound. Throws InputError.
-Segment parse_more_events(LogFile file, const LogSpec& spec, const OpenRecords& open, TimeParser& times);
+/// Parses some more lines of the main log into wide ones. They may lack any column but the keys. `times` has read those
+/// before them, so that all have one unit, and it changes only if they are sound. Throws InputError.
+Segment parse_more_events(const LogSpec& spec, const OpenRecords& open, TimeParser& times);
 
 /// Returns a log's segments. Those of a large log are kept in the cache, one file for each part, so that only a new or
 /// changed part is parsed. Throws InputError.

@@ -24,6 +24,7 @@ Path segment_path(const LogFile& file, const LogSpec& spec, const Path& part) {
       describe_options(file.read) + fmt::format(" {:?} {} {:?}", spec.time_format, file.has_slates, file.clicked);
   for (const Path& path : {file.path, part})
     text += fmt::format(" {:?}", std::filesystem::weakly_canonical(std::filesystem::absolute(path)).string());
+  if (file.is_unordered()) text += fmt::format(" {}", spec.seed);
   for (const std::string& key : file.keys) text += fmt::format(" {:?}", key);
   // Amounts are stored as numbers are, so the events that din_init has read to look for negative ones serve training.
   for (const StoredColumn& column : file.columns) {

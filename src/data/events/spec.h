@@ -18,7 +18,10 @@ struct StoredColumn {
     kFlag,    // 0 or 1
     kAmount,  // 0 or more
     kVector,
-    kDouble,  // two words
+    kDouble,     // two words
+    kKey,        // two words: a hash of an id that lines are joined by, or 0
+    kPostedKey,  // the same, but only in a journal's lines and in posted ones
+    kTime,       // three words, of which two have a time: that of the line if the cell is empty
   };
 
   std::string name;
@@ -29,7 +32,12 @@ struct StoredColumn {
   std::string padding;                                         // as in InputColumn
 
   bool has_codes() const { return kind < kNumber; }
+  bool is_key() const { return kind == kKey || kind == kPostedKey; }
 };
+
+/// No file has a column of this name. A log whose time it is has no order.
+inline constexpr const char* kNoColumn = "@none";
+inline constexpr const char* kPostedEventId = "event_id";
 
 /// Where one word of a row, or of a history's event, comes from.
 struct ValueSource {
@@ -76,6 +84,20 @@ struct LogFile {
   bool keeps_filtered = false;  // The events that `read.where` leaves out become a segment's FilteredEvents.
   bool has_slates = false;      // Each line lists several items. They get a flag, kSlateLabel.
   std::string clicked;          // For slates, the list of the clicked items. Without it, items end in -0 or -1.
+
+  bool is_unordered() const { return keys[EventLines::kTime] == kNoColumn; }
+};
+
+/// Which lines of the main log are one impression, and when its outcomes become known. Outcomes go by their columns.
+struct JoinSpec {
+  std::string event_id;    // Without one, only posted lines have ids, in kPostedEventId.
+  std::string request;     // It joins lines with the same item.
+  Names by_user_and_item;  // A line with one of these outcomes joins the last such line before it.
+  Names zero_if_blank;
+  std::map<std::string, std::string> known_at;  // the column with an outcome's time
+  std::map<std::string, Time> windows;
+
+  bool operator==(const JoinSpec&) const = default;
 };
 
 inline constexpr const char* kSlateLabel = "click";
@@ -92,6 +114,7 @@ struct AttributeFile {
   /// What to do if the items' table lacks the items of nine tenths of the events. A catalogue for scoring may be a
   /// selection, whereas one for training rarely is.
   enum IfMostlyUnknown { kRefuse, kWarn, kAccept } if_mostly_unknown = kRefuse;
+  std::string time;  // If there is such a column, each row holds from its time until the next row of its key.
 };
 
 inline constexpr const char* kVectorColumn = "@vector";
@@ -120,6 +143,7 @@ struct LogSpec {
   AttributeFile items;
   AttributeFile users;
   std::string time_format;
+  JoinSpec join;
   Time gap = 0;
   bool drops_repeats = false;
   std::uint64_t seed = 1;

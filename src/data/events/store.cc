@@ -7,6 +7,9 @@
 #include <numeric>
 
 #include "core/log.h"
+#include "data/events/facts.h"
+#include "data/events/posted_items.h"
+#include "data/formats/journal_parts.h"
 
 namespace din {
 
@@ -15,15 +18,17 @@ namespace {
 Index floor_of(Time time, Time unit) { return time / unit - (time % unit < 0 ? 1 : 0); }
 Index remainder_of(Index number, Index divisor) { return (number % divisor + divisor) % divisor; }
 
+Time tomorrow() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch() + std::chrono::hours(24)).count();
+}
+
 /// Returns how many of a log's events come before those that a wrong clock has dated. These follow a silence: either
 /// one that reaches more than a day into the future, or for a thousandth of the log one that is longer than all before
 /// it.
 Index events_in_good_time(const EventTable& log) {
   constexpr double kDay = 86'400;
-  const Time tomorrow =
-      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch() + std::chrono::hours(24)).count();
   const auto silence_before = [&](Index event) { return seconds_between(log.time(event - 1), log.time(event)); };
-  Index count = log.count_before([&](Time time) { return time <= tomorrow; });
+  Index count = log.count_before([latest = tomorrow()](Time time) { return time <= latest; });
   // A log that is mostly in the future, or that runs on into it, is a simulated one.
   if (count == log.size() || 2 * count <= log.size() || silence_before(count) <= kDay) count = log.size();
   if (count < 100) return count;
@@ -67,12 +72,18 @@ std::uint32_t WordReader::word_of_time(Time time) const {
 
 EventStore::EventStore(LogSpec spec, ThreadPool& pool) : spec_(std::move(spec)) {
   for (int number = 0; number < 24; ++number) small_numbers_.add(std::to_string(number));
-  item_attributes_ = read_attributes(spec_.items, items_, dictionaries_, dropped_);
-  user_attributes_ = read_attributes(spec_.users, users_, dictionaries_, dropped_);
+  item_attributes_ = read_attributes(spec_.items, spec_, items_, dictionaries_, dropped_);
+  user_attributes_ = read_attributes(spec_.users, spec_, users_, dictionaries_, dropped_);
+  for (const Path& file : files_of_posted_items(spec_.logs[kMainLog])) {
+    const std::unique_ptr<TextSource> posts = open_whole_requests(file);
+    for (TextBlock block; posts->next(block);)
+      put_items(PostedItems(*this).replay(file.string(), block.text, block.first_line));
+  }
   for (const LogKind kind : {kMainLog, kEarlierLog}) {
     logs_[kind] = EventTable(spec_.logs[kind].columns);
     if (!spec_.logs[kind].path.empty()) read_log(kind, pool);
   }
+  if (wide_.size() == 0) facts_ = logs_[kMainLog];
   if (spec_.cache.keeps && spec_.cache.use != CacheSpec::kNever) remove_old_segments(spec_.cache);
   check_for_unknown_items();
 }
@@ -97,8 +108,13 @@ CodeMaps EventStore::adopt_ids(const Segment& segment, const std::vector<StoredC
 }
 
 void EventStore::read_log(LogKind kind, ThreadPool& pool) {
-  const LogFile& file = spec_.logs[kind];
-  EventTable& table = logs_[kind];
+  const auto is_posted = [](const Path& part) { return journal_part_number(part) > 0; };
+  const LogFile& plain = spec_.logs[kind];
+  const bool joins =
+      kind == kMainLog &&
+      (spec_.join != JoinSpec() || std::ranges::any_of(list_parts(plain.path, plain.read.skipped_journal), is_posted));
+  const LogFile file = joins ? with_join_columns(spec_) : plain;
+  EventTable& table = (joins ? wide_ : logs_[kind]) = EventTable(file.columns);
   std::vector<Segment> segments = load_segments(file, spec_, pool);
   std::deque<CodeMaps> codes;  // by segment
   std::vector<ParsedLines> chunks;
@@ -124,12 +140,56 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
       sort_events(chunks, table, users_, items_, spec_, pool, pages_for(lines));
   table.words = words;
   if (kind == kMainLog) file_order_ = file_order;
+  segments.clear();
+  if (joins) join_main_log(pool);
   if (ignored > 0) dropped_["events from --as-of on were ignored"] += ignored;
   log_info("read {} events of {}", table.size(), file.path.string());
   dropped_["events of the journal are in the log too, and count once"] += journal_copies;
   if (spec_.drops_repeats) dropped_["repeated lines were dropped by --drop-repeats"] += repeats;
   if (kind == kMainLog && !spec_.drops_repeats) kept_repeats_ = repeats;
   if (kind == kMainLog) warn_of_shared_user(table, users_, file);
+}
+
+void EventStore::join_main_log(ThreadPool& pool) {
+  const Join join(spec_);
+  const Path pages = pages_for(wide_.size());
+  pool.run_ranges(wide_.size(), kLinesATask, [&](Index begin, Index end, int) {
+    for (Index line = begin; line < end; ++line) join.complete(wide_.line(line));
+  });
+  const Join::Counts& counts = join_counts_ = join.run(wide_, file_order_, pool, pages);
+  dropped_["lines were joined to an earlier line of their impression"] += counts.joined;
+  dropped_["lines without a user or an item were dropped, since they match no single impression"] += counts.unmatched;
+  if (counts.joined_clicks > counts.lone_clicks)
+    dropped_["outcomes have no impression, and are kept as rows of their own"] += counts.lone_clicks;
+  if (wide_.size() == 0) return;
+  facts_ = facts_of_impressions(join, wide_, spec_, users_, items_, pool, pages);
+  end_of_outcomes_ = facts_.time(events_in_good_time(facts_) - 1);
+  const std::vector<Time> windows = windows_of(join, wide_, end_of_outcomes_);
+  for (std::size_t outcome = 0; outcome < windows.size(); ++outcome) {
+    if (windows[outcome] > 0) windows_[join.outcomes()[outcome].name] = windows[outcome];
+  }
+  logs_[kMainLog] = facts_.impressions.empty() && windows_.empty()
+                        ? facts_
+                        : settled_impressions(join, wide_, facts_.columns, windows, end_of_outcomes_, pool, pages);
+  for (const auto& [name, window] : windows_) {
+    dropped_[fmt::format("of the newest rows do not count for {}, which may still come", name)] +=
+        wide_.size() -
+        wide_.count_before([&, own = window](Time time) { return !is_window_open(time, own, end_of_outcomes_); });
+  }
+}
+
+double EventStore::recent_rate_of(const std::string& flag) const {
+  const Join join(spec_);
+  return recent_rate(*std::ranges::find(join.outcomes(), flag, &Join::Outcome::name), wide_, windows_.at(flag),
+                     end_of_outcomes_);
+}
+
+Index EventStore::count_settled(std::span<const ValueSource> labels) const {
+  Time window = 0;
+  for (const ValueSource& label : labels) {
+    if (windows_.contains(label.column.name)) window = std::max(window, windows_.at(label.column.name));
+  }
+  return log(kMainLog).count_before([&](Time time) { return !is_window_open(time, window, end_of_outcomes_); });
 }
 
 void EventStore::check_for_unknown_items() const {
@@ -158,7 +218,7 @@ void EventStore::log_dropped() const {
 Time EventStore::last_time() const {
   Time last = -kEndOfTime;
   for (const LogKind kind : {kMainLog, kEarlierLog}) {
-    const EventTable& events = logs_[kind];
+    const EventTable& events = facts(kind);
     const Index count = events_in_good_time(events);
     if (count > 0) last = std::max(last, events.time(count - 1));
     if (count == events.size()) continue;
@@ -167,6 +227,11 @@ Time EventStore::last_time() const {
         "is of the user {}. If that time is right, give each row to be scored a time.",
         spec_.logs[kind].path.string(), events.size() - count, time_text(events.time(count)),
         time_text(events.time(count - 1)), quote(users_.id(events.user(count))));
+  }
+  // A change holds from its time on, and an event is known only after its own.
+  for (const AttributeTable* table : {&item_attributes_, &user_attributes_}) {
+    const auto later = table->changes.upper_bound(std::max(last + 1, tomorrow()));
+    if (later != table->changes.begin() && std::prev(later)->first > last) last = std::prev(later)->first - 1;
   }
   return last;
 }
@@ -200,12 +265,13 @@ EventTable EventStore::adopt(const Segment& segment, const std::vector<StoredCol
 
 std::vector<std::uint32_t> EventStore::put_items(const AttributeRows& rows) {
   AttributeTable& table = item_attributes_;
-  const std::vector<std::uint32_t> blank(table.words.begin(), table.words.begin() + table.width);
   std::vector<std::uint32_t> changed;
   for (auto word = rows.words.begin(); word != rows.words.end();) {
+    const Time since = rows.times[changed.size()];
     const std::uint32_t item = changed.emplace_back(items_.add(rows.dictionaries[0].id(*word++)));
-    for (; table.count < item; ++table.count) table.words.insert(table.words.end(), blank.begin(), blank.end());
-    auto target = table.words.begin() + item * table.width;
+    const auto before = table.words.begin() + table.row_at(item, since) * table.width;
+    std::vector<std::uint32_t> row(before, before + table.width);
+    auto target = row.begin();
     auto own_ids = rows.dictionaries.begin();
     for (const StoredColumn& column : spec_.items.columns) {
       ++own_ids;
@@ -217,6 +283,7 @@ std::vector<std::uint32_t> EventStore::put_items(const AttributeRows& rows) {
       word += column.width;
       target += column.width;
     }
+    table.add_version(item, since, row);
   }
   return changed;
 }

@@ -2,6 +2,7 @@
 
 #include "data/events/attributes.h"
 #include "data/events/event_sort.h"
+#include "data/events/join.h"
 #include "data/events/segment.h"
 #include "data/rows/schema.h"
 
@@ -12,7 +13,7 @@ struct WordReader {
   std::uint32_t operator()(const std::uint32_t* line) const {
     if (attributes != nullptr) {
       const Index code = line[from == ValueSource::kItemAttribute ? EventTable::kItemWord : EventTable::kUserWord];
-      const Index row = code <= attributes->count ? code : 0;
+      const Index row = attributes->row_at(code, EventTable::time_in(line));
       return names_row ? static_cast<std::uint32_t>(row) : attributes->words[row * attributes->width + offset];
     }
     const bool is_of_time = from == ValueSource::kHour || from == ValueSource::kWeekday || from == ValueSource::kAge;
@@ -45,7 +46,21 @@ class EventStore {
   EventStore& operator=(const EventStore&) = delete;
 
   const LogSpec& spec() const { return spec_; }
+  /// Returns the impressions, with all outcomes whose windows have closed. Rows are made of these.
   const EventTable& log(LogKind kind) const { return logs_[kind]; }
+  /// Returns the impressions as they were when they were shown, and an update for each outcome that came later.
+  /// Histories and counters are made of these.
+  const EventTable& facts(LogKind kind) const { return kind == kMainLog ? facts_ : logs_[kind]; }
+  /// Returns the main log's impressions as a Join leaves them. It is empty if the log needs none.
+  const EventTable& wide_impressions() const { return wide_; }
+  const Join::Counts& join_counts() const { return join_counts_; }
+  /// Returns how long each outcome that can be late may take, by its column.
+  const std::map<std::string, Time>& windows() const { return windows_; }
+  /// Returns how many impressions, from the first on, are past the windows of all those labels.
+  Index count_settled(std::span<const ValueSource> labels) const;
+  /// Returns the rate that a flag with a window will come to among the newest impressions.
+  double recent_rate_of(const std::string& flag) const;
+  const AttributeTable& item_attributes() const { return item_attributes_; }
   /// Returns the events that either log `keeps_filtered`.
   const FilteredEvents& filtered() const { return filtered_; }
   /// Returns where an event of the main log stood in its files.
@@ -61,8 +76,8 @@ class EventStore {
   /// Returns whether most times of the main log are dates, and not places in each user's sequence.
   bool has_dates() const { return log(kMainLog).size() > 0 && is_date(log(kMainLog).time(log(kMainLog).size() / 2)); }
 
-  /// Returns the time of the last event in either log. It passes over those that a wrong clock has dated far after the
-  /// rest, and warns of them.
+  /// Returns the time of the last event in either log, or of the last change in a table. It passes over those that a
+  /// wrong clock has dated far after the rest, and warns of them.
   Time last_time() const;
 
   /// Returns the first time at which an event of that time is known.
@@ -76,8 +91,8 @@ class EventStore {
   /// line.
   EventTable adopt(const Segment& segment, const std::vector<StoredColumn>& columns);
 
-  /// Sets those items' attributes, and returns their codes. One that comes without its kVectorColumn keeps the vector
-  /// that it had.
+  /// Gives those items new attributes from the rows' times on, and returns their codes. One that comes without its
+  /// kVectorColumn keeps the vector that it had.
   std::vector<std::uint32_t> put_items(const AttributeRows& rows);
 
   /// `table` is one of the logs, or has rows with the store's codes.
@@ -105,6 +120,7 @@ class EventStore {
   /// Adds the segment's ids and filtered events to the store's.
   CodeMaps adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns);
   void read_log(LogKind kind, ThreadPool& pool);
+  void join_main_log(ThreadPool& pool);
   void check_for_unknown_items() const;
 
   LogSpec spec_;
@@ -115,6 +131,11 @@ class EventStore {
   AttributeTable item_attributes_;
   AttributeTable user_attributes_;
   std::array<EventTable, 2> logs_;
+  EventTable wide_;
+  EventTable facts_;
+  Join::Counts join_counts_;
+  std::map<std::string, Time> windows_;
+  Time end_of_outcomes_ = kEndOfTime;  // The log has all that came by then.
   PagedArray<std::uint32_t> file_order_;
   FilteredEvents filtered_;
   Tally dropped_;

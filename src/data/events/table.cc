@@ -84,7 +84,9 @@ bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const 
   if (!std::equal(line, line + EventTable::kFirstColumn, original)) return false;
   Index word = EventTable::kFirstColumn;
   for (const StoredColumn& column : table.columns) {
-    const bool is_missing = column.has_codes()                     ? line[word] == 0
+    const bool is_missing = column.is_key()                        ? line[word] == 0 || original[word] == 0
+                            : column.has_codes()                   ? line[word] == 0
+                            : column.kind == StoredColumn::kTime   ? std::equal(line, line + 2, line + word)
                             : column.kind == StoredColumn::kDouble ? std::isnan(double_in(line + word))
                                                                    : std::isnan(number_in(line[word]));
     if (!is_missing && !std::equal(line + word, line + word + column.width, original + word)) return false;
@@ -93,9 +95,19 @@ bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const 
   return true;
 }
 
+void take_keys_of_copy(std::uint32_t* original, const std::uint32_t* line, const EventTable& table) {
+  Index word = EventTable::kFirstColumn;
+  for (const StoredColumn& column : table.columns) {
+    if (column.is_key() && original[word] == 0) std::copy_n(line + word, column.width, original + word);
+    word += column.width;
+  }
+}
+
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted) {
   for (const StoredColumn& column : columns) {
     WantedColumn& own = wanted.emplace_back(WantedColumn{column.name, column.is_required});
+    own.may_come_and_go = column.is_key();
+    if (column.kind > StoredColumn::kDouble) continue;
     own.holds_numbers = !column.has_codes() && column.kind != StoredColumn::kFlag;
     own.widens_floats = column.kind == StoredColumn::kDouble;
     if (!column.has_codes()) own.depth_of_typed_numbers = column.kind == StoredColumn::kVector ? 1 : 0;
@@ -113,6 +125,10 @@ void store_cell(Record& record, std::size_t cell, const StoredColumn& column, Vo
     *words = dictionary.code_of(text_as_written(record, record.cells[cell]));
   } else if (column.kind == StoredColumn::kVector) {
     store_vector(record, cell, column.width, words);
+  } else if (column.is_key()) {
+    const std::string_view id = id_of_cell(record, cell, record.cells[cell]);
+    const std::uint64_t hash = id.empty() || is_anonymous(id) ? 0 : stable_hash(id) | 1;
+    std::memcpy(words, &hash, sizeof hash);
   } else if (column.kind == StoredColumn::kDouble) {
     const double number = flag_or_number(record, cell, record.cells[cell]);
     std::memcpy(words, &number, sizeof number);

@@ -49,6 +49,8 @@ struct EventTable {
   std::uint32_t user(Index index) const { return line(index)[kUserWord]; }
   std::uint32_t item(Index index) const { return line(index)[kItemWord]; }
 
+  Index impression_of(Index index) const { return impressions.empty() ? index : impressions[index]; }
+
   /// For lines in order of time: returns how many of them there are up to the first time for which `holds` is false.
   template <class Holds>
   Index count_before(const Holds& holds) const {
@@ -71,7 +73,8 @@ struct EventTable {
   std::vector<StoredColumn> columns;
   Index width;
   PagedArray<std::uint32_t> words;
-  Names absent;  // the columns that are not required, and that the file lacks
+  PagedArray<std::uint32_t> impressions;  // If some lines are updates, the line of each one's impression, or its own.
+  Names absent;                           // the columns that are not required, and that the file lacks
 };
 
 inline double double_in(const std::uint32_t* words) { return std::bit_cast<double>(std::array{words[0], words[1]}); }
@@ -81,6 +84,8 @@ std::vector<std::uint32_t> blank_line(const std::vector<StoredColumn>& columns);
 
 /// Returns whether a posted `line` is the same event as `original`. It may lack values that the original has.
 bool is_copy_of(const std::uint32_t* original, const std::uint32_t* line, const EventTable& table);
+/// Gives `original` the keys that only its copy has, so that later lines can join it.
+void take_keys_of_copy(std::uint32_t* original, const std::uint32_t* line, const EventTable& table);
 
 /// Appends the columns to those that are wanted of a file.
 void want_columns(const std::vector<StoredColumn>& columns, std::vector<WantedColumn>& wanted);

@@ -24,6 +24,11 @@ inline double seconds_between(Time earlier, Time later) {
 /// Returns whether what happened at `time` is known at `now`, if events take `gap` to arrive.
 inline bool is_known_at(Time time, Time gap, Time now) { return static_cast<__int128_t>(time) + gap < now; }
 
+/// Returns whether an outcome of what was shown at `time` may still come after `end`, if it can take `window`.
+inline bool is_window_open(Time time, Time window, Time end) {
+  return window > 0 && static_cast<__int128_t>(time) + window > end;
+}
+
 /// Reads the times of one column. A number's unit follows from its size: seconds as far as they reach, to 9.2e9, then
 /// milliseconds, and so on. Text starts with the year, and is in UTC unless it names an offset.
 class TimeParser {

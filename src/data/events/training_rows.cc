@@ -121,7 +121,7 @@ class SplitsBuilder {
         schema_(schema),
         pool_(pool),
         chosen_(choose_rows(store, schema, pool)),
-        rows_(store, schema, chosen_.lines, chosen_.by_time, pool),
+        rows_(store, schema, chosen_.lines, chosen_.by_time, pool, chosen_.starts[kValid]),
         pages_(store.pages_for(rows_.table.size())),
         splits_{Vocabularies(tables)},
         codes_(splits_.dictionaries, arrays_->bags) {
@@ -148,6 +148,9 @@ class SplitsBuilder {
       require_labels_to_learn(schema_, splits_.train(), spec_.logs[kMainLog].path.string());
     if (spec_.has_shortlist()) splits_.catalogue = catalogue();
     measure_item_rates();
+    note_late_tasks();
+    splits_.log_notes = store_.dropped();
+    std::erase_if(splits_.log_notes, [](const auto& note) { return note.second == 0; });
     keep_reported_columns(size_of(kTest) > 0 ? kTest : kValid);
     return std::move(splits_);
   }
@@ -299,7 +302,7 @@ class SplitsBuilder {
     for (Index at = 0; at < std::ssize(spec_.row_features); ++at) {
       if (!spec_.row_features[at].names_row) continue;
       const WordReader& reader = rows_.readers[at];
-      const Index rows = reader.attributes->count + 1;
+      const Index rows = reader.attributes->rows;
       const Index width = spec_.row_features[at].column.width;
       const PagedArray<std::uint32_t>& table = arrays_->vectors[at] = {static_cast<std::size_t>(rows * width), {}};
       for (Index row = 0; row < rows; ++row)
@@ -368,6 +371,19 @@ class SplitsBuilder {
     }
     own->clicks.assign(chosen_.training_clicks.begin() + 1, chosen_.training_clicks.begin() + 1 + size);
     return own;
+  }
+
+  void note_late_tasks() {
+    constexpr Index kFewestOpenRows = 500;
+    const Index rows = store_.log(kMainLog).size();
+    for (Index task = 0; task < std::ssize(spec_.labels) && are_named(schema_.tasks); ++task) {
+      const Index open_rows = rows - store_.count_settled({&spec_.labels[task], 1});
+      if (open_rows < std::max(kFewestOpenRows, rows / 50) || schema_.tasks[task].loss != TaskLoss::kLogistic ||
+          schema_.tasks[task].given >= 0)
+        continue;
+      const double rate = store_.recent_rate_of(spec_.labels[task].column.name);
+      if (rate > 0 && rate < 1) splits_.late_tasks.push_back({task, rate, open_rows});
+    }
   }
 
   void measure_item_rates() {

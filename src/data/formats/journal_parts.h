@@ -1,8 +1,9 @@
 // The files of din_serve's journal. They are JSON Lines, with a line for each posted row.
 //
-// In version 2, a line that has a TAB after its opening brace is followed by more lines of its request. So a reader can
-// tell a request that a crash has cut short, and to any other tool the mark is white space. Version 1 has no such
-// marks, and each of its lines stands alone.
+// From version 2 on, a line that has a TAB after its opening brace is followed by more lines of its request. So a
+// reader can tell a request that a crash has cut short, and to any other tool the mark is white space. Version 1 has no
+// such marks, and each of its lines stands alone. From version 3 on, a later line may have the event_id of an earlier
+// one, and each line of items has the time from which it holds.
 #pragma once
 
 #include <limits>
@@ -11,7 +12,7 @@
 
 namespace din {
 
-inline constexpr Index kJournalVersion = 2;
+inline constexpr Index kJournalVersion = 3;
 
 std::string journal_part_name(Index number);
 

@@ -62,10 +62,19 @@ struct Splits {
     SkippedRows skipped;
   };
 
+  /// A task of a log whose outcome is not known yet for many of the newest rows.
+  struct LateTask {
+    Index task;
+    double rate;  // that those will come to
+    Index open_rows;
+  };
+
   Vocabularies dictionaries;        // of all splits, the training rows' ids first
   std::vector<Index> training_ids;  // by table: how many those are
   std::array<std::optional<Part>, 3> parts;
-  std::vector<KeptColumn> report_columns;              // of the test rows, or else the validation rows
+  std::vector<KeptColumn> report_columns;  // of the test rows, or else the validation rows
+  std::vector<LateTask> late_tasks;
+  std::map<std::string, Index> log_notes;  // For a log: how many lines were dropped, joined or left alone, by cause.
   std::array<std::optional<double>, 3> item_rate_auc;  // For a log: that of the item's click rate up to each row.
   std::shared_ptr<const Catalogue> catalogue;          // for a shortlist
 

@@ -30,7 +30,7 @@ std::vector<ValueSource> add_columns(const Config& config, LogSpec& spec, RowFil
   for (const std::string& name : carried) {
     if (file.add(name, false, 0)) kept.push_back(spec.use(kMainLog, {name}));
   }
-  if (file.add(keys[EventLines::kTime], false, 0))
+  if (!spec.logs[kMainLog].is_unordered() && file.add(keys[EventLines::kTime], false, 0))
     kept.push_back(spec.use(kMainLog, {keys[EventLines::kTime], StoredColumn::kText}));
   return kept;
 }
@@ -141,7 +141,7 @@ std::string write_rows_of_config(const Config& config, const Path& folder, const
   const ChosenRows chosen = choose_rows(*store, config.schema, pool);
   require_validation_rows(*store, chosen);
   const auto rows = std::make_shared<RowsOfLog>(config.file, store, config.schema, kept, chosen.lines, chosen.by_time,
-                                                chosen.is_drawn, pool);
+                                                chosen.is_drawn, pool, chosen.starts[kValid]);
 
   Publication publication(folder);
   Json files;

@@ -225,6 +225,7 @@ void Routes::post(std::vector<Call>& calls) {
   }
   for (std::size_t at = 0; at < calls.size(); ++at) {
     metrics_.note_posted(what, "added", results[at].added);
+    metrics_.note_posted(what, "updated", results[at].updated);
     metrics_.note_posted(what, "repeated", results[at].repeated);
     calls[at].reply(std::move(results[at].answer));
   }

@@ -32,7 +32,7 @@ ServerMetrics::ServerMetrics()
       answers_.Add({{"route", route}, {"status", std::to_string(status)}});
   }
   for (const char* what : {"events", "items"}) {
-    for (const char* result : {"added", "repeated"}) note_posted(what, result, 0);
+    for (const char* result : {"added", "updated", "repeated"}) note_posted(what, result, 0);
   }
   auto& ids = counters(registry_, "din_ids_total", "Ids in requests.");
   auto& unknown = counters(registry_, "din_unknown_ids_total",
