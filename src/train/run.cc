@@ -66,6 +66,9 @@ Report train_into(const std::optional<RunFolder>& folder, const Job& job, const 
 /// Reads the rows again, on rank 0 alone, and keeps no cache of them.
 void require_rows_of_finished_run(const RunFolder& folder, Config config) {
   config.data.cache.keeps = false;
+  const Config stored = SavedModel(folder.path(), true).config;
+  inherit_input_rules(config, input_rules_of(stored));
+  if (stored.log) inherit_split(config, stored.log->split);
   folder.require_same_rows([&] {
     Device host(available_cores());
     return describe_input(Job(config, host));

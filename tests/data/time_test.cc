@@ -195,6 +195,7 @@ TEST_F(InTime, ARunThatNamesNoSplitResumesWithThatOfItsCheckpoint) {
   succeed(train + "--output fresh");
 
   EXPECT_TRUE(weights("run") == weights("whole"));
+  EXPECT_THAT(succeed(train + "--output whole --resume").out, says({"is finished"}));
   EXPECT_EQ(metrics("run")["ranking"]["clicks"], 30);
   EXPECT_EQ(metrics("fresh")["ranking"]["clicks"], 60);
 }
