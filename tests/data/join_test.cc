@@ -32,7 +32,7 @@ class Joining : public InScratch {
       own += fmt::format("{},{},t{},impression,e{},r{}\n", pair, time, at % 2, at, at / 3);
       shown += fmt::format("{},{},t{},e{}\n", pair, time, at % 2, at);
       if (is_clicked)
-        clicks += fmt::format("{{\"event_id\": \"e{}\", \"time\": {}, \"click\": true}}\n", at, clicked_at);
+        clicks += fmt::format("{{\"event_id\": \"e{}\", \"time\": {}, \"click\": true}}\n", at, 1000 * clicked_at);
     }
     for (const auto& [name, text] :
          {std::pair("flat.csv", flat), {"own.csv", own}, {"shown.csv", shown}, {"clicks.jsonl", clicks}})
@@ -58,6 +58,8 @@ TEST_F(Joining, EveryLayoutGivesTheRowsOfTheFlatLog) {
   EXPECT_THAT(said_, says({"click is known from click_time", "click may take 15m",
                            "of the newest rows do not count for click"}));
 
+  succeed("sed '1s/click_time/Click Time/; 2,$s/[0-9]$/&000/' flat.csv >typed.csv");
+  EXPECT_TRUE(rows_of("--events typed.csv --label click --keep tab") == flat);
   EXPECT_TRUE(rows_of(own_lines_ + "--event-id id") == flat);
   EXPECT_THAT(said_, says({"lines with the same id are one impression", "lines were joined"}));
   EXPECT_TRUE(rows_of(own_lines_ + "--request ranking") == flat);

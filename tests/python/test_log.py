@@ -168,7 +168,9 @@ def test_structs_lists_and_maps_give_the_scores_of_their_flat_twin(tmp_path, for
     ]
     lines.insert(5, lines[0] | {"items": [], "device": None})
     nested = pa.Table.from_pylist([line | {"params": None} for line in lines]).drop_columns("params")
-    nested = nested.append_column("params", pa.array([line["params"] for line in lines], pa.map_(pa.string(), pa.string())))
+    nested = nested.append_column(
+        "params", pa.array([line["params"] for line in lines], pa.map_(pa.string(), pa.string()))
+    )
     pq.write_table(nested, tmp_path / "nested.parquet", row_group_size=100)
     given = {
         "frame": nested,

@@ -45,7 +45,9 @@ def test_lines_that_are_posted_in_any_order_give_the_scores_of_din_score(folder,
     derived = [f"--derive={event}=event = '{event}'" for event in ("click", "buy")]
     roles = "--item=product.id", "--keep=context.tab", "--label=click", "--label=buy", "--value=amount", "--shortlist"
     config, run, journal = tmp_path / "log.json", tmp_path / "run", tmp_path / "journal"
-    command(folder, "din_init", "--events", tmp_path / "past.jsonl", *derived, *roles, *LAYOUTS[layout], "--output", config)
+    command(
+        folder, "din_init", "--events", tmp_path / "past.jsonl", *derived, *roles, *LAYOUTS[layout], "--output", config
+    )
     command(folder, "din_train", "--config", config, "--output", run, "--set=train.steps=20", "--device=cpu")
     asked = [
         {"user": f"u{user}", "time": later[0]["time"] + seconds, "context.tab": "t1"}
@@ -138,6 +140,8 @@ def test_kuairand_as_nested_lines_gives_the_scores_of_its_flat_twin(folder, serv
     for line in sorted((line for line in lines if line["time"] >= last_hour), key=lambda line: line["time"]):
         if line["event"] == "show":
             body = {"user": line["user"], "items": [line["video"]["id"]], "time": line["time"]}
-            got[line["event_id"]] = server.ok("/rank", body | {"context": {"page.tab": line["page"]["tab"]}})["scores"][0]
+            got[line["event_id"]] = server.ok("/rank", body | {"context": {"page.tab": line["page"]["tab"]}})["scores"][
+                0
+            ]
         server.ok("/events", {"events": [line]})
     np.testing.assert_allclose([score for _, score in sorted(got.items())], scores[0], rtol=2e-6)

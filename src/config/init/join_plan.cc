@@ -6,6 +6,7 @@
 
 #include "config/recipe/survey.h"
 #include "core/log.h"
+#include "data/formats/nested.h"
 #include "data/formats/readers.h"
 #include "metrics/metrics.h"
 
@@ -84,8 +85,10 @@ JoinSpec join_by_names(const InitOptions& options, const ColumnRoles& roles) {
   Names taken{recipe.user, recipe.item, recipe.time, recipe.weight, roles.request, roles.action};
   for (const Names* columns : {&roles.labels, &roles.values, &recipe.keep, &recipe.item_fields})
     taken.insert(taken.end(), columns->begin(), columns->end());
+  const Header header = open_records(path, read, recipe.event_keys())->header();
   const auto is_spare = [&](const std::string& column) {
-    return !is_named(taken, column) && open_records(path, read, {{column, false}})->header().has(0);
+    const bool may_be_there = is_named(header.names, column) || place_of_path(header, column) >= 0;
+    return may_be_there && !is_named(taken, column) && open_records(path, read, {{column, false}})->header().has(0);
   };
   JoinSpec join;
   if (options.keeps_lines_apart && !options.event_id.empty())
@@ -129,8 +132,12 @@ JoinSpec join_by_names(const InitOptions& options, const ColumnRoles& roles) {
     join.windows[outcome] = *window;
   });
   for (const std::string& name : outcomes) {
-    const std::string column = name + "_time";
-    if (recipe.time == kNoColumn || join.known_at.contains(name) || !is_spare(column)) continue;
+    std::string column;
+    for (const char* suffix : {"_time", " time", "Time", "_timestamp", "_ts", "_at"}) {
+      if (column.empty() && recipe.time != kNoColumn && !join.known_at.contains(name) && is_spare(name + suffix))
+        column = name + suffix;
+    }
+    if (column.empty()) continue;
     // Beside dates, small numbers are durations, as in play_time.
     const FileProfile file = profile_file(path, read, recipe.event_keys(), {column, recipe.time});
     const ColumnProfile& found = file.columns.at(column);

@@ -24,13 +24,14 @@ bool is_slate_label(const LogFile& file, const StoredColumn& column) {
 /// Parses one block of a file at a time, with dictionaries of its own, and then moves its lines into the segment.
 class alignas(64) BlockParser : RecordSink {
  public:
-  BlockParser(const LogFile& file, Purpose purpose, std::uint64_t seed, const EventLines& lines)
+  BlockParser(const LogFile& file, Purpose purpose, const LogSpec& spec, const EventLines& lines)
       : file_(file),
         are_requests_(purpose == kRequestLines),
         are_posted_(purpose == kPostedLines),
         is_unordered_(file.is_unordered() && !are_requests_),
         may_be_joined_(!are_posted_ && std::ranges::any_of(file.columns, &StoredColumn::is_key)),
-        seed_(seed),
+        seed_(spec.seed),
+        time_format_(spec.time_format),
         lines_(lines),
         line_(EventTable(file.columns).width),
         dictionaries_(2 + file.columns.size()),
@@ -42,6 +43,7 @@ class alignas(64) BlockParser : RecordSink {
     lines_ = before.for_later_lines();
     words_.clear();
     dropped_.clear();
+    outcome_times_.clear();
     if (file_.keeps_filtered) filtered_ = {};
     fault_ = nullptr;
     for (Vocabulary& dictionary : dictionaries_) dictionary.clear();
@@ -204,7 +206,9 @@ class alignas(64) BlockParser : RecordSink {
   void store_time(const Record& record, std::size_t cell, std::uint32_t* words) {
     const std::string_view text = record.text(cell, record.cells[cell]);
     const bool is_blank = text.empty() || text == "0" || text == "-1" || text == "NaT" || is_anonymous(text);
-    const Time time = (is_blank ? std::nullopt : lines_.time(record, cell)).value_or(EventTable::time_in(line_.data()));
+    const Time time =
+        (is_blank ? std::nullopt : outcome_times_.try_emplace(cell, time_format_).first->second.time(record, cell))
+            .value_or(EventTable::time_in(line_.data()));
     std::memcpy(words, &time, sizeof time);
   }
 
@@ -214,6 +218,8 @@ class alignas(64) BlockParser : RecordSink {
   bool is_unordered_;
   bool may_be_joined_;
   std::uint64_t seed_;
+  const std::string& time_format_;
+  std::map<std::size_t, EventLines> outcome_times_;  // by cell, since each column may have a unit of its own
   std::uint64_t user_hash_ = 0;
   bool is_of_journal_ = false;
   EventLines lines_;
@@ -234,9 +240,8 @@ class SegmentParser {
  public:
   SegmentParser(const LogFile& file, const LogSpec& spec, Purpose purpose, ThreadPool& pool)
       : file_(file),
-        cache_(spec.cache),
+        spec_(spec),
         purpose_(purpose),
-        seed_(spec.seed),
         pool_(pool),
         lines_(spec.time_format),
         width_(EventTable(file.columns).width) {
@@ -293,7 +298,7 @@ class SegmentParser {
     constexpr Index kBlocksAWorker = 4;
     constexpr Index kMostBlocks = 64;
     Interruption::check();
-    while (parsers_.size() < blocks.size()) parsers_.emplace_back(file_, purpose_, seed_, lines_);
+    while (parsers_.size() < blocks.size()) parsers_.emplace_back(file_, purpose_, spec_, lines_);
     Blocks next;
     pool_.run(1 + std::ssize(blocks), [&](Index task, int) {
       if (task == 0) {
@@ -320,7 +325,7 @@ class SegmentParser {
     constexpr Index kMostSharedWords = Index{1} << 23;
     if (std::ssize(room_) < words) {
       const auto pages = std::make_shared<PagedArray<std::uint32_t>>(
-          std::max(words, std::min(words_, kMostSharedWords)), paging_folder(cache_, (words_ + words) / width_));
+          std::max(words, std::min(words_, kMostSharedWords)), paging_folder(spec_.cache, (words_ + words) / width_));
       segment_.owners.push_back(pages);
       room_ = *pages;
     }
@@ -330,9 +335,8 @@ class SegmentParser {
   }
 
   const LogFile& file_;
-  const CacheSpec& cache_;
+  const LogSpec& spec_;
   Purpose purpose_;
-  std::uint64_t seed_;
   ThreadPool& pool_;
   EventLines lines_;
   Index width_;

@@ -132,7 +132,15 @@ std::vector<Segment> load_segments(const LogFile& file, const LogSpec& spec, Thr
   const auto is_stored = [&](const Path& part) { return std::filesystem::exists(segment_path(file, spec, part)); };
   // The cache holds only the events that pass the filter.
   if (!is_cached || file.keeps_filtered || (!spec.cache.keeps && std::none_of(parts.begin(), parts.end(), is_stored))) {
-    segments.push_back(parse_segment(file, spec, pool));
+    // Each of several inputs may have a unit of time of its own.
+    const bool are_apart =
+        split_inputs(file.path).size() > 1 && !parts.empty() &&
+        std::ranges::all_of(parts, [](const Path& part) { return std::filesystem::is_regular_file(part); });
+    LogFile own = file;
+    for (const Path& part : are_apart ? parts : std::vector<Path>(1)) {
+      own.read.only_part = part.string();
+      segments.push_back(parse_segment(own, spec, pool));
+    }
     return segments;
   }
   for (const Path& part : parts) segments.push_back(load_part(file, spec, part, pool));
