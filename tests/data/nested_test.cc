@@ -72,6 +72,8 @@ TEST_F(Nested, WhatCannotBeReadIsRefusedWithItsCause) {
   const std::string line = R"({"a": [{"id": 1}, {"id": 2}], "b": [{"id": 1}, {"id": 2}], "c": {"d": {"e": 1}}})";
   EXPECT_THAT(refusal([&] { events_of(line, {"a.idd"}); }), says({"\"a.idd\" is missing", "a.id, b.id, c.d.e"}));
   EXPECT_THAT(refusal([&] { events_of(line, {"a.id", "b.id"}); }), says({"log.jsonl:1", "b.id lies in a second list"}));
+  const std::string wide = fmt::format(R"({{"a": [{}]}})", fmt::join(Names(60'000, R"({"id": 1})"), ","));
+  EXPECT_THAT(refusal([&] { events_of(wide, {"a.id"}); }), says({"log.jsonl:1", "more than 100000 nested values"}));
   std::string deep;
   for (int depth = 0; depth < 100'000; ++depth) deep += "{\"a\":";
   EXPECT_THAT(refusal([&] { events_of(deep + "1" + std::string(100'000, '}'), {"a.a"}); }),

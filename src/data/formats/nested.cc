@@ -84,33 +84,40 @@ NestedRow::Found NestedRow::find_in_pairs(std::size_t list, std::string_view pat
 }
 
 void NestedRow::give_nested_events(Record& record, RecordSink& sink) {
+  if (nodes_.size() > kMostNestedValues)
+    record.refuse(fmt::format("the row has more than {} nested values", kMostNestedValues), "Split it into several.");
   nodes_[0].end = nodes_.size();
   unset_.clear();
   std::ranges::copy_if(dotted_, std::back_inserter(unset_), [&](std::size_t at) { return record.cells[at].is_null(); });
-  go_through(0, record, sink);
+  go_through(0, unset_, record, sink);
 }
 
-void NestedRow::go_through(std::size_t outer, Record& record, RecordSink& sink) {
-  for (const std::size_t column : unset_) {
+void NestedRow::go_through(std::size_t outer, std::span<std::size_t> columns, Record& record, RecordSink& sink) {
+  std::size_t list = 0;
+  std::size_t waiting = 0;  // So many columns lie in that list. They move to the front.
+  for (std::size_t& column : columns) {
     const auto [at, is_on_the_way] = find(0, record.name(column));
-    Node& node = nodes_[at];
+    const Node& node = nodes_[at];
     const bool is_empty_list = node.kind == kList && node.end == at + 1;
     if (is_on_the_way && is_empty_list && syntax_.columns[column].is_item) return;
     if (is_on_the_way && !is_empty_list) {
-      if (at < outer || at >= nodes_[outer].end)
+      if (at < outer || at >= nodes_[outer].end || (list > 0 && at != list))
         record.refuse(fmt::format("{} lies in a second list of several objects, so an event could have any of them",
                                   record.name(column)),
                       "Name the members of one list only.");
-      for (node.chosen = at + 1; node.chosen < node.end; node.chosen = nodes_[node.chosen].end)
-        go_through(node.chosen, record, sink);
-      node.chosen = 0;
-      return;
+      list = at;
+      std::swap(column, columns[waiting++]);
+      continue;
     }
     if (at > 0 && node.kind != kValue && !is_empty_list)
       record.refuse(fmt::format("{} holds an object", record.name(column)), "Name one of its members, after a dot.");
     record.cells[column] = is_empty_list && !is_on_the_way ? Cell::list({}) : node.cell;
   }
-  sink.add(record);
+  if (list == 0) return sink.add(record);
+  Node& node = nodes_[list];
+  for (node.chosen = list + 1; node.chosen < node.end; node.chosen = nodes_[node.chosen].end)
+    go_through(node.chosen, columns.first(waiting), record, sink);
+  node.chosen = 0;
 }
 
 void NestedRow::list_paths(NestedPaths& paths) {

@@ -8,6 +8,7 @@
 namespace din {
 
 inline constexpr int kDeepestNesting = 32;
+inline constexpr std::size_t kMostNestedValues = 100'000;  // that are read of one row
 
 /// The objects and lists of objects in one row, as a tree. A format adds them, and this gives the row's events.
 ///
@@ -60,8 +61,8 @@ class NestedRow {
   };
 
   void give_nested_events(Record& record, RecordSink& sink);
-  /// `outer` is the object of the innermost list that is being gone through.
-  void go_through(std::size_t outer, Record& record, RecordSink& sink);
+  /// `outer` is the object of the innermost list that is being gone through, and `columns` lie within it.
+  void go_through(std::size_t outer, std::span<std::size_t> columns, Record& record, RecordSink& sink);
   std::size_t member(std::size_t object, std::string_view key) const;
   bool holds_pairs(std::size_t list) const;
   Found find(std::size_t node, std::string_view path) const;
