@@ -159,7 +159,8 @@ ReportSpec read_report(const Section& root, const DataSpec& data, const ModelSpe
 
 /// din_prepare draws negatives for a log that has neither labels nor ratings.
 bool draws_negatives(const Json& recipe) {
-  return recipe.value("label", Json()) == "" && recipe.value("rating", Json()) == "";
+  const Json no_column = "";
+  return recipe.value("label", Json()) == no_column && recipe.value("rating", Json()) == no_column;
 }
 
 std::string pretty(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }

@@ -82,7 +82,7 @@ Recommender::Workspace::Workspace(const Recommender& recommender, Backends backe
 Recommender::Recommender(ModelView model, std::shared_ptr<LogIndex> index, const ItemRules& rules)
     : model_(std::move(model)), index_(std::move(index)), ids_(model_, *index_), items_(*index_, rules) {}
 
-Recommender::Recommender(ModelView model, LogSpec spec, const ItemRules& rules, ThreadPool& pool)
+Recommender::Recommender(const ModelView& model, LogSpec spec, const ItemRules& rules, ThreadPool& pool)
     : Recommender(model,
                   std::make_shared<LogIndex>(with_filtered_events(std::move(spec), rules), model.config.schema, pool),
                   rules) {

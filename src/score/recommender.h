@@ -46,7 +46,7 @@ class Recommender {
   };
 
   /// Reads the log, and embeds the catalogue if the model has a shortlist. The model must outlive this.
-  Recommender(ModelView model, LogSpec spec, const ItemRules& rules, ThreadPool& pool);
+  Recommender(const ModelView& model, LogSpec spec, const ItemRules& rules, ThreadPool& pool);
   /// Takes a log that has been read. A shortlist needs embed_catalogue() before its first request.
   Recommender(ModelView model, std::shared_ptr<LogIndex> index, const ItemRules& rules);
   Recommender(const Recommender&) = delete;

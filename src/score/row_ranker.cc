@@ -139,7 +139,7 @@ std::vector<std::uint32_t> RowRanker::seen_by(Index row) const {
 }
 
 std::vector<Recommendation> RowRanker::best(Scorer& scorer, Index first, Index end, Index earlier_rows) const {
-  constexpr std::size_t kPairsAtATime = 1 << 16;
+  constexpr std::size_t kPairsPerPass = 1 << 16;
   const Dataset& candidates = catalogue_->rows();
   CandidateRanker ranker(model_.view(), scorer, options_.blend, input_.source().name());
   std::vector<Recommendation> chosen;
@@ -165,7 +165,7 @@ std::vector<Recommendation> RowRanker::best(Scorer& scorer, Index first, Index e
       places.push_back(place);
       for (const auto& [in_catalogue, column] : sources_)
         row_features.push_back((in_catalogue ? of_item : input_.rows().row_features_of(row))[column]);
-      if (rows.size() == kPairsAtATime) score_pairs();
+      if (rows.size() == kPairsPerPass) score_pairs();
     }
     waiting.push_back(std::move(places));
   }
