@@ -18,14 +18,14 @@ void write_fact(const Join& join, const std::uint32_t* impression, Time time, st
 
 EventTable facts_of_impressions(const Join& join, const EventTable& impressions, const LogSpec& spec,
                                 const Vocabulary& users, const Vocabulary& items, ThreadPool& pool, const Path& pages) {
-  struct Update {
+  struct LaterLine {
     Time time;
     std::uint32_t impression;
   };
   const Index count = impressions.size();
   Index updates = 0;
   for (Index at = 0; at < count; ++at) for_update_times(join, impressions.line(at), [&](Time) { ++updates; });
-  const PagedArray<Update> later(updates, pages);
+  const PagedArray<LaterLine> later(updates, pages);
   auto update = later.begin();
   for (std::uint32_t at = 0; at < count && updates > 0; ++at)
     for_update_times(join, impressions.line(at), [&](Time time) { *update++ = {time, at}; });
@@ -34,7 +34,7 @@ EventTable facts_of_impressions(const Join& join, const EventTable& impressions,
   const auto hashes_of = [&](Index at) {
     return std::pair(of_users[impressions.user(at)], of_items[impressions.item(at)]);
   };
-  std::ranges::sort(later, [&](const Update& a, const Update& b) {
+  std::ranges::sort(later, [&](const LaterLine& a, const LaterLine& b) {
     if (a.time != b.time) return a.time < b.time;
     return std::pair(hashes_of(a.impression), a.impression) < std::pair(hashes_of(b.impression), b.impression);
   });
