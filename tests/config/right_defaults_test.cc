@@ -10,6 +10,7 @@
 #include "io/npy.h"
 #include "io/paged_array.h"
 #include "support/ranks.h"
+#include "support/write_lines.h"
 
 namespace din::test {
 namespace {
@@ -18,18 +19,10 @@ class RightDefaults : public TrainingCommand {
  protected:
   static constexpr Index kFirstTime = 1'709'251'200;
 
-  /// Writes the header, and then `line(0)` to `line(count - 1)`.
-  void write_lines(const std::string& name, const std::string& header, Index count,
-                   const std::function<std::string(Index)>& line) const {
-    std::string text = header + "\n";
-    for (Index at = 0; at < count; ++at) text += line(at) + "\n";
-    folder_.write(name, text);
-  }
-
   /// Each of 40 users prefers a quarter of the 80 items.
   void write_impressions() const {
     Random random(1, "impressions");
-    write_lines("events.csv", "user,item,time,click", 1200, [&](Index at) {
+    write_lines(folder_, "events.csv", "user,item,time,click", 1200, [&](Index at) {
       const Index user = random.below(40);
       const Index item = random.below(80);
       const bool is_click = random.uniform() < (item % 4 == user % 4 ? 0.8 : 0.2);
@@ -58,7 +51,7 @@ class RightDefaults : public TrainingCommand {
 TEST_F(RightDefaults, OneOddCellNeverChangesTheKindOfAColumn) {
   write_impressions();
   const auto with_price = [&](const std::string& odd) {
-    write_lines("items.csv", "item,price,shelf", 80, [&](Index item) {
+    write_lines(folder_, "items.csv", "item,price,shelf", 80, [&](Index item) {
       return item == 77 ? "i77," + odd + ",NA" : fmt::format("i{},{}.99,{}", item, item * 7 % 30, item % 5);
     });
     return std::string("din_init --events events.csv --items items.csv --label click --output log.json --force ");
@@ -76,7 +69,7 @@ TEST_F(RightDefaults, OneOddCellNeverChangesTheKindOfAColumn) {
 
 TEST_F(RightDefaults, AZeroAmongStarsIsADislikeOnlyIfAFlagSaysSo) {
   const auto write_ratings = [&](const std::string& unrated) {
-    write_lines("events.csv", "user,item,time,stars", 600, [&](Index at) {
+    write_lines(folder_, "events.csv", "user,item,time,stars", 600, [&](Index at) {
       const std::string stars = at % 6 == 0 ? unrated : std::to_string(at % 6);
       return fmt::format("u{},i{},{},{}", at % 23, at % 31, kFirstTime + at, stars);
     });
@@ -126,9 +119,9 @@ TEST_F(RightDefaults, AnIdThatAnExpressionPassesOnKeepsItsText) {
 }
 
 TEST_F(RightDefaults, ScoresThatRoundToOneAreOrderedByTheirLogits) {
-  write_lines("items.csv", "item,discount", 43,
+  write_lines(folder_, "items.csv", "item,discount", 43,
               [](Index item) { return fmt::format("i{},{}.5", item, item < 40 ? item % 10 : 24 + 4 * (item - 40)); });
-  write_lines("events.csv", "user,item,time,click", 2000,
+  write_lines(folder_, "events.csv", "user,item,time,click", 2000,
               [](Index at) { return fmt::format("u{},i{},{},{:d}", at % 37, at % 40, kFirstTime + at, at % 10 >= 5); });
   succeed("din_init --events events.csv --items items.csv --label click --known-before discount --output log.json");
   succeed(din_train() + R"( --config log.json --output run --set 'features=[{"column": "discount"}]')" +
@@ -145,7 +138,7 @@ TEST_F(RightDefaults, ScoresThatRoundToOneAreOrderedByTheirLogits) {
 
 TEST_F(RightDefaults, AFigureThatRestsOnFewUsersGivesNoVerdict) {
   for (const Index taste : {0, 1}) {
-    write_lines("rows.csv", "user,item,label", 2000, [&](Index at) {
+    write_lines(folder_, "rows.csv", "user,item,label", 2000, [&](Index at) {
       return fmt::format("u{},{},{:d}", at, at % 2, at / 2 % 10 < (at % 2 == taste ? 7 : 3));
     });
     folder_.write("plain.json", R"({"version": 1, "data": {"train": "rows.csv"}, "tables": {"item": {"dim": 4}},
@@ -154,7 +147,7 @@ TEST_F(RightDefaults, AFigureThatRestsOnFewUsersGivesNoVerdict) {
   }
   // Only the first users have both classes, and each of those likes the item 0.
   const auto compare = [&](Index users) {
-    write_lines("test.csv", "user,item,label", 300, [&](Index at) {
+    write_lines(folder_, "test.csv", "user,item,label", 300, [&](Index at) {
       if (at < 2 * users) return fmt::format("v{},{},{}", at / 2, at % 2, 1 - at % 2);
       return fmt::format("w{},{},{}", at, at / 2 % 2, at % 2);
     });
@@ -200,12 +193,12 @@ TEST_F(RightDefaults, SeenItemsIncludeThoseThatTheFilterLeavesOut) {
 
 TEST_F(RightDefaults, NewUsersShareOneListAndTakeNoMoreMemoryThanKnownOnes) {
   write_impressions();
-  write_lines("items.csv", "item", 80, [](Index item) { return fmt::format("i{}", item); });
-  write_lines("large.csv", "item", 50'000, [](Index item) { return fmt::format("i{}", item); });
+  write_lines(folder_, "items.csv", "item", 80, [](Index item) { return fmt::format("i{}", item); });
+  write_lines(folder_, "large.csv", "item", 50'000, [](Index item) { return fmt::format("i{}", item); });
   succeed("din_init --events events.csv --items items.csv --drop click --no-ranker --output log.json");
   succeed(din_train() + " --config log.json --output run --set train.steps=1 --set tables.item.dim=4");
   const auto peak_for = [&](const std::string& prefix, Index users) {
-    write_lines("for.csv", "user", users, [&](Index user) { return prefix + std::to_string(user); });
+    write_lines(folder_, "for.csv", "user", users, [&](Index user) { return prefix + std::to_string(user); });
     return peak_kib(
         "din_score --device cpu --model run --events events.csv --items large.csv --top 3 --for for.csv "
         "--output top.csv");
@@ -220,7 +213,7 @@ TEST_F(RightDefaults, NewUsersShareOneListAndTakeNoMoreMemoryThanKnownOnes) {
 TEST_F(RightDefaults, AUserWithHalfOfTheLogCostsLittleMoreThanTheirEvents) {
   const auto peak_with = [&](double share) {
     Random random(1, "busy");
-    write_lines("events.csv", "user,item,time", 60'000, [&](Index at) {
+    write_lines(folder_, "events.csv", "user,item,time", 60'000, [&](Index at) {
       const Index user = random.uniform() < share ? 0 : random.below(3000);
       return fmt::format("u{},i{},{}", user, random.below(30'000), kFirstTime + at);
     });
@@ -271,7 +264,8 @@ TEST_F(RightDefaults, WorkingFilesAreOrdinaryFilesThatLeaveNothingBehind) {
 
 TEST_F(RightDefaults, AHistoryOfUnknownItemsGetsTheListOfANewUser) {
   write_impressions();
-  write_lines("items.csv", "item,genre", 80, [](Index item) { return fmt::format("i{},g{}", item, item % 4); });
+  write_lines(folder_, "items.csv", "item,genre", 80,
+              [](Index item) { return fmt::format("i{},g{}", item, item % 4); });
   succeed("din_init --events events.csv --items items.csv --drop click --no-ranker --output log.json");
   succeed(din_train() + " --config log.json --output run --set train.steps=1");
   succeed("printf 'lost,unheard,1709251200,1\\nfan,fresh,1709251200,1\\n' >>events.csv; echo fresh,g1 >>items.csv");
@@ -289,12 +283,12 @@ TEST_F(RightDefaults, AHistoryOfUnknownItemsGetsTheListOfANewUser) {
 
 TEST_F(RightDefaults, WhereUsersComeBackToItemsARepeatIsAHit) {
   const std::string init = "din_init --events events.csv --output log.json --force";
-  write_lines("events.csv", "user,item,time", 1200,
+  write_lines(folder_, "events.csv", "user,item,time", 1200,
               [](Index at) { return fmt::format("u{},i{},{}", at % 60, (at % 60 * 3 + at / 60) % 100, at); });
   EXPECT_THAT(succeed(init).out, says({" 0% of the clicks repeat an item, so users want new items"}));
   // Each user buys three staples in turn, so all but the first three of 20 purchases are repeats.
   const auto purchase = [](Index at) { return fmt::format("u{},i{},{}", at % 60, at % 60 * 3 + at / 60 % 3, at); };
-  write_lines("events.csv", "user,item,time", 1200, purchase);
+  write_lines(folder_, "events.csv", "user,item,time", 1200, purchase);
 
   EXPECT_THAT(succeed(init).out, says({"85% of the clicks repeat an item, so users come back"}));
   const std::string train = din_train() + " --config log.json --set tables.item.dim=16 --set train.epochs=3 ";

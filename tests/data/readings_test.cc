@@ -4,23 +4,16 @@
 #include "data/events/lines.h"
 #include "data/events/times.h"
 #include "support/ranks.h"
+#include "support/write_lines.h"
 
 namespace din::test {
 namespace {
 
 class Readings : public TrainingCommand {
  protected:
-  /// Writes the header, and then `line(0)` to `line(count - 1)`.
-  void write_table(const std::string& name, const std::string& header, Index count,
-                   const std::function<std::string(Index)>& line) const {
-    std::string text = header + "\n";
-    for (Index at = 0; at < count; ++at) text += line(at) + "\n";
-    folder_.write(name, text);
-  }
-
   /// The log has the users 1000 to 1006, and the items i0 to i11.
   void write_events() const {
-    write_table("events.csv", "user,item,time,click", 120, [](Index at) {
+    write_lines(folder_, "events.csv", "user,item,time,click", 120, [](Index at) {
       return fmt::format("{},i{},{},{:d}", 1000 + at % 7, at % 12, 1'709'251'200 + 60 * at, at % 5 < 2);
     });
   }
@@ -46,7 +39,8 @@ class Readings : public TrainingCommand {
 };
 
 TEST_F(Readings, OutliersKeepTheirOrderButAModelThatRecordsNoRuleClipsThem) {
-  write_table("rows.csv", "x,label", 200, [](Index at) { return fmt::format("{},{:d}", at % 10, at % 10 >= 5); });
+  write_lines(folder_, "rows.csv", "x,label", 200,
+              [](Index at) { return fmt::format("{},{:d}", at % 10, at % 10 >= 5); });
   folder_.write("far.csv", "x\n50\n60\n70\n");
   folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv", "group": null, "known_before": ["x"]},
       "tables": {}, "features": [{"column": "x"}],
@@ -97,7 +91,8 @@ TEST_F(Readings, ExpressionsReadMarksAsTheFileDoes) {
 
 TEST_F(Readings, NumbersWithMarksForThousandsNeverBecomeIdsUnasked) {
   write_events();
-  write_table("items.csv", "item;cost", 12, [](Index item) { return fmt::format("i{0};{1}.000,5", item, item + 1); });
+  write_lines(folder_, "items.csv", "item;cost", 12,
+              [](Index item) { return fmt::format("i{0};{1}.000,5", item, item + 1); });
 
   EXPECT_THAT(stop_of(init_ + "--items items.csv"),
               says({"items.csv:2: cost", "--items-decimal comma reads it as 1000.5", "--id cost"}));
@@ -145,13 +140,13 @@ TEST_F(Readings, ExpressionsCompareLongIdsExactly) {
 }
 
 TEST_F(Readings, ATypeInTheHeaderOutweighsTheLookOfTheCells) {
-  write_table("events.csv", "user,item,time,click,app:token,tags:token_seq,slot:float", 120, [](Index at) {
+  write_lines(folder_, "events.csv", "user,item,time,click,app:token,tags:token_seq,slot:float", 120, [](Index at) {
     return fmt::format("u{0},i{1},{2},{3:d},1.{0},0.5 1.5,{4}", at % 7, at % 12, 1'709'251'200 + 60 * at, at % 5 < 2,
                        at % 2);
   });
-  write_table("items.csv", "item:token,size:token,price:float,genres:token_seq,look:float_seq", 12,
+  write_lines(folder_, "items.csv", "item:token,size:token,price:float,genres:token_seq,look:float_seq", 12,
               [](Index item) { return fmt::format("i{0},{0}.5,{1},a b,1 0 {0}", item, item % 2); });
-  write_table("users.csv", "user:token,tongue:token,age:float", 7,
+  write_lines(folder_, "users.csv", "user:token,tongue:token,age:float", 7,
               [](Index user) { return fmt::format("u{},en|de,20", user); });
   const std::string files = "--items items.csv --users users.csv --keep app --keep tags --keep slot ";
 
@@ -173,7 +168,7 @@ TEST_F(Readings, SpacesAroundIdsChangeNoRow) {
   const auto rows_with = [&](const std::string& space) {
     write_events();
     succeed(fmt::format("sed -i '5s/,i3,/,{0}i3{0},/' events.csv", space));
-    write_table("items.csv", "item,shelf", 12,
+    write_lines(folder_, "items.csv", "item,shelf", 12,
                 [&](Index item) { return fmt::format("i{0}{1},s{2}{1}", item, item == 4 ? space : "", item % 3); });
     succeed(init_ + "--items items.csv && din_prepare --config log.json --output rows --force");
     return read_file(folder_ / "rows/train.jsonl");
@@ -198,7 +193,7 @@ TEST_F(Readings, TrimmingKeepsTheSpellingOfAnId) {
 TEST_F(Readings, ATableThatSpellsTheLogsIdsOtherwiseIsRefused) {
   write_events();
   for (const char* start : {"1,00", "1.00", "1 00", "0100"}) {
-    write_table("users.csv", "user;plan", 7, [&](Index user) { return fmt::format("{}{};a", start, user); });
+    write_lines(folder_, "users.csv", "user;plan", 7, [&](Index user) { return fmt::format("{}{};a", start, user); });
     EXPECT_THAT(stop_of(init_ + "--users users.csv"), says({"users.csv", start, "events.csv has \"1000\""}));
   }
 }
@@ -206,7 +201,7 @@ TEST_F(Readings, ATableThatSpellsTheLogsIdsOtherwiseIsRefused) {
 TEST_F(Readings, IdsThatMayBeOneWordAreNamed) {
   write_events();
   const auto said_of = [&](const std::string& shelf) {
-    write_table("items.csv", "item,shelf", 12,
+    write_lines(folder_, "items.csv", "item,shelf", 12,
                 [&](Index item) { return fmt::format("i{},{}", item, item == 5 ? shelf : "caf\u00E9"); });
     return succeed(init_ + "--items items.csv").err;
   };

@@ -6,6 +6,7 @@
 #include "core/random.h"
 #include "support/faults.h"
 #include "support/tensors.h"
+#include "support/write_lines.h"
 
 namespace din::test {
 namespace {
@@ -14,18 +15,10 @@ class SuspiciousInput : public InScratch {
  protected:
   static constexpr int kFirstTime = 1'709'251'200;
 
-  /// Writes the header, and then `line(0)` to `line(count - 1)`.
-  void write_lines(const std::string& name, const std::string& header, int count,
-                   const std::function<std::string(int)>& line) const {
-    std::string text = header + "\n";
-    for (int at = 0; at < count; ++at) text += line(at) + "\n";
-    folder_.write(name, text);
-  }
-
   /// Writes log.csv, in which `cells(line)` follows the user, the item and the time. It has 30 users and 40 items.
   void write_events(const std::string& columns, const std::function<std::string(int)>& cells) const {
     Random random(1, "events");
-    write_lines("log.csv", "user,item,time," + columns, 600, [&](int at) {
+    write_lines(folder_, "log.csv", "user,item,time," + columns, 600, [&](int at) {
       const auto user = random.below(30);
       return fmt::format("u{},i{},{},{}", user, random.below(40), kFirstTime + 60 * at, cells(at));
     });
@@ -34,14 +27,14 @@ class SuspiciousInput : public InScratch {
   /// Writes log.csv with clicks, and items.csv, in which `cell(item)` is each item's `column`.
   void write_catalogue(const std::string& column, const std::function<std::string(int)>& cell) const {
     write_events("click", [](int at) { return std::to_string(at % 2); });
-    write_lines("items.csv", "item," + column, 40,
+    write_lines(folder_, "items.csv", "item," + column, 40,
                 [&](int item) { return fmt::format("i{},\"{}\"", item, cell(item)); });
   }
 
   /// Writes the tiny project, in which `history(row)` is each row's history.
   void write_histories(const std::function<std::string(int)>& history, int rows = 200) const {
     write_tiny_project();
-    write_lines("train.csv", "label,user,item,hist", rows,
+    write_lines(folder_, "train.csv", "label,user,item,hist", rows,
                 [&](int row) { return fmt::format("{},u{},i{},{}", row % 2, row % 7, row % 13, history(row)); });
   }
 
@@ -88,7 +81,7 @@ TEST_F(SuspiciousInput, AnIdThatGivesALaterTaskAwayStops) {
 }
 
 TEST_F(SuspiciousInput, InOwnRowsACategoryMayDecideTheLabelButANumberMayNot) {
-  write_lines("rows.csv", "member,dwell,label", 200,
+  write_lines(folder_, "rows.csv", "member,dwell,label", 200,
               [](int at) { return fmt::format("{},{},{}", at % 2 == 1, at % 2 * at, at % 2); });
   folder_.write("c.json", R"({"version": 1, "data": {"train": "rows.csv"}, "tables": {"member": {"dim": 4}},
       "features": [{"column": "member", "table": "member"}], "model": {"type": "dnn"}})");
@@ -100,7 +93,7 @@ TEST_F(SuspiciousInput, InOwnRowsACategoryMayDecideTheLabelButANumberMayNot) {
 
 TEST_F(SuspiciousInput, TheIdsOfUsersAndItemsAndTheirCountersAreNoGiveaways) {
   for (const bool by_user : {true, false}) {
-    write_lines("log.csv", "visitor,sku,time,click", 900, [&](int at) {
+    write_lines(folder_, "log.csv", "visitor,sku,time,click", 900, [&](int at) {
       return fmt::format("u{},i{},{},{}", at % 11, at % 13, kFirstTime + 60 * at, (by_user ? at % 11 : at % 13) % 2);
     });
     succeed(init_ + "--user visitor --item sku --label click");
@@ -111,7 +104,7 @@ TEST_F(SuspiciousInput, TheIdsOfUsersAndItemsAndTheirCountersAreNoGiveaways) {
 
 TEST_F(SuspiciousInput, AFewRowsAreNoProofOfALeak) {
   write_tiny_project();
-  write_lines("train.csv", "label,item,hist,dwell", 18,
+  write_lines(folder_, "train.csv", "label,item,hist,dwell", 18,
               [](int row) { return fmt::format("{0},i{1},a|i{2},{0}", row % 2, row, row % 2 == 1 ? row : 99); });
 
   EXPECT_THAT(succeed(train_ + R"(--dry-run --set 'features=[{"column": "dwell"}]')").err,
