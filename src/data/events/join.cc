@@ -81,13 +81,11 @@ void Join::complete(std::uint32_t* line) const {
     const float value = number_in(line[outcome.word]);
     const std::uint32_t before = line[outcome.time_word + 2] = outcome.is_flag ? 0 : std::bit_cast<std::uint32_t>(NAN);
     const bool has_happened = outcome.is_flag ? value > 0 : !std::isnan(value);
-    if (has_happened && outcome.known_at(line) >= as_of_) line[outcome.word] = before;
-    if (!has_happened || outcome.known_at(line) < time || outcome.known_at(line) >= as_of_) {
-      const bool is_own = has_happened && outcome.known_at(line) < time;
-      std::memcpy(line + outcome.time_word, &time, sizeof time);
-      if (!is_own) continue;
-    }
-    if (outcome.is_flag && outcome.known_at(line) == time)
+    const Time stated = outcome.known_at(line);
+    const bool is_cut_off = stated >= as_of_;
+    if (has_happened && is_cut_off) line[outcome.word] = before;
+    if (!has_happened || is_cut_off || stated < time) std::memcpy(line + outcome.time_word, &time, sizeof time);
+    if (outcome.is_flag && has_happened && (stated < time || (stated == time && !is_cut_off)))
       line[click_word_] = std::max(line[click_word_], outcome.joins_by_user_and_item ? 2U : 1U);
   }
 }
