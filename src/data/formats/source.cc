@@ -26,8 +26,6 @@ std::string format_of(const Path& given, const std::string& usual) {
 
 /// Warehouses and trackers write parts such as 000000_0.gz.
 std::string format_by_content(const Path& part, const ReadOptions& options) {
-  if (options.describes_csv()) return "csv";
-  if (options.usual_format != "csv" || !fs::is_regular_file(part)) return options.usual_format;
   if (read_start(part, 4) == "PAR1") return "parquet";
   TextBlock block;
   open_text(part, options.encoding)->next(block);
@@ -36,11 +34,14 @@ std::string format_by_content(const Path& part, const ReadOptions& options) {
 
 std::string common_format(std::vector<Path> parts, const ReadOptions& options) {
   std::erase_if(parts, is_journal_part);
-  if (parts.empty()) return options.describes_csv() ? "csv" : options.usual_format;
+  std::string usual = options.describes_csv() ? "csv" : options.usual_format;
+  if (parts.empty()) return usual;
+  const bool content_decides = usual == "csv" && !options.describes_csv();
   std::string unnamed;
   const auto format_of_part = [&](const Path& part) {
-    std::string named = format_of(part, options.describes_csv() ? "csv" : options.usual_format);
-    if (named.empty() && unnamed.empty()) unnamed = format_by_content(part, options);
+    std::string named = format_of(part, usual);
+    if (named.empty() && unnamed.empty())
+      unnamed = content_decides && fs::is_regular_file(part) ? format_by_content(part, options) : usual;
     return named.empty() ? unnamed : named;
   };
   std::string format = format_of_part(parts[0]);
