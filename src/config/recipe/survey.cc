@@ -81,9 +81,9 @@ class Survey {
     for (const std::string& input : inputs) {
       if (input.find('.') != input.npos && !is_named(columns, input)) columns.push_back(input);
     }
+    const Names named = joined({inputs, others, in_expressions});
     const auto holds_input = [&](const std::string& column) {
-      return std::ranges::any_of(joined({inputs, others, in_expressions}),
-                                 [&](const std::string& name) { return name.starts_with(column + "."); });
+      return std::ranges::any_of(named, [&](const std::string& name) { return name.starts_with(column + "."); });
     };
     for (const std::string& column : columns) {
       if (holds_input(column)) continue;
