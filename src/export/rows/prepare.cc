@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "config/model_files.h"
 #include "config/recipe/giveaways.h"
 #include "config/recipe/rating_scale.h"
 #include "config/recipe/survey.h"
@@ -24,7 +25,7 @@ Config config_with_recipe(const Path& given) {
                     : fs::exists(given / "model") ? given / "model/config.json"
                                                   : given / "config.json";
   if (fs::exists(file))
-    return load_config({.file = file.string(), .is_stored = fs::exists(file.parent_path() / "weights.safetensors")});
+    return load_config({.file = file.string(), .is_stored = fs::exists(file.parent_path() / kWeightsFile)});
   throw InputError(
       fmt::format("{}: no such file.\n  --recipe names the model/ folder of a finished run.", file.string()));
 }
@@ -91,7 +92,7 @@ void require_free_names(const PrepareOptions& options, const Names& names) {
       }
     }
     // A model's config holds the recipe too.
-    if (!looks_prepared(path) || fs::exists(path.parent_path() / "weights.safetensors")) refuse_foreign_path(path);
+    if (!looks_prepared(path) || fs::exists(path.parent_path() / kWeightsFile)) refuse_foreign_path(path);
   }
 }
 
