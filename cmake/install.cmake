@@ -11,6 +11,7 @@ install(FILES ${PROJECT_BINARY_DIR}/din-config-version.cmake DESTINATION lib/cma
 install(DIRECTORY configs docs examples DESTINATION share/doc/din USE_SOURCE_PERMISSIONS)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/din)
 
+install(FILES examples/din-update.service examples/din-update.timer DESTINATION lib/systemd/system)
 if(TARGET din_serve)
   install(FILES examples/din-serve.service DESTINATION lib/systemd/system)
 endif()

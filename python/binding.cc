@@ -8,13 +8,14 @@
 #include "api/forest_rows.h"
 #include "api/log_service.h"
 #include "api/service.h"
-#include "config/init/init.h"
 #include "config/recipe/columns.h"
 #include "core/interruption.h"
 #include "core/log.h"
 #include "data/formats/expressions.h"
 #include "data/formats/readers.h"
 #include "train/run.h"
+#include "train/tuning.h"
+#include "update/update.h"
 
 namespace din {
 namespace {
@@ -172,7 +173,7 @@ std::string init(const std::string& events, const std::string& output, const std
     if (std::find(known.begin(), known.end(), flag) == known.end())
       throw InputError(fmt::format("din_init has no flag {}.{}", flag, suggest(flag, known)));
   }
-  return without_gil([&] { return write_first_config(options); });
+  return without_gil([&] { return run_init(options); });
 }
 
 py::tuple rank(const Service& service, const py::capsule& rows, const py::capsule& candidates, Index top,
@@ -250,6 +251,16 @@ void train(const std::string& file, const std::string& text, const std::string& 
   }
 }
 
+std::string update(const std::string& file, const std::string& text, const std::string& data_dir,
+                   const std::vector<std::string>& sets, const std::string& output, const std::string& as_of,
+                   bool from_scratch, bool force, Index kept_models, const std::string& device, int threads) {
+  return without_gil([&] {
+    Device opened = open_device({device, threads});
+    return text_of_line(
+        run_update({{file, data_dir, sets, text}, output, as_of, from_scratch, force, kept_models}, opened));
+  });
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_engine, module) {
@@ -260,6 +271,8 @@ PYBIND11_MODULE(_engine, module) {
   module.def("init", init);
   module.def("join_inputs", join_inputs);
   module.def("train", train);
+  module.def("update", update);
+  module.def("roll_back", [](const std::string& output) { return text_of_line(roll_back({.output = output})); });
   module.def("write_file", [](const std::string& path, const std::string& text) {
     require_replaceable(path);
     write_file(path, text);

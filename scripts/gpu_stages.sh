@@ -42,7 +42,7 @@ stage_tests() {
   local model
   if [[ $device == cpu ]]; then
     # These have the bodies of the GPU's tests, so they need the same programs. The others only load the emulator.
-    check_tests "the GPU's tests" 300 3 "$(nproc)" '*/Cpu*:Edges.*/Emulated:LinkOfOne.*/Emulated-Ranks.*:Nightly.*'
+    check_tests "the GPU's tests" 300 3 "$(nproc)" '*/Cpu*:Edges.*/Emulated:LinkOfOne.*/Emulated-Ranks.*:OverManyDays.*'
   else
     check_tests "the GPU's tests" 360 41 8 '*/Gpu*-Ranks.*'
   fi

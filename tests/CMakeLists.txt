@@ -49,7 +49,7 @@ endfunction()
 
 # The counts are primes, so that no shard gets all the cases of one back end.
 if(DIN_SANITIZE)
-  add_shards(Sanitized 23 "-*/Reversed*:*/Gpu*:*AHundredKills*:AtScale*:Nightly.*")
+  add_shards(Sanitized 23 "-*/Reversed*:*/Gpu*:*AHundredKills*:AtScale*:OverManyDays.*")
 else()
   # The name of a test that runs on several back ends has a slash.
   add_shards(OnEveryBackEnd 23 "*/*-AtScale*")

@@ -96,8 +96,9 @@ void Command::toggle(const std::string& flag, std::string& value, const std::vec
   app_->add_flag(flag + "{" + choices[0] + "}", value, help)->check(CLI::IsMember(choices).description(""));
 }
 
-void Command::config_flags(ConfigOptions& options) {
+void Command::config_flags(ConfigOptions& options, bool is_required) {
   required("--config", "FILE", options.file, "A JSON config, or the name of a shipped one, such as synthetic.json");
+  app_->get_option("--config")->required(is_required);
   optional("--set", "KEY.PATH=VALUE", options.sets, "Change one key of the config; VALUE is JSON, or else text");
 }
 

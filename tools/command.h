@@ -42,7 +42,7 @@ class Command {
   /// Alone it means the first choice; another follows an equals sign.
   void toggle(const std::string& flag, std::string& value, const std::vector<std::string>& choices,
               const std::string& help);
-  void config_flags(ConfigOptions& options);
+  void config_flags(ConfigOptions& options, bool is_required = true);
   void data_flag(ConfigOptions& options);
   void device_flags(DeviceOptions& options);
   /// Adds --precision, for a program that only scores.

@@ -1,5 +1,5 @@
 #include "command.h"
-#include "config/init/init.h"
+#include "train/tuning.h"
 
 int main(int argc, char** argv) {
   din::InitOptions init;
@@ -12,5 +12,5 @@ int main(int argc, char** argv) {
   for (const auto& [table, flag, prefix] : din::kInitFiles)
     command.table_flags(prefix, init.recipe.tables[table], flag);
   init.is_given = [&](const std::string& flag) { return command.is_given(flag); };
-  return command.run(argc, argv, [&] { return din::write_first_config(init); });
+  return command.run(argc, argv, [&] { return din::run_init(init); });
 }

@@ -8,6 +8,7 @@ from din._log import Log
 from din._model import Model, Ranking, hash_rows, load
 from din._results import DataWarning
 from din._training import Run, train
+from din._update import update
 
 __all__ = [
     "DataWarning",
@@ -23,4 +24,5 @@ __all__ = [
     "init",
     "load",
     "train",
+    "update",
 ]

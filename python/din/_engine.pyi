@@ -45,6 +45,21 @@ def write_file(path: str, text: str, /) -> None: ...
 def hashed_rows(id: str, table_rows: int, parts: int, as_written: bool, /) -> list[int]: ...
 def join_inputs(inputs: list[str]) -> str: ...
 def init(events: str, output: str, flags: dict[str, Any], /) -> str: ...
+def roll_back(output: str, /) -> str: ...
+def update(
+    file: str,
+    text: str,
+    data_dir: str,
+    sets: list[str],
+    output: str,
+    as_of: str,
+    from_scratch: bool,
+    force: bool,
+    kept_models: int,
+    device: str,
+    threads: int,
+    /,
+) -> str: ...
 def train(
     file: str,
     text: str,

@@ -203,6 +203,10 @@ Config load_config(const ConfigOptions& options) {
   config.report = read_report(root, config.data, config.model);
   config.train = read_train(train, config.schema, validates, config.report, config.model);
   if (config.log) finish_log(root, config);
+  config.train.learns_held_out = train.has("learn_held_out") && train.boolean("learn_held_out", false);
+  if (config.train.learns_held_out && (!config.log || config.log->logs[kMainLog].is_unordered()))
+    train.refuse("learn_held_out",
+                 "needs a log with times.\n  For other rows, name the held-out ones in data.train of a warm start.");
   finish_ranking(model, config);
   config.data.monitors_groups = config.train.monitor.figure == "gauc";
   config.schema.requires_group |= config.data.monitors_groups;
@@ -217,7 +221,7 @@ Config load_config(const ConfigOptions& options) {
   read_sampling_correction(model, options.is_stored, config);
   require_known_keys(document);
   config.resolved = pretty(document.resolved);
-  count_in_steps(config, 1);  // until the rows are counted
+  count_in_steps(config, 1, 1);  // until the rows are counted
   return config;
 }
 
@@ -238,14 +242,14 @@ void inherit_split(Config& config, Splitter::Rule stored) {
   patch(config, "data", "split", Splitter::kRuleNames[stored]);
 }
 
-Config& count_in_steps(Config& config, Index steps_per_epoch) {
-  const auto kept_a_step = [&](double half_life) {
-    return std::pow(0.5, 1 / std::max(1.0, half_life * static_cast<double>(steps_per_epoch)));
+Config& count_in_steps(Config& config, Index steps_per_epoch, Index steps_of_tables) {
+  const auto kept_a_step = [&](double half_life, Index steps) {
+    return std::pow(0.5, 1 / std::max(1.0, half_life * static_cast<double>(steps)));
   };
   if (config.optimizer.average_half_life > 0)
-    config.optimizer.average = kept_a_step(config.optimizer.average_half_life);
+    config.optimizer.average = kept_a_step(config.optimizer.average_half_life, steps_per_epoch);
   for (TableSpec& table : config.tables) {
-    if (table.half_life > 0) table.training.decay = 1 - kept_a_step(table.half_life);
+    if (table.half_life > 0) table.training.decay = 1 - kept_a_step(table.half_life, steps_of_tables);
     if (!table.training.frozen) table.training.average = config.optimizer.average;
   }
   return config;

@@ -46,6 +46,7 @@ struct TrainSpec {
   Index shared_prefixes = 0;  // If positive, so many rows of one user share the common start of their histories.
   Precision precision = Precision::kFp32;  // on a GPU
   bool chooses_precision = false;          // The config asks for whatever is fastest on the device.
+  bool learns_held_out = false;            // The chosen model then goes on to the validation and test rows.
   Path warm_start;                         // a run's folder, or empty
 };
 
@@ -92,8 +93,8 @@ void inherit_input_rules(Config& config, InputRules stored);
 /// Has `config` split its log as the checkpoint that it resumes did, unless it names a rule itself.
 void inherit_split(Config& config, Splitter::Rule stored);
 
-/// Sets the shares a step that its half-lives call for, and returns it.
-Config& count_in_steps(Config& config, Index steps_per_epoch);
+/// Sets the shares a step that its half-lives call for, and returns it. The tables' epoch has `steps_of_tables`.
+Config& count_in_steps(Config& config, Index steps_per_epoch, Index steps_of_tables);
 
 /// Has `config` resume a checkpoint without a sampling correction, unless it names one itself.
 void forgo_sampling_correction(Config& config);

@@ -328,8 +328,8 @@ void mark_counters_by_item(Config& config) {
   }
 }
 
-void gather_item_vectors(Config& config) {
-  if (!config.log) return;
+Config& gather_item_vectors(Config& config) {
+  if (!config.log) return config;
   InputColumns& features = config.schema.features;
   std::vector<ValueSource>& sources = config.log->row_features;
   for (Index at = 0; at < std::ssize(features); ++at) {
@@ -346,6 +346,7 @@ void gather_item_vectors(Config& config) {
       if (counter.first_feature > at) counter.first_feature -= width - 1;
     }
   }
+  return config;
 }
 
 void finish_log(const Section& root, Config& config) {

@@ -43,6 +43,6 @@ void mark_counters_by_item(Config& config);
 
 /// Gives each of the items' vectors one column in the place of its numbers, which become that column's elements. The
 /// model stays the same, and a row then holds one word for the vector. Only training reads such rows.
-void gather_item_vectors(Config& config);
+Config& gather_item_vectors(Config& config);
 
 }  // namespace din

@@ -12,7 +12,13 @@ class InputError : public std::runtime_error {
 
 /// A valid job failed while running: disk, device, or a loss that is not finite. Exit status 1.
 class RunError : public std::runtime_error {
+ public:
   using std::runtime_error::runtime_error;
+};
+
+/// Training has made a loss or a weight that is not finite.
+class Diverged : public RunError {
+  using RunError::RunError;
 };
 
 /// The process is to end with this status, and all that there is to say has been said.

@@ -50,6 +50,9 @@ void log_line(LogLevel level, std::string_view text) {
 void mute_log() { muted = true; }
 bool log_is_muted() { return muted; }
 
+QuietLog::QuietLog() : was_muted_(muted.exchange(true)) {}
+QuietLog::~QuietLog() { muted = was_muted_; }
+
 Failure current_failure() {
   try {
     throw;

@@ -19,6 +19,18 @@ void log_line(LogLevel level, std::string_view text);
 void mute_log();
 bool log_is_muted();
 
+/// Mutes the log for as long as it exists.
+class QuietLog {
+ public:
+  QuietLog();
+  ~QuietLog();
+  QuietLog(const QuietLog&) = delete;
+  QuietLog& operator=(const QuietLog&) = delete;
+
+ private:
+  bool was_muted_;
+};
+
 /// Within a catch block: the exit status that the exception calls for, and its message, which is empty for an Exit.
 struct Failure {
   int status = 0;

@@ -42,13 +42,6 @@ Path new_draft_path(const Path& folder) {
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
 /// A rename lasts through a power cut only once its folder has been flushed.
-void flush_folder(const Path& path) {
-  const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder < 0) return;
-  fsync(folder);
-  close(folder);
-}
-
 std::optional<ino_t> inode_of(const Path& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0 ? std::optional(status.st_ino) : std::nullopt;
@@ -127,6 +120,13 @@ void fail_to_write(const Path& path, int error) {
   }
   throw RunError(fmt::format("{}: cannot write: {}.\n  Check the folder's permissions and the free space on its disk.",
                              shown.string(), std::strerror(error)));
+}
+
+void flush_folder(const Path& path) {
+  const int folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
 }
 
 void make_folder(const Path& path) {

@@ -18,6 +18,9 @@ namespace din {
 /// Makes a folder and its parents, and checks that it can be written. Throws RunError.
 void make_folder(const Path& path);
 
+/// Waits until the names in a folder are on the disk.
+void flush_folder(const Path& path);
+
 /// Clears up the drafts that killed processes have left in `folder`. A Publication that had begun its commit is
 /// completed, and every other draft is removed.
 void settle_abandoned_drafts(const Path& folder);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "config/log.h"
 #include "core/errors.h"
 #include "core/log.h"
 #include "io/checksum.h"
@@ -165,9 +166,9 @@ const TableIndex* SavedModel::table_named(const std::string& name) const {
   return found != tables.end() && found->spec.name == name ? &*found : nullptr;
 }
 
-LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defers)
+LoadedModel::LoadedModel(const Path& given_folder, Backends backends, bool defers, bool gathers_vectors)
     : SavedModel(given_folder, defers),
-      network(config.schema, tables, config.model),
+      network((gathers_vectors ? gather_item_vectors(config) : config).schema, tables, config.model),
       on_host(place_for_scoring(network.tables(), backends)),
       weights(network, backends, on_host, map_tables(backends)) {
   weights.load_model(

@@ -49,7 +49,8 @@ struct LoadedModel : SavedModel {
   /// Tables from this size on are mapped and not copied, unless they go to a GPU.
   static constexpr std::size_t kLargeBytes = std::size_t{32} << 20;
 
-  LoadedModel(const Path& folder, Backends backends, bool defers = false);
+  /// If it `gathers_vectors`, it reads rows as training has them; see gather_item_vectors().
+  LoadedModel(const Path& folder, Backends backends, bool defers = false, bool gathers_vectors = false);
 
   /// The checks that were deferred. It reads the whole file, and may run beside scoring. Throws InputError.
   void verify() const;

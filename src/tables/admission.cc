@@ -18,12 +18,16 @@ class Ledger {
     bool known = false;
     bool pretrained = false;
     bool tracked = false;  // known, or seen in some run
+    bool dead = false;
     bool chosen = false;
   };
 
   explicit Ledger(const VocabularySources& from)
       : dictionary_(from.dictionary), seen_(std::ssize(from.counts) - 1), entries_(from.counts.size()) {
-    for (Index code = 1; code <= seen_; ++code) entries_[code] = {.count = from.counts[code], .tracked = true};
+    for (Index code = 1; code <= seen_; ++code) {
+      const Index count = from.counts[code];
+      entries_[code] = {.count = count, .idle_runs = count > 0 ? 0U : 1U, .tracked = count > 0};
+    }
     for (std::string_view rest = from.ledger; !rest.empty();) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix(std::min(rest.size(), line.size() + 1));
@@ -35,6 +39,8 @@ class Ledger {
       entry.known = entry.tracked = true;
     }
     for (Index row = 1; row <= from.pretrained.size(); ++row) of(from.pretrained.id(row)).pretrained = true;
+    for (Index number = 1; number <= size() && from.live != nullptr; ++number)
+      entries_[number].dead = from.live->find(id(number)) == 0;
   }
 
   Index size() const { return std::ssize(entries_) - 1; }
@@ -72,15 +78,15 @@ class Ledger {
 };
 
 bool has_lapsed(const TableSpec& spec, const Ledger::Entry& entry) {
-  return spec.evict_after && entry.idle_runs >= *spec.evict_after && !entry.pretrained;
+  return (entry.dead || (spec.evict_after && entry.idle_runs >= *spec.evict_after)) && !entry.pretrained;
 }
 
 void choose_by_count(const TableSpec& spec, Ledger& ledger) {
   std::vector<std::uint32_t> chosen;
   for (Index number = 1; number <= ledger.size(); ++number) {
     const Ledger::Entry& entry = ledger.at(number);
-    const bool earns_a_row = entry.pretrained || (ledger.is_seen(number) && entry.count >= spec.min_count);
-    if (entry.known ? !has_lapsed(spec, entry) : earns_a_row) chosen.push_back(number);
+    const bool earns_a_row = entry.pretrained || (entry.idle_runs == 0 && entry.count >= spec.min_count);
+    if ((entry.known || earns_a_row) && !has_lapsed(spec, entry)) chosen.push_back(number);
   }
   if (spec.max_size && std::ssize(chosen) > *spec.max_size) {
     const auto rank = [&](Index number) {

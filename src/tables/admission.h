@@ -12,11 +12,12 @@ namespace din {
 /// All that bears on a table's vocabulary.
 struct VocabularySources {
   const Vocabulary& dictionary;   // of the data
-  std::span<const Index> counts;  // of its first codes, which are those of the training rows; counts[0] is unused
+  std::span<const Index> counts;  // of its first codes, in the rows that this run adds; counts[0] is unused
   const Vocabulary& listed;       // by `size` or a vocabulary file
   const Vocabulary& pretrained;
-  const Vocabulary& known;  // to the run before
-  std::string_view ledger;  // of the run before
+  const Vocabulary& known;           // to the run before
+  std::string_view ledger;           // of the run before
+  const Vocabulary* live = nullptr;  // If it is given, all other ids are dead.
 };
 
 struct Admission {

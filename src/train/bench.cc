@@ -47,7 +47,7 @@ class TimedTraining {
       : job_(job),
         state_(job.network, device.backends(), job.on_host, job.config.optimizer),
         stepper_(job.config, job.draws, job.tables.maps, state_, *device.pool, job.resident_rows()),
-        schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
+        schedule_(job.config.optimizer, job.total_steps(), job.experience.earlier_steps),
         order_(job.epoch_order(1)) {
     set_start_values(job, state_);
     stepper_.reserve(job.largest_part(order_));

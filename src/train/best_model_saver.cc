@@ -9,11 +9,11 @@ void BestModelSaver::keep(const std::vector<TensorSource>& model, const std::vec
     make_folder(folder_);
     publication_.emplace(folder_);
   }
-  if (!state_) state_.emplace(publication_->add("state"), config_, tables_.ledgers);
+  if (!state_) state_.emplace(publication_->add("state"), config_, tables_.ledgers, experience_);
   if (!model_) model_.emplace(publication_->add("model"), config_, tables_.indexes);
   const std::string checksum = model_->write(model);  // if the weights fail, both drafts are as they were
   whole_ = false;
-  state_->write(state, earlier_steps_ + step, checksum);
+  state_->write(state, experience_.earlier_steps + step, checksum);
   whole_ = true;
   step_ = step;
 }
@@ -27,16 +27,16 @@ void BestModelSaver::restore(Weights& weights) const {
 
 void BestModelSaver::commit(const Path& subfolder) {
   namespace fs = std::filesystem;
-  const Path drafts = publication_->add("model").parent_path();
   for (const Path& path : foreign_model_files(folder_ / subfolder)) {
-    if (fs::exists(drafts / path)) refuse_foreign_path(folder_ / subfolder / path);
-    make_folder((drafts / path).parent_path());
-    fs::copy(folder_ / subfolder / path, drafts / path, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+    if (fs::exists(drafts() / path)) refuse_foreign_path(folder_ / subfolder / path);
+    make_folder((drafts() / path).parent_path());
+    fs::copy(folder_ / subfolder / path, drafts() / path,
+             fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   }
   if (subfolder.empty()) return publication_->commit();
   make_folder(folder_ / subfolder);
   Publication apart(folder_ / subfolder);
-  for (const char* name : {"state", "model"}) fs::rename(drafts / name, apart.add(name));
+  for (const char* name : {"state", "model"}) fs::rename(drafts() / name, apart.add(name));
   apart.commit();
 }
 

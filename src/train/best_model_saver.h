@@ -13,8 +13,8 @@ namespace din {
 /// Only rank 0's holds anything.
 class BestModelSaver {
  public:
-  BestModelSaver(Path folder, const Config& config, const JobTables& tables, Index earlier_steps)
-      : folder_(std::move(folder)), config_(config), tables_(tables), earlier_steps_(earlier_steps) {}
+  BestModelSaver(Path folder, const Config& config, const JobTables& tables, Experience experience)
+      : folder_(std::move(folder)), config_(config), tables_(tables), experience_(std::move(experience)) {}
 
   /// `step` is of this run.
   void keep(const std::vector<TensorSource>& model, const std::vector<TensorSource>& state, Index step);
@@ -22,6 +22,8 @@ class BestModelSaver {
   /// The step of the model that it holds.
   Index step() const { return step_; }
   Path model_path() const { return model_->weights_path(); }
+  /// Returns the folder in which the drafts of model/ and state/ lie, for a warm start.
+  Path drafts() const { return model_path().parent_path().parent_path(); }
   const ModelDraft& model() const { return *model_; }
   Path state_path() const { return state_->path(); }
   /// For scoring alone: the optimizer's state stays behind. All ranks call it.
@@ -36,7 +38,7 @@ class BestModelSaver {
   Path folder_;
   const Config& config_;
   const JobTables& tables_;
-  Index earlier_steps_;  // of the runs that a warm start goes on from
+  Experience experience_;
   std::optional<Publication> publication_;
   std::optional<ModelDraft> model_;
   std::optional<StateDraft> state_;

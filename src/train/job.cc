@@ -6,13 +6,17 @@
 #include "batch/shared_histories.h"
 #include "config/log.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "core/random.h"
+#include "core/raw_bytes.h"
 #include "data/formats/readers.h"
+#include "data/rows/cache.h"
 #include "data/rows/checks.h"
 #include "data/rows/labels.h"
 #include "data/rows/leaks.h"
 #include "data/rows/list_checks.h"
 #include "data/rows/order.h"
+#include "io/checksum.h"
 #include "io/section.h"
 #include "models/objectives.h"
 #include "train/sizing.h"
@@ -27,12 +31,46 @@ std::unique_ptr<EarlierRun> check_and_open_earlier(Config& config, const Device&
   return std::make_unique<EarlierRun>(config);
 }
 
-Splits rows_of(Config& config, ThreadPool& pool, HeldOutLog& held_out) {
-  if (!config.log) return load_splits(config.data, config.schema, config.tables.size(), pool);
-  gather_item_vectors(config);
-  LogSpec log = *config.log;
-  log.cache.keeps = config.data.cache.keeps;
-  return splits_of_log(log, config.schema, config.tables.size(), pool, held_out);
+Splits take_rows(std::optional<JobRows> rows, Config& config, ThreadPool& pool, HeldOutLog& held_out) {
+  if (!rows) rows = read_job_rows(config, pool);
+  held_out = std::move(rows->held_out);
+  return std::move(rows->splits);
+}
+
+Experience experience_of(const Splits& splits, const EarlierRun* earlier) {
+  constexpr Index kFirstRows = 64;
+  const Dataset& rows = splits.train();
+  const Index count = std::min(kFirstRows, rows.rows());
+  Checksum sum;
+  sum.add(raw_bytes(rows.labels.first(count * rows.task_count)));
+  for (const Vocabulary& dictionary : splits.dictionaries) {
+    for (Index code = 1; code <= std::min<Index>(dictionary.size(), 4); ++code) sum.add(dictionary.id(code));
+  }
+  const Index own = splits.update ? splits.update->rows_of_whole_log : rows.rows();
+  const Index others = earlier == nullptr ? 0
+                       : splits.update    ? std::max<Index>(earlier->rows() - own, 0)
+                                          : earlier->rows() - earlier->shared_rows(sum.digits(), own);
+  return {earlier != nullptr ? earlier->steps() : 0, own + others, own, sum.digits()};
+}
+
+/// A table's half-life is a share of all the rows that its model has learned from. So a run on a few new rows forgets
+/// as much as their share of those, however many epochs it takes.
+Config& count_half_lives(Config& config, const Experience& experience, const Splits& splits) {
+  const Index batch = config.train.batch_size;
+  const auto other_rows = static_cast<double>(experience.rows - experience.own_rows);
+  double rows = static_cast<double>(experience.own_rows) + other_rows * static_cast<double>(config.train.epochs);
+  if (splits.update) {
+    // The running average starts anew in each update, and a short one is too short to average a table's noise out. A
+    // lower rate with less decay has the same equilibrium, and less noise.
+    const double share = std::clamp(2 * static_cast<double>(splits.train().rows()) / rows, 0.25, 1.0);
+    rows /= share;
+    for (TableSpec& table : config.tables) {
+      table.training.rule.lr *= static_cast<float>(share);
+      table.training.decay *= share;
+    }
+  }
+  return count_in_steps(config, ceil_div(splits.train().rows(), batch),
+                        ceil_div(static_cast<Index>(std::min(rows, 1e18)), batch));
 }
 
 /// Throws InputError if the rows would train a useless model, and warns where they may.
@@ -105,12 +143,41 @@ std::vector<std::string> columns_to_report_by(const Config& config) {
 
 }  // namespace
 
-Job::Job(Config job_config, Device& job_device)
+JobRows read_job_rows(Config& config, ThreadPool& pool) {
+  if (!config.log) return {{}, load_splits(config.data, config.schema, config.tables.size(), pool)};
+  gather_item_vectors(config);
+  LogSpec log = *config.log;
+  log.cache.keeps = config.data.cache.keeps;
+  JobRows rows;
+  rows.splits = splits_of_log(log, config.schema, config.tables.size(), pool, rows.held_out);
+  return rows;
+}
+
+// These were chosen on KuaiRand's validation days, and on invented logs that never change. Counters tell a ranker what
+// is recent, so it gains from many older rows. A shortlist of clicks alone must learn that from the rows themselves.
+Config config_of_update(Config config, const Path& earlier, UpdateSpec update) {
+  constexpr double kAverageHalfLife = 0.4;  // of the pass
+  const bool has_only_clicks = config.log->negatives > 0;
+  update.older_for_each_new = has_only_clicks ? 1 : 4;
+  update.recent_share = has_only_clicks ? 0.05 : 0.25;
+  update.fewest_older_rows = std::max<Index>((has_only_clicks ? 30 : 200) * config.train.batch_size, 1000);
+  config.log->update = update;
+  config.train.warm_start = earlier;
+  config.train.epochs = 1;
+  config.train.shuffle = true;
+  config.train.steps = config.train.eval_steps = config.train.checkpoint_steps = std::nullopt;
+  config.optimizer.schedule = {};
+  config.optimizer.average_half_life = kAverageHalfLife;
+  return config;
+}
+
+Job::Job(Config job_config, Device& job_device, std::optional<JobRows> rows)
     : config(std::move(job_config)),
       device(job_device),
       earlier(check_and_open_earlier(config, device)),
-      splits(rows_of(config, *device.pool, held_out)),
-      tables(count_in_steps(config, steps_per_epoch()), splits, earlier.get(), *device.pool),
+      splits(take_rows(std::move(rows), config, *device.pool, held_out)),
+      experience(experience_of(splits, earlier.get())),
+      tables(count_half_lives(config, experience, splits), splits, earlier.get(), *device.pool),
       network(config.schema, tables.indexes, config.model),
       draws(prepare_draws(config, splits)) {
   const std::optional<ShortlistSpec>& shortlist = config.model.shortlist;
@@ -120,7 +187,7 @@ Job::Job(Config job_config, Device& job_device)
     const Value sample = network.embed_item_sample(config.schema, shortlist->first_history, draws.items->size());
     add_shortlist_objectives(network.graph(), *shortlist, sample, config.log->negatives);
   }
-  check_training_rows(config, splits);
+  if (!splits.update) check_training_rows(config, splits);
   splits.forget_ids();
   if (draws.keeps_requests_whole) requests = order_by_request(config, splits.train());
   if (!config.log) {
@@ -142,6 +209,7 @@ Job::Job(Config job_config, Device& job_device)
       log_warning("{}: \"train.grouped\" has no effect: no two neighbouring training rows have the same histories.",
                   config.file);
   }
+  if (splits.update) update_order = order_new_rows();
   std::tie(on_host, copy_for_saving) = plan_memory(*this);
   resident = rows_that_fit(*this);
   for (std::size_t table = 0; table < on_host.size(); ++table) {
@@ -157,6 +225,31 @@ Job::Job(Config job_config, Device& job_device)
 }
 
 std::vector<std::uint32_t> Job::epoch_order(Index epoch) const {
+  return splits.update ? update_order.rows : shuffled_order(epoch);
+}
+
+UpdateOrder Job::order_new_rows() const {
+  constexpr Index kParts = 8;
+  std::vector<std::uint32_t> groups(splits.train().rows());
+  std::iota(groups.begin(), groups.end(), 0U);
+  const std::vector<std::uint32_t>& members = !requests.empty() ? requests.rows : prefix_groups.rows;
+  const std::vector<std::uint32_t>& starts = !requests.empty()  ? requests.starts
+                                             : !members.empty() ? prefix_groups.starts
+                                                                : group_starts;
+  for (std::uint32_t group = 0; group + 1 < starts.size(); ++group) {
+    for (std::uint32_t at = starts[group]; at < starts[group + 1]; ++at)
+      groups[members.empty() ? at : members[at]] = group;
+  }
+  const std::vector<Time>& times = held_out.new_rows.times;
+  const Index cut = std::ranges::lower_bound(times, config.log->update->cut.value_or(times[0])) - times.begin();
+  std::vector<Index> ends;
+  for (const auto& [begin, end] : {std::pair<Index, Index>(0, cut), {cut, std::ssize(times)}}) {
+    for (Index part = 1; part <= kParts && begin < end; ++part) ends.push_back(begin + (end - begin) * part / kParts);
+  }
+  return order_of_update(shuffled_order(1), groups, splits.update->validation_twins, ends, config.train.batch_size);
+}
+
+std::vector<std::uint32_t> Job::shuffled_order(Index epoch) const {
   const Random random = Random(config.train.seed, "order").stream(epoch);
   const auto in_groups = [&](const std::vector<std::uint32_t>& rows, const std::vector<std::uint32_t>& starts) {
     if (!config.train.shuffle) return rows;
@@ -189,6 +282,26 @@ bool Job::saves_midway() const {
 Index Job::total_steps() const {
   const Index all = config.train.epochs * steps_per_epoch();
   return std::min(all, config.train.steps.value_or(all));
+}
+
+void read_on_all_ranks(const Config& config, Device& device, const std::function<void()>& read) {
+  bool has_read = false;
+  const auto read_once = [&] {
+    if (!std::exchange(has_read, true)) read();
+  };
+  Team& team = *device.team;
+  if (team.size() > 1 && config.data.cache.keeps) {
+    team.lead([&] {
+      if (config.log || Cache::open(config.data, config.schema, config.tables.size(), *device.pool)) read_once();
+    });
+  }
+  team.together(read_once);
+}
+
+void load_job(const Config& config, Device& device, std::optional<Job>& job) {
+  const Stopwatch reading;
+  read_on_all_ranks(config, device, [&] { job.emplace(config, device); });
+  log_info("read {} training rows in {:.1f} s", job->splits.train().rows(), reading.seconds());
 }
 
 }  // namespace din

@@ -112,15 +112,20 @@ JobTables::JobTables(const Config& config, const Splits& splits, const EarlierRu
     const TableIndex* before = earlier != nullptr && !spec.hashed() ? earlier->model.table_named(spec.name) : nullptr;
     Admission admission;
     if (!spec.hashed()) {
+      // The older rows of an update have been counted before.
+      const std::span<const Index> added =
+          splits.update ? std::span(splits.parts[kValid]->counts[table]).first(counts.size()) : counts;
+      const bool knows_live_ids = splits.update && splits.update->live_ids[table];
       admission = admit_ids(
-          spec, {dictionary, counts, listed_ids(spec, config.data.read), vectors.ids,
-                 before != nullptr ? before->vocabulary : none, before != nullptr ? earlier->ledger(spec) : ""});
+          spec, {dictionary, added, listed_ids(spec, config.data.read), vectors.ids,
+                 before != nullptr ? before->vocabulary : none, before != nullptr ? earlier->ledger(spec) : "",
+                 knows_live_ids ? &*splits.update->live_ids[table] : nullptr});
     }
     const std::vector<Index> sizes =
         before != nullptr ? grown_sizes(config, spec, *before, admission.vocabulary.size() + 1) : std::vector<Index>{};
     const TableIndex& index = indexes.emplace_back(spec, std::move(admission.vocabulary), config.file, sizes);
     if (before == nullptr) warn_of_missed_compression(config, index);
-    if (before != nullptr)
+    if (before != nullptr && admission.admitted + admission.evicted > 0)
       log_info("table {}: {} ids admitted, {} evicted", spec.name, admission.admitted, admission.evicted);
     check_coverage(index, vectors, dictionary, training_ids);
     extend_map(index, dictionary, maps.emplace_back(), pool);

@@ -50,13 +50,19 @@ std::string report_page(const Config& config, const Report& report, const std::s
                   {"metrics", Json::parse(to_json(report))},
                   {"losses", loss_curve(journal)},
                   {"diagnosis", report.diagnosis ? json_of_diagnosis(*report.diagnosis, config.schema) : Json()}};
+  return filled_page(kPageTemplate, data);
+}
+
+std::string filled_page(std::string_view page_template, const Json& data) {
   // Without a "<", no text of the user's can end the script element that holds it. The page shows it by textContent.
   std::string text;
   for (const char letter : data.dump(-1, ' ', true, Json::error_handler_t::replace))
     text += letter == '<' ? "\\u003c" : std::string(1, letter);
-  std::string page(kPageTemplate);
-  for (const auto& [mark, content] :
-       {std::pair<std::string_view, std::string_view>("/*CHART*/", kChartScript), {"/*DATA*/", text}})
+  std::string page(page_template);
+  for (const auto& [mark, content] : {std::pair<std::string_view, std::string_view>("/*STYLE*/", kPageStyle),
+                                      {"/*HELPERS*/", kPageHelpers},
+                                      {"/*CHART*/", kChartScript},
+                                      {"/*DATA*/", text}})
     page.replace(page.rfind(mark), mark.size(), content);
   return page;
 }

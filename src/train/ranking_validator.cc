@@ -10,25 +10,25 @@ NamedFigures CatalogueRanks::figures(const std::vector<Index>& tops) const {
   return all;
 }
 
-RankingValidator::RankingValidator(const Job& job, const Weights& weights)
-    : job_(job),
-      recommender_({job.config, job.tables.indexes, weights, {}, job.splits.train().vectors}, job.held_out.index, {}),
-      workspace_(recommender_, weights.backends(), *job.device.pool) {}
+RankingValidator::RankingValidator(const ModelView& model, const HeldOutLog& held_out, ThreadPool& pool)
+    : held_out_(held_out),
+      recommender_(model, held_out.index, {}),
+      workspace_(recommender_, model.weights.backends(), pool) {}
 
-CatalogueRanks RankingValidator::rank(Split split) {
+CatalogueRanks RankingValidator::rank(Split split, Index first, Index end) {
   recommender_.embed_catalogue(workspace_);
-  return ask(split, {});
+  return ask(split, first, end, {});
 }
 
-CatalogueRanks RankingValidator::ask(Split split, std::span<const Index> baseline_clicks) {
+CatalogueRanks RankingValidator::ask(Split split, Index first, Index end, std::span<const Index> baseline_clicks) {
   const LogIndex& index = recommender_.index();
-  const EventTable& clicks = job_.held_out.clicks[split].lines;
+  const Config& config = recommender_.model().config;
+  const EventTable& clicks = held_out_.clicks[split].lines;
   std::vector<Request> requests;
-  for (Index click = 0; click < clicks.size(); ++click) requests.push_back(index.request_of_click(clicks.line(click)));
+  for (Index click = first; click < end; ++click) requests.push_back(index.request_of_click(clicks.line(click)));
   // Later clicks are all on items that the old system chose to show, so hits cannot judge a ranker of impressions.
-  const std::optional<Index> candidates =
-      job_.config.model.corrects_shortlist() ? std::nullopt : std::optional<Index>(0);
-  const RecommendOptions options{.top = job_.config.report.tops[0],
+  const std::optional<Index> candidates = config.model.corrects_shortlist() ? std::nullopt : std::optional<Index>(0);
+  const RecommendOptions options{.top = config.report.tops[0],
                                  .excludes_seen = !index.spec().has_repeat_clicks,
                                  .candidates = candidates,
                                  .baseline_clicks = baseline_clicks};

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "data/events/training_rows.h"
 #include "score/recommender.h"
-#include "train/job.h"
 
 namespace din {
 
@@ -17,20 +17,23 @@ struct CatalogueRanks {
 /// Asks a Recommender for the lists of a job's held-out clicks, so that the figures are those of din_score --top.
 class RankingValidator {
  public:
-  RankingValidator(const Job& job, const Weights& weights);
+  RankingValidator(const ModelView& model, const HeldOutLog& held_out, ThreadPool& pool);
 
   Index catalogue_size() const { return std::ssize(recommender_.catalogue()); }
 
-  /// All ranks call it together.
-  CatalogueRanks rank(Split split);
+  /// Ranks the split's clicks from `first` up to `end`. All ranks call it together.
+  CatalogueRanks rank(Split split, Index first, Index end);
+  CatalogueRanks rank(Split split) { return rank(split, 0, held_out_.clicks[split].lines.size()); }
 
   /// Does the same by the items' clicks in training alone, on one rank.
-  CatalogueRanks rank_by_popularity(Split split) { return ask(split, job_.held_out.training_clicks); }
+  CatalogueRanks rank_by_popularity(Split split) {
+    return ask(split, 0, held_out_.clicks[split].lines.size(), held_out_.training_clicks);
+  }
 
  private:
-  CatalogueRanks ask(Split split, std::span<const Index> baseline_clicks);
+  CatalogueRanks ask(Split split, Index first, Index end, std::span<const Index> baseline_clicks);
 
-  const Job& job_;
+  const HeldOutLog& held_out_;
   Recommender recommender_;
   Recommender::Workspace workspace_;
 };

@@ -5,7 +5,6 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "data/rows/cache.h"
 #include "dist/signals.h"
 #include "io/drafts.h"
 #include "train/identity.h"
@@ -19,27 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Rank 0 reads first where there is a cache to build, so that the others find it.
-void load_job(const Config& config, Device& device, std::optional<Job>& job) {
-  const Stopwatch reading;
-  const auto load = [&] {
-    if (!job) job.emplace(config, device);
-  };
-  Team& team = *device.team;
-  if (team.size() > 1 && config.data.cache.keeps) {
-    team.lead([&] {
-      if (config.log || Cache::open(config.data, config.schema, config.tables.size(), *device.pool)) load();
-    });
-  }
-  team.together(load);
-  log_info("read {} training rows in {:.1f} s", job->splits.train().rows(), reading.seconds());
-}
-
 /// Only rank 0 has a `folder`, and only it holds the best model.
-Report train_into(const std::optional<RunFolder>& folder, const Job& job, const std::string& input, bool resumes) {
+Report train_into(const std::optional<RunFolder>& folder, const Config& config, const Job& job,
+                  const std::string& input, bool resumes) {
   Team& team = *job.device.team;
   const Path path = folder ? folder->path() : Path();
-  BestModelSaver best_model(path, job.config, job.tables, job.earlier_steps());
+  BestModelSaver best_model(path, job.config, job.tables, job.experience);
   Checkpoints checkpoints(path, job.config, input);
   std::optional<Trainer> trainer;
   team.together([&] { trainer.emplace(job, best_model, &checkpoints, team.leads() ? path / kJournalFile : Path()); });
@@ -59,7 +43,19 @@ Report train_into(const std::optional<RunFolder>& folder, const Job& job, const 
     throw;
   }
   report.input = input;
-  team.lead([&] { folder->finish(best_model, report); });
+  trainer.reset();
+  if (!config.train.learns_held_out) {
+    team.lead([&] { folder->finish(best_model, report); });
+    return report;
+  }
+
+  const Path chosen = team.all_gather(team.leads() ? best_model.drafts().string() : "")[0];
+  std::optional<Job> update;
+  load_job(config_of_update(config, chosen, {}), job.device, update);
+  BestModelSaver last_model(path, update->config, update->tables, update->experience);
+  team.together([&] { trainer.emplace(*update, last_model); });
+  trainer->update();
+  team.lead([&] { folder->finish(last_model, report); });
   return report;
 }
 
@@ -142,7 +138,7 @@ std::string run_training(Config config, const RunOptions& options, Device& devic
   team.lead([&] { folder->begin(); });
   const Path path = folder ? folder->path() : Path();
   if (options.on_folder) options.on_folder(path);
-  const Report report = train_into(folder, *job, input, start == RunFolder::kFromCheckpoint);
+  const Report report = train_into(folder, config, *job, input, start == RunFolder::kFromCheckpoint);
   return summarise_run(report, path);
 }
 

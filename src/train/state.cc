@@ -11,6 +11,9 @@ namespace {
 constexpr const char* kStateVersionKey = "din.state.version";
 constexpr const char* kStateVersion = "1";
 constexpr const char* kStepsKey = "din.steps";
+constexpr const char* kRowsKey = "din.rows";
+constexpr const char* kOwnRowsKey = "din.own_rows";
+constexpr const char* kFirstRowsKey = "din.first_rows";
 constexpr const char* kModelKey = "din.model";
 
 Path ledger_path(const Path& folder, const TableSpec& table) { return folder / "ids" / (table.name + ".tsv"); }
@@ -35,8 +38,13 @@ Config& with_rules_of(const SavedModel& model, Config& config) {
 
 }  // namespace
 
-StateDraft::StateDraft(Path folder, const Config& config, const std::vector<std::string>& ledgers)
-    : folder_(std::move(folder)), metadata_{{kStateVersionKey, kStateVersion}} {
+StateDraft::StateDraft(Path folder, const Config& config, const std::vector<std::string>& ledgers,
+                       const Experience& experience)
+    : folder_(std::move(folder)),
+      metadata_{{kStateVersionKey, kStateVersion},
+                {kRowsKey, std::to_string(experience.rows)},
+                {kOwnRowsKey, std::to_string(experience.own_rows)},
+                {kFirstRowsKey, experience.first_rows}} {
   make_folder(folder_ / "ids");
   for (std::size_t table = 0; table < ledgers.size(); ++table) {
     if (config.tables[table].hashed()) continue;
@@ -64,6 +72,18 @@ EarlierRun::EarlierRun(Config& config)
 }
 
 Index EarlierRun::steps() const { return std::stoll(state.metadata(kStepsKey)); }
+
+Index EarlierRun::rows() const {
+  const TrainSpec& train = model.config.train;
+  const std::string stored = state.metadata(kRowsKey);  // The states of the first releases have only their steps.
+  return stored.empty() ? steps() * train.batch_size / train.epochs : std::stoll(stored);
+}
+
+Index EarlierRun::shared_rows(const std::string& first_rows, Index own_rows) const {
+  return state.metadata(kFirstRowsKey) == first_rows
+             ? std::min<Index>(std::stoll(state.metadata(kOwnRowsKey)), own_rows)
+             : 0;
+}
 
 std::string EarlierRun::ledger(const TableSpec& table) const {
   const Path path = ledger_path(state.path().parent_path(), table);

@@ -32,9 +32,10 @@ Trainer::Trainer(const Job& job, BestModelSaver& best_model, Checkpoints* checkp
       stepper_(job.config, job.draws, job.tables.maps, state_, *job.device.pool, job.resident_rows()),
       scorer_(state_.weights, *job.device.pool),
       saver_(state_, job.config.optimizer, job.copy_for_saving),
-      schedule_(job.config.optimizer, job.total_steps(), job.earlier_steps()),
+      schedule_(job.config.optimizer, job.total_steps(), job.experience.earlier_steps),
       progress_(job.total_steps(), stepper_.loss_list()) {
-  if (job.config.model.shortlist) ranking_validator_.emplace(job, state_.weights);
+  if (job.config.model.shortlist && !job.splits.update)
+    ranking_validator_.emplace(view(), job.held_out, *job.device.pool);
   if (job.config.model.corrects_shortlist()) hard_negatives_.emplace(job, state_.weights);
 }
 
@@ -48,7 +49,7 @@ void Trainer::resume() {
   last_checkpoint_ = report_.steps;
 }
 
-Report Trainer::run(bool resumes) {
+const Report& Trainer::choose_model(bool resumes) {
   if (job_.device.backend->name() == "cuda") log_cuda_kernels(state_.weights, spec_.precision, stepper_.device_share());
   if (resumes) {
     resume();
@@ -67,6 +68,11 @@ Report Trainer::run(bool resumes) {
     validate(std::ssize(report_.epochs));
     save(true, false);
   }
+  return report_;
+}
+
+Report Trainer::run(bool resumes) {
+  choose_model(resumes);
   test_and_diagnose();
   double seconds = 0;
   for (const Report::Epoch& epoch : report_.epochs) seconds += epoch.seconds;
@@ -83,6 +89,33 @@ Report Trainer::run(bool resumes) {
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;
   return report_;
+}
+
+Forecast Trainer::update() {
+  const Dataset& new_rows = *job_.splits.rows(kValid);
+  const auto& [order, parts] = job_.update_order;
+  team_.together([&] {
+    set_start_values(job_, state_);
+    stepper_.reserve(job_.largest_part(order));
+    stepper_.start_losses({});
+  });
+  const Report::Epoch& epoch = report_.epochs.emplace_back(Report::Epoch{.epoch = 1});
+  Forecaster forecaster(view(), job_.tables.maps, new_rows, job_.held_out, *job_.device.pool);
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    forecaster.score_until(parts[part].end);
+    run_steps(order, part + 1 < parts.size() ? parts[part + 1].first_step : job_.total_steps());
+    if (signal_ != 0) throw Exit{128 + static_cast<int>(signal_)};
+  }
+  progress_.clear();
+  log_info("learned {} new rows among {}: loss {:.4f}, {:.1f} s", new_rows.rows(), order.size(), epoch.losses.total,
+           epoch.seconds);
+  require_identical_replicas(state_);
+  save(true, false);
+  if (!job_.splits.late_tasks.empty()) {
+    predictions_ = scorer_.predict(new_rows, job_.tables.maps);
+    team_.lead([&] { shift_late_tasks(kValid); });
+  }
+  return forecaster.forecast();
 }
 
 void Trainer::run_epochs() {
@@ -109,17 +142,21 @@ void Trainer::test_and_diagnose() {
   const std::vector<double> deviations = state_.weights.label_deviations();
   team_.lead([&] {
     report_.diagnosis = diagnose(schema, job_.splits, split, predictions_, deviations, job_.splits.report_columns);
-    const std::map<Index, double> shifts =
-        logit_shifts_of_late_tasks(job_.splits, *job_.splits.rows(split), predictions_);
-    for (const auto& [task, shift] : shifts)
-      log_info("{}: the model's logit is shifted by {:+.3f}, to meet the rate of the newest rows",
-               schema.tasks[task].name, shift);
-    if (!shifts.empty()) best_model_.model().shift_logits(shifts);
+    shift_late_tasks(split);
   });
   const Dataset& rows = *job_.splits.rows(split);
   const Index sample = job_.config.report.importance_rows.value_or(
       affordable_importance_rows(schema, rows, job_.rows_in(report_.steps)));
   if (sample > 0) report_.importance = measure_importance(schema, rows, job_.tables.maps, sample, deviations, scorer_);
+}
+
+void Trainer::shift_late_tasks(Split split) {
+  const std::map<Index, double> shifts =
+      logit_shifts_of_late_tasks(job_.splits, *job_.splits.rows(split), predictions_);
+  for (const auto& [task, shift] : shifts)
+    log_info("{}: the model's logit is shifted by {:+.3f}, to meet the rate of the newest rows",
+             job_.config.schema.tasks[task].name, shift);
+  if (!shifts.empty()) best_model_.model().shift_logits(shifts);
 }
 
 void Trainer::compare_ranking(Split split) {
@@ -176,7 +213,8 @@ void Trainer::run_epoch(Index number) {
          checkpoints_ != nullptr && ((report_.steps == next_checkpoint && is_worth_a_checkpoint()) || signal_ != 0));
     if (signal_ == 0) continue;
     if (report_.best_step == 0) save(true, false);  // No validation has chosen a model, so the latest is the best.
-    log_info("stopped by a signal at step {}, after a checkpoint. Go on with --resume.", report_.steps);
+    if (checkpoints_ != nullptr)
+      log_info("stopped by a signal at step {}, after a checkpoint. Go on with --resume.", report_.steps);
     throw Exit{128 + static_cast<int>(signal_)};
   }
 }
@@ -235,7 +273,7 @@ void Trainer::diverged(const std::string& what, Index step) const {
           : fmt::format("The rate, {:g}, is likely too high. Lower optimizer.{}, or set optimizer.clip_norm.",
                         std::max(optimizer.lr, optimizer.table_lr),
                         optimizer.table_lr > optimizer.lr ? "table_lr" : "lr");
-  throw RunError(fmt::format("{} is not finite at step {}.\n  {}", what, step, cause));
+  throw Diverged(fmt::format("{} is not finite at step {}.\n  {}", what, step, cause));
 }
 
 Metrics Trainer::evaluate(Split split) {

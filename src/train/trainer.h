@@ -5,6 +5,7 @@
 
 #include "score/scorer.h"
 #include "train/checkpoints.h"
+#include "train/forecast.h"
 #include "train/hard_negatives.h"
 #include "train/job.h"
 #include "train/progress.h"
@@ -23,8 +24,17 @@ class Trainer {
   /// Throws RunError if the loss or the weights stop being finite, and Exit after the checkpoint that a signal asks
   /// for. Whether it returns or throws, no file is still being written.
   Report run(bool resumes = false);
+  /// Does the same up to the choice of the best model, and neither tests nor diagnoses it.
+  const Report& choose_model(bool resumes = false);
+  /// Returns that model's monitored figure, with the sign that makes more better.
+  std::optional<double> best_merit() const { return best_merit_; }
+
+  /// Takes the place of run() for the job of an update. It scores each part of the new rows and then learns it, and
+  /// the last weights are the best model.
+  Forecast update();
 
  private:
+  ModelView view() const { return {job_.config, job_.tables.indexes, state_.weights, {}, job_.splits.train().vectors}; }
   void resume();
   /// Takes the steps that are left, and waits for their files.
   void run_epochs();
@@ -39,6 +49,8 @@ class Trainer {
   Metrics evaluate(Split split);
   /// Measures the model that was kept on the test rows, and finds out where it does well and what it relies on.
   void test_and_diagnose();
+  /// Has the saved model meet the rates of late tasks, given its `predictions_` for that split. Rank 0 calls it.
+  void shift_late_tasks(Split split);
   /// Holds a shortlist's model against popularity and, if it has a ranker, against the shortlist alone.
   void compare_ranking(Split split);
   /// Returns the monitored figure, with the sign that makes more better.

@@ -59,6 +59,7 @@ GIVEN = {
     "tables": f"{SYNTHETIC} --output monday && cp -r monday tuesday && cp monday/config.json shop.json",
     "tasks": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
     "tuning": LOG,
+    "updating": LOG.replace("events.csv", "log"),
     "warnings": LOG,
 }
 

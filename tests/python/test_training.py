@@ -5,7 +5,9 @@ import os
 import signal
 import threading
 import time
+from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import command, make_config, make_rows
@@ -73,3 +75,19 @@ def test_tensorboard_reads_the_events(folder, tmp_path):
         aucs = [(event.step, make_ndarray(event.tensor_proto).item()) for event in events.Tensors("valid/auc")]
         assert aucs == [(one["step"], pytest.approx(one["valid"]["auc"])) for one in run.metrics["validations"]]
         assert len(aucs) == 2 and events.Tensors("train/loss")[-1].step == 10
+
+
+def test_update_promotes_keeps_and_rolls_back(tmp_path):
+    rng = np.random.default_rng(1)
+    item, time = rng.integers(30, size=3000), 1_709_251_200 + 144 * np.arange(3000)
+    events = {"user": rng.integers(50, size=3000), "item": item, "time": time}
+    events["click"] = (rng.random(3000) < 0.1 + 0.6 * (item % 2)) & (np.arange(3000) < 2400)
+    config, shop = din.init(events, tmp_path / "log.json", label="click", max_length=5), tmp_path / "shop"
+
+    calls = [din.update(config, shop, as_of=date(2024, 3, day), device="cpu") for day in (4, 5, 5, 6)]
+
+    assert [call["decision"] for call in calls] == ["promoted", "promoted", "unchanged", "kept"]
+    assert din.load(shop / "current").tasks == ["click"]
+    assert din.update(None, shop, rollback=True)["model"] == "models/000001"
+    with pytest.raises(din.InputError, match="no model before"):
+        din.update(None, shop, rollback=True)

@@ -32,7 +32,8 @@ std::string TrainingCommand::launch(const std::string& program, const std::strin
   if (!fs::exists(emulator)) return "";
   if (!fs::exists(folder_ / "bin")) {
     succeed(
-        fmt::format("mkdir bin lib && cp '{0}/bin/din_train' '{0}/bin/din_score' bin && for library in '{0}'/lib/*; do "
+        fmt::format("mkdir bin lib && cp '{0}/bin/din_train' '{0}/bin/din_score' '{0}/bin/din_update' bin && for "
+                    "library in '{0}'/lib/*; do "
                     "ln -s \"$library\" lib; done; "
                     "ln -sf '{1}' lib/libdin_cuda.so && ln -s '{1}' lib/libcuda.so.1",
                     build.string(), emulator.string()));

@@ -129,7 +129,7 @@ Config TinyProject::config(const Settings& settings) const {
 TinyProject::Trained TinyProject::train(Device& device, const Settings& settings, const std::string& run) const {
   const Config loaded = config(settings);
   const Job job(loaded, device);
-  BestModelSaver best_model(folder_ / run, job.config, job.tables, job.earlier_steps());
+  BestModelSaver best_model(folder_ / run, job.config, job.tables, job.experience);
   const Report report = Trainer(job, best_model).run();
   best_model.commit();
   return {read_tensors(folder_.path() / run / "model" / kWeightsFile), report};

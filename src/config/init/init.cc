@@ -142,7 +142,7 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
 
 }  // namespace
 
-std::string write_first_config(const InitOptions& options) {
+std::string write_first_config(const InitOptions& options, const ImproveConfig& improve) {
   require_free_name(options);
   gap_of_flag(options.recipe.gap);
   const std::array paths{options.files.events, options.files.items, options.files.users, options.files.history_log};
@@ -172,12 +172,13 @@ std::string write_first_config(const InitOptions& options) {
   const ChosenRows rows = choose_rows(store, trial.schema, pool);
   require_validation_rows(store, rows);
   const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
-  const Json config = first_config(options, roles, facts);
+  Json config = first_config(options, roles, facts);
   checked_config(config, options.output);
   require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
+  const std::string improvement = improve ? improve(config) : "";
   write_file(options.output, laid_out(config) + "\n");
-  return fmt::format("columns\n{}rows\n{}{}next\n  din_train --config {} --output run\n", roles.describe(),
-                     describe_join(roles.join), describe_chosen(store, rows, facts), options.output);
+  return fmt::format("columns\n{}rows\n{}{}{}next\n  din_train --config {} --output run\n", roles.describe(),
+                     describe_join(roles.join), describe_chosen(store, rows, facts), improvement, options.output);
 }
 
 }  // namespace din

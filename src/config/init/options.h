@@ -30,6 +30,7 @@ struct InitOptions {
   std::string valid_from;
   std::string test_from;
   std::string as_of;
+  std::string tuning_time;
   IsGiven is_given;
 };
 
@@ -70,6 +71,8 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
         recipe.split);
   visit({"--shortlist", "", "Beside the tasks, train a shortlist that finds their candidates in the catalogue"},
         init.adds_shortlist);
+  visit({"--tune", "DURATION", "Search some settings on the validation rows for so long, and write the best"},
+        init.tuning_time);
   visit({"--no-ranker", "", "Without an outcome, train the shortlist alone, and no DIN to rank its candidates"},
         init.skips_ranker);
   visit({"--negatives", "N", "Negatives for each click, which the ranker and the held-out rows get; by default 4"},

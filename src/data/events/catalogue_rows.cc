@@ -37,8 +37,18 @@ HeldOutClicks held_out_clicks(const EventStore& store, const Schema& schema, con
   for (Index row = rows.starts[split]; row < rows.starts[split + 1]; ++row) {
     if (rows.is_drawn[row] == 0 && is_click(rows.lines.line(row))) all.push_back(static_cast<std::uint32_t>(row));
   }
-  const Index count = std::min(
-      std::ssize(all), store.spec().ranking_rows.value_or(std::clamp<Index>(kAffordablePairs / size, 2000, 100'000)));
+  const Index affordable = std::clamp<Index>(kAffordablePairs / size, 2000, store.spec().update ? 4000 : 100'000);
+  const Index count = std::min(std::ssize(all), store.spec().ranking_rows.value_or(affordable));
+  if (store.spec()
+          .update) {  // A hash chooses, so that updates over different periods rank the same clicks where they meet.
+    std::vector<std::pair<std::uint64_t, std::uint32_t>> hashed;
+    for (const std::uint32_t row : all)
+      hashed.emplace_back(stable_hash(store.users().id(rows.lines.user(row)), rows.lines.time(row)), row);
+    std::ranges::nth_element(hashed, hashed.begin() + count);
+    all.resize(count);
+    std::ranges::transform(std::span(hashed).first(count), all.begin(), [](const auto& one) { return one.second; });
+    std::ranges::sort(all);
+  }
   HeldOutClicks clicks{{}, EventTable(rows.lines.columns)};
   clicks.lines.words = {static_cast<std::size_t>(count * rows.lines.width), {}};
   for (Index click = 0; click < count; ++click) {

@@ -12,7 +12,7 @@ PagedArray<std::uint32_t> catalogue_features(const EventStore& store, const Sche
 /// The clicks of a held-out split for which the catalogue is ranked.
 struct HeldOutClicks {
   std::vector<std::uint32_t> rows;  // within the split
-  EventTable lines;
+  EventTable lines{std::vector<StoredColumn>()};
 };
 
 /// Returns all of the split's clicks, or so many as are affordable, evenly spaced.

@@ -143,7 +143,7 @@ class EventSorter {
       auto next = bounds.begin();  // Most logs are nearly in order, so a line's bucket is often that of the last.
       for (Index line = 0; line < piece.count; ++line) {
         const Time time = EventTable::time_in(piece.words + line * table_.width);
-        if (spec_.period.as_of && time >= *spec_.period.as_of) {
+        if (spec_.period.ignores(time)) {
           buckets[piece.first_line + line] = kIgnored;
           continue;
         }

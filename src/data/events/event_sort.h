@@ -23,7 +23,7 @@ struct ParsedLines {
 struct SortedEvents {
   PagedArray<std::uint32_t> words;       // for an EventTable
   PagedArray<std::uint32_t> file_order;  // by event: where it stood among the lines
-  Index ignored = 0;                     // the lines from the spec's `as_of` on
+  Index ignored = 0;                     // the lines that the spec's period ignores
   Index repeats = 0;                     // They are left out if the spec says so.
   Index journal_copies = 0;              // the journal's lines that are left out, since the log has them too
 };

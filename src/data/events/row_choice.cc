@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <numeric>
 
 #include "core/log.h"
 #include "core/random.h"
+#include "data/events/replay.h"
 #include "data/events/rows.h"
 
 namespace din {
@@ -20,6 +22,10 @@ constexpr std::uint8_t kNoSplit = 3;
 EventTable impressions_for(const EventStore& store, const Schema& schema) {
   EventTable log = store.log(kMainLog);
   if (!are_named(schema.tasks)) log.words = log.words.part(0, store.count_settled(store.spec().labels) * log.width);
+  if (store.spec().update) {
+    const Index count = log.count_before([end = end_of_events(store)](Time time) { return time < end; });
+    log.words = log.words.part(0, count * log.width);
+  }
   return log;
 }
 
@@ -38,16 +44,20 @@ class RowChooser {
                       visit(log_.time(event), event);
                   }),
         training_clicks_(store.items().size() + 1),
-        last_training_events_(training_clicks_.size()) {}
+        last_training_events_(training_clicks_.size()) {
+    for (const ValueSource& label : spec_.labels)
+      labels_.push_back({store.reader(label, log_), store.window_of(label)});
+  }
 
   ChosenRows choose(ThreadPool& pool) {
     const bool needs_users = !splitter_.is_by_time() || spec_.negatives > 0;
-    if (!needs_users && spec_.negative_rate >= 1) {
+    if (!needs_users && spec_.negative_rate >= 1 && !spec_.update) {
       if (spec_.has_shortlist()) count_training_clicks();
       return view_events();
     }
     splits_ = {static_cast<std::size_t>(log_.size()), {}};
     stands_alone_ = {splits_.size(), {}};
+    is_new_ = {splits_.size(), {}};
     donors_ = {splits_.size() * spec_.negatives, {}};
     if (spec_.negatives > 0) note_first_times();
     if (needs_users) {
@@ -55,9 +65,11 @@ class RowChooser {
     } else {
       for (Index event = 0; event < log_.size(); ++event) {
         const Time time = log_.time(event);
-        splits_[event] = splitter_.is_in_period(time) ? static_cast<std::uint8_t>(splitter_.of_time(time)) : kNoSplit;
+        splits_[event] = kNoSplit;
+        if (splitter_.is_in_period(time)) assign(event, splitter_.of_time(time));
       }
     }
+    if (spec_.update) sample_older_events();
     if (spec_.has_shortlist()) count_training_clicks();
     if (spec_.has_shortlist() && spec_.negatives > 0) leave_out_first_clicks();
     if (spec_.negative_rate < 1) thin_out();
@@ -67,6 +79,37 @@ class RowChooser {
   bool is_by_time() const { return splitter_.is_by_time(); }
 
  private:
+  struct Label {
+    WordReader word;
+    Time window;
+  };
+
+  /// Returns whether an update's model has not met that label of the event, since it was shown or settled too late.
+  bool is_new_label(Index event, const Label& label) const {
+    return !spec_.update->adds_settled_rows || log_.time(event) >= *spec_.period.valid_from ||
+           (is_window_open(log_.time(event), label.window, *spec_.period.valid_from - 1) &&
+            !std::isnan(number_in(label.word(log_.line(event)))));
+  }
+
+  void assign(Index event, Split split) {
+    splits_[event] = static_cast<std::uint8_t>(spec_.update ? kTrain : split);
+    if (!spec_.update) return;
+    is_new_[event] = split != kTrain ||
+                     (spec_.update->adds_settled_rows &&
+                      std::ranges::any_of(labels_, [&](const Label& label) { return is_new_label(event, label); }));
+  }
+
+  void sample_older_events() {
+    const Index fresh = std::ranges::count(is_new_, true);
+    const Index all = std::ranges::count(splits_, kTrain);
+    for (Index event = 0; event < log_.size(); ++event) rows_of_whole_log_ += rows_of(event);
+    const ReplaySampler sampler(store_, log_, all - fresh, fresh);
+    Index later = all - fresh;
+    for (Index event = 0; event < log_.size(); ++event) {
+      if (splits_[event] == kTrain && !is_new_[event] && !sampler.takes(event, --later)) splits_[event] = kNoSplit;
+    }
+  }
+
   /// Each task takes the users whose first events lie in its range.
   void go_through_users(ThreadPool& pool) {
     const PagedArray<std::uint32_t> events = sorted_by_user(store_, log_, pool);
@@ -115,7 +158,7 @@ class RowChooser {
     Index index = -1;
     for (auto event = first; event != events.end(); ++event) {
       index += is_copy(event) ? 0 : 1;
-      splits_[*event] = static_cast<std::uint8_t>(splitter_.of(user, log_.time(*event), index, count));
+      assign(*event, splitter_.of(user, log_.time(*event), index, count));
     }
   }
 
@@ -144,8 +187,9 @@ class RowChooser {
         tries = 0;
       }
       stands_alone_[event] = drawn < spec_.negatives;
-      if (stands_alone_[event] && !spec_.has_shortlist() && std::exchange(splits_[event], kNoSplit) != kNoSplit)
-        ++without_negatives_;
+      if (!stands_alone_[event] || spec_.has_shortlist()) continue;
+      is_new_[event] = false;
+      if (std::exchange(splits_[event], kNoSplit) != kNoSplit) ++without_negatives_;
     }
   }
 
@@ -231,6 +275,11 @@ class RowChooser {
     return lacks_negatives ? 1 : 1 + spec_.negatives;
   }
 
+  /// Of an update. Its shortlist is judged by ranks alone, which need no negatives.
+  Index validation_rows_of(Index event) const {
+    return !is_new_[event] ? 0 : spec_.has_shortlist() ? 1 : 1 + spec_.negatives;
+  }
+
   /// If each event of the period is one row and the splits follow each other, the rows are the log's own lines.
   ChosenRows view_events() const {
     ChosenRows rows{log_, {}, {}, splitter_.describe(), training_clicks_, last_training_events_};
@@ -255,6 +304,7 @@ class RowChooser {
           without_negatives_.load());
     for (Index event = 0; event < log_.size(); ++event) {
       if (splits_[event] != kNoSplit) rows.starts[splits_[event] + 1] += rows_of(event);
+      rows.starts[kValid + 1] += validation_rows_of(event);
     }
     std::partial_sum(rows.starts.begin(), rows.starts.end(), rows.starts.begin());
     const Index count = rows.starts.back();
@@ -268,9 +318,9 @@ class RowChooser {
     Index turn = 0;
     const std::vector<Index> of_item = store_.words_of_item(schema_);
     std::array<Index, 4> next = rows.starts;
-    for (Index event = 0; event < log_.size(); ++event) {
-      for (Index copy = 0; copy < rows_of(event); ++copy) {
-        const Index row = next[splits_[event]]++;
+    const auto write = [&](Index event, std::size_t split, Index copies) {
+      for (Index copy = 0; copy < copies; ++copy) {
+        const Index row = next[split]++;
         rows.by_time[turn++] = static_cast<std::uint32_t>(row);
         std::copy_n(log_.line(event), log_.width, rows.lines.line(row));
         if (copy == 0) continue;
@@ -278,7 +328,19 @@ class RowChooser {
         for (const Index word : of_item)
           rows.lines.line(row)[word] = log_.line(donors_[event * spec_.negatives + copy - 1])[word];
       }
+    };
+    for (Index event = 0; event < log_.size(); ++event) {
+      write(event, splits_[event], rows_of(event));
+      if (!spec_.update) continue;
+      write(event, kValid, validation_rows_of(event));
+      const auto twin = static_cast<std::int32_t>(is_new_[event] ? next[kValid] - 1 - rows.starts[kValid] : -1);
+      rows.validation_twins.resize(next[kTrain], twin);
+      for (const Label& label : labels_) {
+        if (is_new_[event] && !is_new_label(event, label))
+          rows.lines.line(next[kValid] - 1)[label.word.offset] = std::bit_cast<std::uint32_t>(NAN);
+      }
     }
+    rows.rows_of_whole_log = rows_of_whole_log_;
     return rows;
   }
 
@@ -291,6 +353,9 @@ class RowChooser {
   PagedArray<std::uint8_t> splits_;   // by event
   PagedArray<std::uint32_t> donors_;  // [events, negatives]
   PagedArray<bool> stands_alone_;     // by event: whether no negatives were found for it
+  PagedArray<bool> is_new_;           // by event, for an update
+  std::vector<Label> labels_;
+  Index rows_of_whole_log_ = 0;
   std::vector<Index> training_clicks_;
   std::vector<Index> last_training_events_;
   std::atomic<Index> without_negatives_ = 0;
@@ -304,7 +369,7 @@ ChosenRows choose_rows(const EventStore& store, const Schema& schema, ThreadPool
   RowChooser chooser(store, schema);
   ChosenRows rows = chooser.choose(pool);
   rows.is_split_by_time = chooser.is_by_time();
-  if (rows.starts[kValid] == 0) refuse_split(store, rows, "no row is left to train on");
+  if (rows.starts[kValid] == 0 && !store.spec().update) refuse_split(store, rows, "no row is left to train on");
   return rows;
 }
 

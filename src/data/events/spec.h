@@ -138,6 +138,18 @@ struct HistorySource {
   std::vector<ValueSource> fields;  // as HistorySpec::lists()
 };
 
+/// Makes a log's rows those of an update. The events that would be held out are its new ones. Each gives a validation
+/// row and a training row, and a sample of the others gives more training rows.
+struct UpdateSpec {
+  /// If the model has learned the log up to valid_from, the rows whose slow outcomes have settled since are new too.
+  bool adds_settled_rows = false;
+  std::optional<Time> cut;  // The rows from this time on are scored only when all before it have been learned.
+
+  double older_for_each_new = 0;  // These three describe the sample.
+  Index fewest_older_rows = 0;
+  double recent_share = 0;  // An event's chance halves over so large a share of the log, from its end back.
+};
+
 struct LogSpec {
   std::array<LogFile, 2> logs;
   AttributeFile items;
@@ -151,6 +163,7 @@ struct LogSpec {
 
   Period period;
   Splitter::Rule split = Splitter::kTime;
+  std::optional<UpdateSpec> update;
   double negative_rate = 1;
   Index negatives = 0;  // If so many are drawn for each event, then every event is a click.
   /// If so, a negative is an item that its user never clicks, drawn by its popularity up to the end of the row's split,

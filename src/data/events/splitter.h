@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "data/events/times.h"
@@ -12,6 +13,11 @@ struct Period {
   std::optional<Time> valid_from;
   std::optional<Time> test_from;
   std::optional<Time> as_of;
+  std::vector<TimeSpan> spoiled;  // An update reads the log as if it had no events in these.
+
+  bool ignores(Time time) const {
+    return (as_of && time >= *as_of) || std::ranges::any_of(spoiled, [&](TimeSpan span) { return span.holds(time); });
+  }
 };
 
 /// Returns whether a time is late enough to be a date. Earlier ones are places in a sequence.

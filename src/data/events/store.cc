@@ -26,15 +26,15 @@ Time tomorrow() {
 /// one that reaches more than a day into the future, or for a thousandth of the log one that is longer than all before
 /// it.
 Index events_in_good_time(const EventTable& log) {
-  constexpr double kDay = 86'400;
+  constexpr double kSecondsADay = 86'400;
   const auto silence_before = [&](Index event) { return seconds_between(log.time(event - 1), log.time(event)); };
   Index count = log.count_before([latest = tomorrow()](Time time) { return time <= latest; });
   // A log that is mostly in the future, or that runs on into it, is a simulated one.
-  if (count == log.size() || 2 * count <= log.size() || silence_before(count) <= kDay) count = log.size();
+  if (count == log.size() || 2 * count <= log.size() || silence_before(count) <= kSecondsADay) count = log.size();
   if (count < 100) return count;
   const Time start = log.time(count / 100);  // Wrong clocks also date events to 1970.
   for (Index event = count - 1 - count / 1000; event < count; ++event) {
-    if (silence_before(event) > std::max(30 * kDay, seconds_between(start, log.time(event - 1)))) return event;
+    if (silence_before(event) > std::max(30 * kSecondsADay, seconds_between(start, log.time(event - 1)))) return event;
   }
   return count;
 }
@@ -142,7 +142,9 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
   if (kind == kMainLog) file_order_ = file_order;
   segments.clear();
   if (joins) join_main_log(pool);
-  if (ignored > 0) dropped_["events from --as-of on were ignored"] += ignored;
+  if (ignored > 0)
+    dropped_[spec_.period.spoiled.empty() ? "events from --as-of on were ignored"
+                                          : "events of spoiled periods, or from --as-of on, were ignored"] += ignored;
   log_info("read {} events of {}", table.size(), file.path.string());
   dropped_["events of the journal are in the log too, and count once"] += journal_copies;
   if (spec_.drops_repeats) dropped_["repeated lines were dropped by --drop-repeats"] += repeats;
@@ -186,9 +188,7 @@ double EventStore::recent_rate_of(const std::string& flag) const {
 
 Index EventStore::count_settled(std::span<const ValueSource> labels) const {
   Time window = 0;
-  for (const ValueSource& label : labels) {
-    if (windows_.contains(label.column.name)) window = std::max(window, windows_.at(label.column.name));
-  }
+  for (const ValueSource& label : labels) window = std::max(window, window_of(label));
   return log(kMainLog).count_before([&](Time time) { return !is_window_open(time, window, end_of_outcomes_); });
 }
 

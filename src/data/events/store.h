@@ -56,6 +56,9 @@ class EventStore {
   const Join::Counts& join_counts() const { return join_counts_; }
   /// Returns how long each outcome that can be late may take, by its column.
   const std::map<std::string, Time>& windows() const { return windows_; }
+  Time window_of(const ValueSource& label) const {
+    return windows_.contains(label.column.name) ? windows_.at(label.column.name) : 0;
+  }
   /// Returns how many impressions, from the first on, are past the windows of all those labels.
   Index count_settled(std::span<const ValueSource> labels) const;
   /// Returns the rate that a flag with a window will come to among the newest impressions.

@@ -15,6 +15,16 @@ using Time = std::int64_t;
 /// Stands for the time of a request that has none, and of a cut that is not made.
 inline constexpr Time kEndOfTime = std::numeric_limits<Time>::max();
 inline constexpr Time kSecond = 1'000'000'000;
+inline constexpr Time kDay = 86'400 * kSecond;
+
+/// The times from one on, up to and without another.
+struct TimeSpan {
+  Time from;
+  Time until;
+
+  bool holds(Time time) const { return time >= from && time < until; }
+  bool overlaps(const TimeSpan& other) const { return from < other.until && other.from < until; }
+};
 
 /// Returns the seconds between two times, which may lie further apart than a Time can hold.
 inline double seconds_between(Time earlier, Time later) {

@@ -115,12 +115,13 @@ class TableCodes {
 
 class SplitsBuilder {
  public:
-  SplitsBuilder(const EventStore& store, const Schema& schema, std::size_t tables, ThreadPool& pool)
+  SplitsBuilder(const EventStore& store, const Schema& schema, const ChosenRows& chosen, std::size_t tables,
+                ThreadPool& pool)
       : store_(store),
         spec_(store.spec()),
         schema_(schema),
         pool_(pool),
-        chosen_(choose_rows(store, schema, pool)),
+        chosen_(chosen),
         rows_(store, schema, chosen_.lines, chosen_.by_time, pool, chosen_.starts[kValid]),
         pages_(store.pages_for(rows_.table.size())),
         splits_{Vocabularies(tables)},
@@ -128,8 +129,6 @@ class SplitsBuilder {
     arrays_->is_paged = !pages_.empty();
     arrays_->histories = rows_.histories;
   }
-
-  const ChosenRows& chosen() const { return chosen_; }
 
   Splits build() {
     require_validation_rows(store_, chosen_);
@@ -144,7 +143,7 @@ class SplitsBuilder {
     for (const Split split : kSplits) {
       if (size_of(split) > 0) splits_.parts[split] = {view_of(split), std::move(counts[split])};
     }
-    if (!spec_.has_shortlist() || spec_.negatives == 0)
+    if (!spec_.update && (!spec_.has_shortlist() || spec_.negatives == 0))
       require_labels_to_learn(schema_, splits_.train(), spec_.logs[kMainLog].path.string());
     if (spec_.has_shortlist()) splits_.catalogue = catalogue();
     measure_item_rates();
@@ -425,7 +424,7 @@ class SplitsBuilder {
   const LogSpec& spec_;
   const Schema& schema_;
   ThreadPool& pool_;
-  ChosenRows chosen_;
+  const ChosenRows& chosen_;
   LogRows rows_;
   Path pages_;
   std::shared_ptr<LogArrays> arrays_ = std::make_shared<LogArrays>();
@@ -438,18 +437,34 @@ class SplitsBuilder {
 
 Splits splits_of_log(const LogSpec& spec, const Schema& schema, std::size_t tables, ThreadPool& pool,
                      HeldOutLog& held_out) {
-  if (!spec.has_shortlist()) {
-    const EventStore store(spec, pool);
-    store.log_dropped();
-    return SplitsBuilder(store, schema, tables, pool).build();
+  std::optional<EventStore> own_store;
+  if (spec.has_shortlist()) {
+    held_out.index = std::make_shared<LogIndex>(spec, schema, pool);
+  } else {
+    own_store.emplace(spec, pool).log_dropped();
   }
-  held_out.index = std::make_shared<LogIndex>(spec, schema, pool);
-  const EventStore& store = held_out.index->store();
-  SplitsBuilder builder(store, schema, tables, pool);
-  for (const Split split : {kValid, kTest})
-    held_out.clicks[split] = held_out_clicks(store, schema, builder.chosen(), split);
-  held_out.training_clicks = builder.chosen().training_clicks;
-  return builder.build();
+  const EventStore& store = own_store ? *own_store : held_out.index->store();
+  ChosenRows chosen = choose_rows(store, schema, pool);
+  const Index valid_rows = chosen.starts[kTest] - chosen.starts[kValid];
+  if (spec.update) {
+    held_out.new_rows = describe_new_rows(store, chosen.lines, chosen.starts[kValid], valid_rows);
+    if (valid_rows == 0 || chosen.starts[kValid] == 0) return {};
+  }
+  if (spec.has_shortlist()) {
+    for (const Split split : {kValid, kTest}) held_out.clicks[split] = held_out_clicks(store, schema, chosen, split);
+    held_out.training_clicks = chosen.training_clicks;
+    const ClickReader is_click = store.click_reader(schema);
+    for (Index row = chosen.starts[kValid]; row < chosen.starts[kTest] && spec.update; ++row) {
+      Index& clicks = held_out.training_clicks[chosen.lines.item(row)];
+      if (clicks > 0 && is_click(chosen.lines.line(row))) --clicks;
+    }
+  }
+  Splits splits = SplitsBuilder(store, schema, chosen, tables, pool).build();
+  if (spec.update) {
+    splits.update = {std::move(chosen.validation_twins), chosen.rows_of_whole_log,
+                     live_ids(store, schema, tables, held_out.new_rows.end, pool)};
+  }
+  return splits;
 }
 
 }  // namespace din

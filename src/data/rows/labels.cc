@@ -42,7 +42,7 @@ std::vector<double> mean_task_weights(const Tasks& tasks, const Dataset& rows) {
   rows.for_rows([&](Index row) {
     for (Index task = 0; task < std::ssize(tasks); ++task) means[task] += task_weight(tasks, task, rows, row);
   });
-  for (double& mean : means) mean /= static_cast<double>(rows.rows());
+  for (double& mean : means) mean = mean > 0 ? mean / static_cast<double>(rows.rows()) : 1;
   return means;
 }
 

@@ -130,6 +130,7 @@ std::size_t Splits::bytes() const {
 }
 
 void Splits::forget_ids() {
+  if (update) update->live_ids.clear();
   dictionaries = Vocabularies();
   for (std::optional<Part>& part : parts) {
     if (part) part->counts = IdCounts();

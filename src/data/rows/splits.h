@@ -69,6 +69,13 @@ struct Splits {
     Index open_rows;
   };
 
+  /// The validation rows of an update are its new rows, and the training rows have them too.
+  struct Update {
+    std::vector<std::int32_t> validation_twins;       // By training row: its number among the new rows, or -1.
+    Index rows_of_whole_log;                          // of which the training rows are a sample
+    std::vector<std::optional<Vocabulary>> live_ids;  // by table, where the log can tell which ids have died
+  };
+
   Vocabularies dictionaries;        // of all splits, the training rows' ids first
   std::vector<Index> training_ids;  // by table: how many those are
   std::array<std::optional<Part>, 3> parts;
@@ -77,6 +84,7 @@ struct Splits {
   std::map<std::string, Index> log_notes;  // For a log: how many lines were dropped, joined or left alone, by cause.
   std::array<std::optional<double>, 3> item_rate_auc;  // For a log: that of the item's click rate up to each row.
   std::shared_ptr<const Catalogue> catalogue;          // for a shortlist
+  std::optional<Update> update;
 
   const Dataset& train() const { return parts[kTrain]->rows; }
   /// Null if there is no such split.
