@@ -40,7 +40,8 @@ void heed(const std::string& prefix, const std::string& name, const Difference& 
   // A candidate is scored in the midst of its pass, where it is a little noisier than at the end.
   const double margin = name == "auc" ? 0.002 : (name.starts_with("ndcg") ? 0.03 : 0.005) * difference.first;
   const bool has_risen = difference.low > 0;
-  if ((has_risen ? difference.low : -difference.high) <= margin) return;
+  // Many calls each test several figures, so the interval is made half as wide again: some three standard errors.
+  if ((has_risen ? difference.low : -difference.high) <= margin + (difference.high - difference.low) / 4) return;
   const bool is_better = has_risen == is_more_better(name);
   std::string& text = is_better ? result.better : result.worse;
   if (text.empty() && (decides || !is_better))

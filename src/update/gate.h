@@ -12,7 +12,7 @@ struct GateResult {
   Json differences = Json::object();  // by figure: the second's less the first's, and its interval
 };
 
-/// A figure is clearly worse if its whole interval, from resampling the users, lies beyond a small margin.
+/// A figure is clearly worse if resampling the users puts it well beyond a small margin.
 GateResult compare_forecasts(const ScoredNewRows& first, const ScoredNewRows& second, ThreadPool& pool);
 
 }  // namespace din

@@ -76,6 +76,7 @@ TEST_F(Updates, AChangedConfigStartsFromScratchAndAMovedLogDoesNot) {
 }
 
 TEST_F(Updates, AWorseOrADivergedModelIsTurnedDownUnlessItIsForced) {
+  rows_a_day_ = 1500;
   begin_log(7);
   update(5);
 
