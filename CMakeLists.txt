@@ -59,7 +59,7 @@ add_library(din_command STATIC tools/command.cc)
 target_link_libraries(din_command PUBLIC din_engine PRIVATE CLI11::CLI11)
 target_compile_definitions(din_command PRIVATE DIN_VERSION="${PROJECT_VERSION}")
 target_compile_options(din_command PRIVATE -O0)  # optimising CLI11 takes long, and saves nothing
-set(DIN_PROGRAMS din_init din_train din_update din_score din_bench din_prepare din_compare din_synth)
+set(DIN_PROGRAMS din_init din_train din_update din_score din_bench din_prepare din_compare din_forget din_synth)
 foreach(program IN LISTS DIN_PROGRAMS)
   add_executable(${program} tools/${program}.cc)
   # The linker keeps the first copy of an inline function, so the optimised library comes first.

@@ -45,7 +45,7 @@ foreach(part block encoder)
 endforeach()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
-list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z/]+/(cuda|http|library|mpi|onnx|parquet)/[^/]+$")
+list(FILTER engine_sources EXCLUDE REGEX "/src/[a-z/]+/(cuda|http|library|mpi|onnx|parquet|redis)/[^/]+$")
 if(DIN_SANITIZE_THREADS)  # nothing in this build trains
   list(FILTER engine_sources EXCLUDE REGEX "/src/(train|update)/[^/]+$")
 endif()

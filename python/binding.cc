@@ -6,13 +6,14 @@
 
 #include "api/flat_inputs.h"
 #include "api/forest_rows.h"
-#include "api/log_service.h"
 #include "api/service.h"
 #include "config/recipe/columns.h"
 #include "core/interruption.h"
 #include "core/log.h"
 #include "data/formats/expressions.h"
 #include "data/formats/readers.h"
+#include "server/local_feed.h"
+#include "server/request_rules.h"
 #include "train/run.h"
 #include "train/tuning.h"
 #include "update/update.h"
@@ -84,56 +85,103 @@ LogScoring log_named_in(std::map<std::string, std::string> given) {
           given["item_vectors"], given["since"],   given["as_of"],   {given["pairs"]}};
 }
 
-std::unique_ptr<LogService> open_log(const Service& service, std::map<std::string, std::string> given) {
+std::unique_ptr<LocalFeed> open_log(const Service& service, std::map<std::string, std::string> given) {
   return without_gil([&] {
     const std::shared_ptr<ModelVersion> version = service.current();
-    return std::make_unique<LogService>(version, log_spec_for(log_named_in(given), {}, {}, version->model->config),
-                                        ItemRuleFlags{given["block"], given["catalogue_where"]});
+    return std::make_unique<LocalFeed>(version, log_spec_for(log_named_in(given), {}, {}, version->model->config),
+                                       ItemRuleFlags{given["block"], given["catalogue_where"]});
   });
 }
 
-/// Returns the users, their counts of items, the items, the scores, the tasks, the tasks' scores and the warnings.
+/// A thread that waited for this with the GIL could keep another from ending its own reading.
+auto reading_of(LocalFeed& feed) {
+  return without_gil([&] { return feed.reading(); });
+}
+
+/// Returns the users, their counts of items, the items, the scores, the tasks, the tasks' scores, the warnings, and the
+/// items that explain each. For similar items, those that were asked about stand for the users.
 py::tuple recommend(LogService& log, const Requests& requests, const RecommendOptions& options) {
   std::vector<std::string> warnings;
   if (std::string doubt = log.recommender().check(options); !doubt.empty()) warnings.push_back(std::move(doubt));
+  const auto ids_of = [&](const std::vector<std::uint32_t>& items, std::vector<std::string_view>& ids) {
+    for (const std::uint32_t item : items) ids.push_back(log.item_id(requests, item));
+  };
   std::vector<std::string_view> users;
   std::vector<std::int64_t> counts;
   std::vector<std::string_view> items;
   std::vector<float> scores;
   std::vector<float> task_scores;
+  std::vector<std::vector<std::string_view>> because;
   for (const Recommendation& own : without_gil([&] { return log.recommend(requests, options); })) {
-    users.push_back(requests.unknown_ids.id_of(log.index().store().users(), requests.all[users.size()].user()));
+    const Request& request = requests.all[users.size()];
+    users.push_back(options.finds_similar ? log.item_id(requests, request.target())
+                                          : requests.unknown_ids.id_of(log.index().store().users(), request.user()));
     counts.push_back(std::ssize(own.items));
-    for (const std::uint32_t item : own.items) items.push_back(log.item_id(requests, item));
+    ids_of(own.items, items);
     scores.insert(scores.end(), own.scores.begin(), own.scores.end());
     task_scores.insert(task_scores.end(), own.task_scores.begin(), own.task_scores.end());
+    for (const std::vector<std::uint32_t>& past : own.because) ids_of(past, because.emplace_back());
   }
-  return py::make_tuple(users, bytes_of(counts), items, bytes_of(scores),
-                        names_of(log.recommender().model().config.schema.tasks), bytes_of(task_scores), warnings);
+  return py::make_tuple(users, bytes_of(counts), items, bytes_of(scores), names_of(log.model().config.schema.tasks),
+                        bytes_of(task_scores), warnings, because);
 }
 
-/// `users` and `candidates` are streams, or None.
-py::tuple top(LogService& log, const py::object& users, const py::object& candidates, Index count, bool excludes_seen,
-              const BlendOverrides& blend) {
-  const auto opener = [&](const py::object& stream, const char* name) -> OpenRecords {
-    if (stream.is_none()) return nullptr;
-    return Service::records(rows_in(stream.cast<py::capsule>()), name, log.model());
-  };
-  const std::array open{opener(users, "users"), opener(candidates, "candidates")};
-  return recommend(log, without_gil([&] { return requests_for_users(log.index(), open[0], open[1]); }),
-                   {count, excludes_seen, blend});
+/// `rules` is JSON with a request's `where`, `cap` and `offset`.
+RecommendOptions with_rules(RecommendOptions options, const std::string& rules) try {
+  read_request_rules(JsonBody(rules).root(), std::numeric_limits<Index>::max(), options);
+  return options;
+} catch (const Refusal& refusal) {
+  throw InputError(refusal.what());
 }
 
-py::tuple rank_for_user(LogService& log, const py::object& user, const py::iterable& items, Index count,
-                        bool excludes_seen, const BlendOverrides& blend) {
+/// `tables` has streams under those of the keys users, candidates, exclude and history that are given.
+py::tuple top(LocalFeed& feed, const std::map<std::string, py::capsule>& tables, Index count, bool excludes_seen,
+              const BlendOverrides& blend, const std::string& rules, bool explains) {
+  LogService& log = feed.log();
+  std::map<std::string, OpenRecords> open;
+  for (const auto& [name, stream] : tables) open[name] = Service::records(rows_in(stream), name, log.model());
+  const auto reading = reading_of(feed);
+  const Requests requests = without_gil([&] {
+    const bool names_users = open["users"] || open["candidates"] || !open["history"];
+    Requests own = names_users ? requests_for_users(log.index(), open["users"], open["candidates"]) : Requests();
+    if (open["history"]) add_histories(log.index(), open["history"], !names_users, own);
+    if (open["exclude"]) add_exclusions(log.index(), open["exclude"], own);
+    return own;
+  });
+  return recommend(log, requests,
+                   with_rules({.top = count,
+                               .excludes_seen = excludes_seen,
+                               .blend = blend,
+                               .reasons = explains ? RecommendOptions::kUsualReasons : 0},
+                              rules));
+}
+
+py::tuple similar(LocalFeed& feed, const Names& items, const Names& excluded, Index count, const std::string& rules) {
+  const auto reading = reading_of(feed);
   Requests requests;
-  log.add_request(py::str(user).cast<std::string_view>(), log.index().end(), requests);
-  requests.all[0].items.emplace();
-  for (const py::handle item : items) log.add_candidate(py::str(item).cast<std::string_view>(), requests);
-  return recommend(log, requests, {count, excludes_seen, blend});
+  for (const std::string& item : items) {
+    Request request = request_for_similar(feed.log().index(), item);
+    for (const std::string& other : excluded) request.excluded.push_back(feed.log().code_of_item(other, requests));
+    requests.all.push_back(std::move(request));
+  }
+  return recommend(feed.log(), requests, with_rules({.top = count, .finds_similar = true}, rules));
 }
 
-py::tuple item_vectors(LogService& log) {
+py::tuple rank_for_user(LocalFeed& feed, const py::object& user, const py::iterable& items, Index count,
+                        bool excludes_seen, const BlendOverrides& blend) {
+  Names ids;  // Python's own code runs before the lock is held.
+  for (const py::handle item : items) ids.push_back(py::str(item));
+  const std::string user_id = py::str(user);
+  const auto reading = reading_of(feed);
+  Requests requests = feed.log().request_of(user_id);
+  requests.all[0].items.emplace();
+  for (const std::string& id : ids) requests.all[0].items->push_back(feed.log().code_of_item(id, requests));
+  return recommend(feed.log(), requests, {count, excludes_seen, blend});
+}
+
+py::tuple item_vectors(LocalFeed& feed) {
+  const auto reading = reading_of(feed);
+  LogService& log = feed.log();
   std::vector<std::string_view> items;
   for (const std::uint32_t item : log.recommender().catalogue()) items.push_back(log.index().store().items().id(item));
   return py::make_tuple(items, bytes_of(without_gil([&] { return log.item_vectors(); })));
@@ -289,9 +337,14 @@ PYBIND11_MODULE(_engine, module) {
             return without_gil([&] { return std::make_unique<ForestRows>(file, columns, open, threads); });
           }))
       .def("margins", [](ForestRows& rows) { return bytes_of(without_gil([&] { return rows.margins(); })); });
-  py::class_<LogService>(module, "LogService")
-      .def("keys", [](const LogService& log) { return log.index().spec().logs[kMainLog].keys; })
+  py::class_<LocalFeed>(module, "LogService")
+      .def("keys", [](LocalFeed& feed) { return feed.log().index().spec().logs[kMainLog].keys; })
       .def("top", top)
+      .def("similar", similar)
+      .def("call",
+           [](LocalFeed& feed, const std::string& method, const std::string& path, const std::string& body) {
+             return without_gil([&] { return feed.call({method, path, body}); });
+           })
       .def("rank", rank_for_user)
       .def("item_vectors", item_vectors);
 

@@ -13,7 +13,7 @@ if [[ ${1:-} == --help || ${1:-} == -h ]]; then sed -n '2,7s/^# \?//p' scripts/b
 if [[ $# -gt 0 && $1 != -* ]]; then preset=$1; shift; fi
 
 packages=(g++ ccache cmake ninja-build pkg-config python3-pip libabsl-dev libboost-dev libcli11-dev libcsv-dev libfmt-dev
-  libhwy-dev libjs-chart.js libonnx-dev libopenmpi-dev libprotobuf-dev librandom123-dev libsimdjson-dev libspdlog-dev
+  libhiredis-dev libhwy-dev libjs-chart.js libonnx-dev libopenmpi-dev libprotobuf-dev librandom123-dev libsimdjson-dev libspdlog-dev
   libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev openmpi-bin prometheus-cpp-dev zlib1g-dev)
 if [[ $preset =~ ^(test|dev|sanitize|threads)$ ]]; then
   packages+=(file iproute2 jq libboost-context-dev libgmock-dev libgtest-dev procps pybind11-dev python3-dev python3-venv

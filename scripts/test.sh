@@ -25,6 +25,7 @@ test_python() {
 
 # The stock clients pin other versions than the package's tests use, so they have an environment of their own.
 test_server() {
+  install_missing redis-server
   [[ -x build/clients/bin/pip ]] || python3 -m venv build/clients
   build/clients/bin/pip install -q --disable-pip-version-check --no-compile -r tests/server/requirements.txt
   build/clients/bin/pytest -q -p no:cacheprovider tests/server "$@"

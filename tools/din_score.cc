@@ -27,13 +27,19 @@ int main(int argc, char** argv) {
   command.optional("--for", "FILE", score.for_users.path, "Or only for the users of this file");
   command.table_flags("--for-", score.for_users.flags, "--for");
   command.item_rule_flags(score.item_rules);
+  command.optional("--exclude", "FILE", score.excluded, "Leave out each user's items of this file");
+  command.optional("--cap", "COL=N", score.caps, "At most so many items of a list share a value of that column");
+  command.optional("--offset", "N", score.offset, "Skip so many of the best, for a later page");
+  command.optional("--history", "FILE", score.histories,
+                   "Events that follow their users' past; by default only for those users");
+  command.optional("--similar", "FILE", score.similar, "Write the items that are nearest to each of this file's");
   din::Index shortlist = 0;
   command.optional("--shortlist", "N", shortlist,
                    "Hand the ranker so many candidates, and not the model's own number; 0 skips it");
   command.optional("--vectors", "OF", score.vectors, "Write a shortlist's vectors of the items or the users");
   command.toggle("--exclude-seen", score.excludes_seen,
                  "Leave out the candidates that a row's history holds, or a user's whole past");
-  command.toggle("--explain", score.explain, "Add each row's three most attended history items, with their weights");
+  command.toggle("--explain", score.explain, "Add the three past items that weigh most");
   command.positive("--explain-top", score.explain_top, "The same, with so many items");
   command.positive("--batch-size", score.batch_size, "Rows scored at a time");
   command.toggle("--no-verify", score.skips_verifying, "Do not read all of a large model to check it for damage");

@@ -5,13 +5,24 @@ int main(int argc, char** argv) {
   din::ServeOptions options;
   din::ServedFiles& files = options.files;
   din::Command command("din_serve", "Scores and ranks over HTTP. SIGHUP loads the model again.");
-  command.required("--model", "DIR", files.model, "A run or its model/ folder, or a link to one, which may change");
+  din::Names models;
+  std::string traffic;
+  command.optional(
+      "--model", "DIR", models,
+      "A run or its model/ folder, or a link to one, which may change. NAME=DIR is an arm of an experiment");
+  command.optional("--traffic", "SHARES", traffic,
+                   "Each arm's share of the users, as in A=90,B=10; by default equal ones");
   command.events_flag(files.log.events, "The model's log, for /rank");
   command.log_file_flags(files.log);
   command.reading_flags(files.read, files.flags, "--events");
-  command.optional("--block", "FILE", files.rules.block, "Never recommend the items of this file");
-  command.toggle("--allow-empty-block", files.rules.allows_empty_block, "Go on if that file lists no item");
-  command.optional("--journal", "DIR", files.journal, "Where posted events and items are kept, for /events and /items");
+  command.item_rule_flags(files.rules);
+  command.optional("--journal", "DIR", files.journal, "Where posts are kept, for /events, /items and /users");
+  command.optional("--stream", "URL", options.routes.stream,
+                   "Share posts with other replicas through redis://HOST:PORT/KEY");
+  command.optional("--stream-password-file", "FILE", options.password_file,
+                   "Its password; by default DIN_STREAM_PASSWORD, or none");
+  command.optional("--stream-retention", "DURATION", options.retention,
+                   "How long it keeps a post, and so how long a replica may be down");
   command.optional("--name", "NAME", options.routes.name, "The model's name in the routes of /v2");
   command.optional("--host", "ADDRESS", options.listening.host,
                    "Where to listen; any but loopback needs one of the next two");
@@ -28,6 +39,7 @@ int main(int argc, char** argv) {
   command.device_flags(files.device);
   command.precision_flag(files.device);
   return command.run(argc, argv, [&] {
+    files.models = din::named_models(models, traffic);
     din::serve(options);
     return "";
   });

@@ -122,6 +122,12 @@ void din_free_log(din_log* log);
 din_error* din_top(din_log* log, const char* user, const char* const* candidates, int64_t count, int64_t top, int flags,
                    const char** items, float* scores);
 
+/* Does what din_serve does with a request to /rank, /similar, /events, /items or /users, and gives the JSON of its
+ * answer. `body` is JSON, or NULL for a DELETE. A request without a time is for the log's end. What is posted lasts
+ * only as long as the log. */
+din_error* din_call(din_log* log, const char* method, const char* path, const char* body, char** answer);
+void din_free_answer(char* answer);
+
 /* Writes the `parts` row indices that an exported ONNX graph takes for an id of a hashed table. */
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows);
 /* The same, for a model whose data.ids is "as_written" or absent. There "True" and "true" are two ids. */

@@ -251,6 +251,13 @@ class Log {
     return ids.empty() ? std::vector<TopItem>() : choose(user, ids, count, exclude_seen);
   }
 
+  /// Does what din_serve does with a request, such as POST /rank with its rules, and returns the JSON of its answer.
+  std::string call(const std::string& method, const std::string& path, const std::string& body = "") const {
+    char* answer = nullptr;
+    Model::check(din_call(log_.get(), method.c_str(), path.c_str(), body.c_str(), &answer));
+    return std::unique_ptr<char, void (*)(char*)>(answer, din_free_answer).get();
+  }
+
  private:
   std::vector<TopItem> choose(const std::string& user, const std::vector<const char*>& ids, std::size_t count,
                               bool exclude_seen) const {

@@ -6,13 +6,22 @@ version: str
 class InputError(ValueError): ...
 class RunError(RuntimeError): ...
 
-Recommended = tuple[list[str], bytearray, list[str], bytearray, list[str], bytearray, list[str]]
+Recommended = tuple[list[str], bytearray, list[str], bytearray, list[str], bytearray, list[str], list[list[str]]]
 
 class LogService:
     def keys(self) -> list[str]: ...
     def top(
-        self, users: object, candidates: object, count: int, excludes_seen: bool, blend: dict[str, float], /
+        self,
+        tables: dict[str, object],
+        count: int,
+        excludes_seen: bool,
+        blend: dict[str, float],
+        rules: str,
+        explains: bool,
+        /,
     ) -> Recommended: ...
+    def similar(self, items: list[str], excluded: list[str], count: int, rules: str, /) -> Recommended: ...
+    def call(self, method: str, path: str, body: str, /) -> str: ...
     def rank(
         self, user: object, items: Iterable[object], count: int, excludes_seen: bool, blend: dict[str, float], /
     ) -> Recommended: ...

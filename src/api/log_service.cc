@@ -1,17 +1,28 @@
 #include "api/log_service.h"
 
 #include "core/log.h"
+#include "io/checksum.h"
 
 namespace din {
 
-LogService::LogService(std::shared_ptr<ModelVersion> version, const LogSpec& spec, const ItemRuleFlags& rules)
-    : version_(std::move(version)) {
+LogService::LogService(std::shared_ptr<ModelVersion> version, LogSpec spec, const ItemRuleFlags& rules,
+                       const LogService* twin)
+    : version_(std::move(version)), model_id_(model().file.stored_checksum()) {
+  if (model_id_.empty()) model_id_ = checksum(read_file(model().file.path()));  // Weights that were edited have none.
   workspaces_.emplace(version_->device, version_->turn, [this](Backends backends, ThreadPool& pool) {
     return std::make_unique<Recommender::Workspace>(*recommender_, backends, pool);
   });
   const std::scoped_lock turn(version_->turn);
-  recommender_ = std::make_unique<Recommender>(version_->model->view(), spec, read_item_rules(rules, spec),
-                                               *version_->device.pool);
+  const ItemRules item_rules = read_item_rules(rules, spec);
+  ThreadPool& pool = *version_->device.pool;
+  if (twin == nullptr) {
+    recommender_ = std::make_unique<Recommender>(model().view(), std::move(spec), item_rules, pool);
+    return;
+  }
+  recommender_ = std::make_unique<Recommender>(model().view(), twin->recommender().shared_index(), item_rules);
+  if (!model().config.model.shortlist) return;
+  Recommender::Workspace workspace(*recommender_, model().weights.backends(), pool);
+  recommender_->embed_catalogue(workspace);
 }
 
 LogService::~LogService() {
@@ -26,14 +37,9 @@ std::vector<Recommendation> LogService::recommend(const Requests& requests, cons
   });
 }
 
-Index LogService::add_events(const Segment& segment) {
-  return workspaces_->with_one(
-      [&](Recommender::Workspace& workspace, ThreadPool&) { return recommender_->add_events(segment, workspace); });
-}
-
-void LogService::put_items(const AttributeRows& rows) {
+void LogService::follow(const LogIndex::Changes& changes) {
   workspaces_->with_one(
-      [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->put_items(rows, workspace); });
+      [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->follow(changes, workspace); });
 }
 
 std::vector<float> LogService::item_vectors() {
@@ -48,14 +54,10 @@ std::uint32_t LogService::code_of(const Vocabulary& dictionary, std::string_view
   return unknown_ids.code_of(dictionary, id_of_text(id, index().spec().logs[kMainLog].read.ids));
 }
 
-void LogService::add_request(std::string_view user, Time time, Requests& requests) const {
-  requests.all.push_back(index().request_for(code_of(index().store().users(), user, requests.unknown_ids), time));
-}
-
-void LogService::add_candidate(std::string_view item, Requests& requests) const {
-  std::optional<std::vector<std::uint32_t>>& items = requests.all.back().items;
-  if (!items) items.emplace();
-  items->push_back(code_of(index().store().items(), item, requests.unknown_ids));
+Requests LogService::request_of(std::string_view user) const {
+  Requests requests;
+  requests.all.push_back(index().request_for(code_of_user(user, requests), index().end()));
+  return requests;
 }
 
 }  // namespace din

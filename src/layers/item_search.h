@@ -27,6 +27,7 @@ struct SearchItems {
   Matrix<FoundItem> best;        // [U, K], each row in no order
   const std::int32_t* targets;   // [U], or null: a place for each user, whose rank is wanted
   std::int32_t* ranks;           // [U]: the items that are not excluded and score at least as high as the target
+  const std::uint8_t* allowed = nullptr;  // [V], or null: 0 for an item that no user may get
 
   /// A user's best items are a heap with the worst in front. This puts `item` in the place of that one.
   DIN_HOST_DEVICE void replace_worst(Index user, FoundItem item) const {

@@ -10,8 +10,9 @@ struct Recommendation {
   std::vector<std::uint32_t> items;   // as codes of a log's store, or of unknown ids
   std::vector<std::uint32_t> places;  // among the caller's own candidates, if there are any
   std::vector<float> scores;
-  std::vector<float> task_scores;   // [items, named tasks]
-  std::int32_t rank_of_target = 0;  // as in Ranks
+  std::vector<float> task_scores;                   // [items, named tasks]
+  std::vector<std::vector<std::uint32_t>> because;  // If it is asked for: by item, the past items that weighed most.
+  std::int32_t rank_of_target = 0;                  // as in Ranks
   std::int32_t rank_before_ranker = 0;
 
   std::span<const float> task_scores_at(std::size_t rank) const {

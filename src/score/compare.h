@@ -17,6 +17,7 @@ struct CompareOptions {
   bool json = false;
   Index top = 0;   // If positive, the clicks' ranks in the catalogue are compared. Without labels it is 10 by default.
   LogScoring log;  // in place of `input`
+  Names outcomes;  // of an experiment
 
   /// Returns the file that has the rows.
   const std::string& rows_file() const {

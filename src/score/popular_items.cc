@@ -32,7 +32,8 @@ void PopularItems::move_to(Time time) {
   });
 }
 
-std::vector<std::uint32_t> PopularItems::best(Time time, Index top, std::span<const std::uint32_t> seen) {
+std::vector<std::uint32_t> PopularItems::best(Time time, Index top, std::span<const std::uint32_t> seen,
+                                              std::span<const std::uint8_t> allowed) {
   move_to(time);
   std::vector<std::uint32_t> best;
   for (Index at = 0; at < items_.size() && std::ssize(best) < top; ++at) {
@@ -41,6 +42,7 @@ std::vector<std::uint32_t> PopularItems::best(Time time, Index top, std::span<co
       std::partial_sort(order_.begin() + at, order_.begin() + sorted_, order_.end(),
                         [&](Index a, Index b) { return clicks_[a] != clicks_[b] ? clicks_[a] > clicks_[b] : a < b; });
     }
+    if (!allowed.empty() && allowed[order_[at]] == 0) continue;
     const std::uint32_t item = items_.codes()[order_[at]];
     if (items_.exists_at(order_[at], time) && !std::ranges::binary_search(seen, item)) best.push_back(item);
   }

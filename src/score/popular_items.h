@@ -11,8 +11,10 @@ class PopularItems {
   /// codes. The index and the items must outlive this, and must not change meanwhile.
   PopularItems(const LogIndex& index, const RecommendableItems& items, std::span<const Index> fixed_clicks = {});
 
-  /// Returns up to `top` of the items that exist at that time, but for the sorted codes in `seen`.
-  std::vector<std::uint32_t> best(Time time, Index top, std::span<const std::uint32_t> seen);
+  /// Returns up to `top` of the items that exist at that time, but for the sorted codes in `seen`. `allowed` is by
+  /// place, or empty.
+  std::vector<std::uint32_t> best(Time time, Index top, std::span<const std::uint32_t> seen,
+                                  std::span<const std::uint8_t> allowed);
 
   /// These two are for the time of the last best(). An item with as many clicks counts as ahead, and one that could not
   /// be chosen has the rank 0.

@@ -3,11 +3,10 @@
 #include <map>
 
 #include "core/log.h"
-#include "data/formats/expressions.h"
 
 namespace din {
 
-ItemRules read_item_rules(const ItemRuleFlags& flags, const LogSpec& spec) {
+ItemRules read_item_rules(const ItemRuleFlags& flags, LogSpec& spec) {
   ItemRules rules;
   if (!flags.block.empty()) {
     const std::vector<WantedColumn> wanted{{spec.logs[kMainLog].keys[EventLines::kItem]}};
@@ -25,24 +24,7 @@ ItemRules read_item_rules(const ItemRuleFlags& flags, const LogSpec& spec) {
     throw InputError(
         "--catalogue-where reads the columns of --items, and the model has no such file.\n  List the unwanted items in "
         "--block.");
-  ReadOptions options = spec.items.read;
-  options.where = flags.where;
-  options.setting_prefix = "--catalogue-";
-  Vocabulary& allowed = rules.allowed.emplace();
-  // Of an item that has changed, the last row counts.
-  std::map<std::string, std::pair<Time, bool>> last_rows;
-  EventLines times(spec.time_format);
-  const std::vector<WantedColumn> wanted{
-      {spec.items.key}, {kFilteredColumn, false}, {spec.items.time.empty() ? kNoColumn : spec.items.time, false}};
-  for_records(*open_records(spec.items.path, options, wanted), [&](Record& record) {
-    const std::pair row(times.time(record, 2).value_or(-kEndOfTime), record.cells[1].is_null());
-    if (row.first >= spec.period.as_of.value_or(kEndOfTime) || (spec.items.time.empty() && !row.second)) return;
-    auto& last = last_rows.try_emplace(std::string(id_of_cell(record, 0, record.cells[0])), row).first->second;
-    last = std::max(last, row);
-  });
-  for (const auto& [item, row] : last_rows) {
-    if (row.second) allowed.code_of(item);
-  }
+  spec.items.offered_where = flags.where;
   return rules;
 }
 
@@ -73,6 +55,53 @@ Requests requests_for_users(const LogIndex& index, const OpenRecords& users, con
   }
   if (!users) requests.unknown_ids = std::move(pairs.unknown_ids);
   for (Request& request : requests.all) request.items = by_user[request.user()];
+  return requests;
+}
+
+void add_histories(const LogIndex& index, const OpenRecords& histories, bool adds_users, Requests& requests) {
+  auto by_user = index.read_histories(histories, true, requests.unknown_ids);
+  if (adds_users) {
+    for (const auto& [user, lines] : by_user) requests.all.push_back(index.request_for(user, index.end()));
+  }
+  for (Request& request : requests.all) {
+    if (!by_user.contains(request.user())) continue;
+    const std::vector<std::uint32_t>& lines = by_user.at(request.user());
+    // A request that is for the log's end comes after its own events too.
+    for (std::size_t at = 0; at < lines.size() && request.time() >= index.end(); at += request.line.size()) {
+      const Time time = EventTable::time_in(&lines[at]);
+      const Time after = time != kEndOfTime ? std::max(request.time(), index.store().time_after(time)) : request.time();
+      std::memcpy(request.line.data(), &after, sizeof after);
+    }
+    index.give_history(lines, adds_users, request);
+  }
+}
+
+void add_exclusions(const LogIndex& index, const OpenRecords& pairs, Requests& requests) {
+  const Requests all = index.read_requests(pairs, true, index.end());
+  const auto own_code = [&](const Vocabulary& dictionary, std::uint32_t code) {
+    return requests.unknown_ids.code_of(dictionary, all.unknown_ids.id_of(dictionary, code));
+  };
+  std::map<std::uint32_t, std::vector<std::uint32_t>> by_user;
+  for (const Request& pair : all.all)
+    by_user[own_code(index.store().users(), pair.user())].push_back(own_code(index.store().items(), pair.target()));
+  for (Request& request : requests.all) request.excluded = by_user[request.user()];
+}
+
+Request request_for_similar(const LogIndex& index, std::string_view item) {
+  Request request = index.request_for(0, index.end());
+  request.line[EventTable::kItemWord] =
+      index.store().items().find(id_of_text(item, index.spec().logs[kMainLog].read.ids));
+  if (request.target() == 0)
+    throw InputError(fmt::format(
+        "neither the catalogue nor the log has the item {}, so none is similar to it.\n  Check its id.", quote(item)));
+  return request;
+}
+
+Requests requests_for_similar(const LogIndex& index, const OpenRecords& items) {
+  Requests requests;
+  for_records(*items({{index.spec().logs[kMainLog].keys[EventLines::kItem]}}), [&](Record& record) {
+    requests.all.push_back(request_for_similar(index, id_of_cell(record, 0, record.cells[0])));
+  });
   return requests;
 }
 

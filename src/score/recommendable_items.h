@@ -1,20 +1,20 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "data/events/log_index.h"
+#include "score/item_choice.h"
 
 namespace din {
 
 /// Which items may be recommended.
 struct ItemRules {
-  Names blocked;                      // These are never recommended.
-  std::optional<Vocabulary> allowed;  // If it is given, the catalogue has only these.
-  bool sees_filtered = true;          // An event that the log's filter leaves out still makes its item a seen one.
+  Names blocked;              // These are never recommended.
+  bool sees_filtered = true;  // An event that the log's filter leaves out still makes its item a seen one.
 };
 
-/// The catalogue as the rules leave it. An item's *place* is its row here, and in the matrix of the items' vectors.
+/// The catalogue without the blocked items. An item's *place* is its row here, and in the matrix of the items' vectors.
+/// It keeps its place while it is withdrawn.
 ///
 /// The items of a file exist from its first row of them on, which without times is always. Without a file, an item
 /// exists from its first event on, unless the times are only places in each user's sequence.
@@ -33,10 +33,16 @@ class RecommendableItems {
   bool is_blocked(std::string_view id) const { return blocked_.size() > 0 && blocked_.find(id) > 0; }
   bool exists_at(Index place, Time time) const { return first_times_[place] < time; }
 
+  /// Returns the codes of the items that are not withdrawn.
+  std::vector<std::uint32_t> offered_codes() const;
+  /// Returns by place which items are not withdrawn and meet all conditions, or nothing if all do. Throws InputError.
+  ItemMask allowed_by(const std::vector<ItemCondition>& conditions) const;
+
   /// Appends the places of the items that do not exist yet at that time.
   void append_future_places(Time time, std::vector<std::int32_t>& places) const;
 
   /// Takes in an item that has a new event, or that `is_listed` by a post. Returns whether it has joined.
+  /// It also notes whether the item is withdrawn.
   bool add(std::uint32_t item, bool is_listed);
 
  private:
@@ -49,6 +55,8 @@ class RecommendableItems {
   std::vector<std::uint32_t> codes_;
   std::vector<std::int32_t> places_;  // by an item's code
   std::vector<Time> first_times_;     // by place
+  ItemMask is_offered_;               // by place
+  Index withdrawn_ = 0;
   Time latest_first_time_ = -kEndOfTime;
 };
 

@@ -16,17 +16,18 @@ constexpr Index kPairsAtATime = 1 << 15;
 constexpr Index kExclusionsAtATime = 1 << 21;
 constexpr std::array<std::uint32_t, 1> kNoItem{};
 
-bool is_known_value(const ResidentIds::Column& column, const std::uint32_t* line) {
+bool is_known_value(const ResidentIds::Column& column, const std::uint32_t* line, const UnknownIds& unknown_ids) {
   const std::uint32_t word = column.word(line);
   if (column.ids == nullptr) return !std::isnan(number_in(word));
   if (word == 0) return false;
+  const std::string_view text = unknown_ids.id_of(*column.ids->dictionary, word);
   const TableIndex& table = *column.ids->table;
   bool is_known = table.spec.hashed();
   const auto look_up = [&](std::string_view id) { is_known = is_known || table.vocabulary.find(id) > 0; };
   if (column.ids->holds_lists) {
-    for_ids_of_list(column.ids->dictionary->id(word), look_up);
+    for_ids_of_list(text, look_up);
   } else {
-    look_up(column.ids->dictionary->id(word));
+    look_up(text);
   }
   return is_known;
 }
@@ -38,37 +39,24 @@ LogSpec with_filtered_events(LogSpec spec, const ItemRules& rules) {
 
 }  // namespace
 
-struct Recommender::PendingRequest {
-  const Request& request;
-  Recommendation& result;
-  std::vector<std::uint32_t> excluded;
-  std::vector<std::uint32_t> candidates;
-  std::vector<std::uint32_t> places;  // of those among the user's own
-  bool is_shortlisted = false;
-
-  bool excludes(std::uint32_t item) const { return std::ranges::binary_search(excluded, item); }
-
-  /// With `for_ranker` above 0 the items are only candidates.
-  void take_popular(PopularItems& popular, Index top, Index for_ranker) {
-    is_shortlisted = true;
-    (for_ranker > 0 ? candidates : result.items) = popular.best(request.time(), std::max(top, for_ranker), excluded);
-    for (const std::uint32_t item : result.items) result.scores.push_back(popular.share_of(item));
-    result.rank_of_target = result.rank_before_ranker = popular.rank_of(request.target(), excluded);
+struct Recommender::Call {
+  /// Returns how many items a source offers at first.
+  Index first_offer(Index round) const {
+    constexpr Index kSpareForCaps = 4;
+    const Index wanted = options.offset + options.top;
+    return (round > 0 ? round_up(wanted, round) : wanted) * (options.caps.empty() ? 1 : kSpareForCaps);
   }
 
-  void take_best(CandidateRanker& ranker, Index top, Index row) {
-    const Index count = std::ssize(candidates);
-    const Index target = std::ranges::find(candidates, request.target()) - candidates.begin();
-    // A target that the shortlist has not put among the candidates keeps its rank there.
-    const bool has_target = target < count && (!is_shortlisted || result.rank_before_ranker <= count);
-    Recommendation best = ranker.take_best(count, top, row, has_target ? target : -1);
-    for (const Index at : std::exchange(best.places, {})) {
-      best.items.push_back(candidates[at]);
-      if (request.items) best.places.push_back(places[at]);
-    }
-    best.rank_before_ranker = result.rank_before_ranker;
-    if (!has_target) best.rank_of_target = result.rank_before_ranker;
-    result = std::move(best);
+  const UnknownIds& unknown_ids;
+  const RecommendOptions& options;
+  Workspace& workspace;
+  ItemMask allowed;     // by place, or empty
+  Index ranker_round;   // The ranker takes so many of a shortlist's items at a time, or with 0 none.
+  Index popular_round;  // The same for the most clicked items.
+  std::optional<PopularItems> popular;
+
+  Index round_of(const ListMaker& list) const {
+    return list.source == ListMaker::kPopular ? popular_round : ranker_round;
   }
 };
 
@@ -97,19 +85,11 @@ void Recommender::embed_catalogue(Workspace& workspace) {
     vectors_->put(first, item_vectors(batch_of(items_.codes(), first, kPairsAtATime), workspace));
 }
 
-Index Recommender::add_events(const Segment& segment, Workspace& workspace) {
-  auto [items, joined] = index_->add_events(segment);
-  refresh(std::move(items), false, index_->describes_items(), workspace);
-  return joined;
-}
-
-void Recommender::put_items(const AttributeRows& rows, Workspace& workspace) {
-  refresh(index_->put_items(rows), true, true, workspace);
-}
-
-void Recommender::refresh(std::vector<std::uint32_t> items, bool are_listed, bool have_changed, Workspace& workspace) {
+void Recommender::follow(const LogIndex::Changes& changes, Workspace& workspace) {
   ids_.extend();
-  std::erase_if(items, [&](std::uint32_t item) { return !items_.add(item, are_listed) && !have_changed; });
+  std::vector<std::uint32_t> items = changes.items;
+  const bool have_changed = changes.are_listed || index_->describes_items();
+  std::erase_if(items, [&](std::uint32_t item) { return !items_.add(item, changes.are_listed) && !have_changed; });
   if (vectors_) embed(index_->end(), std::move(items), *vectors_, workspace);
 }
 
@@ -127,31 +107,46 @@ std::string Recommender::check(const RecommendOptions& options) const {
   if (options.candidates && (!spec.has_two_stages() || *options.candidates < 0))
     throw InputError(
         "--shortlist takes 0 or more candidates, for a model with a shortlist and a ranker.\n  Leave it out.");
+  if (options.offset < 0) throw InputError(fmt::format("offset is {}, and must be 0 or more.", options.offset));
+  if (options.finds_similar && !spec.shortlist)
+    throw InputError(
+        "similar items are found by a shortlist's vectors, and the model has none.\n  Add --shortlist to din_init, and "
+        "train again.");
+  for (const ItemCondition& condition : options.conditions) index_->store().sheet().column(condition.column);
+  for (const ItemCap& cap : options.caps) index_->store().sheet().column(cap.column);
   blend_of(model_.config.schema.tasks, options.blend);
   return doubt_about_sampling(model_.config);
 }
 
 Index Recommender::candidates_for_ranker(const RecommendOptions& options) const {
   const ModelSpec& spec = model_.config.model;
-  return spec.has_two_stages() ? options.candidates.value_or(spec.shortlist->candidates) : 0;
+  return spec.has_two_stages() && !options.finds_similar ? options.candidates.value_or(spec.shortlist->candidates) : 0;
 }
 
 std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, const UnknownIds& unknown_ids,
                                                       const RecommendOptions& options) const {
   std::vector<std::uint32_t> seen;
-  if (!options.excludes_seen) return seen;
+  std::vector<std::uint32_t> own = request.excluded;
+  if (options.finds_similar) own.push_back(request.target());
+  for (Index at = 0; options.excludes_seen && at < request.own_events().rows; ++at)
+    own.push_back(request.own_events().row(at)[EventTable::kItemWord]);
+  std::ranges::sort(own);
+  if (!options.excludes_seen) return own;
   index_->log(kMainLog).append_seen_items(request.user(), request.time(), request.items ? &*request.items : nullptr,
                                           seen);
   const Index of_main_log = std::ssize(seen);
   index_->log(kEarlierLog)
       .append_seen_items(request.user(), request.time(), request.items ? &*request.items : nullptr, seen);
+  seen.insert(seen.end(), own.begin(), own.end());
   const EventStore& store = index_->store();
+  const ForgottenUsers::Past* forgotten = store.forgotten().find(unknown_ids.id_of(store.users(), request.user()));
   std::set<std::string_view> unknown;  // to the store, though they may be among the user's own candidates
   store.filtered().for_events_of(
       unknown_ids.id_of(store.users(), request.user()), [&](std::string_view item, Time time) {
         // The log's end is that of the events which pass the filter, and others can follow it.
         const bool is_past = request.time() == index_->end() || is_known_at(time, store.spec().gap, request.time());
         if (!is_past || time >= store.spec().period.as_of.value_or(kEndOfTime)) return;
+        if (forgotten != nullptr && forgotten->holds(time, false)) return;
         if (const std::uint32_t code = store.items().find(item)) {
           seen.push_back(code);
         } else if (request.items) {
@@ -168,34 +163,53 @@ std::vector<std::uint32_t> Recommender::exclusions_of(const Request& request, co
   return seen;
 }
 
-bool Recommender::has_history(const Request& request) const {
+bool Recommender::has_history(const Request& request, const UnknownIds& unknown_ids) const {
   for (std::size_t history = index_->spec().shortlist_history.value_or(0); history < index_->spec().histories.size();
        ++history) {
     const HistorySpec& spec = model_.config.schema.histories[history];
-    const IndexedLog& log = index_->log(index_->spec().histories[history].log);
-    const IndexedLog::Events events = index_->history(history, request);
     const auto of_item = std::span(ids_.fields(history)).first(spec.targets.size());
-    for (const Index event : events.last(std::min(std::ssize(events), spec.max_length))) {
-      const auto is_known = [&](const ResidentIds::Column& field) { return is_known_value(field, log.line(event)); };
+    for (const std::uint32_t* line : index_->history(history, request, spec.max_length)) {
+      const auto is_known = [&](const ResidentIds::Column& field) { return is_known_value(field, line, unknown_ids); };
       if (of_item.empty() || std::ranges::any_of(of_item, is_known)) return true;
     }
   }
   return false;
 }
 
-void Recommender::take_own_candidates(PendingRequest& pending, const UnknownIds& unknown_ids) const {
-  for (const std::uint32_t& item : *pending.request.items) {
-    if (items_.is_blocked(unknown_ids.id_of(index_->store().items(), item)) || pending.excludes(item)) continue;
-    pending.candidates.push_back(item);
-    pending.places.push_back(static_cast<std::uint32_t>(&item - pending.request.items->data()));
+void Recommender::take_own_candidates(ListMaker& list, const Call& call) const {
+  const std::vector<std::uint32_t>& items = *list.request.items;
+  const EventStore& store = index_->store();
+  ItemMask passes(items.size(), 1);
+  for (const ItemCondition& condition : call.options.conditions)
+    apply_condition(store.sheet(), condition, items, passes);
+  for (std::uint32_t place = 0; place < items.size(); ++place) {
+    const std::uint32_t item = items[place];
+    if (passes[place] == 0 || store.sheet().is_withdrawn(item) ||
+        items_.is_blocked(call.unknown_ids.id_of(store.items(), item)) || list.is_excluded(item))
+      continue;
+    list.candidates.push_back(item);
+    list.places.push_back(place);
   }
 }
 
-void Recommender::take_whole_catalogue(PendingRequest& pending) const {
+void Recommender::take_whole_catalogue(ListMaker& list, const Call& call) const {
   for (Index place = 0; place < items_.size(); ++place) {
     const std::uint32_t item = items_.codes()[place];
-    if (items_.exists_at(place, pending.request.time()) && !pending.excludes(item)) pending.candidates.push_back(item);
+    if ((call.allowed.empty() || call.allowed[place] != 0) && items_.exists_at(place, list.request.time()) &&
+        !list.is_excluded(item))
+      list.candidates.push_back(item);
   }
+}
+
+void Recommender::offer_popular(ListMaker& list, Index count, const ItemMask& allowed, Call& call) const {
+  if (!call.popular) call.popular.emplace(*index_, items_, call.options.baseline_clicks);
+  std::vector<ListMaker::Offer> offers;
+  for (const std::uint32_t item : call.popular->best(list.request.time(), count, list.excluded, allowed))
+    offers.push_back({item, call.popular->share_of(item)});
+  if (list.offered.empty())
+    list.result.rank_of_target = list.result.rank_before_ranker =
+        call.popular->rank_of(list.request.target(), list.excluded);
+  list.receive(offers, count);
 }
 
 std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
@@ -212,126 +226,178 @@ std::vector<float> Recommender::item_vectors_at(Time time, std::span<const std::
   return workspace.shortlister_->item_vectors(workspace.rows_.batch());
 }
 
-void Recommender::search(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids,
-                         const RecommendOptions& options, Workspace& workspace) const {
-  if (pending.empty()) return;
-  std::ranges::stable_sort(pending, {}, [](const PendingRequest* one) { return one->request.time(); });
+void Recommender::search(std::span<ListMaker*> lists, Index count, const ItemMask& allowed, const Call& call) const {
+  if (lists.empty()) return;
+  Workspace& workspace = call.workspace;
+  std::ranges::stable_sort(lists, {}, [](const ListMaker* one) { return one->request.time(); });
   std::vector<Request> requests;
-  for (const PendingRequest* one : pending) requests.push_back(one->request);
-  const std::vector<float> users = user_vectors(requests, unknown_ids, workspace);
+  std::vector<std::uint32_t> targets;
+  for (const ListMaker* one : lists) {
+    requests.push_back({.line = one->request.line, .history = one->request.history});
+    targets.push_back(one->request.target());
+  }
+  const std::vector<float> queries = call.options.finds_similar ? item_vectors(targets, workspace)
+                                                                : user_vectors(requests, call.unknown_ids, workspace);
   const std::size_t width = workspace.shortlister_->width();
 
   // Neighbours in time share a search, until an item changes between them.
   std::optional<ItemVectors> of_past;
   std::vector<std::uint32_t> changed = index_->items_changed_between(index_->end(), requests[0].time());
-  for (std::size_t first = 0, end = 0; first < pending.size(); first = end) {
+  for (std::size_t first = 0, end = 0; first < lists.size(); first = end) {
     if (!changed.empty()) {
       if (!of_past) of_past = vectors_->copy(workspace.backend_);
       embed(requests[first].time(), std::exchange(changed, {}), *of_past, workspace);
     }
-    for (++end; end < pending.size(); ++end) {
+    for (++end; end < lists.size(); ++end) {
       changed = index_->items_changed_between(requests[end - 1].time(), requests[end].time());
       if (!changed.empty()) break;
     }
-    search_in(of_past ? *of_past : *vectors_, pending.subspan(first, end - first),
-              std::span(users).subspan(first * width, (end - first) * width), options, workspace);
+    search_in(of_past ? *of_past : *vectors_, lists.subspan(first, end - first),
+              std::span(queries).subspan(first * width, (end - first) * width), count, allowed, call);
   }
 }
 
-void Recommender::search_in(const ItemVectors& vectors, std::span<PendingRequest*> pending,
-                            std::span<const float> users, const RecommendOptions& options, Workspace& workspace) const {
+void Recommender::search_in(const ItemVectors& vectors, std::span<ListMaker*> lists, std::span<const float> queries,
+                            Index count, const ItemMask& allowed, const Call& call) const {
   PlaceLists excluded;
   std::vector<std::int32_t> targets;
-  for (const PendingRequest* one : pending) {
+  for (const ListMaker* one : lists) {
     for (const std::uint32_t item : one->excluded) {
       if (items_.place_of(item) >= 0) excluded.places.push_back(items_.place_of(item));
     }
     items_.append_future_places(one->request.time(), excluded.places);
     excluded.end_list();
-    targets.push_back(items_.place_of(one->request.target()));
+    targets.push_back(call.options.finds_similar || !one->offered.empty() ? -1
+                                                                          : items_.place_of(one->request.target()));
     if (std::ssize(excluded.places) > kExclusionsAtATime) break;
   }
-  const std::size_t count = targets.size();
-  const std::size_t width = workspace.shortlister_->width();
+  const std::size_t searched = targets.size();
+  Shortlister& shortlister = *call.workspace.shortlister_;
+  const std::size_t width = shortlister.width();
   if (std::ranges::max(targets) < 0) targets.clear();
-  const ModelSpec& spec = model_.config.model;
-  const Index for_ranker = candidates_for_ranker(options);
-  const Shortlister::Lists lists = workspace.shortlister_->search(users.first(count * width), vectors, excluded,
-                                                                  std::max(for_ranker, options.top), targets);
+  const Shortlister::Lists found =
+      shortlister.search(queries.first(searched * width), vectors, excluded, count, targets, allowed);
   excluded = {};
-  const auto scale = static_cast<float>(1 / spec.shortlist->temperature);
-  for (std::size_t at = 0; at < count; ++at) {
-    PendingRequest& one = *pending[at];
-    one.is_shortlisted = true;
-    if (!targets.empty()) one.result.rank_of_target = one.result.rank_before_ranker = lists.ranks[at];
-    for (const FoundItem& item : lists.best[at]) {
-      (for_ranker > 0 ? one.candidates : one.result.items).push_back(items_.codes()[item.place]);
-      if (for_ranker == 0) one.result.scores.push_back(click_probability((item.score - 1) * scale));
-    }
+  const auto scale = static_cast<float>(1 / model_.config.model.shortlist->temperature);
+  for (std::size_t at = 0; at < searched; ++at) {
+    Recommendation& result = lists[at]->result;
+    if (!targets.empty()) result.rank_of_target = result.rank_before_ranker = found.ranks[at];
+    std::vector<ListMaker::Offer> offers;
+    for (const auto& [cosine, place] : found.best[at])
+      offers.push_back(
+          {items_.codes()[place], call.options.finds_similar ? cosine : click_probability((cosine - 1) * scale)});
+    lists[at]->receive(offers, count);
   }
-  if (count < pending.size())
-    search_in(vectors, pending.subspan(count), users.subspan(count * width), options, workspace);
+  if (searched < lists.size())
+    search_in(vectors, lists.subspan(searched), queries.subspan(searched * width), count, allowed, call);
 }
 
-void Recommender::rank(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids,
-                       const RecommendOptions& options, Workspace& workspace) const {
-  RequestRows& rows = workspace.rows_;
-  CandidateRanker ranker(model_, workspace.scorer_, options.blend, "the requests");
+void Recommender::start_round(ListMaker& list, Call& call) const {
+  if (list.source == ListMaker::kListed) return;
+  const Index round = call.round_of(list);
+  while (!list.fill_round(round > 0 ? round : list.missing)) {
+    // The caps have used the offers up. The next ones have none that they would refuse, and are twice as many.
+    ItemMask allowed = call.allowed.empty() ? ItemMask(items_.size(), 1) : call.allowed;
+    list.caps.mask_full(items_.codes(), allowed);
+    for (const std::uint32_t item : list.offered) allowed[items_.place_of(item)] = 0;
+    const Index count = 2 * std::ssize(list.offered);
+    std::array alone{&list};
+    if (list.source == ListMaker::kShortlist) search(alone, count, allowed, call);
+    if (list.source == ListMaker::kPopular) offer_popular(list, count, allowed, call);
+  }
+}
+
+void Recommender::rank(std::span<ListMaker*> lists, const Call& call) const {
+  RequestRows& rows = call.workspace.rows_;
+  CandidateRanker ranker(model_, call.workspace.scorer_, call.options.blend, "the requests");
   const auto score_rows = [&] {
     ranker.score(rows.batch());
     rows.clear();
   };
   rows.clear();
-  for (const PendingRequest* one : pending) {
+  for (const ListMaker* one : lists) {
     for (Index first = 0; first < std::ssize(one->candidates); first += kPairsAtATime) {
-      rows.add(one->request, batch_of(one->candidates, first, kPairsAtATime), unknown_ids);
+      rows.add(one->request, batch_of(one->candidates, first, kPairsAtATime), call.unknown_ids);
       if (rows.size() >= kPairsAtATime) score_rows();
     }
   }
   score_rows();
-  for (Index row = 0; row < std::ssize(pending); ++row) pending[row]->take_best(ranker, options.top, row);
+  for (Index row = 0; row < std::ssize(lists); ++row) {
+    ListMaker& list = *lists[row];
+    const Index count = std::ssize(list.candidates);
+    const Index target = std::ranges::find(list.candidates, list.request.target()) - list.candidates.begin();
+    // A target that the shortlist has not put among the candidates keeps its rank there.
+    const bool has_target =
+        target < count && (list.source == ListMaker::kListed || list.result.rank_before_ranker <= count);
+    const Recommendation best =
+        ranker.take_best(count, call.options.caps.empty() ? list.missing : count, row, has_target ? target : -1);
+    if (has_target) list.result.rank_of_target = best.rank_of_target;
+    list.add_round(best);
+  }
+}
+
+void Recommender::finish(std::span<ListMaker> lists, Call& call) const {
+  do {
+    std::vector<ListMaker*> to_rank;
+    for (ListMaker& list : lists) {
+      if (list.is_done()) continue;
+      start_round(list, call);
+      if (list.source == ListMaker::kListed || call.round_of(list) > 0) {
+        if (!list.candidates.empty()) to_rank.push_back(&list);
+        continue;
+      }
+      Recommendation round{.places = std::vector<std::uint32_t>(list.scores.size()), .scores = list.scores};
+      std::iota(round.places.begin(), round.places.end(), 0U);
+      list.add_round(round);
+    }
+    rank(to_rank, call);
+  } while (!std::ranges::all_of(lists, &ListMaker::is_done));
 }
 
 std::vector<Recommendation> Recommender::recommend(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                                    const RecommendOptions& options, Workspace& workspace) const {
   constexpr Index kUsersAtATime = 1024;
   const bool has_labels = index_->spec().negatives == 0;
-  const bool needs_history = (vectors_ || !has_labels) && !index_->spec().histories.empty();
+  const bool needs_history = (vectors_ || !has_labels) && !index_->spec().histories.empty() && !options.finds_similar;
+  const Index round = candidates_for_ranker(options) > 0 ? std::max(candidates_for_ranker(options), options.top) : 0;
+  Call call{unknown_ids, options, workspace, {}, round, has_labels ? round : 0};
+  if (!std::ranges::all_of(requests, [](const Request& request) { return request.items.has_value(); }))
+    call.allowed = items_.allowed_by(options.conditions);
+  const CapCounts no_items(index_->store().sheet(), options.caps);
   std::vector<Recommendation> results(requests.size());
-  std::optional<PopularItems> popular;
   for (Index next = 0; next < std::ssize(requests);) {
     Interruption::check();
-    std::vector<PendingRequest> batch;
+    std::vector<ListMaker> batch;
     batch.reserve(std::min(kUsersAtATime, std::ssize(requests)));
-    std::vector<PendingRequest*> to_search;
+    std::vector<ListMaker*> to_search;
     Index pairs = 0;
     Index exclusions = 0;
     for (; next < std::ssize(requests) && std::ssize(batch) < kUsersAtATime && pairs < kPairsAtATime &&
            exclusions < kExclusionsAtATime;
          ++next) {
       const Request& request = requests[next];
-      PendingRequest& pending =
-          batch.emplace_back(PendingRequest{request, results[next], exclusions_of(request, unknown_ids, options)});
+      ListMaker& list =
+          batch.emplace_back(ListMaker{request, results[next], no_items, options.offset, options.offset + options.top,
+                                       exclusions_of(request, unknown_ids, options)});
       if (request.items) {
-        take_own_candidates(pending, unknown_ids);
-      } else if (!options.baseline_clicks.empty() || (needs_history && !has_history(request))) {
-        if (!popular) popular.emplace(*index_, items_, options.baseline_clicks);
-        pending.take_popular(*popular, options.top, has_labels ? candidates_for_ranker(options) : 0);
+        take_own_candidates(list, call);
+      } else if (!options.baseline_clicks.empty() || (needs_history && !has_history(request, unknown_ids))) {
+        list.source = ListMaker::kPopular;
+        offer_popular(list, call.first_offer(call.popular_round), call.allowed, call);
       } else if (vectors_) {
-        to_search.push_back(&pending);
+        list.source = ListMaker::kShortlist;
+        to_search.push_back(&list);
       } else {
-        take_whole_catalogue(pending);
+        take_whole_catalogue(list, call);
       }
-      pairs += std::ssize(pending.candidates);
-      exclusions += std::ssize(pending.excluded);
+      pairs += std::ssize(list.candidates) + (list.source == ListMaker::kPopular ? call.popular_round : 0);
+      exclusions += std::ssize(list.excluded);
     }
-    search(to_search, unknown_ids, options, workspace);
-    std::vector<PendingRequest*> to_rank;
-    for (PendingRequest& pending : batch) {
-      if (!pending.candidates.empty()) to_rank.push_back(&pending);
-    }
-    rank(to_rank, unknown_ids, options, workspace);
+    search(to_search, call.first_offer(round), call.allowed, call);
+    finish(batch, call);
   }
+  for (std::size_t at = 0; at < requests.size() && options.reasons > 0; ++at)
+    explain(requests[at], unknown_ids, options, workspace, results[at]);
   return results;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "score/candidate_ranker.h"
+#include "score/list_maker.h"
 #include "score/popular_items.h"
 #include "score/request_rows.h"
 #include "score/shortlister.h"
@@ -19,14 +19,22 @@ struct RecommendOptions {
   std::optional<Index> candidates;
   /// If it is given, everybody gets the items with the most of these clicks, which are by code: the baseline.
   std::span<const Index> baseline_clicks;
+
+  std::vector<ItemCondition> conditions;
+  std::vector<ItemCap> caps;
+  Index offset = 0;            // So many of the best are skipped.
+  Index reasons = 0;           // Each item is explained by up to so many of the user's past.
+  bool finds_similar = false;  // The lists have the items nearest to each request's target, with cosines as scores.
+
+  static constexpr Index kUsualReasons = 3;
 };
 
 /// Chooses items for users, from a model and its log. Each request goes through four stages:
 ///
 ///   candidates   the user's own, the shortlist's, the whole catalogue, or for a new user the most clicked
-///   filters      exclusions_of() names the items to leave out, and each source passes over them before its cut
-///   scores       the ranker's, for the candidates that are left
-///   cut          the best `top`
+///   filters      exclusions_of() and a mask name the items to leave out, and each source passes over them before its
+///   cut scores       the ranker's, for the candidates that are left cut          the best `top` after the offset. If
+///   the caps leave too few, another round of candidates follows
 ///
 /// Any number of threads may read it, each with a Workspace of its own.
 class Recommender {
@@ -54,9 +62,12 @@ class Recommender {
 
   const ModelView& model() const { return model_; }
   const LogIndex& index() const { return *index_; }
+  const std::shared_ptr<LogIndex>& shared_index() const { return index_; }
 
   /// Returns the codes of the items that may be recommended.
-  const std::vector<std::uint32_t>& catalogue() const { return items_.codes(); }
+  std::vector<std::uint32_t> catalogue() const { return items_.offered_codes(); }
+  /// Returns how many items it has places for, whether or not they are withdrawn.
+  Index catalogue_size() const { return items_.size(); }
 
   /// Throws InputError for options that do not suit the model. Returns any warning about that model.
   std::string check(const RecommendOptions& options) const;
@@ -78,19 +89,15 @@ class Recommender {
     return item_vectors_at(index_->end(), items, workspace);
   }
 
-  /// Nobody may read the recommender during these three. Without a file of items, a new event's item joins the
-  /// catalogue.
+  /// Nobody may read the recommender during these two.
   void embed_catalogue(Workspace& workspace);
-  /// Returns how many lines belong to impressions that were known.
-  Index add_events(const Segment& segment, Workspace& workspace);
-  void put_items(const AttributeRows& rows, Workspace& workspace);
+  /// Catches up with its index. Without a file of items, a new event's item joins the catalogue.
+  void follow(const LogIndex::Changes& changes, Workspace& workspace);
 
  private:
-  /// A request on its way through the stages.
-  struct PendingRequest;
+  /// What all requests of one call share.
+  struct Call;
 
-  /// Lets those items into the catalogue if they may join it, and embeds those that are new there or `have_changed`.
-  void refresh(std::vector<std::uint32_t> items, bool are_listed, bool have_changed, Workspace& workspace);
   std::vector<float> item_vectors_at(Time time, std::span<const std::uint32_t> items, Workspace& workspace) const;
   /// Gives those of `items` that are in the catalogue the vectors that they have at that time.
   void embed(Time time, std::vector<std::uint32_t> items, ItemVectors& vectors, Workspace& workspace) const;
@@ -100,17 +107,28 @@ class Recommender {
   std::vector<std::uint32_t> exclusions_of(const Request& request, const UnknownIds& unknown_ids,
                                            const RecommendOptions& options) const;
   /// Returns whether the model knows anything of an item in the user's histories: its id, or some attribute.
-  bool has_history(const Request& request) const;
-  void take_own_candidates(PendingRequest& pending, const UnknownIds& unknown_ids) const;
-  void take_whole_catalogue(PendingRequest& pending) const;
-  /// Searches for each request among the items as they were at its time.
-  void search(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids, const RecommendOptions& options,
-              Workspace& workspace) const;
-  void search_in(const ItemVectors& vectors, std::span<PendingRequest*> pending, std::span<const float> users,
-                 const RecommendOptions& options, Workspace& workspace) const;
-  /// Scores the requests' candidates, and keeps the best.
-  void rank(std::span<PendingRequest*> pending, const UnknownIds& unknown_ids, const RecommendOptions& options,
-            Workspace& workspace) const;
+  bool has_history(const Request& request, const UnknownIds& unknown_ids) const;
+  void take_own_candidates(ListMaker& list, const Call& call) const;
+  void take_whole_catalogue(ListMaker& list, const Call& call) const;
+  void offer_popular(ListMaker& list, Index count, const ItemMask& allowed, Call& call) const;
+  /// Offers each list so many more items, searching among them as they were at its time.
+  void search(std::span<ListMaker*> lists, Index count, const ItemMask& allowed, const Call& call) const;
+  void search_in(const ItemVectors& vectors, std::span<ListMaker*> lists, std::span<const float> queries, Index count,
+                 const ItemMask& allowed, const Call& call) const;
+  /// Gives a list the candidates of its next round.
+  void start_round(ListMaker& list, Call& call) const;
+  /// Scores the lists' candidates, and adds the best.
+  void rank(std::span<ListMaker*> lists, const Call& call) const;
+  void finish(std::span<ListMaker> lists, Call& call) const;
+
+  /// These three are in because.cc. The first returns the distinct items of the user's histories, the newest first.
+  std::vector<std::uint32_t> past_items(const Request& request) const;
+  /// Returns [requests, items], by the stage that orders such a request's list.
+  std::vector<float> scores_for_each(std::span<const Request> requests, std::span<const std::uint32_t> items,
+                                     const UnknownIds& unknown_ids, const RecommendOptions& options,
+                                     Workspace& workspace) const;
+  void explain(const Request& request, const UnknownIds& unknown_ids, const RecommendOptions& options,
+               Workspace& workspace, Recommendation& list) const;
 
   ModelView model_;
   std::shared_ptr<LogIndex> index_;

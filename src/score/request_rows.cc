@@ -72,8 +72,12 @@ void RequestRows::clear() {
 
 std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std::uint32_t* line,
                                    const UnknownIds& unknown_ids) {
-  const std::uint32_t word = column.word(line);
+  std::uint32_t word = column.word(line);
   if (column.ids == nullptr) return word;
+  // The model has learned the id of a forgotten user, who is to be as one that it has never seen.
+  if (column.word.from == ValueSource::kUserId &&
+      index_.store().forgotten().find(unknown_ids.id_of(*column.word.dictionary, word)) != nullptr)
+    word = 0;
   const ResidentIds::Rows& ids = *column.ids;
   const Index parts = ids.table->spec.parts;
   RowMap& map = maps_[column.table];
@@ -93,18 +97,17 @@ std::uint32_t RequestRows::word_of(const ResidentIds::Column& column, const std:
 }
 
 void RequestRows::add_history(std::size_t history, const Request& request, const UnknownIds& unknown_ids) {
-  const IndexedLog& log = index_.log(index_.spec().histories[history].log);
-  const IndexedLog::Events known = index_.history(history, request);
-  const Index length = std::min(std::ssize(known), model_.config.schema.histories[history].max_length);
+  const std::vector<const std::uint32_t*> lines =
+      index_.history(history, request, model_.config.schema.histories[history].max_length);
   Lists& lists = histories_[history];
-  for (const Index event : known.last(length)) {
+  for (const std::uint32_t* line : lines) {
     for (const ResidentIds::Column& field : ids_.fields(history)) {
-      const std::uint32_t word = word_of(field, log.line(event), unknown_ids);
+      const std::uint32_t word = word_of(field, line, unknown_ids);
       lists.words.push_back(field.word.from == ValueSource::kAge ? age_word(word, wrapped_seconds(request.time()))
                                                                  : word);
     }
   }
-  lists.offsets.push_back(lists.offsets.back() + length);
+  lists.offsets.push_back(lists.offsets.back() + std::ssize(lines));
 }
 
 void RequestRows::add(const Request& request, std::span<const std::uint32_t> items, const UnknownIds& unknown_ids) {
@@ -129,7 +132,9 @@ void RequestRows::add(const Request& request, std::span<const std::uint32_t> ite
           row == 0 || column.is_of_item ? word_of(column, lines.row(row), unknown_ids) : row_features.data[at];
   }
   for (const LogKind kind : {kMainLog, kEarlierLog})
-    index_.counters(kind).write({lines.data, count, lines.width}, unknown_ids, row_features);
+    index_.counters(kind).write({lines.data, count, lines.width},
+                                kind == kMainLog ? request.own_events() : Matrix<const std::uint32_t>(), unknown_ids,
+                                row_features);
   for (Index row = 0; row < count; ++row) forests_.finish(row_features.row(row), unknown_ids);
 }
 

@@ -30,7 +30,8 @@ bool name_one_file(const std::string& first, const std::string& second) {
 std::vector<std::string> files_read(const ScoreOptions& options) {
   const LogScoring& log = options.log;
   return {options.input,    options.candidates, log.events,       log.items.path,         log.users.path,
-          log.earlier.path, log.pairs.path,     log.item_vectors, options.for_users.path, options.item_rules.block};
+          log.earlier.path, log.pairs.path,     log.item_vectors, options.for_users.path, options.item_rules.block,
+          options.excluded, options.histories,  options.similar};
 }
 
 void check_recommending_flags(const ScoreOptions& options) {
@@ -51,6 +52,17 @@ void check_recommending_flags(const ScoreOptions& options) {
           "--events and --top, without --candidates");
   require(options.shortlist.has_value(), "--shortlist", has_top && options.candidates.empty(),
           "--events and --top, without --candidates");
+  const bool is_for_users = has_top && options.similar.empty();
+  require(!options.caps.empty(), "--cap", has_top, "--events and --top");
+  require(options.offset != 0, "--offset", has_top, "--events and --top");
+  require(!options.excluded.empty(), "--exclude", is_for_users, "--events and --top, without --similar");
+  require(!options.histories.empty(), "--history", is_for_users, "--events and --top, without --similar");
+  require(!options.similar.empty(), "--similar",
+          has_top && options.for_users.path.empty() && options.candidates.empty() && !options.excludes_seen &&
+              !options.shortlist && options.blend.empty(),
+          "--events and --top, and none of the flags that are about users or scores");
+  require(options.explain || options.explain_top > 0, "--explain",
+          is_for_users || (options.top == 0 && !writes_vectors), "rows to score, or else --events and --top for users");
   require(!options.kept.empty(), "--keep", !options.recommends(), "rows to copy from, and --top writes users");
   options.for_users.flags.require_file(options.for_users.path, "--for", "--for-");
 }
@@ -65,8 +77,8 @@ void check_flags(const ScoreOptions& options, const Team& team) {
   options.candidates_flags.require_file(options.candidates, "--candidates", "--candidates-");
   if (!ranks && options.excludes_seen)
     throw InputError("--exclude-seen is for ranking.\n  Add --candidates and --top.");
-  if ((ranks || options.recommends()) && (options.explain || options.explain_top > 0 || !options.metrics.empty()))
-    throw InputError("--explain and --metrics are for scoring rows.\n  Leave them out when ranking.");
+  if ((ranks || options.recommends()) && !options.metrics.empty())
+    throw InputError("--metrics is for scoring rows.\n  Leave it out when ranking.");
   const std::vector<std::string> files = files_read(options);
   const Index piped = std::count(files.begin(), files.end(), "-");
   if (options.input == "-" && options.candidates == "-")

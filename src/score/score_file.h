@@ -34,6 +34,11 @@ struct ScoreOptions {
   FlaggedFile for_users;
   ItemRuleFlags item_rules;
   std::optional<Index> shortlist;
+  std::string excluded;  // These three are files.
+  std::string histories;
+  std::string similar;
+  std::vector<std::string> caps;  // each as COLUMN=NUMBER
+  Index offset = 0;
   std::string vectors;  // "items" or "users"
 
   bool recommends() const { return !log.events.empty() && (top > 0 || !vectors.empty()); }

@@ -43,7 +43,8 @@ Shortlister::Shortlister(const Weights& weights, Backends backends, ThreadPool& 
       eager_(backends.compute) {}
 
 Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemVectors& items,
-                                       const PlaceLists& excluded, Index top, std::span<const std::int32_t> targets) {
+                                       const PlaceLists& excluded, Index top, std::span<const std::int32_t> targets,
+                                       std::span<const std::uint8_t> allowed) {
   const Index count = std::ssize(users) / width_;
   Lists lists{std::vector<std::vector<FoundItem>>(count), Ranks(targets.size())};
   top = std::min(top, items.matrix().rows);
@@ -53,8 +54,9 @@ Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemV
   for (const std::int32_t place : targets) known_targets.push_back(std::max(place, 0));
   std::vector<FoundItem> best(count * top);
   const std::array parts{raw_bytes(users),         raw_bytes(excluded.offsets), raw_bytes(excluded.places),
-                         raw_bytes(known_targets), raw_bytes(lists.ranks),      raw_bytes(best)};
-  constexpr std::size_t kArguments = 4;
+                         raw_bytes(known_targets), raw_bytes(allowed),          raw_bytes(lists.ranks),
+                         raw_bytes(best)};
+  constexpr std::size_t kArguments = 5;
   std::array<std::size_t, parts.size() + 1> starts{};
   for (std::size_t part = 0; part < parts.size(); ++part)
     starts[part + 1] = starts[part] + footprint(parts[part].size());
@@ -73,16 +75,17 @@ Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemV
                          items.matrix(),
                          {words(1), count},
                          words(2),
-                         {reinterpret_cast<FoundItem*>(words(5)), count, top},
+                         {reinterpret_cast<FoundItem*>(words(6)), count, top},
                          targets.empty() ? nullptr : words(3),
-                         words(4)};
+                         words(5),
+                         allowed.empty() ? nullptr : reinterpret_cast<const std::uint8_t*>(words(4))};
   eager_.run([&](Recorder& recorder) {
     if (precision_ != Precision::kFp32) recorder.launch(UsePrecision{precision_});
     recorder.launch(args);
     if (precision_ != Precision::kFp32) recorder.launch(UsePrecision{Precision::kFp32});
   });
-  backend_.download(best.data(), args.best.data, parts[5].size());
-  if (!targets.empty()) backend_.download(lists.ranks.data(), args.ranks, parts[4].size());
+  backend_.download(best.data(), args.best.data, parts[6].size());
+  if (!targets.empty()) backend_.download(lists.ranks.data(), args.ranks, parts[5].size());
 
   pool_.run_ranges(count, 64, [&](Index begin, Index end, int) {
     for (Index user = begin; user < end; ++user) {
@@ -90,7 +93,9 @@ Shortlister::Lists Shortlister::search(std::span<const float> users, const ItemV
       std::copy_if(&best[user * top], &best[user * top] + top, std::back_inserter(own),
                    [](FoundItem item) { return item.place >= 0; });
       std::sort(own.begin(), own.end(), [](FoundItem a, FoundItem b) { return b.is_worse_than(a); });
-      if (!targets.empty() && (targets[user] < 0 || excluded.holds(user, targets[user]))) lists.ranks[user] = 0;
+      if (!targets.empty() && (targets[user] < 0 || excluded.holds(user, targets[user]) ||
+                               (!allowed.empty() && allowed[targets[user]] == 0)))
+        lists.ranks[user] = 0;
     }
   });
   return lists;

@@ -49,9 +49,10 @@ class Shortlister {
   std::vector<float> user_vectors(const BatchRows& rows) { return users_.predict(rows); }
   std::vector<float> item_vectors(const BatchRows& rows) { return items_.predict(rows); }
 
-  /// Returns up to `top` items for each user. `targets` is empty, or has a place or -1 for each.
+  /// Returns up to `top` items for each user. `targets` is empty, or has a place or -1 for each. `allowed` is
+  /// empty, or has 0 for each item that nobody may get.
   Lists search(std::span<const float> users, const ItemVectors& items, const PlaceLists& excluded, Index top,
-               std::span<const std::int32_t> targets = {});
+               std::span<const std::int32_t> targets = {}, std::span<const std::uint8_t> allowed = {});
 
  private:
   Backend& backend_;

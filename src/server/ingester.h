@@ -3,13 +3,11 @@
 #include <memory>
 #include <span>
 
-#include "server/json_body.h"
-#include "server/message.h"
-#include "server/served_model.h"
+#include "server/posted_lines.h"
 
 namespace din {
 
-/// Takes posted events and items into the journal, and then into the model's log. One thread at a time uses it.
+/// Takes posts into the journal, and then into a feed's log. One thread at a time uses it.
 class Ingester {
  public:
   struct Result {
@@ -19,6 +17,8 @@ class Ingester {
     Index repeated = 0;  // Their event_id had been posted before, and they change nothing.
   };
 
+  /// Without a journal, what is posted lasts only as long as the feed.
+  Ingester();
   /// Opens the journal, and notes the ids of its events, also in the parts that have been moved into `log`. Throws
   /// InputError or RunError.
   Ingester(const Path& folder, const Path& log);
@@ -26,15 +26,20 @@ class Ingester {
   Ingester(const Ingester&) = delete;
   Ingester& operator=(const Ingester&) = delete;
 
-  Journal& journal() { return journal_; }
+  Journal& journal() { return *journal_; }
 
-  /// Answers the bodies of some requests, which share one wait for the disk. Each is taken whole or not at all.
-  std::vector<Result> take(Journal::Kind kind, std::span<const std::string_view> bodies, ServedModel& model, Time now);
+  /// Answers some posts of one route, which share one wait for the disk. Each is taken whole or not at all. If the
+  /// journal cannot be written, none is, and it throws a Refusal.
+  std::vector<Result> take(std::span<const Post> posts, LiveFeed& feed);
 
  private:
   class EventIds;
+  struct Admitted;
+  struct Batch;
 
-  Journal journal_;
+  Admitted admit_rows(const Post& post, LiveFeed& feed, Batch& batch);
+
+  std::optional<Journal> journal_;
   std::unique_ptr<EventIds> ids_;
 };
 

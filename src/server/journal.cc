@@ -12,7 +12,7 @@
 
 #include "core/errors.h"
 #include "core/log.h"
-#include "data/events/posted_items.h"
+#include "data/events/posted_attributes.h"
 #include "data/formats/journal_parts.h"
 #include "data/formats/parts.h"
 #include "io/drafts.h"
@@ -21,24 +21,40 @@
 namespace din {
 namespace {
 
-constexpr const char* kItemsFile = PostedItems::kFile;
 constexpr const char* kMarkFile = ".din-journal";
 
 /// A full part never changes again, so training parses it only once.
 constexpr std::size_t kPartBytes = std::size_t{64} << 20;
+
+const char* file_of_kind(Journal::Kind kind) {
+  return PostedAttributes::kFiles[kind == Journal::kItems ? kOfItems : kOfUsers];
+}
+
+Journal::Kind kind_of_file(const Path& path) {
+  for (const Journal::Kind kind : {Journal::kItems, Journal::kUsers}) {
+    if (path.filename() == file_of_kind(kind)) return kind;
+  }
+  return Journal::kEvents;
+}
+
+std::string start_of_stream_place() { return fmt::format(",\"{}\":\"", kStreamPlaceKey); }
 
 void sync_folder(const Path& folder) {
   const File entries(std::fopen(folder.c_str(), "re"), std::fclose);
   if (!entries || fsync(fileno(entries.get())) != 0) fail_to_write(folder);
 }
 
-bool write_durably(int descriptor, std::string_view bytes) {
+bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return false;
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }
-  return fdatasync(descriptor) == 0;
+  return true;
+}
+
+bool write_durably(int descriptor, std::string_view bytes) {
+  return write_all(descriptor, bytes) && fdatasync(descriptor) == 0;
 }
 
 /// Returns the size of an open file if the path still leads to it.
@@ -51,8 +67,9 @@ std::optional<std::size_t> size_in_place(const File& file, const Path& path) {
 }
 
 /// Leaves one of the journal's own files with whole requests and a last newline, and all of that on the disk. What a
-/// killed server wrote may not be there yet, and a retry of it will be acknowledged without a write.
-void cut_to_whole_requests(const Path& path) {
+/// killed server wrote may not be there yet, and a retry of it will be acknowledged without a write. Returns what is
+/// left.
+std::string cut_to_whole_requests(const Path& path) {
   const std::string text = read_file(path);
   const std::size_t size = size_of_whole_requests(text);
   if (size < text.size()) {
@@ -63,6 +80,7 @@ void cut_to_whole_requests(const Path& path) {
   const bool lacks_newline = size > 0 && text[size - 1] != '\n';
   const File file(std::fopen(path.c_str(), lacks_newline ? "ae" : "re"), std::fclose);
   if (!file || !write_durably(fileno(file.get()), lacks_newline ? "\n" : "")) fail_to_write(path);
+  return text.substr(0, size);
 }
 
 Index last_number_among(const std::vector<Path>& parts) {
@@ -79,9 +97,10 @@ std::vector<Path> entries_of(const Path& folder) {
   return entries;
 }
 
-Index number_in_mark(const Path& path) try {
+/// Returns the last part's number, and the place in the stream.
+std::pair<Index, StreamPlace> read_mark(const Path& path) try {
   const std::string text = read_file(path);
-  if (text.empty()) return 0;
+  if (text.empty()) return {};
   const JsonBody mark(text);
   const auto number = [&](const char* key) {
     const std::string_view digits = mark.root().member(key, JsonValue::kNumber).text;
@@ -92,7 +111,8 @@ Index number_in_mark(const Path& path) try {
   if (number("version") > kJournalVersion)
     throw InputError(
         fmt::format("it has version {}, and this din reads up to {}.", number("version"), kJournalVersion));
-  return number("last_part");
+  const JsonValue* place = mark.root().find("stream");
+  return {number("last_part"), StreamPlace::from_text(place != nullptr ? place->text : "")};
 } catch (const InputError& error) {
   throw InputError(fmt::format("{}: {}\n  Use the din that wrote the journal, or choose another --journal.",
                                path.string(), error.what()));
@@ -110,8 +130,37 @@ Journal::Journal(Path folder, Path log) : folder_(std::move(folder)), log_(std::
   // Only the last part can have been open, and only the mark proves that a server wrote it.
   const Index last = last_number_among(entries_of(folder_));
   if (const Path part = folder_ / journal_part_name(last); last > 0 && last <= marked && std::filesystem::exists(part))
-    cut_to_whole_requests(part);
-  if (std::filesystem::exists(folder_ / kItemsFile)) cut_to_whole_requests(folder_ / kItemsFile);
+    recover(part);
+  for (const char* name : PostedAttributes::kFiles) {
+    if (std::filesystem::exists(folder_ / name)) recover(folder_ / name);
+  }
+  if (stream_place_ != StreamPlace()) write_mark();
+}
+
+void Journal::recover(const Path& file) {
+  const std::string text = cut_to_whole_requests(file);
+  const std::string start = start_of_stream_place();
+  const std::size_t found = text.rfind(start);
+  if (found == text.npos) return;
+  const std::string_view rest = trimmed(std::string_view(text).substr(found + start.size()));
+  if (rest.ends_with("\"}"))
+    stream_place_ = std::max(stream_place_, StreamPlace::from_text(rest.substr(0, rest.size() - 2)));
+}
+
+std::string Journal::with_stream_place(std::string_view lines, StreamPlace place) {
+  std::string marked;
+  while (!lines.empty()) {
+    const std::string_view line = take_line(lines);
+    marked += fmt::format("{}{}{}\"}}\n", line.substr(0, line.size() - 1), start_of_stream_place(), place.to_text());
+  }
+  return marked;
+}
+
+// The lines have their places too, so the mark need not wait for the disk. It matters once they have been moved away,
+// and for entries that gave none.
+void Journal::note_stream_place(StreamPlace place) {
+  stream_place_ = place;
+  write_mark(false);
 }
 
 Index Journal::lock_folder() {
@@ -127,7 +176,8 @@ Index Journal::lock_folder() {
     throw RunError(fmt::format("{}: cannot lock: {}.\n  Choose a --journal on a file system that has locks.",
                                path.string(), std::strerror(errno)));
   }
-  const Index marked = number_in_mark(path);
+  const auto [marked, place] = read_mark(path);
+  stream_place_ = std::max(stream_place_, place);
   mark_ = std::move(mark);
   last_part_ = std::max({last_part_, marked, last_number_among(entries_of(folder_))});
   if (last_part_ > marked) write_mark();
@@ -137,22 +187,24 @@ Index Journal::lock_folder() {
 }
 
 // The mark is written in place, since it bears the lock. It never gets shorter, and lies within one sector.
-void Journal::write_mark() {
+void Journal::write_mark(bool waits_for_disk) {
   const int descriptor = fileno(mark_.get());
-  const std::string text = fmt::format("{{\"version\":{},\"last_part\":{}}}\n", kJournalVersion, last_part_);
-  if (lseek(descriptor, 0, SEEK_SET) != 0 || !write_durably(descriptor, text)) fail_to_write(folder_ / kMarkFile);
+  const std::string place =
+      stream_place_ == StreamPlace()
+          ? ""
+          : fmt::format(",\"stream\":\"{:020}-{:020}\"", stream_place_.milliseconds, stream_place_.number);
+  const std::string text = fmt::format("{{\"version\":{},\"last_part\":{}{}}}\n", kJournalVersion, last_part_, place);
+  if (lseek(descriptor, 0, SEEK_SET) != 0 || !(waits_for_disk ? write_durably : write_all)(descriptor, text))
+    fail_to_write(folder_ / kMarkFile);
 }
 
 void Journal::open(Kind kind) {
-  Path path = folder_ / kItemsFile;
-  if (kind == kEvents) {
+  if (kind == kEvents)
     last_part_ =
         1 + std::max({last_part_, last_number_among(entries_of(folder_)), last_number_among(list_parts(log_))});
-    write_mark();
-    path = folder_ / journal_part_name(last_part_);
-  } else if (std::filesystem::exists(path)) {
-    cut_to_whole_requests(path);
-  }
+  write_mark();  // It also gets the version of the lines that follow.
+  Path path = folder_ / (kind == kEvents ? journal_part_name(last_part_) : file_of_kind(kind));
+  if (kind != kEvents && std::filesystem::exists(path)) cut_to_whole_requests(path);
   File file(std::fopen(path.c_str(), kind == kEvents ? "axe" : "ae"), std::fclose);
   if (!file) fail_to_write(path);
   sync_folder(folder_);
@@ -194,7 +246,7 @@ std::vector<Path> Journal::end_part() {
   }
   std::vector<Path> parts;
   for (const auto& [path, size] : files()) {
-    if (path.filename() != kItemsFile) parts.push_back(path);
+    if (kind_of_file(path) == kEvents) parts.push_back(path);
   }
   return parts;
 }
@@ -204,7 +256,7 @@ std::map<Path, std::size_t> Journal::files() const {
   std::map<Path, std::size_t> sizes;
   for (const Path& part : new_parts_) sizes[part] = 0;
   for (const Path& path : entries_of(folder_)) {
-    if (!is_journal_part(path) && path.filename() != kItemsFile) continue;
+    if (!is_journal_part(path) && kind_of_file(path) == kEvents) continue;
     // A compressor removes a part only once its copy is whole.
     if (path.extension() != ".jsonl" && std::filesystem::exists(folder_ / path.stem())) continue;
     std::error_code moved;
@@ -222,8 +274,8 @@ void Journal::read(Cursor& cursor, const Visit& visit) const {
   for (const auto& [path, size] : files()) {
     Progress& done = cursor[path];
     if (done.bytes >= size) continue;
-    const Kind kind = path.filename() == kItemsFile ? kItems : kEvents;
-    const bool is_own = kind == kItems || journal_part_number(path) > 0;
+    const Kind kind = kind_of_file(path);
+    const bool is_own = kind != kEvents || journal_part_number(path) > 0;
     const std::unique_ptr<TextSource> text = is_own ? open_whole_requests(path, size) : open_text(path, "utf-8");
     for (TextBlock block; text->next(block);) {
       std::string_view lines = block.text;

@@ -9,17 +9,19 @@
 
 #include "core/tensor.h"
 #include "io/files.h"
+#include "server/post.h"
 
 namespace din {
 
-/// A folder of JSON Lines that only grow: parts of the log, and one file of the items that were posted. That one's name
-/// starts with an underscore, so it is no part. formats/journal_parts.h describes the lines. A hidden mark has the
-/// version and the last part's number, and its lock keeps other servers out.
+/// A folder of JSON Lines that only grow: parts of the log, a file of the items that were posted, and one of the users.
+/// Those two names start with an underscore, so they are no parts. formats/journal_parts.h describes the lines. A
+/// hidden mark has the version, the last part's number and the place in the replicas' stream, and its lock keeps other
+/// servers out.
 ///
 /// Files may be moved away at any time. One thread appends, while any other may read.
 class Journal {
  public:
-  enum Kind { kEvents, kItems };
+  enum Kind { kEvents, kItems, kUsers };
 
   /// How far a reader has come, by file.
   struct Progress {
@@ -43,9 +45,17 @@ class Journal {
   /// thread that appends may call it.
   std::vector<Path> end_part();
 
-  /// Visits all that has been appended beyond `cursor`, the items first, and moves that on. The cursor also gets any
-  /// part that has come and gone since the last end_part().
+  /// Visits all that has been appended beyond `cursor`, the items and users first, and moves that on. The cursor also
+  /// gets any part that has come and gone since the last end_part().
   void read(Cursor& cursor, const Visit& visit) const;
+
+  /// Returns the place of the last entry of the replicas' stream that it has taken in.
+  StreamPlace stream_place() const { return stream_place_; }
+  /// Call it once that entry's lines have been appended, if it has any.
+  void note_stream_place(StreamPlace place);
+
+  /// Returns the lines with that place in each, so that a restart finds it with the very lines.
+  static std::string with_stream_place(std::string_view lines, StreamPlace place);
 
  private:
   /// A file that is open for appending.
@@ -62,7 +72,9 @@ class Journal {
 
   /// Returns the number in the folder's mark.
   Index lock_folder();
-  void write_mark();
+  void write_mark(bool waits_for_disk = true);
+  /// Cuts off any half request, and notes the place of the last whole one.
+  void recover(const Path& file);
   void open(Kind kind);
 
   /// Returns the files that a restart would read, each with its acknowledged bytes.
@@ -72,9 +84,10 @@ class Journal {
   Path log_;
   File mark_{nullptr, std::fclose};
   Index last_part_ = 0;
+  StreamPlace stream_place_;
   mutable std::mutex mutex_;     // It guards the next, and the tails' paths and sizes.
   std::vector<Path> new_parts_;  // They have been started since the last end_part().
-  std::array<Tail, 2> tails_;
+  std::array<Tail, 3> tails_;
 };
 
 }  // namespace din

@@ -1,20 +1,28 @@
 #pragma once
 
 #include <chrono>
-#include <shared_mutex>
-#include <variant>
 
-#include "api/log_service.h"
 #include "api/service.h"
-#include "data/events/posted_items.h"
-#include "server/journal.h"
-#include "server/posted_times.h"
+#include "server/live_feed.h"
 
 namespace din {
 
-/// Where the model and its log are.
+/// One --model.
+struct NamedModel {
+  std::string name;  // It is empty without an experiment.
+  std::string path;
+  double traffic = 1;
+};
+
+/// Reads the values of --model, such as A=runs/a, and that of --traffic, such as A=90,B=10. Throws InputError.
+std::vector<NamedModel> named_models(const Names& models, const std::string& traffic);
+
+/// Returns them as their flags name them.
+std::string describe(const std::vector<NamedModel>& models);
+
+/// Where the models and their log are.
 struct ServedFiles {
-  std::string model;
+  std::vector<NamedModel> models;
   LogScoring log;
   ReadOptions read;
   TableFlags flags;
@@ -23,37 +31,23 @@ struct ServedFiles {
   DeviceOptions device;
 };
 
-/// One model with the log as that model reads it. A reload makes another, so nothing of this changes but the log.
+/// The models with their log. A reload makes another, so nothing of this changes but the log.
 class ServedModel {
  public:
-  /// Lines of a journal, parsed for this model.
-  using Posted = std::variant<Segment, AttributeRows>;
-
   /// Loads all, and scores a few requests, so that a bad model fails here and the first real ones are not slow. Throws
   /// InputError or RunError. `journal_parts` are those that have ended.
   ServedModel(const ServedFiles& files, const std::vector<Path>& journal_parts);
 
-  const Service& service() const { return service_; }
-  const Config& config() const { return model_->config; }
+  /// These two are of the first model, which scores whole rows.
+  const Service& service() const { return services_.front(); }
+  const Config& config() const { return service().current()->model->config; }
+  /// Of the oldest model.
   std::chrono::system_clock::time_point trained_at() const { return trained_at_; }
 
-  /// Throws a Refusal if the server was given none. Hold reading() while using it, but for its spec.
-  LogService& log();
+  /// Throws a Refusal if the server was given no log.
+  LiveFeed& feed();
 
-  std::shared_lock<std::shared_mutex> reading() {
-    const std::scoped_lock passing(gate_);
-    return std::shared_lock(changing_);
-  }
-
-  /// Only a model with a journal has them.
-  const PostedTimes& times() const { return *times_; }
-
-  /// One thread at a time calls the three below. This one checks lines that are posted at `now`, and completes
-  /// them for the journal. It changes nothing that is served, and throws InputError.
-  Posted admit(Journal::Kind kind, const std::string& name, std::string& lines, Time now);
-  /// Returns how many lines belong to impressions that were known.
-  Index apply(const Posted& posted);
-  /// Applies what the journal has beyond the last call.
+  /// Applies what the journal has beyond the last call. Only the thread that posts may call it.
   void replay(const Journal& journal);
 
   /// Returns whether a file of the journal has gone since the loading began. Its events may then have been missed, or
@@ -65,17 +59,11 @@ class ServedModel {
 
  private:
   void leave_journal_to_replay(const Path& folder, const std::vector<Path>& parts, LogFile& log);
-  void warm_up();
 
-  Service service_;
-  std::shared_ptr<const LoadedModel> model_;
-  std::chrono::system_clock::time_point trained_at_;
-  std::optional<LogService> log_;
-  std::optional<PostedTimes> times_;
-  std::optional<PostedItems> items_;
+  std::list<Service> services_;
+  std::chrono::system_clock::time_point trained_at_ = std::chrono::system_clock::time_point::max();
+  LiveFeed feed_;
   Journal::Cursor replayed_;
-  std::mutex gate_;  // A writer holds it while it waits, so a stream of readers cannot keep it out.
-  std::shared_mutex changing_;
 };
 
 }  // namespace din

@@ -19,7 +19,7 @@ class RankingValidator {
  public:
   RankingValidator(const ModelView& model, const HeldOutLog& held_out, ThreadPool& pool);
 
-  Index catalogue_size() const { return std::ssize(recommender_.catalogue()); }
+  Index catalogue_size() const { return recommender_.catalogue_size(); }
 
   /// Ranks the split's clicks from `first` up to `end`. All ranks call it together.
   CatalogueRanks rank(Split split, Index first, Index end);

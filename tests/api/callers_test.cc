@@ -247,4 +247,22 @@ TEST(LibraryLog, CallersGetTheSameTopItemsSideBySide) {
   EXPECT_THAT(refusal([&] { din::Log(load(folder), {folder / "events.csv"}); }), HasSubstr("--items"));
 }
 
+TEST(LibraryLog, TakesTheServersRequestsBesideOtherCallers) {
+  const fs::path folder = fs::path(DIN_FIXTURES) / "log-model-v1";
+  const din::Log log(load(folder), {folder / "events.csv", folder / "items.csv", folder / "users.csv", folder / "earlier.csv"});
+  const std::string best = log.top("u1", 1)[0].item;
+  std::thread other([&] {
+    for (int turn = 0; turn < 20; ++turn) EXPECT_FALSE(log.top("u2", 3).empty());
+  });
+
+  log.call("DELETE", "/items/" + best);
+  log.call("POST", "/items", R"({"items": [{"item": "fresh", "price": 1000}]})");
+  other.join();
+
+  EXPECT_NE(log.top("u1", 1)[0].item, best);
+  EXPECT_THAT(log.call("POST", "/rank", R"({"user": "u1", "where": {"price": {"ge": 1000}}})"), HasSubstr(R"("items":["fresh"])"));
+  EXPECT_THAT(refusal([&] { log.call("POST", "/rank", R"({"user": "u1", "cap": {"prize": 1}})"); }), HasSubstr("price"));
+  EXPECT_THAT(refusal([&] { log.call("GET", "/rank"); }), HasSubstr("takes POST"));
+}
+
 }  // namespace

@@ -125,9 +125,15 @@ void parse_body(const std::string& bytes) {
   demand(nlohmann::json::accept(lines[0]) && lines[0].find('\n') == std::string::npos, "a line of the journal is JSON");
   JsonBody(lines[0]).root().append_to(lines[1]);
   demand(lines[0] == lines[1], "a body reads back as it is written");
-  const RankRequest request(body.root(), 3);
-  demand(!request.user.empty() && request.options.top >= 1 && (!request.items || request.items->size() <= 3),
+  const RankRequest request(body.root(), 30, body.root().find("item") != nullptr);
+  const RecommendOptions& options = request.options;
+  demand((!request.user.empty() || !request.item.empty() || request.history != nullptr) && options.top >= 1 &&
+             options.offset >= 0 && options.offset <= 30 && (!request.items || request.items->size() <= 30) &&
+             request.excluded.size() <= 30 && options.conditions.size() <= 32 && options.caps.size() <= 8,
          "a request is within its limits");
+  for (const ItemCondition& condition : options.conditions)
+    demand(condition.test <= ItemCondition::kNot || condition.operands.size() == 1, "a bound is one value");
+  for (const ItemCap& cap : options.caps) demand(cap.most >= 1, "a cap leaves room");
 }
 
 /// The JSON ends at the first newline, and binary tensors follow.
@@ -170,7 +176,10 @@ const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
       {"rank",
        {as_request(parse_body),
         {R"({"user": "\u00e9\n", "items": [7, "b", 123456789012345678901], "top": 2, "exclude_seen": true, "time": -1.5e3, )"
-         R"("context": {"a": [null, {"b": []}]}, "blend": {"c": 0.5}})"}}},
+         R"("context": {"a": [null, {"b": []}]}, "blend": {"c": 0.5}})",
+         R"({"history": ["a", 7, {"item": "b", "time": 5}], "where": {"a": ["x", 1, null, true], "b": {"ge": 5, "lt": "z", )"
+         R"("not": []}}, "exclude": [1, "b"], "cap": {"a": 2}, "offset": 3, "explain": true, "arm": "B"})",
+         R"({"item": 7, "top": 3, "where": {"a": "b"}, "cap": {"c": 1e3}})"}}},
       {"infer",
        {as_request(parse_inference),
         {R"({"id": "x", "inputs": [{"name": "a", "shape": [2, 2], "datatype": "FP32", "data": [[1, 2.5], [null, 4]]}, )"

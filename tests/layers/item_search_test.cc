@@ -27,6 +27,9 @@ TEST_P(ItemSearch, GivesTheBestItemsAndTheRanksOfAFullSort) {
       }
       excluded.end_list();
     }
+    std::vector<std::uint8_t> allowed;
+    for (Index place = 0; place < items; ++place) allowed.push_back(items < 250 || random.below(3) > 0 ? 1 : 0);
+    const Guarded<std::uint8_t> mask(backend(), allowed);
     const Guarded<float> values(backend(), vectors);
     const Guarded<std::int32_t> offsets(backend(), excluded.offsets);
     const Guarded<std::int32_t> places(backend(), excluded.places);
@@ -41,7 +44,8 @@ TEST_P(ItemSearch, GivesTheBestItemsAndTheRanksOfAFullSort) {
                                   places.data(),
                                   {best.data(), u, k},
                                   own.data(),
-                                  ranks.data()});
+                                  ranks.data(),
+                                  v < 250 ? nullptr : mask.data()});
     });
 
     const std::vector<FoundItem> found = best.read();
@@ -52,7 +56,7 @@ TEST_P(ItemSearch, GivesTheBestItemsAndTheRanksOfAFullSort) {
       };
       std::vector<std::int32_t> order;
       for (std::int32_t place = 0; place < items; ++place) {
-        if (!excluded.holds(user, place)) order.push_back(place);
+        if (!excluded.holds(user, place) && allowed[place] != 0) order.push_back(place);
       }
       std::ranges::stable_sort(order, std::greater(), score);
       EXPECT_EQ(ranks.read()[user],

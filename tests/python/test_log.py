@@ -192,3 +192,36 @@ def test_structs_lists_and_maps_give_the_scores_of_their_flat_twin(tmp_path, for
     np.testing.assert_allclose(pd.read_csv(tmp_path / "scores.csv").score, scores[0], rtol=1e-6)
     with pytest.raises(din.InputError, match=r"nested columns are: .*device\.os\.name"):
         din.init(given, tmp_path / "wrong.json", **flags | {"item": "items.id"})
+
+
+def test_rules_visitors_similar_items_and_posts_are_those_of_the_commands(tmp_path):
+    clicks, items = EVENTS[["user", "item", "time"]], ITEMS.assign(price=ITEMS.item * 1.5, brand=ITEMS.item % 4)
+    config = din.init(clicks, tmp_path / "log.json", items=items, drop=["price", "brand"], no_ranker=True)
+    model = din.train(config, tmp_path / "run", device="cpu", set={"train.epochs": 1}).load(device="cpu")
+    log = model.open_log(clicks, items=items)
+    history, exclude = pd.DataFrame({"user": "guest", "item": [3, 9]}), pd.DataFrame({"user": ["guest"], "item": [4]})
+    for name, table in ("clicks", clicks), ("items", items), ("history", history), ("exclude", exclude):
+        table.to_parquet(tmp_path / f"{name}.parquet")
+    files = [f"--{flag}={tmp_path / name}.parquet" for flag, name in (("events", "clicks"), ("items", "items"))]
+    files += [f"--model={tmp_path / 'run'}", "--device=cpu", "--top=5", f"--output={tmp_path / 'top.parquet'}"]
+    rules = {"where": {"price": {"lt": 40}}, "cap": {"brand": 2}, "offset": 1}
+    flags = "--catalogue-where=price < 40", "--cap=brand=2", "--offset=1"
+
+    lists = log.top(5, history=history, exclude=exclude, explain=True, **rules)
+    nearest = log.similar([3, 9], 5, **rules)
+
+    own = [f"--{name}={tmp_path / name}.parquet" for name in ("history", "exclude")]
+    for got, more in (lists, [*own, "--explain"]), (nearest, [f"--similar={tmp_path / 'history.parquet'}"]):
+        command("din_score", *files, *flags, *more)
+        assert {name: list(column) for name, column in got.items()} == pq.read_table(tmp_path / "top.parquet").to_pydict()
+    best = log.top(1, [1])["item"][0]
+    log.delete_item(best)
+    assert best not in log.top(40, [1])["item"]
+    assert log.put_items({"item": [best], "price": [999]})["added"] == 1
+    assert list(log.top(3, [1], where={"price": 999})["item"]) == [best]
+    log.forget_user(1)
+    assert list(log.top(5, [1])["item"]) == list(log.top(5, ["nobody"])["item"])
+    assert log.add_events({"user": [1], "item": [7], "time": pd.to_datetime(["2024-03-08"])})["added"] == 1
+    assert "7" not in log.top(40, [1], exclude_seen=True)["item"]
+    with pytest.raises(din.InputError, match="brand"):
+        log.top(5, [1], cap={"brnd": 1})

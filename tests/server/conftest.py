@@ -94,16 +94,21 @@ class Client:
     def __init__(self, port):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
 
-    def call(self, path, body=None, headers=None):
+    def call(self, path, body=None, headers=None, method=None):
         """Returns the status, and the answer as JSON if it is that."""
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        self.connection.request("GET" if body is None else "POST", path, payload, headers or {})
+        self.connection.request(method or ("GET" if body is None else "POST"), path, payload, headers or {})
         answer = self.connection.getresponse()
         text = answer.read().decode()
         return answer.status, json.loads(text) if answer.headers["Content-Type"] == "application/json" else text
 
     def ok(self, path, body=None):
         status, answer = self.call(path, body)
+        assert status == 200, answer
+        return answer
+
+    def delete(self, path):
+        status, answer = self.call(path, method="DELETE")
         assert status == 200, answer
         return answer
 

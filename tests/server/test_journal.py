@@ -141,11 +141,12 @@ def test_a_log_may_be_nothing_but_the_journal(folder, serve, tmp_path):
     assert_scores_as_din_score(server, folder, tmp_path, journal)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_the_journals_of_every_version_open_whole(serve, tmp_path, version):
     """Each was left by a server that got the requests of posted.json, and ends in half a request.
 
-    Version 3 also has an impression with a later click.
+    Version 3 also has an impression with a later click. Version 4 came through a stream, and has partial posts, a deleted
+    item and a forgotten user.
     """
     fixtures = ROOT / "tests/fixtures"
     model = fixtures / "log-model-v1"
@@ -156,16 +157,16 @@ def test_the_journals_of_every_version_open_whole(serve, tmp_path, version):
     server = serve("--model", model / "model", *files, "--journal", tmp_path / "journal")
 
     answer = server.ok("/rank", posted["rank"])
-    wanted = json.loads((fixtures / "journal-v3/answer.json").read_text()) if version == 3 else posted["answer"]
+    wanted = json.loads((fixtures / f"journal-v{version}/answer.json").read_text()) if version > 2 else posted["answer"]
     assert answer["items"] == wanted["items"]
     assert answer["scores"] == pytest.approx(wanted["scores"], abs=1e-6)
     assert server.ok("/events", posted["events"])["added"] == 0
 
 
 def test_a_journal_of_a_later_version_is_refused(folder, tmp_path):
-    (tmp_path / ".din-journal").write_text('{"version": 4, "last_part": 1}')
+    (tmp_path / ".din-journal").write_text('{"version": 5, "last_part": 1}')
 
-    assert "version 4" in refusal(folder, "--model=run", *PAST, "--journal", tmp_path)
+    assert "version 5" in refusal(folder, "--model=run", *PAST, "--journal", tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,22 +1,30 @@
 #include <din/c_api.h>
 
 #include <cmath>
+#include <cstring>
 
 #include "api/flat_inputs.h"
-#include "api/log_service.h"
 #include "api/service.h"
 #include "api/table_source.h"
 #include "core/log.h"
+#include "server/local_feed.h"
 
 struct din_error : din::Failure {};
 struct din_model : din::Service {
   using Service::Service;
 };
 
-struct din_log : din::LogService {
-  using LogService::LogService;
+struct din_log : din::LocalFeed {
+  using LocalFeed::LocalFeed;
 
-  std::vector<std::string> item_ids;  // by code, each with its final zero
+  /// Returns an item's id with its final zero. It lasts as long as the log.
+  const char* text_of_item(std::uint32_t item) {
+    const std::scoped_lock lock(mutex);
+    return item_ids.try_emplace(item, log().index().store().items().id(item)).first->second.c_str();
+  }
+
+  std::mutex mutex;
+  std::map<std::uint32_t, std::string> item_ids;
 };
 
 namespace {
@@ -188,8 +196,6 @@ din_error* din_open_log(const din_model* model, const din_log_files* files, din_
     const std::shared_ptr<din::ModelVersion> version = model->current();
     auto opened = std::make_unique<din_log>(version, din::log_spec_for(named, {}, {}, version->model->config),
                                             din::ItemRuleFlags{text(files->block), text(files->catalogue_where)});
-    for (std::uint32_t item = 0; item <= opened->index().store().catalogue_size(); ++item)
-      opened->item_ids.emplace_back(item > 0 ? opened->index().store().items().id(item) : "");
     *log = opened.release();
   });
 }
@@ -205,21 +211,36 @@ din_error* din_top(din_log* log, const char* user, const char* const* candidates
     require_given(scores, "scores");
     require_flags(flags, DIN_EXCLUDE_SEEN, "DIN_EXCLUDE_SEEN");
     const din::RecommendOptions options{top, flags == DIN_EXCLUDE_SEEN};
-    log->recommender().check(options);
-    din::Requests requests;
-    log->add_request(user, log->index().end(), requests);
+    const std::shared_lock reading = log->reading();
+    din::LogService& service = log->log();
+    service.recommender().check(options);
+    din::Requests requests = service.request_of(user);
     if (candidates != nullptr) requests.all[0].items.emplace();
     for (int64_t at = 0; candidates != nullptr && at < count; ++at) {
       require_given(candidates[at], "a candidate");
-      log->add_candidate(candidates[at], requests);
+      requests.all[0].items->push_back(service.code_of_item(candidates[at], requests));
     }
-    const din::Recommendation best = log->recommend(requests, options)[0];
+    const din::Recommendation best = service.recommend(requests, options)[0];
     std::fill_n(items, top, nullptr);
     std::fill(std::copy(best.scores.begin(), best.scores.end(), scores), scores + top, NAN);
     for (std::size_t rank = 0; rank < best.items.size(); ++rank)
-      items[rank] = candidates != nullptr ? candidates[best.places[rank]] : log->item_ids[best.items[rank]].c_str();
+      items[rank] = candidates != nullptr ? candidates[best.places[rank]] : log->text_of_item(best.items[rank]);
   });
 }
+
+din_error* din_call(din_log* log, const char* method, const char* path, const char* body, char** answer) {
+  return guarded([&] {
+    require_given(answer, "answer");
+    *answer = nullptr;
+    require_given(log, "log");
+    require_given(method, "method");
+    require_given(path, "path");
+    *answer = strdup(log->call({method, path, body != nullptr ? body : ""}).c_str());
+    if (*answer == nullptr) throw std::bad_alloc();
+  });
+}
+
+void din_free_answer(char* answer) { std::free(answer); }
 
 din_error* din_hash_rows(const char* id, int64_t table_rows, int64_t parts, int64_t* rows) {
   return guarded([&] { write_hashed_rows(id, table_rows, parts, din::IdRule::kByValue, rows); });

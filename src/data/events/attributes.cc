@@ -54,6 +54,11 @@ void AttributeTable::add_version(std::uint32_t code, Time since, std::span<const
   changes.emplace(since, code);
 }
 
+void AttributeTable::erase(std::uint32_t code) {
+  if (code < versions.size()) versions[code].clear();
+  if (code <= count_in_file) std::copy_n(words.begin(), width, words.begin() + code * width);
+}
+
 AttributeTable read_attributes(const AttributeFile& file, const LogSpec& spec, Vocabulary& keys,
                                ColumnDictionaries& all_dictionaries, Tally& dropped) {
   AttributeTable table{width_of(file.columns)};
@@ -102,25 +107,6 @@ AttributeTable read_attributes(const AttributeFile& file, const LogSpec& spec, V
   }
   for (const auto& [key, words] : versions) table.add_version(static_cast<std::uint32_t>(key.first), key.second, words);
   return table;
-}
-
-AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords& open) {
-  std::vector<WantedColumn> wanted;
-  want_columns(file.columns, wanted);
-  for (WantedColumn& column : wanted) column.required = false;
-  wanted.insert(wanted.begin(), {file.key});
-  AttributeRows rows{Vocabularies(wanted.size())};
-  for_records(*open(wanted), [&](Record& record) {
-    rows.words.push_back(rows.dictionaries[0].code_of(id_of_cell(record, 0, record.cells[0])));
-    rows.times.push_back(-kEndOfTime);
-    if (rows.words.back() == 0) record.refuse(file.key + " is empty", "Give every item its id.");
-    for (std::size_t cell = 1; cell < wanted.size(); ++cell) {
-      const StoredColumn& column = file.columns[cell - 1];
-      rows.words.resize(rows.words.size() + column.width);
-      store_cell(record, cell, column, rows.dictionaries[cell], &rows.words[rows.words.size() - column.width]);
-    }
-  });
-  return rows;
 }
 
 }  // namespace din

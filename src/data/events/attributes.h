@@ -34,6 +34,9 @@ struct AttributeTable {
   /// Of two versions with one time, the later call's holds.
   void add_version(std::uint32_t code, Time since, std::span<const std::uint32_t> row);
 
+  /// Leaves that code with missing values at all times.
+  void erase(std::uint32_t code);
+
   Index width = 0;
   Index count = 0;  // No later code has a row.
   Index count_in_file =
@@ -48,15 +51,5 @@ struct AttributeTable {
 /// Reads the table, if there is one. `keys` must be empty, and gets its ids. Throws InputError.
 AttributeTable read_attributes(const AttributeFile& file, const LogSpec& spec, Vocabulary& keys,
                                ColumnDictionaries& all_dictionaries, Tally& dropped);
-
-/// Some rows that are to enter such a table, with dictionaries of their own.
-struct AttributeRows {
-  Vocabularies dictionaries;         // of the keys, and then of each column
-  std::vector<std::uint32_t> words;  // [rows, 1 + the table's width], with the key first
-  std::vector<Time> times;           // from which each holds
-};
-
-/// They may lack any column but the key, and hold at all times. Throws InputError.
-AttributeRows parse_attribute_rows(const AttributeFile& file, const OpenRecords& open);
 
 }  // namespace din

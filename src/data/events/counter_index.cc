@@ -20,7 +20,9 @@ class CounterIndex::Counter {
   /// The events of the user whose rows are asked for, or none if that user is busy.
   struct UserEvents {
     IndexedLog::Events events;
-    std::vector<float> outcomes;  // [events, outcomes]
+    std::vector<float> outcomes;              // [events, outcomes]
+    Matrix<const std::uint32_t> more_events;  // of the request itself, whoever the user is
+    std::vector<float> more_outcomes;
   };
 
   Counter(const CounterIndex& index, const EventStore& store, const CounterSpec& spec)
@@ -61,19 +63,26 @@ class CounterIndex::Counter {
     }
   }
 
-  /// Returns nothing unless a key is an item's attribute.
+  /// Returns nothing unless a key is an attribute.
   std::vector<Key> keys_that_may_change(std::span<const std::uint32_t> events) const {
     std::vector<Key> keys;
-    if (std::ranges::count(spec_.keys, ValueSource::kItemAttribute, &ValueSource::from) == 0) return keys;
+    const auto is_attribute = [](const ValueSource& key) {
+      return key.from == ValueSource::kItemAttribute || key.from == ValueSource::kUserAttribute;
+    };
+    if (std::ranges::none_of(spec_.keys, is_attribute)) return keys;
     for (const Index event : events) keys.push_back(key_of(event));
     return keys;
   }
 
-  void remove(std::uint32_t event) {
-    if (!is_tallied(event)) return;
-    Tally& tally = tallies_[key_of(event)];
-    take_in_late_events(tally, true);
-    exchange_events(tally, {event}, {});
+  void remove(std::span<const std::uint32_t> events) {
+    absl::flat_hash_map<Key, std::vector<std::uint32_t>> leaving;
+    for (const std::uint32_t event : events) {
+      if (is_tallied(event)) leaving[key_of(event)].push_back(event);
+    }
+    for (auto& [key, own] : leaving) {
+      take_in_late_events(tallies_[key], true);
+      exchange_events(tallies_[key], std::move(own), {});
+    }
   }
 
   /// Moves those events whose keys are no longer `before`. A tally is summed up again only from its first event that
@@ -127,7 +136,8 @@ class CounterIndex::Counter {
       twins.push_back(row > 0 && keys[row] == keys[row - 1] ? twins.back()
                                                             : first_rows.try_emplace(keys.back(), row).first->second);
     }
-    const absl::flat_hash_map<Index, EventSums> of_user = sum_user_events(user, first_rows);
+    absl::flat_hash_map<Index, EventSums> of_user = sum_user_events(user, first_rows);
+    add_more_events(user, unknown_ids, first_rows, now, of_user);
 
     EventSums scratch = no_sums();
     std::vector<float> numbers;
@@ -286,6 +296,25 @@ class CounterIndex::Counter {
     return sums;
   }
 
+  /// Gives `sums` the whole sums of the keys that the request's own events have.
+  void add_more_events(const UserEvents& user, const UnknownIds& unknown_ids,
+                       const absl::flat_hash_map<Key, Index>& first_rows, Time now,
+                       absl::flat_hash_map<Index, EventSums>& sums) const {
+    const Index width = std::ssize(index_.outcomes_);
+    std::map<Key, EventSums> more;
+    for (Index at = 0; at < user.more_events.rows; ++at) {
+      const std::uint32_t* line = user.more_events.row(at);
+      more.try_emplace(key_in(line, &Column::of_rows, unknown_ids), spec_, width)
+          .first->second.add(EventTable::time_in(line), std::span(user.more_outcomes).subspan(at * width, width));
+    }
+    for (const auto& [key, own] : more) {
+      const auto found = first_rows.find(key);
+      if (found == first_rows.end()) continue;
+      EventSums scratch = no_sums();
+      sums.try_emplace(found->second, sums_at(key, now, scratch)).first->second.merge(own);
+    }
+  }
+
   const CounterIndex& index_;
   const IndexedLog& log_;
   const CounterSpec& spec_;
@@ -313,8 +342,8 @@ void CounterIndex::catch_up() {
   for (const std::unique_ptr<Counter>& counter : counters_) counter->catch_up();
 }
 
-void CounterIndex::remove(Index event) {
-  for (const std::unique_ptr<Counter>& counter : counters_) counter->remove(static_cast<std::uint32_t>(event));
+void CounterIndex::remove(std::span<const std::uint32_t> events) {
+  for (const std::unique_ptr<Counter>& counter : counters_) counter->remove(events);
 }
 
 void CounterIndex::follow_attributes(std::span<const std::uint32_t> events, const std::function<void()>& change) {
@@ -337,16 +366,20 @@ void CounterIndex::read_outcomes(Index event, std::vector<float>& values) const 
   for (const auto& read : outcome_readers_) values.push_back(read(log_.line(event)));
 }
 
-void CounterIndex::write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids,
-                         Matrix<std::uint32_t> row_features) const {
+void CounterIndex::write(Matrix<const std::uint32_t> lines, Matrix<const std::uint32_t> more_events,
+                         const UnknownIds& unknown_ids, Matrix<std::uint32_t> row_features) const {
   if (counters_.empty() || lines.rows == 0) return;
   const Time now = EventTable::time_in(lines.data);
   EventSums scratch = counters_[0]->no_sums();
-  const EventSums& all = counters_[0]->sums_at({}, now, scratch);
+  EventSums all = counters_[0]->sums_at({}, now, scratch);
+  Counter::UserEvents user{.more_events = more_events};
+  for (Index at = 0; at < more_events.rows; ++at) {
+    for (const auto& read : outcome_readers_) user.more_outcomes.push_back(read(more_events.row(at)));
+    all.add(EventTable::time_in(more_events.row(at)), std::span(user.more_outcomes).last(outcomes_.size()));
+  }
   std::vector<float> usual;
   for (std::size_t outcome = 0; outcome < outcomes_.size(); ++outcome) usual.push_back(all.mean(outcome));
 
-  Counter::UserEvents user;
   if (std::ranges::any_of(counters_, &Counter::is_by_user) && !log_.is_busy(lines.data[EventTable::kUserWord]))
     user.events = log_.of_user(lines.data[EventTable::kUserWord], now);
   for (const Index event : user.events) read_outcomes(event, user.outcomes);

@@ -24,18 +24,19 @@ class CounterIndex {
   CounterIndex& operator=(const CounterIndex&) = delete;
 
   /// Writes this log's counters into `row_features`, [rows, features]. `lines` are those rows as the main log would
-  /// have them, all of one user at one time. Any number of threads may call it.
-  void write(Matrix<const std::uint32_t> lines, const UnknownIds& unknown_ids,
+  /// have them, all of one user at one time. The lines of `more_events` count as if the log had them too.
+  /// Any number of threads may call it.
+  void write(Matrix<const std::uint32_t> lines, Matrix<const std::uint32_t> more_events, const UnknownIds& unknown_ids,
              Matrix<std::uint32_t> row_features) const;
 
   /// Counts the events that the log has got since the last call.
   void catch_up();
 
-  /// Stops counting an event that has been counted, before it leaves the log.
-  void remove(Index event);
+  /// Stops counting some events that have been counted, before they leave the log.
+  void remove(std::span<const std::uint32_t> events);
 
-  /// Calls `change`, which may give those distinct events other attributes of their items, and moves them to their new
-  /// keys.
+  /// Calls `change`, which may give those distinct events other attributes of their items or users, and moves them to
+  /// their new keys.
   void follow_attributes(std::span<const std::uint32_t> events, const std::function<void()>& change);
 
  private:

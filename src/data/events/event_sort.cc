@@ -2,6 +2,7 @@
 #include "data/events/event_sort.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/interruption.h"
 #include "core/random.h"
@@ -35,8 +36,10 @@ bool repeats_a_line(const EventTable& table, Index first, Index index) {
 class EventSorter {
  public:
   EventSorter(const std::vector<ParsedLines>& lines, const EventTable& layout, const Vocabulary& users,
-              const Vocabulary& items, const LogSpec& spec, ThreadPool& pool)
+              const Vocabulary& items, const std::vector<ForgottenUsers::Past>& forgotten, const LogSpec& spec,
+              ThreadPool& pool)
       : spec_(spec),
+        forgotten_(forgotten),
         pool_(pool),
         table_(layout.columns),
         user_hashes_(hashes_of_ids<std::uint32_t>(users, pool, spec.seed)),
@@ -71,8 +74,12 @@ class EventSorter {
       }
       all = {all.kept + kept, all.repeats + repeats, all.journal_copies + journal_copies};
     }
-    return {table_.words.part(0, all.kept * table_.width), file_order_, lines_ - starts.back(), all.repeats,
-            all.journal_copies};
+    return {table_.words.part(0, all.kept * table_.width),
+            file_order_,
+            lines_ - starts.back() - forgotten_lines_,
+            all.repeats,
+            all.journal_copies,
+            forgotten_lines_};
   }
 
  private:
@@ -143,7 +150,12 @@ class EventSorter {
       auto next = bounds.begin();  // Most logs are nearly in order, so a line's bucket is often that of the last.
       for (Index line = 0; line < piece.count; ++line) {
         const Time time = EventTable::time_in(piece.words + line * table_.width);
-        if (spec_.period.ignores(time)) {
+        const bool is_forgotten =
+            !forgotten_.empty() &&
+            forgotten_[(*piece.codes)[EventTable::kUserWord][piece.words[line * table_.width + EventTable::kUserWord]]]
+                .holds(time, piece.is_of_journal);
+        if (is_forgotten) ++forgotten_lines_;
+        if (is_forgotten || spec_.period.ignores(time)) {
           buckets[piece.first_line + line] = kIgnored;
           continue;
         }
@@ -231,6 +243,8 @@ class EventSorter {
   }
 
   const LogSpec& spec_;
+  const std::vector<ForgottenUsers::Past>& forgotten_;
+  std::atomic<Index> forgotten_lines_ = 0;
   ThreadPool& pool_;
   EventTable table_;
   PagedArray<std::uint32_t> file_order_;
@@ -244,8 +258,9 @@ class EventSorter {
 }  // namespace
 
 SortedEvents sort_events(const std::vector<ParsedLines>& lines, const EventTable& layout, const Vocabulary& users,
-                         const Vocabulary& items, const LogSpec& spec, ThreadPool& pool, const Path& pages) {
-  return EventSorter(lines, layout, users, items, spec, pool).sort(pages);
+                         const Vocabulary& items, const std::vector<ForgottenUsers::Past>& forgotten,
+                         const LogSpec& spec, ThreadPool& pool, const Path& pages) {
+  return EventSorter(lines, layout, users, items, forgotten, spec, pool).sort(pages);
 }
 
 }  // namespace din

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/thread_pool.h"
+#include "data/events/forgotten_users.h"
 #include "data/events/table.h"
 
 namespace din {
@@ -26,11 +27,14 @@ struct SortedEvents {
   Index ignored = 0;                     // the lines that the spec's period ignores
   Index repeats = 0;                     // They are left out if the spec says so.
   Index journal_copies = 0;              // the journal's lines that are left out, since the log has them too
+  Index forgotten = 0;
 };
 
 /// Sorts fewer than 2^32 lines with the columns of `layout`: by their time, by a seeded hash of their user, by one of
-/// their item, and then by their place. The result is in the codes of `users` and `items`.
+/// their item, and then by their place. The result is in the codes of `users` and `items`. `forgotten` is by user, or
+/// empty.
 SortedEvents sort_events(const std::vector<ParsedLines>& lines, const EventTable& layout, const Vocabulary& users,
-                         const Vocabulary& items, const LogSpec& spec, ThreadPool& pool, const Path& pages);
+                         const Vocabulary& items, const std::vector<ForgottenUsers::Past>& forgotten,
+                         const LogSpec& spec, ThreadPool& pool, const Path& pages);
 
 }  // namespace din

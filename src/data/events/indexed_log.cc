@@ -95,6 +95,21 @@ void IndexedLog::remove(Index event) {
     events->erase(std::find(events->rbegin(), events->rend(), event).base() - 1);
 }
 
+void IndexedLog::remove_past(std::uint32_t user, std::span<const std::uint32_t> events) {
+  if (events.empty()) return;
+  std::set<std::uint32_t> items;
+  for (const std::uint32_t event : events) {
+    removed_.insert(event);
+    items.insert(line(event)[EventTable::kItemWord]);
+  }
+  const std::set<std::uint32_t> leaving(events.begin(), events.end());
+  for (const std::uint32_t item : items)
+    std::erase_if(by_item_[item], [&](std::uint32_t event) { return leaving.contains(event); });
+  by_user_[user].erase(by_user_[user].begin(), by_user_[user].begin() + std::ssize(events));
+  seen_by_busy_.erase(user);
+  if (is_busy(user)) list_items_of(user);
+}
+
 Index IndexedLog::last_impression(Events events) const {
   const auto last =
       std::find_if(events.rbegin(), events.rend(), [&](Index event) { return impression_of(event) == event; });

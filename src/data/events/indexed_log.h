@@ -109,6 +109,9 @@ class IndexedLog {
   /// Takes an event out of all lists. Its line stays. The user must keep an event of that item that is no later.
   void remove(Index event);
 
+  /// Does the same for a user's first events, without that condition.
+  void remove_past(std::uint32_t user, std::span<const std::uint32_t> events);
+
   /// Returns all of an item's events, oldest first.
   Events of_item(std::uint32_t item) const { return item < by_item_.size() ? by_item_[item] : Events(); }
 

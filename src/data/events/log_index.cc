@@ -1,6 +1,7 @@
 #include "data/events/log_index.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "data/rows/dataset.h"
@@ -52,12 +53,86 @@ Request LogIndex::request_of_click(const std::uint32_t* line) const {
   return request;
 }
 
-IndexedLog::Events LogIndex::history(std::size_t number, const Request& request) const {
-  const IndexedLog& log = logs_[spec().histories[number].log];
+std::vector<const std::uint32_t*> LogIndex::history(std::size_t number, const Request& request, Index most) const {
+  const LogKind kind = spec().histories[number].log;
+  const IndexedLog& log = logs_[kind];
   const auto filtered = filtered_histories_.find(number);
-  if (filtered == filtered_histories_.end()) return log.of_user(request.user(), request.time());
-  const std::vector<std::vector<std::uint32_t>>& by_user = filtered->second.by_user;
-  return request.user() < by_user.size() ? log.known_at(by_user[request.user()], request.time()) : IndexedLog::Events();
+  const FilteredHistory* only = filtered != filtered_histories_.end() ? &filtered->second : nullptr;
+  IndexedLog::Events known;
+  if (only == nullptr) known = log.of_user(request.user(), request.time());
+  if (only != nullptr && request.user() < only->by_user.size())
+    known = log.known_at(only->by_user[request.user()], request.time());
+  std::vector<const std::uint32_t*> lines;
+  for (const Index event : known.last(std::min(std::ssize(known), most))) lines.push_back(log.line(event));
+  const Matrix<const std::uint32_t> own = request.own_events();
+  for (Index at = 0; at < own.rows && kind == kMainLog; ++at) {
+    if (only == nullptr || only->outcome(own.row(at)) == 1) lines.push_back(own.row(at));
+  }
+  lines.erase(lines.begin(), lines.end() - std::min(std::ssize(lines), most));
+  if (request.hidden_item != 0)
+    std::erase_if(lines, [&](const std::uint32_t* line) { return line[EventTable::kItemWord] == request.hidden_item; });
+  return lines;
+}
+
+std::map<std::uint32_t, std::vector<std::uint32_t>> LogIndex::read_histories(const OpenRecords& open, bool has_users,
+                                                                             UnknownIds& unknown_ids) const {
+  const LogFile& log = spec().logs[kMainLog];
+  std::vector<WantedColumn> wanted{
+      {log.keys[EventLines::kUser], has_users}, {log.keys[EventLines::kItem]}, {log.keys[EventLines::kTime], false}};
+  wanted[EventLines::kItem].is_item = true;
+  const std::size_t first = wanted.size();
+  want_columns(log.columns, wanted);
+  for (WantedColumn& column : std::span(wanted).subspan(first)) column.required = false;
+  std::vector<WordReader> words;
+  for (const StoredColumn& column : log.columns)
+    words.push_back(store_.reader({ValueSource::kLine, column}, store_.log(kMainLog)));
+  const std::unique_ptr<RecordSource> source = open(wanted);
+  EventLines lines(spec().time_format);
+  Vocabulary own_ids;
+  std::map<std::uint32_t, std::vector<std::uint32_t>> by_user;
+  for_records(*source, [&](Record& record) {
+    std::vector<std::uint32_t> line = blank_;
+    const Time time = lines.time(record).value_or(kEndOfTime);
+    std::memcpy(line.data(), &time, sizeof time);
+    line[EventTable::kItemWord] = unknown_ids.code_of(store_.items(), EventLines::item(record));
+    if (line[EventTable::kItemWord] == 0)
+      record.refuse(log.keys[EventLines::kItem] + " is empty", "Give each event its item.");
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      std::uint32_t& code = line[words[at].offset];
+      store_cell(record, first + at, log.columns[at], own_ids, &code);
+      if (words[at].has_codes && code > 0) code = unknown_ids.code_of(*words[at].dictionary, own_ids.id(code));
+    }
+    if (is_click_.label && std::isnan(number_in((*is_click_.label)(line.data()))))
+      line[is_click_.label->offset] = std::bit_cast<std::uint32_t>(1.0F);
+    const std::uint32_t user =
+        has_users ? unknown_ids.code_of(store_.users(),
+                                        id_of_cell(record, EventLines::kUser, record.cells[EventLines::kUser]))
+                  : 0;
+    by_user[user].insert(by_user[user].end(), line.begin(), line.end());
+  });
+  lines.times().require_unambiguous(source->name(), log.keys[EventLines::kTime]);
+  return by_user;
+}
+
+void LogIndex::give_history(std::vector<std::uint32_t> lines, bool takes_context, Request& request) const {
+  request.history = std::move(lines);
+  const Index count = request.own_events().rows;
+  Time latest = -kEndOfTime;
+  for (Index at = 0; at < count; ++at) {
+    std::uint32_t* line = &request.history[at * request.line.size()];
+    const Time given = EventTable::time_in(line);
+    const Time usual = request.time() - std::min((count - at) * 60 * kSecond, request.time() / 2 + kEndOfTime / 2);
+    latest = std::min(std::max(latest, given != kEndOfTime ? given : usual), request.time());
+    std::memcpy(line, &latest, sizeof latest);
+    line[EventTable::kUserWord] = request.user();
+    for (const auto& [column, word, is_of_item] : context_) {
+      const bool is_blank = line[word.offset] == blank_[word.offset];
+      if (is_of_item && is_blank)
+        std::copy_n(line_of_item(line[EventTable::kItemWord], latest) + word.offset, column.width, line + word.offset);
+      if (!is_of_item && !is_blank && takes_context)
+        std::copy_n(line + word.offset, column.width, &request.line[word.offset]);
+    }
+  }
 }
 
 Request LogIndex::request_for(std::uint32_t user, Time time) const {
@@ -138,13 +213,19 @@ std::vector<std::uint32_t> LogIndex::items_changed_between(Time one, Time other)
   return items;
 }
 
-LogIndex::AddedEvents LogIndex::add_events(const Segment& segment) {
+LogIndex::Changes LogIndex::add_events(const Segment& segment) {
   const EventTable lines = store_.adopt(segment, posted_.columns());
   clicks_.resize(store_.items().size() + 1);
-  AddedEvents added;
+  Changes added;
   for (Index line = 0; line < lines.size(); ++line) {
+    const ForgottenUsers::Past* past =
+        lines.user(line) > 0 ? store_.forgotten().find(store_.users().id(lines.user(line))) : nullptr;
+    if (past != nullptr && past->holds(lines.time(line), true)) {
+      ++added.forgotten;
+      continue;
+    }
     const PostedJoin::Change change = posted_.add({lines.line(line), lines.line(line + 1)});
-    apply(change);
+    exchange_facts(change);
     added.items.push_back(lines.item(line));
     added.joined += change.has_joined ? 1 : 0;
   }
@@ -167,7 +248,7 @@ bool LogIndex::would_update(const Segment& segment) const {
   return false;
 }
 
-void LogIndex::apply(const PostedJoin::Change& change) {
+void LogIndex::exchange_facts(const PostedJoin::Change& change) {
   IndexedLog& log = logs_[kMainLog];
   std::vector<Index> leaving;
   for (const auto& [impression, update] : change.leaving) {
@@ -207,36 +288,79 @@ void LogIndex::remove_event(Index event) {
     if (spec().histories[number].log == kMainLog && history.outcome(line) == 1)
       std::erase(history.by_user[line[EventTable::kUserWord]], event);
   }
-  counters_[kMainLog].remove(event);
+  counters_[kMainLog].remove(std::array{static_cast<std::uint32_t>(event)});
   logs_[kMainLog].remove(event);
 }
 
-std::vector<std::uint32_t> LogIndex::put_items(const AttributeRows& rows) {
-  std::map<std::uint32_t, Time> first_changes;
-  for (std::size_t row = 0; row < rows.times.size(); ++row) {
-    const std::uint32_t item =
-        store_.items().find(rows.dictionaries[0].id(rows.words[row * rows.words.size() / rows.times.size()]));
-    Time& since = first_changes.try_emplace(item, kEndOfTime).first->second;
-    since = std::min(since, rows.times[row]);
-    if (rows.times[row] > last_time_) last_time_ = rows.times[row] - 1;
+Time LogIndex::last_event_of(std::string_view user) const {
+  Time last = -kEndOfTime;
+  const std::uint32_t code = store_.users().find(user);
+  for (const IndexedLog& log : logs_) {
+    if (code > 0 && !log.of_user(code).empty()) last = std::max(last, log.time(log.of_user(code).back()));
   }
-  std::array<std::vector<std::uint32_t>, 2> events;  // by log: those that see the new rows
+  return last;
+}
+
+void LogIndex::remove_past(std::uint32_t user, Time last) {
+  posted_.forget(user, last);
+  for (const LogKind kind : {kMainLog, kEarlierLog}) {
+    IndexedLog& log = logs_[kind];
+    const auto is_past = [&](Index event) { return log.time(event) <= last; };
+    const IndexedLog::Events all = log.of_user(user);
+    const std::vector<std::uint32_t> past(all.begin(), std::ranges::partition_point(all, is_past));
+    for (auto& [number, history] : filtered_histories_) {
+      if (spec().histories[number].log == kind && user < history.by_user.size())
+        std::erase_if(history.by_user[user], is_past);
+    }
+    for (const Index event : past) {
+      if (kind == kMainLog && is_click(log.line(event))) --clicks_[log.line(event)[EventTable::kItemWord]];
+    }
+    counters_[kind].remove(past);
+    log.remove_past(user, past);
+  }
+}
+
+std::array<std::vector<std::uint32_t>, 2> LogIndex::events_changed_by(const AttributePosts& posts) const {
+  const bool are_of_items = posts.owner == kOfItems;
+  std::map<std::uint32_t, Time> first_changes;
+  for (const AttributePost& post : posts.all) {
+    const std::uint32_t code = (are_of_items ? store_.items() : store_.users()).find(post.id);
+    if (post.kind != AttributePost::kSet || code == 0) continue;
+    Time& since = first_changes.try_emplace(code, kEndOfTime).first->second;
+    since = std::min(since, post.since);
+  }
+  std::array<std::vector<std::uint32_t>, 2> events;
   for (const LogKind kind : {kMainLog, kEarlierLog}) {
     const IndexedLog& log = logs_[kind];
-    for (const auto& [item, since] : first_changes) {
-      const IndexedLog::Events own = item > 0 ? log.of_item(item) : IndexedLog::Events();
+    for (const auto& [code, since] : first_changes) {
+      const IndexedLog::Events own = are_of_items ? log.of_item(code) : log.of_user(code);
       const auto first = std::ranges::lower_bound(own, since, {}, [&](Index event) { return log.time(event); });
       events[kind].insert(events[kind].end(), first, own.end());
     }
   }
-  std::vector<std::uint32_t> changed;
+  return events;
+}
+
+LogIndex::Changes LogIndex::apply(const AttributePosts& posts) {
+  Changes changes{.are_listed = true};
+  // A past leaves while its attributes still give its keys.
+  const std::vector<std::uint32_t> forgotten = users_forgotten_by(posts, store_.users());
+  for (std::size_t at = 0; at < posts.all.size(); ++at) {
+    const AttributePost& post = posts.all[at];
+    if (post.since > last_time_ && post.kind == AttributePost::kSet) last_time_ = post.since - 1;
+    if (forgotten[at] > 0) remove_past(forgotten[at], post.past.last_event);
+  }
+  const std::array<std::vector<std::uint32_t>, 2> events = events_changed_by(posts);
   counters_[kMainLog].follow_attributes(events[kMainLog], [&] {
-    counters_[kEarlierLog].follow_attributes(events[kEarlierLog], [&] { changed = store_.put_items(rows); });
+    counters_[kEarlierLog].follow_attributes(events[kEarlierLog], [&] { changes.items = store_.apply(posts); });
   });
+  if (posts.owner != kOfItems) changes.items.clear();
   clicks_.resize(store_.items().size() + 1);
   for (auto& [number, history] : filtered_histories_) {
     const HistorySource& source = spec().histories[number];
-    if (source.only->source.from != ValueSource::kItemAttribute) continue;
+    if (source.only->source.from !=
+        (posts.owner == kOfItems ? ValueSource::kItemAttribute : ValueSource::kUserAttribute))
+      continue;
     const IndexedLog& log = logs_[source.log];
     history.by_user.resize(store_.users().size() + 1);
     for (const std::uint32_t event : events[source.log]) {
@@ -245,7 +369,7 @@ std::vector<std::uint32_t> LogIndex::put_items(const AttributeRows& rows) {
       if (history.outcome(log.line(event)) == 1) log.insert_in_order(event, own);
     }
   }
-  return changed;
+  return changes;
 }
 
 }  // namespace din

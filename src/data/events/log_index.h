@@ -15,7 +15,13 @@ namespace din {
 struct Request {
   std::vector<std::uint32_t> line;                  // as the main log's. Its item is 0, or one whose rank is wanted.
   std::optional<std::vector<std::uint32_t>> items;  // the user's own candidates
+  std::vector<std::uint32_t> excluded;              // the items that it must not get
+  std::vector<std::uint32_t> history;               // Lines of its own events, oldest first, which follow the user's.
+  std::uint32_t hidden_item = 0;                    // The histories leave this item's events out.
 
+  Matrix<const std::uint32_t> own_events() const {
+    return {history.data(), std::ssize(history) / std::ssize(line), std::ssize(line)};
+  }
   std::uint32_t user() const { return line[EventTable::kUserWord]; }
   std::uint32_t target() const { return line[EventTable::kItemWord]; }
   Time time() const { return EventTable::time_in(line.data()); }
@@ -63,8 +69,17 @@ class LogIndex {
   /// context, and its item as the target.
   Request request_of_click(const std::uint32_t* line) const;
 
-  /// Returns the events of one of the user's histories that are known at the request's time, however many they are.
-  IndexedLog::Events history(std::size_t number, const Request& request) const;
+  /// Returns the lines of the last `most` events of one of the user's histories that are known at the request's time,
+  /// with the request's own. They last until the index or the request changes.
+  std::vector<const std::uint32_t*> history(std::size_t number, const Request& request, Index most) const;
+
+  /// Reads events as the main log has them, which need only their items, and returns them by user. Without a user that
+  /// is 0, and without a time kEndOfTime. One that lacks the first label is a click. Throws InputError.
+  std::map<std::uint32_t, std::vector<std::uint32_t>> read_histories(const OpenRecords& open, bool has_users,
+                                                                     UnknownIds& unknown_ids) const;
+  /// Gives a request such events. Those without a time lie a minute apart, just before it. If it `takes_context`, its
+  /// own becomes that of the last.
+  void give_history(std::vector<std::uint32_t> lines, bool takes_context, Request& request) const;
 
   /// Returns each item's clicks, by its code.
   const std::vector<std::uint32_t>& clicks() const { return clicks_; }
@@ -73,15 +88,20 @@ class LogIndex {
   /// ascending order.
   std::vector<std::uint32_t> items_changed_between(Time one, Time other) const;
 
-  struct AddedEvents {
-    std::vector<std::uint32_t> items;
-    Index joined = 0;  // So many lines belong to impressions that were known.
+  /// What a post has done.
+  struct Changes {
+    std::vector<std::uint32_t> items;  // the codes of those concerned
+    bool are_listed = false;           // The items were posted themselves, and not only in events.
+    Index joined = 0;                  // So many lines belong to impressions that were known,
+    Index forgotten = 0;               // and so many to a past that has been forgotten.
   };
 
-  /// These two change the index, so nobody may read it meanwhile. Both return the codes of the items concerned. The
-  /// segment has wide lines.
-  AddedEvents add_events(const Segment& segment);
-  std::vector<std::uint32_t> put_items(const AttributeRows& rows);
+  /// These two change the index, so nobody may read it meanwhile. The segment has wide lines.
+  Changes add_events(const Segment& segment);
+  Changes apply(const AttributePosts& posts);
+
+  /// Returns the time of a user's last event in either log, or -kEndOfTime.
+  Time last_event_of(std::string_view user) const;
 
   /// Returns whether add_events() would change an impression that is known. Only the thread that adds may call it.
   bool would_update(const Segment& segment) const;
@@ -103,7 +123,10 @@ class LogIndex {
     std::vector<std::vector<std::uint32_t>> by_user;
   };
 
-  void apply(const PostedJoin::Change& change);
+  void exchange_facts(const PostedJoin::Change& change);
+  void remove_past(std::uint32_t user, Time last);
+  /// Returns by log the events that see the attributes which those posts set.
+  std::array<std::vector<std::uint32_t>, 2> events_changed_by(const AttributePosts& posts) const;
   void note_event(Index event);
   void remove_event(Index event);
 

@@ -24,7 +24,9 @@ std::vector<PostedJoin::Line> PostedJoin::lines_beside(const Line& line) const {
     }
     std::ranges::stable_sort(stored_, {}, pair_of);
   }
+  const auto forgotten = forgotten_until_.find(line[EventTable::kUserWord]);
   const auto add = [&](const std::uint32_t* other) {
+    if (forgotten != forgotten_until_.end() && EventTable::time_in(other) <= forgotten->second) return;
     if (join_.may_join(line.data(), other)) lines.emplace_back(other, other + line.size());
   };
   for (const Index at : std::ranges::equal_range(stored_, user_and_item(line.data()), {}, pair_of)) add(table.line(at));
@@ -79,6 +81,11 @@ PostedJoin::Change PostedJoin::add(Line line) {
   join_.complete(line.data());
   if (join_.has_key(line.data())) posted_[user_and_item(line.data())].push_back(std::move(line));
   return change;
+}
+
+void PostedJoin::forget(std::uint32_t user, Time last) {
+  Time& until = forgotten_until_.try_emplace(user, last).first->second;
+  until = std::max(until, last);
 }
 
 }  // namespace din

@@ -35,6 +35,9 @@ class PostedJoin {
   Change change_by(Line line) const;
   Change add(Line line);
 
+  /// No later line joins one of that user's up to that time.
+  void forget(std::uint32_t user, Time last);
+
  private:
   /// Returns the lines that `line` may join.
   std::vector<Line> lines_beside(const Line& line) const;
@@ -46,6 +49,7 @@ class PostedJoin {
   mutable std::vector<std::uint32_t> stored_;  // the store's impressions with a key, by user and item, once needed
   mutable bool has_stored_ = false;
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::vector<Line>> posted_;  // by user and item
+  std::map<std::uint32_t, Time> forgotten_until_;                                // by user
 };
 
 }  // namespace din

@@ -115,6 +115,9 @@ struct AttributeFile {
   /// selection, whereas one for training rarely is.
   enum IfMostlyUnknown { kRefuse, kWarn, kAccept } if_mostly_unknown = kRefuse;
   std::string time;  // If there is such a column, each row holds from its time until the next row of its key.
+
+  bool keeps_sheet = false;   // These two are for the items' ItemSheet. It gets all the file's columns.
+  std::string offered_where;  // An item is withdrawn unless this SQLite expression holds.
 };
 
 inline constexpr const char* kVectorColumn = "@vector";

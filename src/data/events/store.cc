@@ -5,10 +5,11 @@
 #include <cmath>
 #include <deque>
 #include <numeric>
+#include <set>
 
 #include "core/log.h"
 #include "data/events/facts.h"
-#include "data/events/posted_items.h"
+#include "data/events/posted_attributes.h"
 #include "data/formats/journal_parts.h"
 
 namespace din {
@@ -74,11 +75,7 @@ EventStore::EventStore(LogSpec spec, ThreadPool& pool) : spec_(std::move(spec)) 
   for (int number = 0; number < 24; ++number) small_numbers_.add(std::to_string(number));
   item_attributes_ = read_attributes(spec_.items, spec_, items_, dictionaries_, dropped_);
   user_attributes_ = read_attributes(spec_.users, spec_, users_, dictionaries_, dropped_);
-  for (const Path& file : files_of_posted_items(spec_.logs[kMainLog])) {
-    const std::unique_ptr<TextSource> posts = open_whole_requests(file);
-    for (TextBlock block; posts->next(block);)
-      put_items(PostedItems(*this).replay(file.string(), block.text, block.first_line));
-  }
+  read_journals();
   for (const LogKind kind : {kMainLog, kEarlierLog}) {
     logs_[kind] = EventTable(spec_.logs[kind].columns);
     if (!spec_.logs[kind].path.empty()) read_log(kind, pool);
@@ -86,6 +83,41 @@ EventStore::EventStore(LogSpec spec, ThreadPool& pool) : spec_(std::move(spec)) 
   if (wide_.size() == 0) facts_ = logs_[kMainLog];
   if (spec_.cache.keeps && spec_.cache.use != CacheSpec::kNever) remove_old_segments(spec_.cache);
   check_for_unknown_items();
+}
+
+void EventStore::read_journals() {
+  const LogFile& log = spec_.logs[kMainLog];
+  std::vector<Path> folders = journal_folders(log);
+  for (const Path& folder : folders) read_forgotten_users(folder, forgotten_);
+  if (!log.read.skipped_journal.empty()) read_forgotten_users(log.read.skipped_journal, forgotten_);
+  const std::vector<ForgottenUsers::Past> pasts = forgotten_pasts();
+  for (std::uint32_t user = 1; user < pasts.size(); ++user) {
+    if (pasts[user].request > -kEndOfTime) user_attributes_.erase(user);
+  }
+  std::erase_if(folders, [&](const Path& folder) {
+    std::error_code absent;
+    return std::filesystem::equivalent(folder, log.read.skipped_journal, absent);
+  });
+  // A post may change some of the columns that the condition reads, and not the others.
+  spec_.items.keeps_sheet |= !spec_.items.offered_where.empty() && !folders.empty();
+  sheet_.read(spec_, items_);
+  for (const Path& folder : folders) {
+    for (const AttributeOwner owner : {kOfItems, kOfUsers}) {
+      const Path file = folder / PostedAttributes::kFiles[owner];
+      if (!std::filesystem::exists(file)) continue;
+      const std::unique_ptr<TextSource> posts = open_whole_requests(file);
+      for (TextBlock block; posts->next(block);)
+        apply(PostedAttributes(*this, owner).parse(file.string(), block.text, block.first_line));
+    }
+  }
+}
+
+std::vector<ForgottenUsers::Past> EventStore::forgotten_pasts() const {
+  std::vector<ForgottenUsers::Past> pasts(forgotten_.empty() ? 0 : users_.size() + 1);
+  for (Index user = 1; user < std::ssize(pasts); ++user) {
+    if (const ForgottenUsers::Past* past = forgotten_.find(users_.id(user))) pasts[user] = *past;
+  }
+  return pasts;
 }
 
 CodeMaps EventStore::adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns) {
@@ -136,8 +168,9 @@ void EventStore::read_log(LogKind kind, ThreadPool& pool) {
     throw InputError(fmt::format("{}: it has {} events, and the limit is 2^32.\n  Name fewer of its parts.",
                                  file.path.string(), lines));
 
-  const auto [words, file_order, ignored, repeats, journal_copies] =
-      sort_events(chunks, table, users_, items_, spec_, pool, pages_for(lines));
+  const auto [words, file_order, ignored, repeats, journal_copies, forgotten] =
+      sort_events(chunks, table, users_, items_, forgotten_pasts(), spec_, pool, pages_for(lines));
+  dropped_["events of forgotten users were ignored"] += forgotten;
   table.words = words;
   if (kind == kMainLog) file_order_ = file_order;
   segments.clear();
@@ -263,29 +296,48 @@ EventTable EventStore::adopt(const Segment& segment, const std::vector<StoredCol
   return table;
 }
 
-std::vector<std::uint32_t> EventStore::put_items(const AttributeRows& rows) {
-  AttributeTable& table = item_attributes_;
-  std::vector<std::uint32_t> changed;
-  for (auto word = rows.words.begin(); word != rows.words.end();) {
-    const Time since = rows.times[changed.size()];
-    const std::uint32_t item = changed.emplace_back(items_.add(rows.dictionaries[0].id(*word++)));
-    const auto before = table.words.begin() + table.row_at(item, since) * table.width;
-    std::vector<std::uint32_t> row(before, before + table.width);
-    auto target = row.begin();
-    auto own_ids = rows.dictionaries.begin();
-    for (const StoredColumn& column : spec_.items.columns) {
-      ++own_ids;
-      if (column.has_codes()) {
-        *target = *word > 0 ? dictionaries_[{column.name, column.kind}].add(own_ids->id(*word)) : 0;
-      } else if (column.name != kVectorColumn || !std::isnan(number_in(*word))) {
-        std::copy_n(word, column.width, target);
-      }
-      word += column.width;
-      target += column.width;
+std::vector<std::uint32_t> EventStore::apply(const AttributePosts& posts) {
+  Vocabulary& keys = posts.owner == kOfItems ? items_ : users_;
+  std::vector<std::uint32_t> codes;
+  for (const AttributePost& post : posts.all) {
+    if (post.kind == AttributePost::kForget) {
+      forgotten_.add(post.hash, post.past);
+      codes.push_back(0);
+      continue;
     }
-    table.add_version(item, since, row);
+    const std::uint32_t code = codes.emplace_back(keys.add(post.id));
+    if (post.kind == AttributePost::kSet) set_attributes(code, post, posts);
+    if (posts.owner == kOfItems) sheet_.apply(code, post);
   }
-  return changed;
+  // A user loses what was set before, and keeps what these posts set after.
+  const std::vector<std::uint32_t> forgotten = users_forgotten_by(posts, users_);
+  std::set<std::uint32_t> erased;
+  for (std::size_t at = 0; at < forgotten.size(); ++at) {
+    if (forgotten[at] > 0) {
+      user_attributes_.erase(forgotten[at]);
+      erased.insert(forgotten[at]);
+    } else if (erased.contains(codes[at])) {
+      set_attributes(codes[at], posts.all[at], posts);
+    }
+  }
+  return codes;
+}
+
+// A post without its kVectorColumn keeps the vector that the item had, even if it is of a time when all were given.
+void EventStore::set_attributes(std::uint32_t code, const AttributePost& post, const AttributePosts& posts) {
+  AttributeTable& table = posts.owner == kOfItems ? item_attributes_ : user_attributes_;
+  const std::vector<StoredColumn>& columns = (posts.owner == kOfItems ? spec_.items : spec_.users).columns;
+  const auto before = table.words.begin() + table.row_at(code, post.since) * table.width;
+  std::vector<std::uint32_t> row(before, before + table.width);
+  for (std::size_t at = 0, offset = 0; at < columns.size(); offset += columns[at++].width) {
+    const StoredColumn& column = columns[at];
+    const std::uint32_t word = post.words[offset];
+    if (!post.is_given[at] || (column.name == kVectorColumn && std::isnan(number_in(word)))) continue;
+    std::copy_n(&post.words[offset], column.width, &row[offset]);
+    if (column.has_codes() && word > 0)
+      row[offset] = dictionaries_[{column.name, column.kind}].add(posts.dictionaries[at].id(word));
+  }
+  table.add_version(code, post.since, row);
 }
 
 std::vector<Index> EventStore::words_of_item(const Schema& schema) const {
@@ -335,7 +387,8 @@ std::function<float(const std::uint32_t*)> EventStore::outcome_reader(const Even
     return [word, wanted, value = std::move(value)](const std::uint32_t* line) {
       if (word(line) == 0) return NAN;
       // A value that the store lacks now may yet arrive at a server.
-      return (wanted > 0 ? word(line) == wanted : word.dictionary->id(word(line)) == value) ? 1.0F : 0.0F;
+      if (wanted > 0 || word(line) > word.dictionary->size()) return word(line) == wanted ? 1.0F : 0.0F;
+      return word.dictionary->id(word(line)) == value ? 1.0F : 0.0F;
     };
   }
   if (outcome.kind == EventOutcome::kMeanOfLog)

@@ -2,6 +2,7 @@
 
 #include "data/events/attributes.h"
 #include "data/events/event_sort.h"
+#include "data/events/item_sheet.h"
 #include "data/events/join.h"
 #include "data/events/segment.h"
 #include "data/rows/schema.h"
@@ -64,6 +65,11 @@ class EventStore {
   /// Returns the rate that a flag with a window will come to among the newest impressions.
   double recent_rate_of(const std::string& flag) const;
   const AttributeTable& item_attributes() const { return item_attributes_; }
+  const AttributeTable& attributes(AttributeOwner owner) const {
+    return owner == kOfItems ? item_attributes_ : user_attributes_;
+  }
+  const ItemSheet& sheet() const { return sheet_; }
+  const ForgottenUsers& forgotten() const { return forgotten_; }
   /// Returns the events that either log `keeps_filtered`.
   const FilteredEvents& filtered() const { return filtered_; }
   /// Returns where an event of the main log stood in its files.
@@ -94,9 +100,9 @@ class EventStore {
   /// line.
   EventTable adopt(const Segment& segment, const std::vector<StoredColumn>& columns);
 
-  /// Gives those items new attributes from the rows' times on, and returns their codes. One that comes without its
-  /// kVectorColumn keeps the vector that it had.
-  std::vector<std::uint32_t> put_items(const AttributeRows& rows);
+  /// Makes those changes, and returns the code of each one's item or user, or 0. A user who is forgotten loses the
+  /// attributes. The store's own lines stay.
+  std::vector<std::uint32_t> apply(const AttributePosts& posts);
 
   /// `table` is one of the logs, or has rows with the store's codes.
   WordReader reader(const ValueSource& source, const EventTable& table) const;
@@ -122,6 +128,10 @@ class EventStore {
  private:
   /// Adds the segment's ids and filtered events to the store's.
   CodeMaps adopt_ids(const Segment& segment, const std::vector<StoredColumn>& columns);
+  void read_journals();
+  void set_attributes(std::uint32_t code, const AttributePost& post, const AttributePosts& posts);
+  /// Returns the forgotten past of each user, by code, or nothing if nobody is forgotten.
+  std::vector<ForgottenUsers::Past> forgotten_pasts() const;
   void read_log(LogKind kind, ThreadPool& pool);
   void join_main_log(ThreadPool& pool);
   void check_for_unknown_items() const;
@@ -141,6 +151,8 @@ class EventStore {
   Time end_of_outcomes_ = kEndOfTime;  // The log has all that came by then.
   PagedArray<std::uint32_t> file_order_;
   FilteredEvents filtered_;
+  ItemSheet sheet_;
+  ForgottenUsers forgotten_;
   Tally dropped_;
   Index kept_repeats_ = 0;
 };

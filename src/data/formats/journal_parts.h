@@ -3,7 +3,8 @@
 // From version 2 on, a line that has a TAB after its opening brace is followed by more lines of its request. So a
 // reader can tell a request that a crash has cut short, and to any other tool the mark is white space. Version 1 has no
 // such marks, and each of its lines stands alone. From version 3 on, a later line may have the event_id of an earlier
-// one, and each line of items has the time from which it holds.
+// one, and each line of items has the time from which it holds. Version 4 adds the file of users, lines that set only
+// some columns, lines that delete an item or forget a user, and places in a stream.
 #pragma once
 
 #include <limits>
@@ -12,7 +13,10 @@
 
 namespace din {
 
-inline constexpr Index kJournalVersion = 3;
+inline constexpr Index kJournalVersion = 4;
+
+/// A line that has come through the replicas' stream ends with this member, which has its place there.
+inline constexpr const char* kStreamPlaceKey = "_stream";
 
 std::string journal_part_name(Index number);
 

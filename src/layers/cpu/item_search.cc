@@ -47,7 +47,7 @@ class UserTile {
       const Index items = std::min(kBlockItems, args_.items.rows - item);
       multiply(item, items);
       strike_out(item, items);
-      if (args_.targets != nullptr) count_rivals(items);
+      if (args_.targets != nullptr) count_rivals(item, items);
       keep_best(item, items);
     }
   }
@@ -70,13 +70,17 @@ class UserTile {
     }
   }
 
-  void count_rivals(Index items) const {
+  bool is_allowed(Index item) const { return args_.allowed == nullptr || args_.allowed[item] != 0; }
+
+  void count_rivals(Index first_item, Index items) const {
     std::array<float, kTileUsers> rivals{};
     for_columns(count_, [&](auto at) {
       const Floats own = at.load(own_.data());
       Floats sum = 0.0F;
-      for (Index item = 0; item < items; ++item)
-        sum = sum + where_positive(own - at.load(scores_ + item * kTileUsers), 0.0F, 1.0F);
+      for (Index item = 0; item < items; ++item) {
+        if (is_allowed(first_item + item))
+          sum = sum + where_positive(own - at.load(scores_ + item * kTileUsers), 0.0F, 1.0F);
+      }
       at.store(sum, rivals.data());
     });
     for (Index user = 0; user < count_; ++user) args_.ranks[first_ + user] += static_cast<std::int32_t>(rivals[user]);
@@ -88,7 +92,9 @@ class UserTile {
       for (Index lane = 0; lane < count_; lane += kLanes) {
         const Whole at{lane};
         auto enters = hn::Gt(at.load(scores).raw, at.load(worst_.data()).raw);
-        for (; !hn::AllFalse(Tag(), enters); enters = hn::Gt(at.load(scores).raw, at.load(worst_.data()).raw)) {
+        // Few items get this far, so the mask costs no branch that is hard to predict.
+        for (; !hn::AllFalse(Tag(), enters) && is_allowed(first_item + item);
+             enters = hn::Gt(at.load(scores).raw, at.load(worst_.data()).raw)) {
           const Index user = lane + hn::FindFirstTrue(Tag(), enters);
           args_.replace_worst(first_ + user, {scores[user], static_cast<std::int32_t>(first_item + item)});
           worst_[user] = args_.best.row(first_ + user)->score;

@@ -49,7 +49,8 @@ void keep_best(const SearchItems& args, const SearchScratch& scratch, Index firs
     int rivals = 0;
     for (Index start = 0; start < items; start += kWarp) {
       __syncwarp();
-      const float score = start + lane < items ? scores[start + lane] : -HUGE_VALF;
+      const bool counts = start + lane < items && (args.allowed == nullptr || args.allowed[first + start + lane] != 0);
+      const float score = counts ? scores[start + lane] : -HUGE_VALF;
       if (args.targets != nullptr && score >= scratch.own[user]) ++rivals;
       unsigned passing = __ballot_sync(~0U, score > worst->score);
       for (Index item = start; lane == 0 && passing != 0; ++item, passing >>= 1) {

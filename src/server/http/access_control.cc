@@ -7,7 +7,7 @@
 #include "core/errors.h"
 #include "core/log.h"
 #include "data/formats/readers.h"
-#include "io/files.h"
+#include "server/secret.h"
 
 namespace din {
 namespace {
@@ -40,9 +40,7 @@ AccessControl::AccessControl(const std::string& address, bool is_loopback, const
                     address));
   }
   if (is_allowed_open) throw InputError("--no-token does not go with --token-file.\n  Leave one of the two out.");
-  const std::string text = read_file(token_file);
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  token_ = trimmed(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  token_ = read_secret(token_file);
   if (token_.empty() || !std::ranges::all_of(token_, [](char letter) { return letter > ' ' && letter < 0x7F; }))
     throw InputError(
         fmt::format("{}: it must hold one word of ASCII.\n  Write one with: openssl rand -hex 32", token_file));

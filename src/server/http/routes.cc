@@ -2,11 +2,11 @@
 
 #include <malloc.h>
 
-#include <list>
 #include <thread>
 
 #include "api/table_source.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "io/section.h"
 #include "server/inference.h"
 #include "server/ranking.h"
@@ -17,8 +17,6 @@ namespace {
 // Only small requests gain from being scored together: a few dozen without candidates, or with very few.
 constexpr std::size_t kScoringBatchBytes = 1 << 10;
 constexpr std::size_t kPostingBatchBytes = 1 << 20;
-
-Time time_now() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 /// Returns what follows the model's name and any version in a path of the Open Inference Protocol.
 std::optional<std::string_view> route_of_model(std::string_view path, const std::string& name) {
@@ -32,26 +30,6 @@ std::optional<std::string_view> route_of_model(std::string_view path, const std:
   return path;
 }
 
-struct AwaitedAnswer {
-  HttpAnswer* answer;
-  std::vector<std::string_view> ignored;  // keys of the request's context
-};
-
-void answer_together(const Requests& requests, const RecommendOptions& options, LogService& log,
-                     const std::vector<AwaitedAnswer>& answers, ServerMetrics& metrics) try {
-  const std::vector<Recommendation> best = log.recommend(requests, options);
-  for (std::size_t at = 0; at < answers.size(); ++at) {
-    const Request& request = requests.all[at];
-    *answers[at].answer = ranking_answer(best[at], requests, log, answers[at].ignored);
-    metrics.note_ids(ServerMetrics::kUser, 1, UnknownIds::is_one(request.user()) ? 1 : 0);
-    if (request.items)
-      metrics.note_ids(ServerMetrics::kItem, std::ssize(*request.items),
-                       std::ranges::count_if(*request.items, UnknownIds::is_one));
-  }
-} catch (...) {
-  for (const AwaitedAnswer& awaited : answers) *awaited.answer = answer_for_failure();
-}
-
 }  // namespace
 
 Routes::Routes(ServedFiles files, RouteOptions options, int workers)
@@ -61,7 +39,11 @@ Routes::Routes(ServedFiles files, RouteOptions options, int workers)
                      [this](std::vector<Call>& calls) { score(calls); }),
       posting_queue_(1, options_.most_waiting, kPostingBatchBytes, [this](std::vector<Call>& calls) { post(calls); }) {
   if (!files_.journal.empty()) ingester_.emplace(files_.journal, files_.log.events);
+  for (const NamedModel& model : files_.models) metrics_.add_arm(model.name);
   load();
+  if (options_.connect)
+    replica_.emplace(options_.connect, options_.stream, ingester_->journal(), posting_,
+                     [this](std::span<const Post> posts) { return take(posts); });
 }
 
 std::shared_ptr<ServedModel> Routes::current() const {
@@ -102,7 +84,7 @@ bool Routes::try_to_load() {
 void Routes::reload() {
   try {
     load();
-    log_info("reloaded {}", files_.model);
+    log_info("reloaded {}", describe(files_.models));
     metrics_.note_reload(true);
   } catch (...) {
     log_line(LogLevel::kError,
@@ -120,14 +102,19 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Wor
     return refusal;
   };
   const std::optional<std::string_view> of_model = route_of_model(path, options_.name);
-  if (path == "/rank" || path == "/events" || path == "/items" || of_model == "/infer") {
-    if (request.method != "POST") return wrong_method("POST");
-    queue = path == "/events" || path == "/items" ? &posting_queue_ : &scoring_queue_;
+  const std::optional<Post::Route> of_post = route_of_post(path);
+  if (of_post || path == "/rank" || path == "/similar" || of_model == "/infer") {
+    if (const char* method = of_post ? method_of(*of_post) : "POST"; request.method != method)
+      return wrong_method(method);
+    queue = of_post ? &posting_queue_ : &scoring_queue_;
     return std::nullopt;
   }
   HttpAnswer answer;
   if (path == "/v2/health/live" || path == "/v2/health/ready") {
-    answer.body = Json{{path.substr(path.rfind('/') + 1), true}}.dump();
+    const bool is_well = path.ends_with("live") || !replica_ || !replica_->has_missed_posts();
+    answer = {is_well ? 200 : 503, Json{{path.substr(path.rfind('/') + 1), is_well}}.dump()};
+  } else if (path == "/openapi.json") {
+    answer.body = kOpenApi;
   } else if (path == "/v2" || path == "/v2/") {
     answer.body = Json{{"name", "din"}, {"version", DIN_VERSION}, {"extensions", {"binary_tensor_data"}}}.dump();
   } else if (of_model == "") {
@@ -135,15 +122,15 @@ std::optional<HttpAnswer> Routes::answer_at_once(const HttpRequest& request, Wor
   } else if (of_model == "/ready") {
     answer.body = Json{{"name", options_.name}, {"ready", true}}.dump();
   } else if (path == "/metrics") {
+    if (replica_) metrics_.note_stream(replica_->is_connected() && !replica_->has_missed_posts());
     answer = {200,
               metrics_.text(
                   std::chrono::duration<double>(std::chrono::system_clock::now() - current()->trained_at()).count()),
               "text/plain; version=0.0.4"};
   } else {
-    throw Refusal(
-        404, fmt::format(
-                 "there is no route {}.\n  The routes are /rank, /events, /items, /metrics and those of /v2/models/{}.",
-                 quote(path), options_.name));
+    throw Refusal(404, fmt::format("there is no route {}.\n  The routes are /rank, /similar, /events, /items, /users, "
+                                   "/metrics and those of /v2/models/{}. /openapi.json describes them.",
+                                   quote(path), options_.name));
   }
   if (request.method != "GET" && request.method != "HEAD") return wrong_method("GET, HEAD");
   return answer;
@@ -172,63 +159,60 @@ HttpAnswer Routes::infer(const HttpRequest& request, ServedModel& model) try {
 }
 
 void Routes::rank(std::vector<Call>& calls, ServedModel& model) {
-  const Time now = time_now();
-  std::vector<HttpAnswer> answers(calls.size());
-  std::list<JsonBody> bodies;
-  std::list<std::pair<HttpAnswer*, RankRequest>> waiting;
-  for (std::size_t at = 0; at < calls.size(); ++at) {
-    try {
-      waiting.emplace_back(&answers[at],
-                           RankRequest(bodies.emplace_back(calls[at].request.body).root(), options_.most_items));
-    } catch (...) {
-      answers[at] = answer_for_failure();
-    }
-  }
-  while (!waiting.empty()) {
-    const std::shared_lock reading = model.reading();
-    const RankRequest first = waiting.front().second;
-    Requests requests;
-    std::vector<AwaitedAnswer> targets;
-    do {
-      try {
-        targets.push_back({waiting.front().first, waiting.front().second.add_to(requests, model.log(), now)});
-      } catch (...) {
-        *waiting.front().first = answer_for_failure();
-      }
-      waiting.pop_front();
-    } while (!waiting.empty() && first.goes_with(waiting.front().second));
-    if (!targets.empty()) answer_together(requests, first.options, model.log(), targets, metrics_);
+  const bool finds_similar = calls[0].request.path == "/similar";
+  std::vector<std::string_view> bodies;
+  for (const Call& call : calls) bodies.emplace_back(call.request.body);
+  const Stopwatch clock;
+  const auto observe = [&](const LiveFeed::Arm& arm, const Request& request) {
+    metrics_.note_list(arm.name, clock.seconds());
+    if (!finds_similar && request.history.empty())
+      metrics_.note_ids(ServerMetrics::kUser, 1, UnknownIds::is_one(request.user()) ? 1 : 0);
+    if (request.items)
+      metrics_.note_ids(ServerMetrics::kItem, std::ssize(*request.items),
+                        std::ranges::count_if(*request.items, UnknownIds::is_one));
+  };
+  std::vector<HttpAnswer> answers;
+  try {
+    answers = answer_rankings(model.feed(), bodies, finds_similar, options_.most_items, time_now(), observe);
+  } catch (...) {
+    answers.assign(calls.size(), answer_for_failure());
   }
   for (std::size_t at = 0; at < calls.size(); ++at) calls[at].reply(std::move(answers[at]));
 }
 
 void Routes::score(std::vector<Call>& calls) {
   const std::shared_ptr<ServedModel> model = current();
-  if (calls[0].request.path == "/rank") return rank(calls, *model);
+  if (!calls[0].request.path.starts_with("/v2")) return rank(calls, *model);
   for (Call& call : calls) call.reply(infer(call.request, *model));
 }
 
+std::vector<Ingester::Result> Routes::take(std::span<const Post> posts) {
+  std::vector<Ingester::Result> results = ingester_->take(posts, current()->feed());
+  const char* route = Post::kRouteNames[posts[0].route];
+  for (const Ingester::Result& result : results) {
+    metrics_.note_posted(route, "added", result.added);
+    metrics_.note_posted(route, "updated", result.updated);
+    metrics_.note_posted(route, "repeated", result.repeated);
+  }
+  return results;
+}
+
 void Routes::post(std::vector<Call>& calls) {
-  const std::string what = calls[0].request.path.substr(1);
-  std::vector<std::string_view> bodies;
-  for (const Call& call : calls) bodies.emplace_back(call.request.body);
   std::vector<Ingester::Result> results;
   try {
     if (!ingester_)
       throw Refusal(404,
                     "this route needs a journal, or else a restart would lose what is posted.\n  Start din_serve with "
                     "--events and --journal.");
-    const std::scoped_lock lock(posting_);
-    results = ingester_->take(what == "events" ? Journal::kEvents : Journal::kItems, bodies, *current(), time_now());
+    std::vector<Post> posts;
+    for (Call& call : calls) posts.push_back(post_of_request(std::move(call.request), time_now()));
+    std::unique_lock lock(posting_, std::defer_lock);
+    if (!replica_) lock.lock();
+    results = replica_ ? replica_->post(posts) : take(posts);
   } catch (...) {
     results.assign(calls.size(), {answer_for_failure()});
   }
-  for (std::size_t at = 0; at < calls.size(); ++at) {
-    metrics_.note_posted(what, "added", results[at].added);
-    metrics_.note_posted(what, "updated", results[at].updated);
-    metrics_.note_posted(what, "repeated", results[at].repeated);
-    calls[at].reply(std::move(results[at].answer));
-  }
+  for (std::size_t at = 0; at < calls.size(); ++at) calls[at].reply(std::move(results[at].answer));
 }
 
 }  // namespace din

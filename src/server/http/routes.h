@@ -2,7 +2,8 @@
 
 #include "server/http/server_metrics.h"
 #include "server/http/work_queue.h"
-#include "server/ingester.h"
+#include "server/replica.h"
+#include "server/served_model.h"
 
 namespace din {
 
@@ -10,6 +11,8 @@ struct RouteOptions {
   std::string name = "din";
   Index most_items = 10'000;
   Index most_waiting = 128;
+  std::string stream;        // These two are for a replica: what people call its stream,
+  Replica::Connect connect;  // and the way to it.
 };
 
 /// What the server does with a request, and the model that it does it with.
@@ -38,6 +41,8 @@ class Routes {
   HttpAnswer infer(const HttpRequest& request, ServedModel& model);
   void rank(std::vector<Call>& calls, ServedModel& model);
   void post(std::vector<Call>& calls);
+  /// Takes posts of one route into the journal and the log. The caller holds `posting_`.
+  std::vector<Ingester::Result> take(std::span<const Post> posts);
 
   ServedFiles files_;
   RouteOptions options_;
@@ -48,6 +53,10 @@ class Routes {
   std::shared_ptr<ServedModel> model_;
   WorkQueue scoring_queue_;
   WorkQueue posting_queue_;
+  std::optional<Replica> replica_;  // Its thread uses the others, so it comes last.
 };
+
+/// openapi.json, as the build has embedded it.
+extern const std::string_view kOpenApi;
 
 }  // namespace din

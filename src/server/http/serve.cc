@@ -12,23 +12,41 @@
 
 #include "core/log.h"
 #include "dist/signals.h"
+#include "server/redis/redis_stream.h"
 
 namespace din {
 namespace {
 
 std::atomic<bool> is_reload_wanted = false;
 
-/// Returns what changes when the path leads to another model, or nothing while it leads to none.
-std::string identity_of(const Path& model) {
-  struct stat status {};
-  if (stat((model / "model/config.json").c_str(), &status) != 0 && stat((model / "config.json").c_str(), &status) != 0)
-    return "";
-  return fmt::format("{} {} {} {}", status.st_dev, status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+/// Returns what changes when a path leads to another model, or nothing while one leads to none.
+std::string identity_of(const std::vector<NamedModel>& models) {
+  std::string identity;
+  for (const NamedModel& model : models) {
+    struct stat status {};
+    if (stat((model.path + "/model/config.json").c_str(), &status) != 0 &&
+        stat((model.path + "/config.json").c_str(), &status) != 0)
+      return "";
+    identity +=
+        fmt::format("{} {} {} {} ", status.st_dev, status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  }
+  return identity;
 }
 
-bool leads_to_another(const Path& model, const std::string& loaded) {
-  const std::string now = identity_of(model);
+bool lead_to_others(const std::vector<NamedModel>& models, const std::string& loaded) {
+  const std::string now = identity_of(models);
   return !now.empty() && now != loaded;
+}
+
+Replica::Connect way_to_stream(const ServeOptions& options) {
+  const std::optional<Time> retention = parse_duration(options.retention);
+  if (!retention || *retention < kSecond)
+    throw InputError(
+        fmt::format("--stream-retention is {}, and must be a second or more.\n  Write it as 10m, 2h or 7d.",
+                    quote(options.retention)));
+  return [address = RedisAddress(options.routes.stream, options.password_file), retention] {
+    return open_redis_stream(address, *retention);
+  };
 }
 
 /// Tells the service manager that has started the process, if there is one, as sd_notify(3) describes.
@@ -50,8 +68,14 @@ void notify_readiness() {
 void check_options(const ServeOptions& options) {
   const ServedFiles& files = options.files;
   check_log_flags(files.log.events.empty() ? "the requests" : "", files.log, true);
-  if (files.log.events.empty() && !(files.journal.empty() && files.rules.block.empty()))
-    throw InputError("--journal and --block need --events.");
+  if (files.log.events.empty() &&
+      !(files.journal.empty() && files.rules.block.empty() && files.rules.where.empty() && files.models.size() == 1))
+    throw InputError("--journal, --block, --catalogue-where and an experiment need --events.");
+  if (!options.routes.stream.empty() && files.journal.empty())
+    throw InputError("--stream needs --journal, into which this replica copies it.");
+  if (options.routes.stream.empty() &&
+      (!options.password_file.empty() || options.retention != ServeOptions().retention))
+    throw InputError("--stream-password-file and --stream-retention need --stream.");
   if (files.rules.allows_empty_block && files.rules.block.empty())
     throw InputError("--allow-empty-block needs --block.");
   for (const std::string& file :
@@ -72,6 +96,7 @@ void check_options(const ServeOptions& options) {
 
 void serve(ServeOptions options) {
   check_options(options);
+  if (!options.routes.stream.empty()) options.routes.connect = way_to_stream(options);
   std::signal(SIGHUP, [](int) { is_reload_wanted = true; });
   // A client that has gone and a limit on the size of files give errors, and must not end the process.
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
@@ -81,7 +106,7 @@ void serve(ServeOptions options) {
   std::optional<Routes> routes;
   std::optional<StopSignals> signals;
   Listener listener(options.listening);
-  std::string loaded = identity_of(options.files.model);
+  std::string loaded = identity_of(options.files.models);
   routes.emplace(options.files, options.routes, workers);
   signals.emplace();
   // Beside the workers, one thread may be waiting for the journal's disk, and one is always left for the sockets.
@@ -90,14 +115,14 @@ void serve(ServeOptions options) {
                                             routes->metrics().note_answer(path, status, seconds);
                                           }},
                                          workers + 2);
-  log_info("serving {} at {}", options.files.model, url);
+  log_info("serving {} at {}", describe(options.files.models), url);
   notify_readiness();
 
   for (Index turn = 1; StopSignals::received() == 0; ++turn) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    if (!is_reload_wanted && (turn % 10 != 0 || !leads_to_another(options.files.model, loaded))) continue;
+    if (!is_reload_wanted && (turn % 10 != 0 || !lead_to_others(options.files.models, loaded))) continue;
     is_reload_wanted = false;
-    loaded = identity_of(options.files.model);
+    loaded = identity_of(options.files.models);
     routes->reload();
   }
   log_info("stopping, once the requests under way have been answered");

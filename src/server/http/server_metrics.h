@@ -22,6 +22,10 @@ class ServerMetrics {
   void note_answer(const std::string& path, int status, double seconds);
   void note_ids(IdKind kind, Index all, Index unknown);
   void note_posted(const std::string& what, const char* result, Index count);
+  /// Call it for each model before any request. One without a name is no arm.
+  void add_arm(const std::string& name);
+  void note_list(const std::string& arm, double seconds);
+  void note_stream(bool is_followed);
   void note_reload(bool has_succeeded);
 
   std::string text(double model_age);
@@ -32,7 +36,8 @@ class ServerMetrics {
   prometheus::Family<prometheus::Counter>& posted_;
   prometheus::Gauge& model_age_;
   std::map<std::string, prometheus::Histogram*> seconds_;  // by route
-  std::vector<prometheus::Counter*> ids_;                  // by IdKind, like the next
+  std::map<std::string, prometheus::Histogram*> by_arm_;
+  std::vector<prometheus::Counter*> ids_;  // by IdKind, like the next
   std::vector<prometheus::Counter*> unknown_ids_;
   std::vector<prometheus::Counter*> reloads_;  // the failed ones, and the others
 };
