@@ -50,6 +50,8 @@ TASKS = {
 GIVEN = {
     "amazon-books": f"{SYNTHETIC} --output books && for split in train test; do "
     "mv books/$split.tsv books/local_${split}_splitByUser; done",
+    "feed": "din_init --events clicks.csv --items items.csv --output c.json && "
+    "din_train --config c.json --output run --set train.epochs=1 && cp -r run other",
     "onnx": RUN,
     # This page's events.csv is a log without labels.
     "prepare": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday && cut -d, -f1-3,6- log/part.csv >events.csv",
@@ -105,6 +107,7 @@ def invent_files(folder):
         header = "user,item,time,click,like,play_ms,tab,timestamp,visitorid,event,itemid"
         write(name, header, "{user},{item},{time},{click},{like},{id}{stars},t{kind},{time},{user},view,{id}", events)
     write("clicks.csv", "user,item,time", "{user},{item},{time}", clicks)
+    write("arms.csv", "user,arm,click", "{user},{user[1]},{click}", events)
     write("later.csv", "user,item,time", "{user},{item},{tomorrow}", clicks)
     write("pairs.csv", "user,item,tab,userId,movieId", "{user},{item},t0,{user},{id}", events[:5])
     write("ratings.csv", "userId,movieId,rating,timestamp", "{user},{id},{stars},{time}", events)

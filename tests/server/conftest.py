@@ -122,7 +122,7 @@ class Server(Client):
 
     def connect(self):
         self.wait_for(" at http://")
-        self.port = int(re.search(r"127\.0\.0\.1:(\d+)", self.log.read_text())[1])
+        self.port = int(re.search(r"http://127\.0\.0\.1:(\d+)", self.log.read_text())[1])
         super().__init__(self.port)
         return self
 

@@ -174,7 +174,7 @@ def test_mutated_requests_get_a_list_or_a_refusal(shop, serve):
         return members if draw.random() < 0.7 else [members | {"item": "i4"}]
 
     statuses = Counter()
-    for _ in range(600):
+    for _ in range(1500):
         route, body = draw.choice([("/rank", {"user": "u1"}), ("/similar", {"item": "i1"})])
         keys = ["where", "exclude", "cap", "offset", *["history", "explain"] * (route == "/rank")]
         statuses[server.call(route, body | {draw.choice(keys): invent(3)})[0]] += 1
@@ -320,11 +320,13 @@ def test_arms_are_sticky_share_a_log_and_are_compared_by_their_outcomes(shop, se
 
     assert [Counter(arm_of.values())[arm] / 600 for arm in arms] == pytest.approx([0.5, 0.3, 0.2], abs=0.06)
     assert server.meter('din_arm_seconds_count{arm="C"}') == Counter(arm_of.values())["C"]
-    draw = random.Random(1)
-    rates = {user: {"A": 0.3, "B": 0.6, "C": 0.3}[arm] for user, arm in arm_of.items()}
+    clicks = {}
+    for arm, least in ("A", 1), ("B", 3), ("C", 1):
+        users = [user for user, own in arm_of.items() if own == arm]
+        clicks |= {user: least + place % 2 for place, user in enumerate(users)}
     events = [
-        {"user": user, "item": f"i{at}", "time": NOW - 9 + at, "click": int(draw.random() < rate)}
-        for user, rate in rates.items()
+        {"user": user, "item": f"i{at}", "time": NOW - 9 + at, "click": int(at < count)}
+        for user, count in clicks.items()
         for at in range(5)
     ]
     server.ok("/events", {"events": events})
@@ -337,7 +339,7 @@ def test_arms_are_sticky_share_a_log_and_are_compared_by_their_outcomes(shop, se
     assert len({ranked(server, arm=arm)["model"] for arm in arms}) == 3
     for flags in [log], ["tasks", log, *files_of("tasks")[1:]]:
         compared = json.loads(command(shop, "din_compare", *flags, "--json"))["arms"]
-        assert compared["B"]["click"]["low"] < 0.3 < compared["B"]["click"]["high"]
+        assert compared["B"]["click"]["low"] < 0.4 < compared["B"]["click"]["high"]
         assert [compared[arm]["click"]["verdict"] for arm in "BC"] == ["higher", "unclear"]
     assert "no share" in refusal(shop, *models, *files_of("tasks")[1:], "--traffic=A=1,B=1")
 
