@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a feed on loopback: /rank with and without rules, and a post's way to another replica. It needs redis-server.
 
-feed.py build/bin [--items 1000000] [--requests 60]
+feed.py build/bin [--items 1000000] [--requests 40]
 """
 
 import argparse
@@ -102,7 +102,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bin", type=Path)
     parser.add_argument("--items", type=int, default=1_000_000)
-    parser.add_argument("--requests", type=int, default=60)
+    parser.add_argument("--requests", type=int, default=40)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         with ExitStack() as servers:
