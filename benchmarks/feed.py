@@ -56,7 +56,9 @@ def start(stack: ExitStack, *command: object, ready: str) -> re.Match[str]:
 
 
 def start_server(stack: ExitStack, programs: Path, *flags: object) -> Post:
-    port = start(stack, programs / "din_serve", "--port=0", "--threads=1", *flags, ready=r"http://127\.0\.0\.1:(\d+)")[1]
+    port = start(stack, programs / "din_serve", "--port=0", "--threads=1", *flags, ready=r"http://127\.0\.0\.1:(\d+)")[
+        1
+    ]
     connection = http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)
     stack.callback(connection.close)
 
@@ -85,7 +87,9 @@ def time_replicas(stack: ExitStack, programs: Path, work: Path, flags: list[str]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     syncing = "--appendonly", "yes", "--appendfsync", "always"
-    start(stack, "redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", work, *syncing, ready="Ready to accept")
+    start(
+        stack, "redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", work, *syncing, ready="Ready to accept"
+    )
     stream = f"--stream=redis://127.0.0.1:{port}/posts"
     first, second = (start_server(stack, programs, *flags, stream, "--journal", work / name) for name in "ab")
     seconds = []

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures recommending from the whole catalogue. It needs the standard library only.
 
-top.py build/bin --log DIR [--seeds 1 2 3] [--no-ranker]   # din_init's recipe on events.csv and items.csv
+top.py build/bin --log DIR [--seeds 1 2 3] [--init=FLAG]...   # din_init's recipe on events.csv and items.csv
 top.py build/bin --items 250000 1000000                  # the search's time and memory, on invented catalogues
 """
 
@@ -38,7 +38,7 @@ def check_lists(programs: Path, data: Path, work: Path) -> None:
 
 def measure_recipe(args: argparse.Namespace, work: Path) -> None:
     files = "--events", args.log / "events.csv", "--items", args.log / "items.csv"
-    run(args.bin / "din_init", *files, "--output", work / "log.json", *(["--no-ranker"] if args.no_ranker else []))
+    run(args.bin / "din_init", *files, "--output", work / "log.json", *args.init)
     for seed in args.seeds:
         seconds, _ = run(
             args.bin / "din_train",
@@ -87,7 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("bin", type=Path)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--no-ranker", action="store_true")
+    parser.add_argument("--init", action="append", default=[], help="another flag for din_init")
     parser.add_argument("--items", type=int, nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -86,7 +86,9 @@ class Log:
         """The columns that `din_score --similar` writes: `item`, `rank`, `similar`, and their cosine as `score`."""
         asked, left_out = ([ids] if isinstance(ids, str) else list(map(str, ids)) for ids in (items, exclude))
         with engine_call():
-            ids, counted, nearest, scores, *_ = self._service.similar(asked, left_out, top, rules_of(where, cap, offset))
+            ids, counted, nearest, scores, *_ = self._service.similar(
+                asked, left_out, top, rules_of(where, cap, offset)
+            )
         counts = np.frombuffer(counted, np.int64)
         return {
             "item": np.repeat(np.array(ids, object), counts),

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "batch/windows.h"
 #include "core/errors.h"
 #include "core/log.h"
 
@@ -64,15 +65,19 @@ Extents bucket_of(const Network& network, const BatchRows& batch,
   return extents;
 }
 
-Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size) {
+Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size,
+                        const TrainingDraws* draws) {
   Extents extents{std::min(batch_size, std::ssize(order)), {}, {}};
   for (const Dataset::List& list : data.lists) {
     const Network::Search* search = network.search(&list - data.lists.data());
+    const bool has_windows = draws != nullptr && draws->windows == &list - data.lists.data();
     Index most = 0;
     Index longest = 0;
     for (Index first = 0; first < std::ssize(order); first += batch_size) {
       Index positions = 0;
+      WindowWalk walk(list);
       for (const std::uint32_t row : batch_of(order, first, batch_size)) {
+        if (has_windows && walk.join(row) > 0) continue;
         const Index length = search != nullptr ? std::min(list.length(row), search->spec.top) : list.length(row);
         positions += length;
         longest = std::max(longest, length);

@@ -18,7 +18,8 @@ Extents bucket_of(const Network& network, const BatchRows& batch,
                   const std::vector<KeptEvents>& histories);
 
 /// Returns extents that hold the histories of each batch of `order`, and bags of somewhat more than their usual size.
-Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size);
+Extents largest_extents(const Network& network, const Dataset& data, RowIndices order, Index batch_size,
+                        const TrainingDraws* draws = nullptr);
 
 /// Returns so many rows, or at most a sixteenth more. A scorer fills a lone batch up to that.
 Index bucket_of_rows(Index rows);

@@ -27,7 +27,8 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   shares = take_words(std::ssize(network.graph().objectives()) * static_cast<Index>(sizeof(LossShare) / 4));
   seeds = take_words(extents.rows);
   for (const GraphInput& input : network.graph().inputs()) {
-    if (input.source == GraphInput::kPlaces || input.source == GraphInput::kEventSeeds ||
+    if (input.source == GraphInput::kKnownStates && mode != Mode::kScoring) continue;
+    if (input.is_for_a_sequence() || input.source == GraphInput::kPlaces || input.source == GraphInput::kEventSeeds ||
         (input.is_for_a_loss() && mode != Mode::kScoring))
       columns.push_back({input, 0});
   }
@@ -50,7 +51,8 @@ BatchLayout::BatchLayout(const Network& network, Mode batch_mode, Extents batch_
   numbers.resize(network.numbers().size());
   const auto place_inputs = [&](bool of_host) {
     for (Column& column : columns) {
-      if (packs(column.input) == of_host) column.place = take_words(extents.along(column.input.value.axis));
+      const Value value = column.input.value;
+      if (packs(column.input) == of_host) column.place = take_words(extents.along(value.axis) * value.width);
     }
     for (Index list = 0; list < std::ssize(owners); ++list) {
       if (first_ids.contains(list) != of_host) offsets[list] = take_words(extents.along(owners[list]) + 1);

@@ -38,7 +38,7 @@ struct BatchLayout {
     std::size_t sources;
   };
 
-  /// A graph input with one word for each row or event: such as labels, weights or places.
+  /// A graph input that is worked out for each row or event: such as labels, weights or places.
   struct Column {
     GraphInput input;
     std::size_t place;
@@ -59,7 +59,9 @@ struct BatchLayout {
   bool holds(const Lookup& lookup) const { return mode != Mode::kScoring || lookup.origin.source == Origin::kAlways; }
   /// Returns whether the host writes the keys of one of the network's look-ups.
   bool packs(const Network& network, std::size_t lookup) const;
-  bool packs(const GraphInput& column) const { return column.is_for_a_loss() || !device.holds({column.value.axis}); }
+  bool packs(const GraphInput& column) const {
+    return column.is_for_a_loss() || column.is_for_a_sequence() || !device.holds({column.value.axis});
+  }
 
   Mode mode;
   Extents extents;

@@ -65,6 +65,30 @@ void write_sample_input(const GraphInput& input, const BatchPlan& plan, Index ro
   }
 }
 
+/// Writes the PastSlots of a row, and of the rows that join its window.
+void write_past_slots(const BatchPlan& plan, Index row, Index width, std::uint32_t* words) {
+  constexpr Index kMostEventsBeforeWindow = 1000;
+  if (plan.joins_window(row)) return;
+  const BatchRows& source = plan.source();
+  const Catalogue& catalogue = source.draws->items->catalogue();
+  const Dataset::List& list = source.data.lists[catalogue.history];
+  Index last = row;
+  while (last + 1 < std::ssize(source.rows) && plan.joins_window(last + 1)) ++last;
+  std::fill_n(words + last * width, width, 0);
+  if (plan.last_event(row) < 0) return;
+  Index event = list.firsts[source.rows[row]];
+  if (!list.user_starts.empty())
+    event = std::max<Index>(event - kMostEventsBeforeWindow, std::ranges::upper_bound(list.user_starts, event)[-1]);
+  for (Index own = last; own >= row; --own) {
+    std::uint32_t* bits = words + own * width;
+    if (own < last) std::copy_n(bits + width, width, bits);
+    for (; event < list.firsts[source.rows[own]] + list.length(source.rows[own]); ++event) {
+      const Index slot = plan.sample().slot_of(list.ids[event * list.fields + catalogue.item_field]);
+      if (slot >= 0) bits[slot / 32] |= 1U << slot % 32;
+    }
+  }
+}
+
 /// Writes the places of a row's events or, given the row's `seed`, their seeds.
 void write_event_input(const GraphInput& input, const BatchPlan& plan, Index row, std::uint32_t seed,
                        std::uint32_t* words) {
@@ -76,13 +100,43 @@ void write_event_input(const GraphInput& input, const BatchPlan& plan, Index row
   }
 }
 
-void write_column(const BatchLayout::Column& column, const Tasks& tasks, const BatchPlan& plan, Index row,
+void write_duration(float seconds, float* steps) {
+  std::ranges::transform(kDurationSteps, steps, [&](float step) { return seconds >= step ? 1.0F : 0.0F; });
+}
+
+void write_sequence_input(const GraphInput& input, const Network::Sequence& sequence, const BatchPlan& plan, Index row,
+                          float* values) {
+  const BatchRows& source = plan.source();
+  const Dataset::List& list = source.data.lists[sequence.history];
+  const Index data_row = source.rows[row];
+  const Index width = input.value.width;
+  const auto age_of = [&](Index event) { return event >= 0 ? list.age_of(data_row, event, sequence.age_field) : NAN; };
+  if (input.source == GraphInput::kLastEvents) {
+    reinterpret_cast<std::int32_t*>(values)[row] = plan.last_event(row);
+  } else if (input.source == GraphInput::kWaits) {
+    write_duration(age_of(list.length(data_row) - 1), values + row * width);
+  } else if (input.source == GraphInput::kGaps) {
+    const BatchPlan::Words events = plan.words({input.value.axis}, row);
+    for (Index event = 0; event < events.count; ++event)
+      write_duration(age_of(event - 1) - age_of(event), values + (events.first + event) * width);
+  } else if (source.known_states.empty()) {
+    std::fill_n(values + row * width, width, 0.0F);
+  } else {
+    std::copy_n(&source.known_states[data_row * width], width, values + row * width);
+  }
+}
+
+void write_column(const BatchLayout::Column& column, const Network& network, const BatchPlan& plan, Index row,
                   std::uint32_t seed, std::byte* batch) {
   const GraphInput& input = column.input;
+  if (input.is_for_a_sequence())
+    return write_sequence_input(input, *network.sequence(), plan, row, at<float>(batch, column.place));
   if (!input.is_for_a_loss()) return write_event_input(input, plan, row, seed, at<std::uint32_t>(batch, column.place));
+  if (input.source == GraphInput::kPastSlots)
+    return write_past_slots(plan, row, input.value.width, at<std::uint32_t>(batch, column.place));
   if (input.source >= GraphInput::kCorrections)
     return write_sample_input(input, plan, row, at<float>(batch, column.place));
-  at<float>(batch, column.place)[row] = loss_input(input, tasks, plan.source(), row);
+  at<float>(batch, column.place)[row] = loss_input(input, network.tasks(), plan.source(), row);
 }
 
 void write_sharing(const BatchLayout& layout, const BatchPlan& plan, std::byte* batch) {
@@ -266,7 +320,7 @@ void pack_batch(const Network& network, const BatchLayout& layout, const BatchPl
     for (const BatchLayout::Column& column : layout.columns) {
       if (!layout.packs(column.input)) continue;
       for (Index row = begin; row < end; ++row)
-        write_column(column, network.tasks(), plan, row, seeds != nullptr ? seeds[row] : 0, batch);
+        write_column(column, network, plan, row, seeds != nullptr ? seeds[row] : 0, batch);
     }
     write_for_device(layout, plan, begin, end, batch);
     for (const auto& [index, place] : layout.number_words) {

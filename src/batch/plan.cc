@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "batch/shared_histories.h"
+#include "batch/windows.h"
 
 namespace din {
 namespace {
@@ -60,6 +61,10 @@ bool BatchPlan::lay_out_histories() {
   bool draws_negatives = false;
   negatives_.resize(histories_.size());
   for (std::size_t history = 0; history < histories_.size(); ++history) {
+    if (network_.sequence() && network_.sequence()->history == static_cast<Index>(history)) {
+      lay_out_sequence(network_.sequence()->history);
+      continue;
+    }
     std::vector<std::int32_t>& offsets = offsets_[history];
     offsets.resize(1);
     for (Index row = 0; row < std::ssize(source_->rows); ++row) {
@@ -71,6 +76,39 @@ bool BatchPlan::lay_out_histories() {
     draws_negatives = true;
   }
   return draws_negatives;
+}
+
+bool BatchPlan::needs_state(Index row) const {
+  const TrainingDraws* draws = source_->draws;
+  if (draws == nullptr || !draws->click_weights) return source_->known_states.empty();
+  do {
+    if (draws->click_weights->of(source_->data, source_->rows[row]) > 0) return true;
+  } while (++row < std::ssize(source_->rows) && follows(row));
+  return false;
+}
+
+void BatchPlan::lay_out_sequence(Index history) {
+  const bool shares_windows = source_->draws != nullptr && source_->draws->windows;
+  WindowWalk walk(source_->data.lists[history]);
+  std::vector<std::int32_t>& offsets = offsets_[history];
+  offsets.assign(1, 0);
+  last_events_.clear();
+  Index start = 0;  // of the open window
+  for (Index row = 0; row < std::ssize(source_->rows); ++row) {
+    if (follows(row)) {
+      last_events_.push_back(last_events_.back());
+      continue;
+    }
+    Index events = shares_windows ? walk.join(source_->rows[row]) : 0;
+    Index end = offsets.back();
+    if (events == 0) {
+      events = needs_state(row) ? histories_[history].length(row) : 0;
+      start = std::exchange(end, end + events);
+      require_few_ids(end);
+    }
+    offsets.push_back(static_cast<std::int32_t>(end));
+    last_events_.push_back(events > 0 ? static_cast<std::int32_t>(start + events - 1) : -1);
+  }
 }
 
 std::vector<const Lookup*> BatchPlan::make_room_for_bags() {
@@ -90,11 +128,12 @@ void BatchPlan::count_ids_for_device(ThreadPool& pool) {
   if (!bag_sizes_) bag_sizes_.emplace(device_bags_, source_->data, pool);
   const RowIndices rows = source_->rows;
   for (std::size_t bag = 0; bag < device_bags_.size(); ++bag) {
-    const bool is_shared = device_bags_[bag]->origin.axis.shared;
+    const Origin& origin = device_bags_[bag]->origin;
     std::vector<std::int32_t>& offsets = offsets_[device_bags_[bag]->value.axis.number];
     offsets.assign(rows.size() + 1, 0);
     for (Index row = 0; row < std::ssize(rows); ++row) {
-      if (!is_shared || !follows(row)) offsets[row + 1] = static_cast<std::int32_t>(bag_sizes_->of_row(rows[row])[bag]);
+      if (!origin.axis.shared || words(origin, row).count > 0)
+        offsets[row + 1] = static_cast<std::int32_t>(bag_sizes_->of_row(rows[row])[bag]);
     }
     add_up(offsets);
   }

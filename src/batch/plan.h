@@ -37,6 +37,13 @@ class BatchPlan {
   bool follows(Index row) const { return !groups_.empty() && row > 0 && groups_[row] == groups_[row - 1]; }
   const std::uint32_t* row_features_of(Index row) const { return row_features_.of_row(row); }
   const KeptEvents& events(Index history) const { return histories_[history]; }
+  /// Returns the position of a row's newest event in a sequence encoder's history, or -1.
+  std::int32_t last_event(Index row) const { return last_events_[row]; }
+  /// Returns whether the row takes its state from the window of an earlier row.
+  bool joins_window(Index row) const {
+    const std::vector<std::int32_t>& offsets = offsets_[network_.sequence()->history];
+    return source_->draws->windows && last_events_[row] >= 0 && offsets[row] == offsets[row + 1];
+  }
   /// It is empty unless the batch trains a shortlist.
   const ItemSample& sample() const { return sample_; }
 
@@ -56,6 +63,9 @@ class BatchPlan {
  private:
   /// Sets the histories' offsets, and returns whether the host has negatives to draw.
   bool lay_out_histories();
+  /// Does that for a sequence encoder's history. A row has no events if it joins a window, or needs no new state.
+  void lay_out_sequence(Index history);
+  bool needs_state(Index row) const;
   /// Returns the look-ups of bags that the host packs, with room for their offsets.
   std::vector<const Lookup*> make_room_for_bags();
   void count_ids_for_device(ThreadPool& pool);
@@ -71,6 +81,7 @@ class BatchPlan {
   BatchRowFeatures row_features_;
   std::vector<KeptEvents> histories_;
   std::vector<std::int32_t> groups_;
+  std::vector<std::int32_t> last_events_;
   std::vector<std::vector<std::int32_t>> offsets_;     // by list
   std::vector<std::vector<std::uint32_t>> negatives_;  // [N, fields] for each history that samples them
   ItemSample sample_;

@@ -30,6 +30,7 @@ struct TrainingDraws {
   bool keeps_requests_whole = false;          // A softmax loss needs all rows of a request in one batch, on one rank.
   bool groups_rows = false;                   // Neighbours with the same histories also share their negatives.
   bool shares_prefixes = false;               // A row also joins the group of one whose histories start with its own.
+  std::optional<Index> windows;               // If the rows share windows, this is their history.
   std::optional<ItemSampler> items;           // for a shortlist
   std::optional<ClickWeights> click_weights;  // for one beside tasks
 };
@@ -51,6 +52,9 @@ struct BatchRows {
   Index team_rows = 0;
   bool stands_in = false;
 
+  /// If not empty, these [rows of the data, E] are a sequence encoder's states, and the batch holds no event for it.
+  std::span<const float> known_states;
+
   Index row_feature_count() const {
     return row_features.empty() ? data.row_feature_count : std::ssize(row_features) / std::ssize(rows);
   }
@@ -69,12 +73,7 @@ struct BatchRows {
   }
 
   /// Returns one of `count` shares of the rows, which are about equally large. It may be empty.
-  RowIndices share(Index index, Index count) const {
-    const RowIndices own = share_of(rows, index, count);
-    if (draws == nullptr || !draws->keeps_requests_whole) return own;
-    const Index begin = own.data() - rows.data();
-    return whole_requests(data, rows, begin, begin + std::ssize(own));
-  }
+  RowIndices share(Index index, Index count) const;
 
   /// Returns one rank's share. A rank that gets no row runs the first all the same, to take part in the collectives.
   BatchRows for_rank(int rank, int ranks) const {

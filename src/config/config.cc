@@ -104,6 +104,8 @@ TrainSpec read_train(const Section& train, const Schema& schema, bool validates,
   if (spec.chooses_precision) model.scoring_precision = Precision::kBf16;
   if (schema.histories.empty()) {
     train.unused({"grouped", "shared_prefixes"}, "there is no history");
+  } else if (model.trains_on_windows()) {
+    train.unused({"grouped", "shared_prefixes"}, "a sequence encoder's rows share their windows in any case");
   } else {
     spec.grouped = train.boolean("grouped", false);
     if (train.has("shared_prefixes")) spec.shared_prefixes = read_shared_prefixes(train, schema, model);

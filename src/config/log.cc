@@ -308,6 +308,7 @@ void LogInputs::bind_history(const Section& history, HistorySpec& spec) {
       const ValueSource::From from = source.fields.emplace_back(log_.use(source.log, stored_as(column))).from;
       if (from == ValueSource::kMoment || (from == ValueSource::kAge && column.kind != InputColumn::kNumber))
         history.refuse("fields", fmt::format("cannot take {} as an id.", quote(column.name)));
+      column.is_age = from == ValueSource::kAge;
       column.name = spec.name + "." + column.name;
     }
   }

@@ -38,6 +38,10 @@ void require_plain_items(const Section& model, const Config& config) {
   if (log.histories.empty() || log.item_field() < 0 ||
       !is_item(log.row_features[schema.first_target(first) + log.item_field()]))
     model.refuse("shortlist", "needs a first history with the item's id as a field and as its target.");
+  if (config.model.shortlist->sequence && schema.histories[first].max_length > SequenceSpec::kLongestHistory)
+    model.refuse("shortlist",
+                 fmt::format("has a sequence encoder, which reads at most {} events.\n  Lower the max_length of {}.",
+                             SequenceSpec::kLongestHistory, quote(schema.histories[first].name)));
   for (const HistorySpec& history : std::span(schema.histories).subspan(first)) {
     if (history.retrieval)
       model.refuse("shortlist", fmt::format("reads a whole history, and {} has \"retrieve\".\n  Leave that out.",

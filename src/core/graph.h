@@ -32,7 +32,7 @@ struct Variable {
 
 /// A value that each batch supplies.
 struct GraphInput {
-  /// Embeddings are the table rows of some ids. Those from kLabels on are for a loss, and the last three of them are as
+  /// Embeddings are the table rows of some ids. Those from kLabels on are for a loss, and the last four of them are as
   /// in SampledItems.
   enum Source {
     kEmbeddings,
@@ -40,12 +40,17 @@ struct GraphInput {
     kSeeds,
     kPlaces,
     kEventSeeds,
+    kLastEvents,  // These two are as last_states() takes them.
+    kKnownStates,
+    kGaps,   // The time from the event before each one, in kDurationSteps.
+    kWaits,  // The time from each row's newest event to the row, likewise.
     kLabels,
     kWeights,
     kRequests,
     kClickWeights,
     kCorrections,
-    kOwnSlots
+    kOwnSlots,
+    kPastSlots
   };
 
   std::string name;
@@ -54,12 +59,13 @@ struct GraphInput {
   Index task = 0;  // whose loss reads it
 
   bool is_for_a_loss() const { return source >= kLabels; }
+  bool is_for_a_sequence() const { return source >= kLastEvents && source <= kWaits; }
 };
 
 /// A value that scoring hands back.
 struct GraphOutput {
-  /// The last three are a shortlist's: its two vectors, and the logit that a ranker adds to theirs.
-  enum Role { kPrediction, kAttention, kUserVector, kItemVector, kRankerLogit };
+  /// The last four are a shortlist's: its two vectors, the logit that a ranker adds to theirs, and its encoder's state.
+  enum Role { kPrediction, kAttention, kUserVector, kItemVector, kRankerLogit, kSequenceState };
 
   std::string name;  // of the task, or of the history
   Value value;

@@ -9,15 +9,18 @@
   DO(attention)                      \
   DO(auxiliary_loss)                 \
   DO(catalogue_loss)                 \
+  DO(causal_attention)               \
   DO(combine)                        \
   DO(cosine)                         \
   DO(dense)                          \
   DO(dice)                           \
   DO(dropout)                        \
   DO(forest)                         \
+  DO(fused_dense)                    \
   DO(gru)                            \
   DO(item_search)                    \
   DO(key)                            \
+  DO(last_state)                     \
   DO(loss)                           \
   DO(mixture)                        \
   DO(number)                         \

@@ -9,6 +9,11 @@ Input weights_of(const CatalogueLossOp& op, Pass& pass) {
   return op.sample.weights ? pass.read(op.sample.weights) : Input{};
 }
 
+PastSlots past_slots_of(const CatalogueLossOp& op, Pass& pass) {
+  const Input words = pass.read(op.sample.past_slots);
+  return {{reinterpret_cast<const std::uint32_t*>(words.data), words.rows, words.width}};
+}
+
 CatalogueSoftmax softmax_of(const CatalogueLossOp& op, Pass& pass) {
   const Output shares{pass.write(op.shares).data, pass.rows(op.users) / op.rows_a_click,
                       CatalogueSoftmax::pitch_for(op.sample.vectors.axis.number)};
@@ -29,6 +34,7 @@ FusedCatalogueSoftmax fused_softmax_of(const CatalogueLossOp& op, Pass& pass) {
           pass.read(op.sample.vectors),
           pass.read(op.sample.corrections),
           pass.read(op.sample.own_slots),
+          past_slots_of(op, pass),
           weights_of(op, pass),
           {reinterpret_cast<ClickSummary*>(pass.write(op.summaries).data), pass.rows(op.users) / op.rows_a_click, 1}};
 }
@@ -61,7 +67,7 @@ void CatalogueLossOp::forward(Pass& pass) const {
   if (pass.precision() != Precision::kFp32)
     return pass.launch(FusedCatalogueForward{fused_softmax_of(*this, pass), pass.write(loss)}, work);
   pass.launch(CatalogueLossForward{softmax_of(*this, pass), pass.read(sample.corrections), pass.read(sample.own_slots),
-                                   pass.write(loss)},
+                                   past_slots_of(*this, pass), pass.write(loss)},
               work);
 }
 

@@ -11,6 +11,16 @@ struct SampledItems {
   Value corrections;  // [S, 1]: minus the logarithm of each item's chance to be in the sample
   Value own_slots;    // [B, 1], of the rows' targets
   Value weights;      // [B, 1], of the rows, 0 or more. It may be absent.
+  Value past_slots;   // [B, words_for(S)], as in PastSlots. It may be absent.
+};
+
+/// For each row, a bit for each slot whose item its user has had before. The words lie in the room of floats.
+struct PastSlots : Matrix<const std::uint32_t> {
+  static constexpr Index words_for(Index slots) { return ceil_div(slots, 32); }
+
+  DIN_HOST_DEVICE bool has(Index own_row, Index slot) const {
+    return data != nullptr && (row(own_row)[slot / 32] >> slot % 32 & 1U) != 0;
+  }
 };
 
 /// A sampled softmax: the mean over the clicks of the target's weighted cross-entropy among its rivals, as [1, 1].
@@ -18,7 +28,7 @@ struct SampledItems {
 ///   loss = log(exp(u . t / T) + sum over rivals i of exp(u . vectors[i] / T + corrections[i])) - u . t / T
 ///
 /// `users` and `targets` are [B, E], of unit length. The first of every `rows_a_click` rows is a click, and the others
-/// are ignored. A click's rivals are all of the sample but its own slot. If the sample is the whole
+/// are ignored. A click's rivals are all of the sample but its own slot and any past ones. If the sample is the whole
 /// catalogue, this is the exact softmax. The backward pass reads all three matrices of vectors.
 Value catalogue_loss(Value users, Value targets, const SampledItems& sample, double temperature, Index rows_a_click);
 
@@ -34,7 +44,7 @@ struct CatalogueLossOp {
   Value loss;
 
   Values inputs() const {
-    return {users, targets, sample.vectors, sample.corrections, sample.own_slots, sample.weights};
+    return {users, targets, sample.vectors, sample.corrections, sample.own_slots, sample.weights, sample.past_slots};
   }
   Values results() const { return {loss}; }
   void forward(Pass& pass) const;
@@ -68,13 +78,16 @@ struct CatalogueSoftmax {
 struct CatalogueLossForward : CatalogueSoftmax {
   Input corrections;
   Input own_slots;
+  PastSlots past_slots;
 
   Output loss;
 
-  /// Sets the cosine of the target's own slot far below all others.
+  static constexpr float kStruckOut = -1e6F;  // a cosine far below all others
+
+  /// Gives the target's own slot that cosine.
   DIN_HOST_DEVICE void strike_out(Index click, float* cosines) const {
     const float slot = own_slots.data[click * rows_a_click];
-    if (slot >= 0) cosines[static_cast<Index>(slot)] = -1e6F;
+    if (slot >= 0) cosines[static_cast<Index>(slot)] = kStruckOut;
   }
 };
 
@@ -103,6 +116,7 @@ struct FusedCatalogueSoftmax {
   Input items;
   Input corrections;
   Input own_slots;
+  PastSlots past_slots;
   Input weights;
   Matrix<ClickSummary> summaries;  // [C, 1]
 

@@ -2,12 +2,14 @@
 
 namespace din {
 
-Value unit_rows(Value x) { return x.graph->add(UnitRowsOp{{x, x.graph->value(x.axis, x.width)}}); }
+Value unit_rows(Value x, float length) {
+  return x.graph->add(UnitRowsOp{{x, x.graph->value(x.axis, x.width)}, length});
+}
 
-void UnitRowsOp::forward(Pass& pass) const { pass.launch(UnitRowsForward{pass.read(x), pass.write(y)}); }
+void UnitRowsOp::forward(Pass& pass) const { pass.launch(UnitRowsForward{pass.read(x), pass.write(y), length}); }
 
 void UnitRowsOp::backward(Pass& pass) const {
-  pass.launch(UnitRowsBackward{pass.read(x), pass.read_gradient(y), pass.write_gradient(x)});
+  pass.launch(UnitRowsBackward{pass.read(x), pass.read_gradient(y), pass.write_gradient(x), length});
 }
 
 Value cosine_logit(Value a, Value b, double temperature) {

@@ -20,6 +20,10 @@ Value dense(Value x, const DenseWeights& weights) {
   return x.graph->add(DenseOp{x, weights, x.graph->value(x.axis, weight.axis.number), columns_with_gradient(x)});
 }
 
+Value dense_from_zero(const Scope& scope, Value x, Index outputs) {
+  return dense(x, {scope.parameter("weight", {outputs, x.width}, {})});
+}
+
 void DenseOp::forward(Pass& pass) const {
   pass.launch(DenseForward{pass.read(x), pass.read(weights.weight), pass.read(weights.bias), pass.write(y),
                            pass.transposed(weights.weight)},

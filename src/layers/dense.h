@@ -23,6 +23,10 @@ DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs, bool
 /// The backward pass reads `x`.
 Value dense(Value x, const DenseWeights& weights);
 
+/// Returns a dense layer without a bias whose `weight` starts at zero, so that it can be added to new embeddings and
+/// not drown them out.
+Value dense_from_zero(const Scope& scope, Value x, Index outputs);
+
 struct DenseOp {
   static constexpr std::string_view kKind = "dense";
   Value x;

@@ -3,15 +3,12 @@
 #include "core/pass.h"
 
 namespace din {
-namespace {
 
-void launch_mask(const DropoutOp& op, Pass& pass, Input from, Gradient to) {
-  const double chance = pass.training() ? op.rate : 0;
-  pass.launch(ApplyMask{reinterpret_cast<const std::uint32_t*>(pass.read(op.seeds).data), op.layer,
-                        threshold_for(chance), static_cast<float>(1 / (1 - chance)), from, to});
+DropoutMask dropout_mask(Pass& pass, Value seeds, std::uint32_t layer, double rate) {
+  const double chance = pass.training() ? rate : 0;
+  return {reinterpret_cast<const std::uint32_t*>(pass.read(seeds).data), layer, threshold_for(chance),
+          static_cast<float>(1 / (1 - chance))};
 }
-
-}  // namespace
 
 Value dropout(Value x, Value seeds, double rate) {
   if (rate == 0) return x;
@@ -22,7 +19,12 @@ Value dropout(Value x, Value seeds, double rate) {
   return graph.add(DropoutOp{rate, layer, x, seeds, graph.value(x.axis, x.width)});
 }
 
-void DropoutOp::forward(Pass& pass) const { launch_mask(*this, pass, pass.read(x), {pass.write(y)}); }
-void DropoutOp::backward(Pass& pass) const { launch_mask(*this, pass, pass.read_gradient(y), pass.write_gradient(x)); }
+void DropoutOp::forward(Pass& pass) const {
+  pass.launch(ApplyMask{dropout_mask(pass, seeds, layer, rate), pass.read(x), {pass.write(y)}});
+}
+
+void DropoutOp::backward(Pass& pass) const {
+  pass.launch(ApplyMask{dropout_mask(pass, seeds, layer, rate), pass.read_gradient(y), pass.write_gradient(x)});
+}
 
 }  // namespace din

@@ -26,19 +26,25 @@ struct DropoutOp {
   void backward(Pass& pass) const;
 };
 
-/// Both directions: the gradient passes the same mask.
-struct ApplyMask {
+struct DropoutMask {
   const std::uint32_t* seeds;
   std::uint32_t layer;
   std::uint32_t threshold;
   float scale;
-  Input x;
-  Gradient y;
 
   DIN_HOST_DEVICE std::uint32_t seed_of(Index row) const { return draw_bits(seeds[row], layer); }
   DIN_HOST_DEVICE float factor(std::uint32_t seed, Index column) const {
     return draw_bits(seed, static_cast<std::uint32_t>(column)) < threshold ? 0.0F : scale;
   }
+};
+
+/// Returns the mask of an operation of that pass, which in scoring keeps every cell.
+DropoutMask dropout_mask(Pass& pass, Value seeds, std::uint32_t layer, double rate);
+
+/// Both directions: the gradient passes the same mask.
+struct ApplyMask : DropoutMask {
+  Input x;
+  Gradient y;
 };
 
 }  // namespace din

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "layers/attention.h"
+#include "models/sequence.h"
 
 namespace din {
 
@@ -27,6 +28,7 @@ struct EmbeddedHistory {
   bool shares_prefixes = false;  // In training, a row may have only the first events of its group.
   Value seeds;                   // [N, 1], for a shortlist's dropout
   Value negatives;               // [N, E]: an unclicked item for each event, for an encoder that reads them
+  SequenceInputs sequence;
 };
 
 struct HistoryEncoder {

@@ -28,6 +28,9 @@ struct ModelSpec {
 
   bool has_ranker() const { return type != kShortlistAlone; }
   bool has_two_stages() const { return shortlist && has_ranker(); }
+  /// If so, the rows of a user's clicks share one pass of the sequence encoder. A ranker needs its rows in other
+  /// company.
+  bool trains_on_windows() const { return !has_ranker() && shortlist->sequence; }
   bool corrects_shortlist() const { return has_two_stages() && !shortlist->is_beside_tasks; }
 
   /// Returns those of a model's histories that its ranker reads.

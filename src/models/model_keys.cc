@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/log.h"
+#include "layers/causal_attention.h"
 
 // The build writes this file. It has a line DIN_BLOCK(NAME) for each file of models/blocks/.
 #define DIN_BLOCK_LIST <block_list.h>
@@ -75,6 +76,16 @@ void read_shortlist_features(const Section& keys, InputColumns& features) {
     column.feeds_shortlist = !column.forest && !column.counts_by_item && std::ranges::count(names, name_of(column)) > 0;
 }
 
+SequenceSpec read_sequence(const Section& keys) {
+  SequenceSpec spec;
+  spec.layers = keys.integer("layers", spec.layers, {1, 32});
+  spec.heads = keys.integer("heads", spec.heads, {1, 32});
+  spec.head_width = keys.integer("head_width", spec.head_width, {1, kWidestHead});
+  spec.hidden = keys.integer("hidden", spec.hidden, {1, 8192});
+  spec.dropout = keys.number("dropout", spec.dropout, kBelowOne);
+  return spec;
+}
+
 ShortlistSpec read_shortlist(const Section& keys, bool has_ranker, Schema& schema) {
   ShortlistSpec spec;
   spec.temperature = keys.number("temperature", spec.temperature, {0.01, 100});
@@ -89,6 +100,10 @@ ShortlistSpec read_shortlist(const Section& keys, bool has_ranker, Schema& schem
     keys.unused({"candidates", "ranker_weight", "histories"}, "the type \"shortlist\" has no ranker");
   }
   read_shortlist_features(keys, schema.features);
+  if (keys.has("sequence")) spec.sequence = read_sequence(keys.section("sequence"));
+  if (spec.sequence && has_ranker && spec.first_history == 0)
+    keys.refuse("sequence",
+                "needs a history that the ranker does not read.\n  Add one, and name it in model.shortlist.histories.");
   return spec;
 }
 

@@ -37,13 +37,20 @@ void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weight
   }
 }
 
-void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives) {
+void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives,
+                              bool has_repeat_clicks) {
   const Values ranker = graph.outputs(GraphOutput::kRankerLogit);
   const Index rows_a_click = ranker.empty() ? 1 : 1 + negatives;
   const Value weights =
       spec.is_beside_tasks ? graph.input("weights of clicks", Axis::rows(), 1, GraphInput::kClickWeights) : Value{};
+  // Where nobody comes back to an item, a past one is no rival. An encoder that had to learn that would hold back all
+  // items that a user is likely to have had before its window.
+  const Value past =
+      spec.sequence && !has_repeat_clicks
+          ? graph.input("past slots", Axis::rows(), PastSlots::words_for(sample.axis.number), GraphInput::kPastSlots)
+          : Value{};
   const SampledItems items{sample, graph.input("corrections", sample.axis, 1, GraphInput::kCorrections),
-                           graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots), weights};
+                           graph.input("own slots", Axis::rows(), 1, GraphInput::kOwnSlots), weights, past};
   const Value loss = catalogue_loss(graph.outputs(GraphOutput::kUserVector)[0],
                                     graph.outputs(GraphOutput::kItemVector)[0], items, spec.temperature, rows_a_click);
   if (spec.is_beside_tasks) return graph.add_objective({"shortlist", loss, 1 / spec.ranker_weight, Objective::kHelper});

@@ -12,6 +12,7 @@ void add_task_objectives(Graph& graph, const Tasks& tasks, bool rows_have_weight
 
 /// Adds a shortlist's loss instead, given the vectors [S, E] of the items' sample, and that of its ranker if there is
 /// one. Then each click is followed by so many negatives, which the ranker tells from it.
-void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives);
+void add_shortlist_objectives(Graph& graph, const ShortlistSpec& spec, Value sample, Index negatives,
+                              bool has_repeat_clicks);
 
 }  // namespace din

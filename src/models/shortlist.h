@@ -10,8 +10,9 @@ namespace din {
 
 struct ShortlistSpec {
   double temperature = 0.08;
-  double dropout = 0.3;  // of the events' vectors
-  Index sample = 2048;   // the most items in a step's softmax
+  double dropout = 0.3;                  // of the events' vectors
+  Index sample = 2048;                   // the most items in a step's softmax
+  std::optional<SequenceSpec> sequence;  // the encoder of its first history, which is otherwise pooled
 
   Index candidates = 100;  // that a ranker gets
   double ranker_weight = 1;
@@ -24,7 +25,8 @@ struct ShortlistSpec {
 };
 
 /// Returns the user's vector [B, E], of unit length: the events' sum, each weighted by its place and its context, plus
-/// a projection of the `features`. E is the width of the first history's events.
+/// a projection of the `features`. A sequence encoder's state takes the place of the first history's sum. E is the
+/// width of the first history's events.
 Value user_vector(const Scope& scope, const ShortlistSpec& spec, std::span<const EmbeddedHistory> histories,
                   const Values& features);
 

@@ -37,7 +37,7 @@ std::vector<float> Recommender::scores_for_each(std::span<const Request> request
   CandidateRanker ranker(model_, workspace.scorer_, options.blend, "the requests");
   workspace.rows_.clear();
   for (const Request& request : requests) workspace.rows_.add(request, items, unknown_ids);
-  ranker.score(workspace.rows_.batch());
+  ranker.score(rows_to_rank(workspace));
   scores.resize(requests.size() * items.size());
   for (Index row = 0; row < std::ssize(requests); ++row) {
     const Recommendation all = ranker.take_best(std::ssize(items), std::ssize(items), row);

@@ -63,8 +63,11 @@ struct Recommender::Call {
 Recommender::Workspace::Workspace(const Recommender& recommender, Backends backends, ThreadPool& pool)
     : backend_(backends.compute),
       rows_(recommender.model_, *recommender.index_, recommender.ids_),
-      scorer_(recommender.model_.weights, backends, pool) {
+      scorer_(recommender.model_.weights, backends, pool, recommender.model_.weights.network().task_outputs()) {
+  const Network& network = recommender.model_.weights.network();
   if (recommender.model_.config.model.shortlist) shortlister_.emplace(recommender.model_.weights, backends, pool);
+  for (const Value& state : network.graph().outputs(GraphOutput::kSequenceState))
+    encoder_.emplace(recommender.model_.weights, backends, pool, state, Scorer::rows_at_a_time(network) / 4);
 }
 
 Recommender::Recommender(ModelView model, std::shared_ptr<LogIndex> index, const ItemRules& rules)
@@ -80,6 +83,7 @@ Recommender::Recommender(const ModelView& model, LogSpec spec, const ItemRules& 
 }
 
 void Recommender::embed_catalogue(Workspace& workspace) {
+  encoded_.clear();
   if (!vectors_) vectors_.emplace(model_.weights.backend(), workspace.shortlister_->width()).reserve(items_.size());
   for (Index first = 0; first < items_.size(); first += kPairsAtATime)
     vectors_->put(first, item_vectors(batch_of(items_.codes(), first, kPairsAtATime), workspace));
@@ -212,11 +216,19 @@ void Recommender::offer_popular(ListMaker& list, Index count, const ItemMask& al
   list.receive(offers, count);
 }
 
+BatchRows Recommender::rows_for(bool needs_user_vectors, Workspace& workspace) const {
+  BatchRows rows = workspace.rows_.batch();
+  if (needs_user_vectors && workspace.encoder_)
+    rows.known_states = workspace.states_ =
+        encoded_.states_of(workspace.rows_, *workspace.encoder_, workspace.shortlister_->width());
+  return rows;
+}
+
 std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                              Workspace& workspace) const {
   workspace.rows_.clear();
   for (const Request& request : requests) workspace.rows_.add(request, kNoItem, unknown_ids);
-  return workspace.shortlister_->user_vectors(workspace.rows_.batch());
+  return workspace.shortlister_->user_vectors(rows_for(true, workspace));
 }
 
 std::vector<float> Recommender::item_vectors_at(Time time, std::span<const std::uint32_t> items,
@@ -311,7 +323,7 @@ void Recommender::rank(std::span<ListMaker*> lists, const Call& call) const {
   RequestRows& rows = call.workspace.rows_;
   CandidateRanker ranker(model_, call.workspace.scorer_, call.options.blend, "the requests");
   const auto score_rows = [&] {
-    ranker.score(rows.batch());
+    ranker.score(rows_to_rank(call.workspace));
     rows.clear();
   };
   rows.clear();

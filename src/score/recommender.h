@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "score/encoded_histories.h"
 #include "score/list_maker.h"
 #include "score/popular_items.h"
 #include "score/request_rows.h"
@@ -32,9 +33,9 @@ struct RecommendOptions {
 /// Chooses items for users, from a model and its log. Each request goes through four stages:
 ///
 ///   candidates   the user's own, the shortlist's, the whole catalogue, or for a new user the most clicked
-///   filters      exclusions_of() and a mask name the items to leave out, and each source passes over them before its
-///   cut scores       the ranker's, for the candidates that are left cut          the best `top` after the offset. If
-///   the caps leave too few, another round of candidates follows
+///   filters      exclusions_of() and a mask name the items to leave out, and each source passes over them
+///   scores       the ranker's, for the candidates that are left
+///   cut          the best `top` after the offset. If the caps leave too few, another round of candidates follows
 ///
 /// Any number of threads may read it, each with a Workspace of its own.
 class Recommender {
@@ -51,6 +52,8 @@ class Recommender {
     RequestRows rows_;
     Scorer scorer_;
     std::optional<Shortlister> shortlister_;
+    std::optional<Scorer> encoder_;  // of a sequence
+    std::vector<float> states_;      // which it has given rows_
   };
 
   /// Reads the log, and embeds the catalogue if the model has a shortlist. The model must outlive this.
@@ -89,7 +92,10 @@ class Recommender {
     return item_vectors_at(index_->end(), items, workspace);
   }
 
-  /// Nobody may read the recommender during these two.
+  /// Returns how many histories have gone through the model's sequence encoder.
+  Index encoded_histories() const { return encoded_.encoded(); }
+
+  /// Nobody may read the recommender during these two. The first must follow any change of the weights.
   void embed_catalogue(Workspace& workspace);
   /// Catches up with its index. Without a file of items, a new event's item joins the catalogue.
   void follow(const LogIndex::Changes& changes, Workspace& workspace);
@@ -101,6 +107,14 @@ class Recommender {
   std::vector<float> item_vectors_at(Time time, std::span<const std::uint32_t> items, Workspace& workspace) const;
   /// Gives those of `items` that are in the catalogue the vectors that they have at that time.
   void embed(Time time, std::vector<std::uint32_t> items, ItemVectors& vectors, Workspace& workspace) const;
+
+  /// Returns the workspace's rows. If the shortlist's vectors are to be computed, they come with any encoder's states.
+  BatchRows rows_for(bool needs_user_vectors, Workspace& workspace) const;
+  /// Returns the workspace's rows for the ranker.
+  BatchRows rows_to_rank(Workspace& workspace) const {
+    const std::optional<ShortlistSpec>& shortlist = model_.config.model.shortlist;
+    return rows_for(shortlist && !shortlist->is_beside_tasks, workspace);
+  }
 
   Index candidates_for_ranker(const RecommendOptions& options) const;
   /// Returns the sorted codes of the items that a request must not get.
@@ -135,6 +149,7 @@ class Recommender {
   ResidentIds ids_;
   RecommendableItems items_;
   std::optional<ItemVectors> vectors_;  // as of the log's end
+  mutable EncodedHistories encoded_;
 };
 
 }  // namespace din

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/raw_bytes.h"
+
 namespace din {
 
 void ResidentIds::Rows::append_rows_of(std::string_view text, std::vector<std::uint32_t>& target) const {
@@ -136,6 +138,36 @@ void RequestRows::add(const Request& request, std::span<const std::uint32_t> ite
                                 kind == kMainLog ? request.own_events() : Matrix<const std::uint32_t>(), unknown_ids,
                                 row_features);
   for (Index row = 0; row < count; ++row) forests_.finish(row_features.row(row), unknown_ids);
+}
+
+std::string RequestRows::sequence_key(Index request) const {
+  const Network::Sequence& sequence = *model_.weights.network().sequence();
+  const std::vector<ResidentIds::Column>& fields = ids_.fields(sequence.history);
+  const Lists& lists = histories_[sequence.history];
+  const Index width = std::ssize(fields);
+  std::vector<std::uint32_t> key;
+  for (Index event = lists.offsets[request]; event < lists.offsets[request + 1]; ++event) {
+    const std::uint32_t* word = &lists.words[event * width];
+    for (const ResidentIds::Column& field : fields) {
+      const auto add_rows_of = [&](std::uint32_t code) {
+        const Index parts = field.ids->table->spec.parts;
+        for (Index part = 0; part < parts; ++part) key.push_back(maps_[field.table][code * parts + part]);
+      };
+      if (field.word.from == ValueSource::kAge) {
+        if (event > lists.offsets[request]) key.push_back(steps_reached(number_in(word[-width]) - number_in(*word)));
+      } else if (field.ids == nullptr) {
+        key.push_back(*word);
+      } else if (!field.ids->holds_lists) {
+        add_rows_of(*word);
+      } else {
+        const Lists& bags = bags_[field.table];
+        key.push_back(bags.offsets[*word + 1] - bags.offsets[*word]);
+        for (Index at = bags.offsets[*word]; at < bags.offsets[*word + 1]; ++at) add_rows_of(bags.words[at]);
+      }
+      ++word;
+    }
+  }
+  return std::string(raw_bytes(key));
 }
 
 BatchRows RequestRows::batch() {

@@ -63,6 +63,9 @@ class RequestRows {
   /// It lasts until the next change.
   BatchRows batch();
 
+  /// Returns all that the model's sequence encoder reads of a request's history, which is empty if that is.
+  std::string sequence_key(Index request) const;
+
  private:
   struct Lists {
     std::vector<Index> offsets;

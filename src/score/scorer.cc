@@ -68,7 +68,11 @@ BatchRows Scorer::filled_up(const BatchRows& batch) {
   for (Index row = std::ssize(batch.rows); row < rows && !batch.row_features.empty(); ++row)
     filled_row_features_.insert(filled_row_features_.end(), batch.row_features.end() - batch.row_feature_count(),
                                 batch.row_features.end());
-  return {.data = batch.data, .maps = batch.maps, .rows = filled_rows_, .row_features = filled_row_features_};
+  return {.data = batch.data,
+          .maps = batch.maps,
+          .rows = filled_rows_,
+          .row_features = filled_row_features_,
+          .known_states = batch.known_states};
 }
 
 std::vector<float> Scorer::predict(const Dataset& data, const RowMaps& maps, Attention* attention) {
@@ -98,10 +102,10 @@ std::vector<float> Scorer::run(const BatchRows& all, Attention* attention) {
   if (backends_.link != nullptr) backend.zero(outputs_.as<void>(), outputs_.bytes());
   // Requests differ in size, and each size would need a recorded step of its own.
   const bool is_one_request = rows <= batch_size_ && backends_.team.size() == 1 && attention == nullptr;
-  const Index rows_at_a_time = batch_size_ * backends_.team.size();
-  for (Index first = 0; first < rows; first += rows_at_a_time) {
+  const Index team_rows = batch_size_ * backends_.team.size();
+  for (Index first = 0; first < rows; first += team_rows) {
     Interruption::check();
-    const RowIndices batch = batch_of(all.rows, first, rows_at_a_time);
+    const RowIndices batch = batch_of(all.rows, first, team_rows);
     const BatchRows own = all.part(batch).for_rank(backends_.team.rank(), backends_.team.size());
     runner_.run(is_one_request ? filled_up(own) : own,
                 {.step = weights_.step() + 1,

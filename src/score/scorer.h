@@ -19,11 +19,17 @@ class Scorer {
       : Scorer(weights, weights.backends(), pool, batch_size) {}
   /// On back ends of its own, which share the weights' memory.
   Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Index batch_size = kDefaultBatchSize)
-      : Scorer(weights, backends, pool, weights.network().task_outputs(), batch_size) {}
+      : Scorer(weights, backends, pool, weights.network().task_outputs(),
+               rows_at_a_time(weights.network(), batch_size)) {}
 
   /// It gives that value of the graph in place of the predictions, such as a shortlist's vectors.
   Scorer(const Weights& weights, Backends backends, ThreadPool& pool, Value result,
          Index batch_size = kDefaultBatchSize);
+
+  /// Returns so many rows, or fewer if a sequence encoder's activations for their events would outgrow any cache.
+  static Index rows_at_a_time(const Network& network, Index most = kDefaultBatchSize) {
+    return network.sequence() ? std::min(most, (Index{1} << 15) / network.sequence()->max_length) : most;
+  }
 
   /// Takes the memory that scoring `data` needs.
   void reserve(const Dataset& data);

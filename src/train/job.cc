@@ -185,7 +185,7 @@ Job::Job(Config job_config, Device& job_device, std::optional<JobRows> rows)
     add_task_objectives(network.graph(), config.schema.tasks, !config.schema.weight.empty());
   if (shortlist) {
     const Value sample = network.embed_item_sample(config.schema, shortlist->first_history, draws.items->size());
-    add_shortlist_objectives(network.graph(), *shortlist, sample, config.log->negatives);
+    add_shortlist_objectives(network.graph(), *shortlist, sample, config.log->negatives, config.log->has_repeat_clicks);
   }
   if (!splits.update) check_training_rows(config, splits);
   splits.forget_ids();
@@ -194,7 +194,10 @@ Job::Job(Config job_config, Device& job_device, std::optional<JobRows> rows)
     splits.report_columns = read_kept_columns(config.data, config.schema, config.tables.size(), held_out_split(),
                                               columns_to_report_by(config), *device.pool);
   }
-  if (config.train.shared_prefixes > 0) {
+  if (config.model.trains_on_windows()) {
+    draws.windows = network.sequence()->history;
+    windows = {splits.train().lists[*draws.windows], network.sequence()->max_length};
+  } else if (config.train.shared_prefixes > 0) {
     draws.groups_rows = draws.shares_prefixes = true;
     prefix_groups = find_prefix_groups(network, splits.train(), config.train.shared_prefixes);
     if (std::ssize(prefix_groups.starts) - 1 == splits.train().rows())
@@ -232,13 +235,18 @@ UpdateOrder Job::order_new_rows() const {
   constexpr Index kParts = 8;
   std::vector<std::uint32_t> groups(splits.train().rows());
   std::iota(groups.begin(), groups.end(), 0U);
-  const std::vector<std::uint32_t>& members = !requests.empty() ? requests.rows : prefix_groups.rows;
-  const std::vector<std::uint32_t>& starts = !requests.empty()  ? requests.starts
-                                             : !members.empty() ? prefix_groups.starts
-                                                                : group_starts;
-  for (std::uint32_t group = 0; group + 1 < starts.size(); ++group) {
-    for (std::uint32_t at = starts[group]; at < starts[group + 1]; ++at)
-      groups[members.empty() ? at : members[at]] = group;
+  const auto join = [&](const std::vector<std::uint32_t>& members, const std::vector<std::uint32_t>& starts) {
+    for (std::uint32_t group = 0; group + 1 < starts.size(); ++group) {
+      for (std::uint32_t at = starts[group]; at < starts[group + 1]; ++at)
+        groups[members.empty() ? at : members[at]] = group;
+    }
+  };
+  if (!requests.empty()) {
+    join(requests.rows, requests.starts);
+  } else if (draws.windows) {
+    join(windows.rows(), window_starts(1));
+  } else {
+    join(prefix_groups.rows, prefix_groups.rows.empty() ? group_starts : prefix_groups.starts);
   }
   const std::vector<Time>& times = held_out.new_rows.times;
   const Index cut = std::ranges::lower_bound(times, config.log->update->cut.value_or(times[0])) - times.begin();
@@ -247,6 +255,10 @@ UpdateOrder Job::order_new_rows() const {
     for (Index part = 1; part <= kParts && begin < end; ++part) ends.push_back(begin + (end - begin) * part / kParts);
   }
   return order_of_update(shuffled_order(1), groups, splits.update->validation_twins, ends, config.train.batch_size);
+}
+
+std::vector<std::uint32_t> Job::window_starts(Index epoch) const {
+  return windows.cut(Random(config.train.seed, "windows").stream(epoch));
 }
 
 std::vector<std::uint32_t> Job::shuffled_order(Index epoch) const {
@@ -258,6 +270,7 @@ std::vector<std::uint32_t> Job::shuffled_order(Index epoch) const {
     return order;
   };
   if (!requests.empty()) return in_groups(requests.rows, requests.starts);
+  if (draws.windows) return in_groups(windows.rows(), window_starts(epoch));
   if (!prefix_groups.rows.empty()) return in_groups(prefix_groups.rows, prefix_groups.starts);
   if (config.train.shuffle)
     return config.train.grouped ? shuffled_groups(group_starts, random) : shuffled_rows(splits.train().rows(), random);

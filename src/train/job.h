@@ -5,6 +5,7 @@
 
 #include "batch/layout.h"
 #include "batch/shared_histories.h"
+#include "batch/windows.h"
 #include "config/config.h"
 #include "data/events/training_rows.h"
 #include "device/device.h"
@@ -39,7 +40,7 @@ struct Job {
   /// What one rank runs at a time.
   Extents largest_part(RowIndices order) const {
     const Index parts = device.team->size() * config.train.accumulate;
-    return largest_extents(network, splits.train(), order, ceil_div(config.train.batch_size, parts));
+    return largest_extents(network, splits.train(), order, ceil_div(config.train.batch_size, parts), &draws);
   }
   /// Of the run's first steps.
   Index rows_in(Index steps) const {
@@ -72,10 +73,12 @@ struct Job {
   std::vector<std::uint32_t> group_starts;  // with train.grouped
   PrefixGroups prefix_groups;               // with train.shared_prefixes
   RequestOrder requests;                    // of the training rows, if a task has the loss softmax
+  WindowOrder windows;                      // if the model trains on those
   UpdateOrder update_order;
 
  private:
   std::vector<std::uint32_t> shuffled_order(Index epoch) const;
+  std::vector<std::uint32_t> window_starts(Index epoch) const;
   UpdateOrder order_new_rows() const;
 };
 

@@ -178,7 +178,7 @@ TEST_P(LogOnTheDevice, LeavesTheHostNoKeyAndNoNumberToPack) {
 }
 
 TEST_P(LogOnTheDevice, GivesAShortlistTheHostsPlacesSeedsAndVectors) {
-  for (const std::string ranker : {"", "--no-ranker"}) {
+  for (const std::string ranker : {"", "--no-ranker", "--encoder sequence"}) {
     succeed(fmt::format("din_init {} --list genres --drop click --drop like --output config.json --force {}",
                         kFiles + write_vectors(), ranker));
     const Job job(config({"train.batch_size=20", "model.shortlist.dropout=0.2"}), *device_);

@@ -44,6 +44,9 @@ std::vector<OperationCase> tf32_cases() {
           heads_case("dice_in_slices", 530, 5, 1, {{8}, Activation::kDice}),
           heads_case("more_heads_than_terms", 7, 3, 11, {{4}, Activation::kSigmoid}),
           dense_on_positions_case(),
+          fused_dense_case(Prelude::kNorm, {70, 0, 9}, 70, 67),
+          fused_dense_case(Prelude::kGate, {70, 0, 9}, 67, 70),
+          causal_attention_case({130, 0, 3}, 2, 35),
           catalogue_loss_case(10, 1, 5, 3),
           catalogue_loss_case(70, 1, 67, 5, true),
           catalogue_loss_case(210, 3, 131, 140),
@@ -154,12 +157,12 @@ class FirstConfigs : public OnBackend {
                     vector_width > 0 ? "--item-vectors vectors.csv" : ""));
   }
 
-  Config of_clicks() const {
+  Config of_clicks(const std::string& flags = "") const {
     write_table("events.csv", "user,item,time", 300,
                 [](Index line) { return fmt::format("u{},i{},{}", line / 6, line * 7 % 43, line % 6); });
     write_table("items.csv", "item,category,attributes", 43,
                 [](Index item) { return fmt::format("i{},c{},a{}|b{}", item, item % 5, item % 7, item % 3); });
-    return first_config("", {"train.batch_size=20"});
+    return first_config(flags, {"train.batch_size=20"});
   }
 
   /// They include those that draw a ranker's negatives. It prints the figures of docs/performance.md.
@@ -195,7 +198,10 @@ class FirstConfigs : public OnBackend {
   Scratch folder_;
 };
 
-TEST_P(FirstConfigs, GiveTheBitsOfKernelsLaunchedOneByOne) { expect_bits_of_one_by_one(of_clicks(), device_); }
+TEST_P(FirstConfigs, GiveTheBitsOfKernelsLaunchedOneByOne) {
+  expect_bits_of_one_by_one(of_clicks(), device_);
+  expect_bits_of_one_by_one(of_clicks("--encoder sequence"), device_);
+}
 
 TEST_P(FirstConfigs, TrainAndScoreOnTensorCoresWithNoFlag) {
   Config config = of_clicks();
@@ -223,6 +229,9 @@ TEST_P(KernelCounts, OfAStepStayWithinTheirLimits) {
   EXPECT_LE(kernels_of_a_step(of_impressions(0)), 60);
   EXPECT_LE(kernels_of_a_step(of_impressions(384)), 64);
   EXPECT_LE(kernels_of_a_step(of_clicks()), 80);
+  Config sequence = of_clicks("--encoder sequence");
+  sequence.model.shortlist->sequence->layers = 2;
+  EXPECT_LE(kernels_of_a_step(sequence), 80);
 }
 
 DIN_RUN_ON(KernelCounts, std::vector<std::string>{"Emulated"});

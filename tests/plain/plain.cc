@@ -320,6 +320,45 @@ Mat unit_rows(Mat x) {
   return x;
 }
 
+Mat rms_norm(Mat x) {
+  for (Index row = 0; row < x.rows; ++row) {
+    double mean_square = 0;
+    for (Index column = 0; column < x.width; ++column)
+      mean_square += x(row, column) * x(row, column) / static_cast<double>(x.width);
+    for (Index column = 0; column < x.width; ++column) x(row, column) /= std::sqrt(mean_square + 1e-6);
+  }
+  return x;
+}
+
+Mat swiglu(const Mat& x) {
+  Mat y{x.rows, x.width / 2};
+  for (Index row = 0; row < y.rows; ++row) {
+    for (Index column = 0; column < y.width; ++column)
+      y(row, column) = x(row, column) * sigmoid(x(row, column)) * x(row, y.width + column);
+  }
+  return y;
+}
+
+Mat causal_attention(const Mat& qkv, const Mat& by_distance, const Lengths& lengths) {
+  const std::vector<Index> lists = owners(lengths);
+  Mat y{qkv.rows, qkv.width / 3};
+  const Index width = y.width / by_distance.width;
+  for (Index query = 0; query < y.rows; ++query) {
+    for (Index first = 0; first < y.width; first += width) {
+      double total = 0;
+      for (Index key = query; key >= 0 && lists[key] == lists[query]; --key) {
+        double product = 0;
+        for (Index at = first; at < first + width; ++at) product += qkv(query, at) * qkv(key, y.width + at);
+        const double weight = std::exp(product / std::sqrt(width) + by_distance(query - key, first / width));
+        total += weight;
+        for (Index at = first; at < first + width; ++at) y(query, at) += weight * qkv(key, 2 * y.width + at);
+      }
+      for (Index at = first; at < first + width; ++at) y(query, at) /= total;
+    }
+  }
+  return y;
+}
+
 Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
                    Index rows_a_click, const std::function<bool(Index, Index)>& rivals,
                    const std::function<double(Index)>& weight) {

@@ -69,6 +69,11 @@ Mat regression_loss(const Mat& predictions, const Mat& targets, const Mat& weigh
 /// Rows with the same number in `requests` are compared, wherever they lie.
 Mat request_loss(const Mat& logits, const Mat& labels, const Mat& weights, const std::vector<Index>& requests);
 Mat unit_rows(Mat x);
+/// Divides each row by the root of its mean square.
+Mat rms_norm(Mat x);
+/// The SiLU of each row's first half, times its second.
+Mat swiglu(const Mat& x);
+Mat causal_attention(const Mat& qkv, const Mat& by_distance, const Lengths& lengths);
 /// `rivals(row, item)` says whether that item competes with the row's target.
 Mat catalogue_loss(const Mat& users, const Mat& targets, const Mat& items, const Mat& corrections, double temperature,
                    Index rows_a_click, const std::function<bool(Index, Index)>& rivals,

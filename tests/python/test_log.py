@@ -87,11 +87,12 @@ def test_an_unknown_flag_is_named(tmp_path):
         din.init(EVENTS, tmp_path / "log.json", lable="click")
 
 
-def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_scores(tmp_path):
+@pytest.mark.parametrize("encoder", ["pooling", "sequence"])
+def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_scores(tmp_path, encoder):
     clicks = EVENTS[["user", "item", "time"]][:300]
     clicks.to_csv(tmp_path / "events.csv", index=False)
     ITEMS.to_json(tmp_path / "items.jsonl", orient="records", lines=True)
-    config = din.init(clicks, tmp_path / "log.json", items=ITEMS)
+    config = din.init(clicks, tmp_path / "log.json", items=ITEMS, encoder=encoder)
     model = din.train(config, tmp_path / "run", device="cpu", threads=1).load(device="cpu")
     log = model.open_log(clicks, items=ITEMS, block=[7])
 
@@ -129,8 +130,10 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     np.testing.assert_allclose(scores, model.score(rows), rtol=1e-3, atol=1e-7)
 
 
-def test_a_model_of_tasks_with_a_shortlist_recommends_and_exports_its_towers(tmp_path):
-    config = din.init(EVENTS, tmp_path / "log.json", items=ITEMS, label="click", value="seconds", shortlist=True)
+@pytest.mark.parametrize("encoder", ["pooling", "sequence"])
+def test_a_model_of_tasks_with_a_shortlist_recommends_and_exports_its_towers(tmp_path, encoder):
+    roles = {"label": "click", "value": "seconds", "shortlist": True, "encoder": encoder}
+    config = din.init(EVENTS, tmp_path / "log.json", items=ITEMS, **roles)
     model = din.train(config, tmp_path / "run", device="cpu", threads=1).load(device="cpu")
     log = model.open_log(EVENTS, items=ITEMS)
     EVENTS.to_csv(tmp_path / "events.csv", index=False)
@@ -213,7 +216,9 @@ def test_rules_visitors_similar_items_and_posts_are_those_of_the_commands(tmp_pa
     own = [f"--{name}={tmp_path / name}.parquet" for name in ("history", "exclude")]
     for got, more in (lists, [*own, "--explain"]), (nearest, [f"--similar={tmp_path / 'history.parquet'}"]):
         command("din_score", *files, *flags, *more)
-        assert {name: list(column) for name, column in got.items()} == pq.read_table(tmp_path / "top.parquet").to_pydict()
+        assert {name: list(column) for name, column in got.items()} == pq.read_table(
+            tmp_path / "top.parquet"
+        ).to_pydict()
     best = log.top(1, [1])["item"][0]
     log.delete_item(best)
     assert best not in log.top(40, [1])["item"]

@@ -21,7 +21,7 @@ SHOP = [
     }
     for item in range(150)
 ]
-MODELS = "alone", "stages", "tasks", "both"
+MODELS = "alone", "stages", "tasks", "both", "sequence"
 
 
 def invent_impressions():
@@ -46,7 +46,7 @@ def shop(folder):
     for name, rows in ("shop", SHOP), ("impressions", IMPRESSIONS), ("shop-clicks", CLICKS), ("segments", users):
         write_csv(folder / f"{name}.csv", rows)
     dropped = [f"--drop={column}" for column in ("brand", "price", "tags", "stock")]
-    recipes = ["--no-ranker"], [], ["--label=click"], ["--label=click", "--shortlist"]
+    recipes = ["--no-ranker"], [], ["--label=click"], ["--label=click", "--shortlist"], ["--encoder=sequence"]
     for model, recipe in zip(MODELS, recipes, strict=True):
         command(folder, "din_init", *files_of(model)[1:], *dropped, *recipe, "--max-length=8", f"--output={model}.json")
         settings = ["--set=train.epochs=3", "--set=report.importance_rows=0"]
@@ -56,7 +56,7 @@ def shop(folder):
 
 
 def files_of(model):
-    if model in ("alone", "stages"):
+    if model in ("alone", "stages", "sequence"):
         return f"--model={model}", "--events=shop-clicks.csv", "--items=shop.csv"
     return f"--model={model}", "--events=impressions.csv", "--items=shop.csv", "--users=segments.csv"
 
@@ -74,7 +74,12 @@ def invent_conditions(draw):
     low, brands, tag = draw.randrange(45), draw.sample(range(7), 3), draw.randrange(4)
     names = [f"b{brand}" for brand in brands]
     kinds = [
-        ("price", {"ge": low, "lt": low + 12}, f"price >= {low} and price < {low + 12}", lambda cell: low <= float(cell) < low + 12),
+        (
+            "price",
+            {"ge": low, "lt": low + 12},
+            f"price >= {low} and price < {low + 12}",
+            lambda cell: low <= float(cell) < low + 12,
+        ),
         ("brand", names, f"brand in {tuple(names)}", lambda cell: cell in names),
         ("tags", {"not": [tag]}, f"coalesce(instr(tags, '{tag}'), 0) = 0", lambda cell: str(tag) not in cell),
         ("stock", True, "stock = 1", lambda cell: cell == 1),
@@ -109,7 +114,7 @@ def test_lists_obey_random_rules_are_full_fit_together_and_equal_din_scores(shop
         assert all(count <= cap[column] for (column, _), count in counts.items())
         for item in allowed - set(listed):
             assert any(counts[column, own] == cap[column] for column in cap for own in ids_in(rows[item], column))
-        if model in ("alone", "tasks") and listed:
+        if model in ("alone", "tasks", "sequence") and listed:
             assert ranked(server, user, **rules | {"top": len(listed)})["items"] == listed
         if turn % 5 or not any(map(passes, SHOP)):
             continue
@@ -164,7 +169,24 @@ def test_wrong_rules_are_refused_with_their_cause(shop, serve, keys, status, wor
 
 def test_mutated_requests_get_a_list_or_a_refusal(shop, serve):
     server, draw = serve(*files_of("both")), random.Random(1)
-    values = [None, True, 0, -1, 2, 1e300, 0.5, "", "i1", "s1", "\0", "'; --", [], {}, ["i2", 3, None], [{"item": "i3"}]]
+    values = [
+        None,
+        True,
+        0,
+        -1,
+        2,
+        1e300,
+        0.5,
+        "",
+        "i1",
+        "s1",
+        "\0",
+        "'; --",
+        [],
+        {},
+        ["i2", 3, None],
+        [{"item": "i3"}],
+    ]
     words = ["price", "tags", "item", "time", "click", "lt", "not", "in", "shelf"]
 
     def invent(depth):
@@ -207,7 +229,9 @@ def test_a_callers_history_counts_as_if_it_had_been_posted(shop, serve, tmp_path
 def test_a_visitors_events_alone_get_the_models_items(shop, tmp_path):
     command(shop, "din_init", "--events=shop-clicks.csv", "--no-ranker", "--output", tmp_path / "ids.json")
     command(shop, "din_train", "--config", tmp_path / "ids.json", "--output", tmp_path / "ids", "--device=cpu")
-    write_csv(tmp_path / "guest.csv", [{"user": "guest", "item": f"i{6 * at + 2}", "time": NOW + at} for at in range(3)])
+    write_csv(
+        tmp_path / "guest.csv", [{"user": "guest", "item": f"i{6 * at + 2}", "time": NOW + at} for at in range(3)]
+    )
 
     lines = scored(tmp_path, "--model=ids", "--events=guest.csv", "--top=5", "--exclude-seen")
 

@@ -3,15 +3,18 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "layers/activation.h"
 #include "layers/auxiliary_loss.h"
 #include "layers/catalogue_loss.h"
+#include "layers/causal_attention.h"
 #include "layers/combine.h"
 #include "layers/cosine.h"
 #include "layers/dense.h"
 #include "layers/dice.h"
+#include "layers/fused_dense.h"
 #include "layers/gru.h"
 #include "layers/loss.h"
 #include "layers/mixture.h"
@@ -214,17 +217,21 @@ Lengths many_short(Index rows, Index longest) {
 }
 
 /// The inputs are drawn from the normal distribution, so the slots are -1 or among the first few, and half of any
-/// weights are 0.
+/// weights are 0. With weights there are past slots too, which are the bits of such numbers.
 OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, Index width, bool has_weights) {
   const Axis sample = Axis::fixed(items);
   const auto build = [=](const Scope&, NamedValues& in) {
     const Value weights = has_weights ? relu(in["weights"]) : Value{};
-    return catalogue_loss(unit_rows(in["users"]), unit_rows(in["targets"]),
-                          {unit_rows(in["items"]), in["corrections"], in["own"], weights}, 0.2, rows_a_click);
+    return catalogue_loss(
+        unit_rows(in["users"]), unit_rows(in["targets"]),
+        {unit_rows(in["items"]), in["corrections"], in["own"], weights, has_weights ? in["past"] : Value{}}, 0.2,
+        rows_a_click);
   };
   const auto twin = [=](const Tensors& t, const Lengths&, bool) {
     const auto is_rival = [&](Index row, Index item) {
-      return std::floor(t.at("own")(row, 0)) != static_cast<double>(item);
+      const auto past = std::bit_cast<std::uint32_t>(static_cast<float>(t.at("past")(row, item / 32)));
+      return std::floor(t.at("own")(row, 0)) != static_cast<double>(item) &&
+             (!has_weights || (past >> item % 32) % 2 == 0);
     };
     return plain::catalogue_loss(plain::unit_rows(t.at("users")), plain::unit_rows(t.at("targets")),
                                  plain::unit_rows(t.at("items")), t.at("corrections"), 0.2, rows_a_click, is_rival,
@@ -237,10 +244,40 @@ OperationCase catalogue_loss_case(Index rows, Index rows_a_click, Index items, I
            {"items", sample, width},
            {"corrections", sample, 1, false},
            {"own", kRows, 1, false},
+           {"past", kRows, PastSlots::words_for(items), false},
            {"weights", kRows, 1, false}},
           build,
           twin,
           false};
+}
+
+OperationCase fused_dense_case(Prelude prelude, const Lengths& lengths, Index inputs, Index outputs) {
+  const std::string kind = std::array{"residual", "normed", "gated"}[static_cast<int>(prelude)];
+  OperationCase result{fmt::format("{}_dense_{}x{}_of_{}", kind, inputs, outputs, lengths.size()),
+                       lengths,
+                       {{"x", kPositions, prelude == Prelude::kGate ? 2 * inputs : inputs}}};
+  if (prelude != Prelude::kNorm) result.inputs.push_back({"residual", kPositions, outputs});
+  result.build = [=](const Scope& scope, NamedValues& in) {
+    return prelude == Prelude::kNorm ? normed_dense(scope, in["x"], outputs)
+                                     : residual_dense(scope, in["residual"], prelude, in["x"], {}, 0);
+  };
+  result.twin = [=](const Tensors& t, const Lengths&, bool) {
+    if (prelude == Prelude::kNorm) return plain::dense(t, "", plain::rms_norm(t.at("x")));
+    return plain::add(t.at("residual"),
+                      plain::dense(t, "", prelude == Prelude::kGate ? plain::swiglu(t.at("x")) : t.at("x")));
+  };
+  return result;
+}
+
+OperationCase causal_attention_case(const Lengths& lengths, Index heads, Index head_width) {
+  const Index longest = std::max<Index>(std::ranges::max(lengths), 1);
+  return {fmt::format("causal_attention_{}x{}_of_{}", heads, head_width, lengths.size()),
+          lengths,
+          {{"qkv", kPositions, 3 * heads * head_width}},
+          [=](const Scope& scope, NamedValues& in) { return causal_attention(scope, in["qkv"], heads, longest); },
+          [](const Tensors& t, const Lengths& l, bool) {
+            return plain::causal_attention(t.at("qkv"), t.at("by_distance"), l);
+          }};
 }
 
 OperationCase dice_case(Index rows, Index width) {
@@ -354,6 +391,16 @@ std::vector<OperationCase> operation_cases() {
       catalogue_loss_case(10, 1, 5, 3),
       catalogue_loss_case(150, 3, 131, 21),
       catalogue_loss_case(70, 1, 67, 5, true),
+      fused_dense_case(Prelude::kNorm, kMixed, 5, 19),
+      fused_dense_case(Prelude::kNorm, {3, 0, 8}, 70, 67),
+      fused_dense_case(Prelude::kNorm, {0, 0}, 3, 2),
+      fused_dense_case(Prelude::kNone, kMixed, 17, 3),
+      fused_dense_case(Prelude::kGate, kMixed, 9, 18),
+      fused_dense_case(Prelude::kGate, {3, 0, 8}, 67, 70),
+      causal_attention_case(kMixed, 2, 3),
+      causal_attention_case({0, 0}, 1, 2),
+      causal_attention_case({130, 64, 1}, 1, 5),
+      causal_attention_case({2, 9}, 3, kWidestHead),
       mixture_case(1, 2, 1),
       mixture_case(70, 3, 37),
       mixture_case(5, 40, 3),

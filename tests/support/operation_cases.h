@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layers/attention.h"
+#include "layers/fused_dense.h"
 #include "layers/gru.h"
 #include "support/operation.h"
 
@@ -10,6 +11,8 @@ namespace din::test {
 /// Returns the lengths of so many histories, drawn evenly from 0 to `longest`.
 plain::Lengths many_short(Index rows, Index longest);
 
+OperationCase fused_dense_case(Prelude prelude, const plain::Lengths& lengths, Index inputs, Index outputs);
+OperationCase causal_attention_case(const plain::Lengths& lengths, Index heads, Index head_width);
 OperationCase dice_case(Index rows, Index width);
 OperationCase sigmoid_case(Index rows, Index width);
 OperationCase softmax_case(const plain::Lengths& lengths);

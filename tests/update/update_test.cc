@@ -125,7 +125,7 @@ TEST_F(Updates, ACallThatWasKilledAfterItsPromotionIsFinishedByTheNext) {
 
 TEST_F(Updates, ARecommenderIsComparedByNdcgOnItsSecondNight) {
   has_only_clicks_ = true;
-  for (const std::string flags : {"", "--no-ranker"}) {
+  for (const std::string flags : {"", "--no-ranker", "--encoder=sequence"}) {
     begin_log(4, flags);
     update(3, kQuick, "shop" + flags);
 

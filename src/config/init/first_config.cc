@@ -55,10 +55,16 @@ Names outcomes_of_actions(const std::string& column, const Names& actions) {
   return outcomes;
 }
 
+bool has_long_histories(const LogFacts& facts) { return facts.mean_history >= 30; }
+
 class ConfigWriter {
  public:
   ConfigWriter(const InitOptions& options, const ColumnRoles& roles, const LogFacts& facts)
-      : options_(options), roles_(roles), recipe_(roles.recipe), facts_(facts) {}
+      : options_(options),
+        roles_(roles),
+        recipe_(roles.recipe),
+        facts_(facts),
+        has_sequence_(choose_encoder(options, roles, facts).first) {}
 
   Json write() {
     Json json{{"version", 1}, {"data", data()}};
@@ -66,7 +72,7 @@ class ConfigWriter {
     json["tables"] = Json::object();
     json["features"] = features();
     json["histories"] = histories();
-    json.update(has_labels() ? training() : shortlist_training());
+    json.update(has_labels() ? training() : has_sequence_ ? sequence_training() : shortlist_training());
     if (has_labels() && options_.adds_shortlist) add_shortlist_beside_tasks(json);
     json["tables"] = tables_;
     Names reported;
@@ -212,8 +218,11 @@ class ConfigWriter {
   Json shortlist_table(const InputRole& role) const {
     const auto affordable =
         std::bit_floor(static_cast<std::size_t>((Index{1} << 26) / std::max<Index>(id_count(recipe_.item), 1)));
-    Json table{{"dim", std::clamp<std::size_t>(affordable, 64, options_.skips_ranker ? 256 : 128)}, {"init_std", 0.02}};
-    if (role.name == recipe_.item) table["id_dropout"] = 0.15;
+    const bool is_wide = !has_labels() && (has_sequence_ ? !has_long_histories(facts_) : options_.skips_ranker);
+    Json table{{"dim", std::clamp<std::size_t>(affordable, 64, is_wide ? 256 : 128)}, {"init_std", 0.02}};
+    // Without attributes, a dropped id would only cost a sequence encoder an event.
+    const bool keeps_ids = has_sequence_ && item_fields(true).size() == 1;
+    if (role.name == recipe_.item && !keeps_ids) table["id_dropout"] = 0.15;
     return table;
   }
 
@@ -292,7 +301,7 @@ class ConfigWriter {
     }
     if (facts_.has_real_times) {
       fields.push_back({{"history", "@age"}, {"transform", "log"}});
-    } else if (recipe_.time != kNoColumn && (has_labels() || !options_.skips_ranker)) {
+    } else if (recipe_.time != kNoColumn && (has_labels() || !(options_.skips_ranker || has_sequence_))) {
       json["positions"] = true;
     }
     if (!has_labels()) json["combine"] = "add";
@@ -331,6 +340,7 @@ class ConfigWriter {
       shortlist["histories"].push_back(history["name"]);
       config["histories"].push_back(history);
     }
+    if (has_sequence_) shortlist["sequence"] = {{"layers", 1}};
     shortlist["features"] = Json::array();
     for (const InputRole& input : roles_.inputs) {
       if (input.owner != InputRole::kOfEvent && (input.kind == InputRole::kNumber || input.kind == InputRole::kVector))
@@ -388,14 +398,60 @@ class ConfigWriter {
     return json;
   }
 
+  /// Short histories have little order to learn and much to overfit, so they get one layer, wide vectors and much
+  /// dropout. Long ones have many clicks for each item, and gain from a second layer.
+  Json sequence_training() const {
+    const Index clicks = facts_.training_clicks;
+    const Index batch = batch_size(clicks, 128);
+    const bool is_long = has_long_histories(facts_);
+    Json shortlist{{"temperature", 0.07},
+                   {"dropout", is_long ? 0.2 : 0.5},
+                   {"sequence", {{"layers", is_long ? 2 : 1}, {"dropout", is_long ? 0.1 : 0.2}}}};
+    const Index epochs = std::clamp<Index>(14'000'000 / std::max<Index>(clicks, 1), 4, 20);
+    return {{"model", {{"type", "shortlist"}, {"shortlist", shortlist}}},
+            {"optimizer",
+             {{"lr", learning_rate(is_long ? 0.003 : 0.002, batch)},
+              {"table_lr", learning_rate(is_long ? 0.003 : 0.004, batch)},
+              {"weight_decay", 0.05},
+              {"average_half_life", is_long ? 0.5 : 1.0}}},
+            {"train", {{"epochs", epochs}, {"patience", 3}, {"batch_size", batch}}}};
+  }
+
   const InitOptions& options_;
   const ColumnRoles& roles_;
   const Recipe& recipe_;
   const LogFacts& facts_;
+  bool has_sequence_;
   Json tables_;
 };
 
 }  // namespace
+
+std::pair<bool, std::string> choose_encoder(const InitOptions& options, const ColumnRoles& roles,
+                                            const LogFacts& facts) {
+  constexpr Index kFewestClicks = 50'000;
+  constexpr double kLeastGain = 2.5;
+  const auto pooling = [](const std::string& reason) {
+    return std::pair(false, reason + ", so the shortlist pools its histories");
+  };
+  if (options.encoder == "pooling") return pooling("--encoder says so");
+  const std::string gain =
+      fmt::format("the last item foretells the next {:.1f} times as well as an earlier one", facts.order_gain);
+  if (options.encoder.empty()) {
+    if (roles.recipe.time == kNoColumn) return pooling("the log has no order");
+    if (!roles.recipe.samples_negatives())
+      return pooling("beside tasks, each click would need a pass of a sequence encoder");
+    if (facts.training_clicks < kFewestClicks)
+      return pooling(fmt::format("{} clicks are too few to learn their order from", facts.training_clicks));
+    if (facts.order_gain < kLeastGain) return pooling(gain + ", which is little");
+  }
+  const bool is_alone = roles.recipe.samples_negatives();
+  return {true, fmt::format("{}, so a sequence encoder reads the histories\n  a click has {:.0f} earlier ones on "
+                            "average, so it gets {}{}",
+                            options.encoder.empty() ? gain : "--encoder says so", facts.mean_history,
+                            is_alone && has_long_histories(facts) ? "two layers" : "one layer",
+                            is_alone ? "; a ranker would take many times its time, so there is none" : "")};
+}
 
 Json first_config(const InitOptions& options, const ColumnRoles& roles, const LogFacts& facts) {
   return ConfigWriter(options, roles, facts).write();

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "config/init/first_config.h"
+#include "config/init/history_facts.h"
 #include "config/init/join_plan.h"
 #include "config/model_files.h"
 #include "config/recipe/giveaways.h"
@@ -109,13 +110,17 @@ LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRol
     for (Index event = 0; event < log.size(); ++event) is_negative |= number_in(number(log.line(event))) < 0;
     if (is_negative) facts.negative_values.push_back(value);
   }
-  if (store.spec().has_shortlist()) facts.repeat_share = share_of_repeats(store, schema, pool);
+  if (store.spec().has_shortlist()) {
+    facts.repeat_share = share_of_repeats(store, schema, pool);
+    measure_histories(store, schema, rows, facts);
+  }
   facts.actions = frequent_actions(store, kMainLog, roles.action);
   facts.earlier_actions = frequent_actions(store, kEarlierLog, roles.earlier_action);
   return facts;
 }
 
-std::string describe_chosen(const EventStore& store, const ChosenRows& rows, const LogFacts& facts) {
+std::string describe_chosen(const EventStore& store, const ChosenRows& rows, const LogFacts& facts,
+                            const std::string& encoder) {
   const EventTable& log = store.log(kMainLog);
   std::string text;
   for (const Split split : kSplits)
@@ -128,6 +133,7 @@ std::string describe_chosen(const EventStore& store, const ChosenRows& rows, con
     text += fmt::format("  {:.0f}% of the clicks repeat an item, so {}\n", 100 * facts.repeat_share,
                         facts.has_repeat_clicks() ? "users come back to items, and a repeat counts as a hit"
                                                   : "users want new items, and the figures leave seen ones out");
+    text += fmt::format("  {}\n", encoder);
   }
   text += facts.has_real_times
               ? fmt::format("  from {} to {}\n", time_text(log.time(0)), time_text(log.time(log.size() - 1)))
@@ -154,6 +160,15 @@ std::string write_first_config(const InitOptions& options, const ImproveConfig& 
         "--no-ranker is for a log without outcomes, since only a ranker can learn those.\n  Leave it out.");
   if (options.adds_shortlist && roles.labels.empty() && !roles.values.empty())
     throw InputError("--shortlist learns from the rows whose first label is 1.\n  Add a --label.");
+  if (const Names kinds{"pooling", "sequence"};
+      !options.encoder.empty() && std::ranges::count(kinds, options.encoder) == 0)
+    throw InputError(fmt::format("--encoder cannot be {}.{}", quote(options.encoder), suggest(options.encoder, kinds)));
+  if (!options.encoder.empty() && !roles.recipe.samples_negatives() && !options.adds_shortlist)
+    throw InputError("--encoder is for a shortlist.\n  Add --shortlist, or leave it out.");
+  if (options.encoder == "sequence" && roles.recipe.time == kNoColumn)
+    throw InputError(
+        "--encoder sequence learns from the order of events, and the log has no times.\n  Name their column with "
+        "--time.");
   if (const Path folder = Path(options.output).parent_path(); !folder.empty()) make_folder(folder);
 
   ThreadPool pool(available_cores());
@@ -169,16 +184,23 @@ std::string write_first_config(const InitOptions& options, const ImproveConfig& 
   roles.join.windows.insert(store.windows().begin(), store.windows().end());
   for (const std::string& outcome : roles.join.by_user_and_item) roles.join.windows.emplace(outcome, kSecond);
   require_one_scale(store, roles.recipe);
-  const ChosenRows rows = choose_rows(store, trial.schema, pool);
+  ChosenRows rows = choose_rows(store, trial.schema, pool);
   require_validation_rows(store, rows);
   const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
   Json config = first_config(options, roles, facts);
-  checked_config(config, options.output);
+  const Config chosen = checked_config(config, options.output);
   require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
+  // The rows of the trial had room for a ranker's negatives.
+  if (trial.model.has_ranker() && !chosen.model.has_ranker()) {
+    const Index spare = facts.training_rows - facts.training_rows / (1 + chosen.log->negatives);
+    for (Index& start : std::span(rows.starts).subspan(1)) start -= spare;
+  }
   const std::string improvement = improve ? improve(config) : "";
   write_file(options.output, laid_out(config) + "\n");
   return fmt::format("columns\n{}rows\n{}{}{}next\n  din_train --config {} --output run\n", roles.describe(),
-                     describe_join(roles.join), describe_chosen(store, rows, facts), improvement, options.output);
+                     describe_join(roles.join),
+                     describe_chosen(store, rows, facts, choose_encoder(options, roles, facts).second), improvement,
+                     options.output);
 }
 
 }  // namespace din

@@ -24,6 +24,7 @@ struct InitOptions {
   bool has_slates = false;
   bool skips_ranker = false;
   bool adds_shortlist = false;
+  std::string encoder;
   std::string clicked;
   std::string item_vectors;
   std::string since;
@@ -75,6 +76,8 @@ void for_init_settings(InitOptions& init, const Visit& visit) {
         init.tuning_time);
   visit({"--no-ranker", "", "Without an outcome, train the shortlist alone, and no DIN to rank its candidates"},
         init.skips_ranker);
+  visit({"--encoder", "KIND", "How a shortlist reads a history: pooling or sequence; by default the log decides"},
+        init.encoder);
   visit({"--negatives", "N", "Negatives for each click, which the ranker and the held-out rows get; by default 4"},
         recipe.negatives);
   for_settings([&](const Setting& setting, auto member) {

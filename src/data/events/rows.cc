@@ -67,6 +67,7 @@ class HistoryMaker {
       if (task == 0) return write_ranges(rows, max_length, sorted.starts, history);
       write_words(sorted.events, (task - 1) * kLinesATask, std::min(count, task * kLinesATask), history);
     });
+    if (!store_.spec().logs[source_.log].is_unordered()) history.user_starts = sorted.starts;
     if (training_rows > 0 && source_.log == kMainLog && store_.spec().logs[kMainLog].is_unordered())
       leave_one_out(rows.table, training_rows, max_length, sorted, history);
     return history;

@@ -10,9 +10,10 @@ struct LogRows {
   /// Each event is held once, and a row's history is a range of them.
   struct History {
     std::vector<WordReader> fields;
-    PagedArray<std::uint32_t> words;    // [events, fields], by user and then by time. An age is wrapped_seconds().
-    PagedArray<std::uint32_t> firsts;   // by row
-    PagedArray<std::uint32_t> lengths;  // by row
+    PagedArray<std::uint32_t> words;         // [events, fields], by user and then by time. An age is wrapped_seconds().
+    PagedArray<std::uint32_t> firsts;        // by row
+    PagedArray<std::uint32_t> lengths;       // by row
+    std::vector<std::uint32_t> user_starts;  // where each user's events begin, unless the log has no order
   };
 
   /// `lines` has each row's user, item, time and own columns. `order` has their numbers in order of time, or is empty

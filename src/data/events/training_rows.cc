@@ -334,6 +334,7 @@ class SplitsBuilder {
         if (history.fields[field].from == ValueSource::kAge) list.age_fields.push_back(field);
       }
       list.row_seconds = part_of(arrays_->seconds);
+      list.user_starts = arrays_->histories[index].user_starts;
     }
     rows.vectors = vectors_;
     rows.storage = arrays_;

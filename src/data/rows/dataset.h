@@ -40,6 +40,7 @@ struct RowArrays {
     std::span<const std::uint32_t> firsts;
     std::vector<Index> age_fields;
     std::span<const std::uint32_t> row_seconds;
+    std::span<const std::uint32_t> user_starts;  // ascending. It is empty for a log without an order.
 
     Index length(Index list) const { return offsets[list + 1] - offsets[list]; }
     const std::uint32_t* words(Index list) const {
@@ -47,6 +48,12 @@ struct RowArrays {
     }
     std::span<const std::uint32_t> events(Index list) const {
       return {words(list), words(list) + length(list) * fields};
+    }
+
+    /// Returns the seconds in a field that holds ages, for one of a row's events.
+    float age_of(Index row, Index event, Index field) const {
+      const std::uint32_t word = words(row)[event * fields + field];
+      return std::bit_cast<float>(age_fields.empty() ? word : age_word(word, row_seconds[row]));
     }
 
     /// Appends the words of `count` of a row's events, from `first` on, with their ages.

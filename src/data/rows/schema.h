@@ -48,6 +48,7 @@ struct InputColumn {
 
   bool counts_by_item = false;  // It is a counter's number that differs from one target to the next.
   bool feeds_shortlist = false;
+  bool is_age = false;  // It is a history's field "@age".
 
   // A forest reads float64 numbers, so each of its columns is here twice: for the low word, and for the high one.
   std::shared_ptr<const ForestFeature> forest;

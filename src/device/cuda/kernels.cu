@@ -14,6 +14,7 @@
 #include "layers/cuda/dice.h"
 #include "layers/cuda/dropout.h"
 #include "layers/cuda/fused_catalogue_loss.h"
+#include "layers/cuda/last_states.h"
 #include "layers/cuda/loss.h"
 #include "layers/cuda/mixture.h"
 #include "layers/cuda/numbers.h"
@@ -45,8 +46,8 @@ using Joined = decltype((Lists() + ...));
 using SmallJobs =
     Joined<copy_kernels::Jobs, optimizer_kernels::Jobs, activation_kernels::Jobs, attention_kernels::Jobs,
            combine_kernels::Jobs, cosine_kernels::Jobs, dense_kernels::Jobs, dice_kernels::Jobs, dropout_kernels::Jobs,
-           fused_catalogue_loss_kernels::Jobs, loss_kernels::Jobs, mixture_kernels::Jobs, number_kernels::Jobs,
-           place_kernels::Jobs, pooling_kernels::Jobs, row_kernels::Jobs, sort_kernels::Jobs>;
+           fused_catalogue_loss_kernels::Jobs, last_state_kernels::Jobs, loss_kernels::Jobs, mixture_kernels::Jobs,
+           number_kernels::Jobs, place_kernels::Jobs, pooling_kernels::Jobs, row_kernels::Jobs, sort_kernels::Jobs>;
 using ProductJobs = Joined<dense_kernels::ProductJobs, activation_kernels::ProductJobs, dice_kernels::ProductJobs>;
 
 template <class... Jobs>

@@ -31,6 +31,8 @@ class OnnxInputs {
   Name table_rows(Axis axis, Index column);
   Name embeddings(const Lookup& lookup);
   Name numbers(const NumberInput& input);
+  /// Returns the numbers in one field of a history's events, as [n].
+  const Name& numbers_of(Index history, Index field) const { return layout_.histories[history].fields[field].values; }
   const Name& history_offsets(Index history) const { return layout_.histories[history].offsets; }
   const Name& bag_offsets(const Lookup& lookup) const {
     return column_at(lookup.origin.axis, lookup.origin.first_column).offsets;

@@ -45,10 +45,27 @@ Lowering::Lowered Lowering::lower_input(const GraphInput& input) {
   for (const NumberInput& number : model_.network.numbers()) {
     if (number.value.id == input.value.id) return {inputs_.numbers(number)};
   }
+  if (input.source == GraphInput::kGaps || input.source == GraphInput::kWaits) return lower_durations(input);
   if (input.source != GraphInput::kPlaces) throw std::logic_error("no score can depend on " + input.name);
   const Padding& lists = lists_of(input.value);
   const Name exists = onnx_.op("Squeeze", {lists.exists, onnx_.integers({2})});
   return {onnx_.op("Where", {exists, onnx_.op("Sub", {lists.ends, lists.picks}), onnx_.integer(0)}), true};
+}
+
+Lowering::Lowered Lowering::lower_durations(const GraphInput& input) {
+  const Network::Sequence& sequence = *model_.network.sequence();
+  const Padding& lists = padding(sequence.history);
+  const Name ages = pad(onnx_, onnx_.unsqueeze(inputs_.numbers_of(sequence.history, sequence.age_field), 1), lists);
+  const Name steps = onnx_.to_floats(onnx_.doubles({kDurationSteps.begin(), kDurationSteps.end()}));
+  const auto in_steps = [&](const Name& seconds) {
+    return onnx_.to_floats(onnx_.op("GreaterOrEqual", {seconds, steps}));
+  };
+  if (input.source == GraphInput::kWaits) return {for_each_row(newest_of(onnx_, in_steps(ages), lists))};
+  const auto of_event_before = [&](const Name& x) {
+    return onnx_.slice(onnx_.op("Pad", {x, onnx_.integers({0, 1, 0, 0, 0, 0})}), 0, -1, 1);
+  };
+  return {onnx_.op("Mul", {in_steps(onnx_.op("Sub", {of_event_before(ages), ages})), of_event_before(lists.mask)}),
+          true};
 }
 
 const Padding& Lowering::padding(Index list) {

@@ -42,6 +42,8 @@ class Lowering {
   const Padding& padding(Index list);
   Padding retrieve(Index history, const Network::Search& search, const Padding& lists);
   Lowered lower_input(const GraphInput& input);
+  /// Returns a sequence's gaps or its waits.
+  Lowered lower_durations(const GraphInput& input);
 
   OnnxGraph& onnx_;
   OnnxInputs& inputs_;

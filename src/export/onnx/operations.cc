@@ -3,12 +3,15 @@
 #include "export/onnx/lowering.h"
 #include "layers/activation.h"
 #include "layers/attention.h"
+#include "layers/causal_attention.h"
 #include "layers/combine.h"
 #include "layers/cosine.h"
 #include "layers/dice.h"
 #include "layers/dropout.h"
 #include "layers/forest.h"
+#include "layers/fused_dense.h"
 #include "layers/gru.h"
+#include "layers/last_states.h"
 #include "layers/mixture.h"
 #include "layers/numbers.h"
 #include "layers/places.h"
@@ -46,12 +49,14 @@ Lowered lower(const ActivationOp& op, Lowering& from, OnnxGraph& g) {
 }
 
 Name row_products(OnnxGraph& g, const Name& a, const Name& b) {
-  return g.op("ReduceSum", {g.op("Mul", {a, b}), g.integers({1})});
+  return g.op("ReduceSum", {g.op("Mul", {a, b}), g.integers({-1})});
 }
 
 Lowered lower(const UnitRowsOp& op, Lowering& from, OnnxGraph& g) {
-  const Name x = from.get(op.x).name;
-  return {g.op("Div", {x, g.op("Sqrt", {g.op("Add", {row_products(g, x, x), g.number(kLeastSquaredLength)})})})};
+  const auto [x, is_padded] = from.get(op.x);
+  const Name unit =
+      g.op("Div", {x, g.op("Sqrt", {g.op("Add", {row_products(g, x, x), g.number(kLeastSquaredLength)})})});
+  return {op.length == 1 ? unit : g.op("Mul", {unit, g.number(op.length)}), is_padded};
 }
 
 Lowered lower(const CosineLogitOp& op, Lowering& from, OnnxGraph& g) {
@@ -142,6 +147,48 @@ Lowered lower(const AttentionOp& op, Lowering& from, OnnxGraph& g) {
   for (std::size_t layer = 1; layer < layers.size(); ++layer)
     x = apply_dense(from, g.op("Sigmoid", {x}), layers[layer]);
   return {x, true};
+}
+
+Lowered lower(const FusedDenseOp& op, Lowering& from, OnnxGraph& g) {
+  const Index width = op.weight.width;
+  Name x = from.padded(op.x);
+  if (op.prelude == Prelude::kNorm) {
+    const Name mean_square = g.op("Div", {row_products(g, x, x), g.number(static_cast<float>(width))});
+    x = g.op("Div", {x, g.op("Sqrt", {g.op("Add", {mean_square, g.number(kNormEpsilon)})})});
+  } else if (op.prelude == Prelude::kGate) {
+    const Name gate = g.slice(x, 0, width);
+    x = g.op("Mul", {g.op("Mul", {gate, g.op("Sigmoid", {gate})}), g.slice(x, width, 2 * width)});
+  }
+  const Name product = apply_dense(from, x, {op.weight});
+  return {op.residual ? g.op("Add", {product, from.padded(op.residual)}) : product, true};
+}
+
+Lowered lower(const CausalAttentionOp& op, Lowering& from, OnnxGraph& g) {
+  const Index heads = op.by_distance.width;
+  const Index head_width = op.y.width / heads;
+  const Name qkv = from.padded(op.qkv);
+  const auto permuted = [&](const Name& x, const OnnxGraph::Integers& axes) {
+    return g.op("Transpose", {x}, {{"perm", axes}});
+  };
+  const auto part = [&](Index index, const OnnxGraph::Integers& axes) {
+    const Name columns = g.slice(qkv, index * op.y.width, (index + 1) * op.y.width);
+    return permuted(g.op("Reshape", {columns, g.integers({0, 0, heads, head_width})}), axes);
+  };
+  const Name events = g.op("Range", {g.integer(0), g.op("Gather", {g.op("Shape", {qkv}), g.integer(1)}), g.integer(1)});
+  const Name distances = g.op("Sub", {g.unsqueeze(events, 1), events});
+  const Name biases = g.op("Gather", {from.get(op.by_distance).name, g.op("Abs", {distances})});
+  const Name products = g.op("MatMul", {part(0, {0, 2, 1, 3}), part(1, {0, 2, 3, 1})});
+  const Name logits = g.op("Add", {g.op("Div", {products, g.number(std::sqrt(static_cast<float>(head_width)))}),
+                                   permuted(biases, {2, 0, 1})});
+  const Name key_exists = g.unsqueeze(permuted(from.lists_of(op.qkv).exists, {0, 2, 1}), 1);
+  const Name is_seen = g.op("And", {key_exists, g.op("GreaterOrEqual", {distances, g.integer(0)})});
+  const Name weights = g.op("Softmax", {g.op("Where", {is_seen, logits, g.number(-1e30F)})}, {{"axis", -1}});
+  const Name mixed = permuted(g.op("MatMul", {weights, part(2, {0, 2, 1, 3})}), {0, 2, 1, 3});
+  return {g.op("Reshape", {mixed, g.integers({0, 0, op.y.width})}), true};
+}
+
+Lowered lower(const LastStatesOp& op, Lowering& from, OnnxGraph& g) {
+  return {from.for_each_row(newest_of(g, from.padded(op.states), from.lists_of(op.states)))};
 }
 
 /// The candidate's share of the next state is `base + slope * update`. This returns those two, which are zero in the
@@ -270,7 +317,8 @@ bool lowers_as_any(const Node& node, Lowering& lowering) {
 void lower_node(const Node& node, Lowering& lowering) {
   if (!lowers_as_any<SpreadOp, DropoutOp, DenseOp, ActivationOp, DiceOp, AddOp, MultiplyOp, ConcatOp, JoinOp, PoolOp,
                      ListSoftmaxOp, FoldOp, AttentionOp, GruOp, EncodeNumbersOp, ForestMarginOp, ForestLeavesOp,
-                     EmbedPlacesOp, RowSoftmaxOp, MixOp, UnitRowsOp, CosineLogitOp>(node, lowering))
+                     EmbedPlacesOp, RowSoftmaxOp, MixOp, UnitRowsOp, CosineLogitOp, FusedDenseOp, CausalAttentionOp,
+                     LastStatesOp>(node, lowering))
     throw std::logic_error("ONNX has no form of the operation " + std::string(node.kind));
 }
 

@@ -27,6 +27,10 @@ Name pad(OnnxGraph& g, const Name& values, const Padding& lists) {
   return g.op("Gather", {g.op("Concat", {zeros, values}, {{"axis", 0}}), lists.picks});
 }
 
+Name newest_of(OnnxGraph& g, const Name& values, const Padding& lists) {
+  return g.op("Gather", {g.op("Mul", {values, lists.mask}), g.integer(-1)}, {{"axis", 1}});
+}
+
 Name embedding_distances(OnnxGraph& g, const Name& target, const Name& events, const Name& projections,
                          const Padding& lists) {
   const auto code = [&](const Name& x) {

@@ -18,6 +18,8 @@ struct Padding {
 Padding padding_of(OnnxGraph& graph, const OnnxGraph::Name& offsets, Index longest);
 /// Returns packed `values` [n, W] as [L, T, W], with zeros in the padding.
 OnnxGraph::Name pad(OnnxGraph& graph, const OnnxGraph::Name& values, const Padding& lists);
+/// Returns the last of each list's padded `values` as [L, W], with zeros for an empty list.
+OnnxGraph::Name newest_of(OnnxGraph& graph, const OnnxGraph::Name& values, const Padding& lists);
 
 // These two return floats [B, T] that order the events as the distances of layers/retrieval.h do.
 /// `target` is [B, E] and `events` are packed. Without `projections` the distance goes by the cosine.

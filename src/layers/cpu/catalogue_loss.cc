@@ -2,6 +2,8 @@
 #define HWY_TARGET_INCLUDE "layers/cpu/catalogue_loss.cc"
 #include <hwy/foreach_target.h>
 
+#include <bit>
+
 #include "core/cpu/gemm.h"
 #include "core/cpu/simd.h"
 #include "layers/catalogue_loss.h"
@@ -50,6 +52,12 @@ void take_softmax(const CatalogueLossForward& args, Index click, Index row) {
   const Index count = args.items.rows;
   float* shares = args.shares.row(row);
   args.strike_out(click, shares);
+  for (Index word = 0; word < args.past_slots.width; ++word) {
+    for (std::uint32_t bits = args.past_slots.row(click * args.rows_a_click)[word]; bits != 0; bits &= bits - 1) {
+      if (const Index slot = 32 * word + std::countr_zero(bits); slot < count)
+        shares[slot] = CatalogueLossForward::kStruckOut;
+    }
+  }
   const float own = dot(args.user_of(click), args.target_of(click), args.users.width) * args.scale;
   Floats largest = own;
   for_columns(count, [&](auto at) DIN_INLINE_LAMBDA {

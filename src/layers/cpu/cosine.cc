@@ -15,7 +15,7 @@ HWY_INLINE float inverse_length(const float* x, Index width) {
 
 void forward(const UnitRowsForward& args, ThreadPool& pool) {
   for_rows(pool, args.x.live_rows(), [=](Index row) {
-    const float factor = inverse_length(args.x.row(row), args.x.width);
+    const float factor = args.length * inverse_length(args.x.row(row), args.x.width);
     for_columns(args.x.width, [&](auto at) { at.store(at.load(args.x.row(row)) * factor, args.y.row(row)); });
   });
 }
@@ -26,7 +26,8 @@ void backward(const UnitRowsBackward& args, ThreadPool& pool) {
     const float factor = inverse_length(x, args.x.width);
     const float along = dot(x, args.dy.row(row), args.x.width) * factor * factor;
     for_columns(args.x.width, [&](auto at) {
-      put(at, mul_add(at.load(x), -along, at.load(args.dy.row(row))) * factor, args.dx.row(row), args.dx.add);
+      put(at, mul_add(at.load(x), -along, at.load(args.dy.row(row))) * (factor * args.length), args.dx.row(row),
+          args.dx.add);
     });
   });
 }

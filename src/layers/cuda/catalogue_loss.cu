@@ -23,8 +23,10 @@ void forward(const CatalogueLossForward& args, Stream& stream) {
       args.strike_out(click, shares);
     const float own = warp_dot(args.user_of(click), args.target_of(click), args.users.width, lane) * args.scale;
     float top = own;
-    for (Index slot = lane; slot < count; slot += kWarp)
+    for (Index slot = lane; slot < count; slot += kWarp) {
+      if (args.past_slots.has(click * args.rows_a_click, slot)) shares[slot] = CatalogueLossForward::kStruckOut;
       top = fmaxf(top, shares[slot] = mul_add(shares[slot], args.scale, args.corrections.data[slot]));
+    }
     top = warp_max(top);
     float rivals = 0;
     for (Index slot = lane; slot < count; slot += kWarp) rivals += shares[slot] = expf(shares[slot] - top);

@@ -15,7 +15,7 @@ struct Normalise : JobFor<UnitRowsForward> {
   Index blocks() const { return blocks_for_warps(x.rows); }
   DIN_MATH void run(JobBlock block) const {
     block.for_items_by_warps(x.live_rows(), [&](Index row, int lane) {
-      const float factor = inverse_length(x.row(row), x.width, lane);
+      const float factor = length * inverse_length(x.row(row), x.width, lane);
       for (Index column = lane; column < x.width; column += kWarp) y.row(row)[column] = x.row(row)[column] * factor;
     });
   }
@@ -29,7 +29,7 @@ struct Differentiate : JobFor<UnitRowsBackward> {
       const float factor = inverse_length(x.row(row), x.width, lane);
       const float along = warp_dot(x.row(row), dy.row(row), x.width, lane) * factor * factor;
       for (Column at{lane}; at.column < x.width; at.column += kWarp)
-        put(at, mul_add(at.load(x.row(row)), -along, at.load(dy.row(row))) * factor, dx.row(row), dx.add);
+        put(at, mul_add(at.load(x.row(row)), -along, at.load(dy.row(row))) * (factor * length), dx.row(row), dx.add);
     });
   }
 };

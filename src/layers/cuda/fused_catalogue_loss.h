@@ -3,8 +3,8 @@
 // small jobs then join the splits in order.
 #pragma once
 
+#include "core/cuda/exponential_sum.h"
 #include "core/cuda/kernels.h"
-#include "core/cuda/tiles.h"
 #include "layers/catalogue_loss.h"
 
 namespace din::cuda::fused_catalogue_loss_kernels {
@@ -13,21 +13,6 @@ namespace din::cuda::fused_catalogue_loss_kernels {
 inline Index splits_for(Index own_blocks, Index other_rows) {
   return std::clamp<Index>(264 / own_blocks, 1, ceil_div(other_rows, kTileSide));
 }
-
-/// The sum of some exponentials, as `scaled * exp(largest)`.
-struct ExponentialSum {
-  /// It stands for minus infinity, whose differences would be NaN.
-  static constexpr float kNothing = -1e30F;
-
-  float largest = kNothing;
-  float scaled = 0;
-
-  DIN_MATH void add(ExponentialSum other) {
-    const float top = fmaxf(largest, other.largest);
-    scaled = scaled * expf(largest - top) + other.scaled * expf(other.largest - top);
-    largest = top;
-  }
-};
 
 struct ForwardScratch {
   Index splits;
@@ -153,14 +138,14 @@ struct ItemGradients : FusedCatalogueBackward {
 };
 
 inline void forward(const FusedCatalogueForward& args, const ForwardScratch& scratch, JobQueue& queue) {
-  queue.add_launch({{args.users, args.items, args.corrections, args.own_slots}, {scratch.rivals}},
+  queue.add_launch({{args.users, args.items, args.corrections, args.own_slots, args.past_slots}, {scratch.rivals}},
                    [=](Stream& stream) { sum_rivals(args, scratch, stream); });
   queue.add(SummariseClicks{args, scratch.rivals});
   queue.add(MeanLoss{args.summaries, args.loss, scratch.total});
 }
 
 inline void backward(const FusedCatalogueBackward& args, const BackwardScratch& scratch, JobQueue& queue) {
-  queue.add_launch({{args.users, args.items, args.corrections, args.own_slots, args.summaries},
+  queue.add_launch({{args.users, args.items, args.corrections, args.own_slots, args.past_slots, args.summaries},
                     {scratch.of_clicks.region(), scratch.of_items.region()}},
                    [=](Stream& stream) { sum_weighted_vectors(args, scratch, stream); });
   queue.add(RowGradients{args, scratch.of_clicks});

@@ -17,6 +17,16 @@ DIN_MATH float rival_logit(const FusedCatalogueSoftmax& args, int click, int slo
   return is_rival ? mul_add(cosine, args.scale, args.corrections.data[slot]) : ExponentialSum::kNothing;
 }
 
+/// Returns the word of past slots that has that slot's bit.
+DIN_MATH std::uint32_t past_word(const FusedCatalogueSoftmax& args, int click, int slot) {
+  const bool exists = args.past_slots.data != nullptr && click < args.clicks() && slot < args.items.rows;
+  return exists ? args.past_slots.row(click * args.rows_a_click)[slot / 32] : 0;
+}
+
+DIN_MATH float unless_past(std::uint32_t word, int slot, float logit) {
+  return (word >> slot % 32 & 1U) != 0 ? ExponentialSum::kNothing : logit;
+}
+
 // A block takes 64 clicks through every n-th tile of items. A lane keeps a running sum for each of its two rows.
 __global__ void __launch_bounds__(kBlockThreads, 2)
     tensor_core_catalogue_forward(const __grid_constant__ FusedCatalogueForward args, ForwardScratch scratch) {
@@ -27,23 +37,21 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   for (int first_slot = split * kTileSide; first_slot < args.items.rows; first_slot += splits * kTileSide) {
     ProductSums logits;
     logits.add<false, false>(vectors_from(args, false, first_click), vectors_from(args, true, first_slot));
-    ExponentialSum of_tile[2];
+    // A warp's 32 columns are the bits of one word.
+    const std::uint32_t past[] = {
+        past_word(args, first_click + ProductSums::row(0), first_slot + ProductSums::warp_column()),
+        past_word(args, first_click + ProductSums::row(1), first_slot + ProductSums::warp_column())};
     ProductSums::for_cells([&](int half, int column, int panel, int cell) {
       float& logit = logits.cells[panel][cell];
-      logit = rival_logit(args, first_click + ProductSums::row(half), first_slot + column, logit);
-      of_tile[half].largest = fmaxf(of_tile[half].largest, logit);
+      logit = unless_past(past[half], column,
+                          rival_logit(args, first_click + ProductSums::row(half), first_slot + column, logit));
     });
-    ProductSums::for_cells([&](int half, int, int panel, int cell) {
-      of_tile[half].scaled += expf(logits.cells[panel][cell] - of_tile[half].largest);
-    });
-    sums[0].add(of_tile[0]);
-    sums[1].add(of_tile[1]);
+    add_exponentials(logits, sums);
   }
   DIN_UNROLL
   for (int half = 0; half < 2; ++half) {
     ExponentialSum& sum = sums[half];
-    for (int distance = 1; distance < 4; distance *= 2)
-      sum.add({__shfl_xor_sync(~0U, sum.largest, distance), __shfl_xor_sync(~0U, sum.scaled, distance)});
+    sum.join_lanes();
     const Index click = first_click + ProductSums::row(half);
     if (click < args.clicks() && thread_in_block() % 4 == 0)
       scratch.rivals.row(click)[2 * split + (ProductSums::warp_column() > 0 ? 1 : 0)] = sum;
@@ -74,8 +82,9 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       const int click = has_items ? first_other + column : first_row + row;
       const int slot = has_items ? first_row + row : first_other + column;
       const float log_total = click < args.clicks() ? args.summaries.data[click].log_total : 0;
+      const float logit = rival_logit(args, click, slot, cosines.cells[panel][cell]);
       left_tile<false>().at(row, column) =
-          tf32_word(expf(rival_logit(args, click, slot, cosines.cells[panel][cell]) - log_total));
+          tf32_word(expf(unless_past(past_word(args, click, slot), slot, logit) - log_total));
     });
     DIN_UNROLL
     for (int tile = 0; tile < kColumnTiles; ++tile) {

@@ -27,7 +27,7 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
   Embedded batch{.seeds = seeds_};
   if (model.shortlist) {
     embed_by_owner({Axis::rows()}, schema.features, batch);
-    has_dropout_ |= model.shortlist->dropout > 0;
+    has_dropout_ |= model.shortlist->dropout > 0 || model.shortlist->sequence;
   } else {
     batch.features = embed({Axis::rows()}, schema.features);
   }
@@ -37,16 +37,20 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
     const Value target =
         embed_fields({Axis::rows(), schema.first_target(batch.histories.size())}, history, history.targets);
     const Value events = embed_fields({positions}, history, history.events);
-    const Value context =
-        history.context.empty() ? Value{} : concat(embed({positions, std::ssize(history.events)}, history.context));
     const bool feeds_shortlist = model.shortlist && positions.number >= model.shortlist->first_history;
-    const Value places = history.learns_positions || feeds_shortlist
+    const bool is_sequence =
+        feeds_shortlist && model.shortlist->sequence && positions.number == model.shortlist->first_history;
+    const Value context = history.context.empty() || is_sequence
+                              ? Value{}
+                              : concat(embed({positions, std::ssize(history.events)}, history.context));
+    const Value places = (history.learns_positions || feeds_shortlist) && !is_sequence
                              ? graph_.input("places in " + history.name, positions, 1, GraphInput::kPlaces)
                              : Value{};
     const Value seeds =
         feeds_shortlist ? graph_.input("seeds of " + history.name, positions, 1, GraphInput::kEventSeeds) : Value{};
     batch.histories.push_back({history.name, positions.number, target, events, context, places, history.max_length,
                                history.learns_positions, model.shares_prefixes, seeds});
+    if (is_sequence) embed_sequence(history, batch.histories.back());
     if (history.retrieval) add_search(schema, batch.histories.size() - 1, batch.histories.back());
     if (positions.number >= std::ssize(model.of_ranker(schema.histories))) continue;
     batch.histories.back().negatives = embed_negatives(history, model, events);
@@ -63,6 +67,25 @@ Network::Network(TableLayout tables, const InputColumns& fields) : tables_(std::
 Value Network::embed_fields(Origin origin, const HistorySpec& history, const InputColumns& columns) {
   const Value joined = concat(embed(origin, columns));
   return history.adds_fields && columns.size() > 1 ? join_parts(joined, std::ssize(columns), Combine::kAdd) : joined;
+}
+
+// An age belongs to one row, whereas a window's events serve many. So the encoder reads the gaps between the ages.
+void Network::embed_sequence(const HistorySpec& history, EmbeddedHistory& embedded) {
+  const Axis positions = embedded.events.axis;
+  Sequence& sequence = sequence_.emplace(Sequence{positions.number, history.max_length});
+  std::vector<ColumnRun> runs;
+  for (Index at = 0; at < std::ssize(history.context); ++at) {
+    const Index field = std::ssize(history.events) + at;
+    if (history.context[at].is_age) sequence.age_field = field;
+    if (!history.context[at].is_age) runs.push_back({{positions, field}, std::span(history.context).subspan(at, 1)});
+  }
+  if (!runs.empty()) embedded.context = concat(embed_runs(runs));
+  SequenceInputs& inputs = embedded.sequence;
+  inputs.last_events = graph_.input("last events", Axis::rows(), 1, GraphInput::kLastEvents);
+  inputs.known_states = graph_.input("known states", Axis::rows(), embedded.events.width, GraphInput::kKnownStates);
+  if (sequence.age_field < 0) return;
+  inputs.gaps = graph_.input("gaps", positions, std::ssize(kDurationSteps), GraphInput::kGaps);
+  inputs.waits = graph_.input("waits", Axis::rows(), std::ssize(kDurationSteps), GraphInput::kWaits);
 }
 
 void Network::embed_by_owner(Origin origin, const InputColumns& features, Embedded& batch) {

@@ -88,6 +88,13 @@ class Network {
     std::unique_ptr<Network> embedder;  // null for kCategory
   };
 
+  /// The history that a sequence encoder reads.
+  struct Sequence {
+    Index history;
+    Index max_length;
+    Index age_field = -1;  // among its events' words
+  };
+
   Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model);
   /// An embedder: it has one history with these fields, and only looks its events() up.
   Network(TableLayout tables, const InputColumns& fields);
@@ -110,6 +117,7 @@ class Network {
   const Lookup* bag_of(Index history, Index field) const;
   /// Null if the model sees all of that history.
   const Search* search(Index history) const { return searches_.contains(history) ? &searches_.at(history) : nullptr; }
+  const std::optional<Sequence>& sequence() const { return sequence_; }
   bool reads_bank(std::size_t bank) const {
     return std::any_of(lookups_.begin(), lookups_.end(), [&](const Lookup& lookup) { return lookup.bank == bank; });
   }
@@ -150,6 +158,8 @@ class Network {
   void add_correction(const Schema& schema, const TableIndexes& tables);
   Value look_up(Origin origin, std::span<const InputColumn> run);
   Value apply_forest(Origin origin, const ForestFeature& feature, Index words);
+  /// Gives `embedded` its context and the inputs of a sequence encoder.
+  void embed_sequence(const HistorySpec& history, EmbeddedHistory& embedded);
   void add_search(const Schema& schema, std::size_t history, const EmbeddedHistory& embedded);
   Value embed_negatives(const HistorySpec& history, const ModelSpec& model, Value events);
 
@@ -166,6 +176,7 @@ class Network {
   Value task_outputs_;
   Value events_;
   std::map<Index, Search> searches_;
+  std::optional<Sequence> sequence_;
   std::vector<Embedded::Residual> residuals_;
   std::optional<Correction> correction_;
 };

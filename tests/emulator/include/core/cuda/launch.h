@@ -59,6 +59,7 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
+inline std::uint32_t __float_as_uint(float value) { return std::bit_cast<std::uint32_t>(value); }
 inline float __uint_as_float(std::uint32_t bits) { return std::bit_cast<float>(bits); }
 
 template <class T>
