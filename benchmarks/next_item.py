@@ -22,12 +22,13 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import sequence_trial
 from implicit.als import AlternatingLeastSquares
-from raw_log import run
 from rectools.dataset import Dataset
 from rectools.models import HSTUModel, ImplicitALSWrapperModel, SASRecModel
 from threadpoolctl import threadpool_limits
+
+import sequence_trial
+from raw_log import run
 
 Curve = list[tuple[float, float]]  # the seconds so far, and the NDCG@10
 

@@ -249,7 +249,8 @@ TEST(LibraryLog, CallersGetTheSameTopItemsSideBySide) {
 
 TEST(LibraryLog, TakesTheServersRequestsBesideOtherCallers) {
   const fs::path folder = fs::path(DIN_FIXTURES) / "log-model-v1";
-  const din::Log log(load(folder), {folder / "events.csv", folder / "items.csv", folder / "users.csv", folder / "earlier.csv"});
+  const din::Log log(load(folder),
+                     {folder / "events.csv", folder / "items.csv", folder / "users.csv", folder / "earlier.csv"});
   const std::string best = log.top("u1", 1)[0].item;
   std::thread other([&] {
     for (int turn = 0; turn < 20; ++turn) EXPECT_FALSE(log.top("u2", 3).empty());
@@ -260,8 +261,10 @@ TEST(LibraryLog, TakesTheServersRequestsBesideOtherCallers) {
   other.join();
 
   EXPECT_NE(log.top("u1", 1)[0].item, best);
-  EXPECT_THAT(log.call("POST", "/rank", R"({"user": "u1", "where": {"price": {"ge": 1000}}})"), HasSubstr(R"("items":["fresh"])"));
-  EXPECT_THAT(refusal([&] { log.call("POST", "/rank", R"({"user": "u1", "cap": {"prize": 1}})"); }), HasSubstr("price"));
+  EXPECT_THAT(log.call("POST", "/rank", R"({"user": "u1", "where": {"price": {"ge": 1000}}})"),
+              HasSubstr(R"("items":["fresh"])"));
+  EXPECT_THAT(refusal([&] { log.call("POST", "/rank", R"({"user": "u1", "cap": {"prize": 1}})"); }),
+              HasSubstr("price"));
   EXPECT_THAT(refusal([&] { log.call("GET", "/rank"); }), HasSubstr("takes POST"));
 }
 

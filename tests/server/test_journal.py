@@ -145,8 +145,8 @@ def test_a_log_may_be_nothing_but_the_journal(folder, serve, tmp_path):
 def test_the_journals_of_every_version_open_whole(serve, tmp_path, version):
     """Each was left by a server that got the requests of posted.json, and ends in half a request.
 
-    Version 3 also has an impression with a later click. Version 4 came through a stream, and has partial posts, a deleted
-    item and a forgotten user.
+    Version 3 also has an impression with a later click. Version 4 came through a stream, and has partial posts, a
+    deleted item and a forgotten user.
     """
     fixtures = ROOT / "tests/fixtures"
     model = fixtures / "log-model-v1"

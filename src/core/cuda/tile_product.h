@@ -81,13 +81,15 @@ struct ProductSums {
   DIN_MATH static int warp_column() { return thread_in_block() / kWarp / 4 * 32; }
   /// Returns the row of the thread's upper or lower cells.
   DIN_MATH static int row(int half) { return warp_row() + 8 * half + thread_in_block() % kWarp / 4; }
+  DIN_MATH static int column(int panel, int cell) {
+    return warp_column() + panel * 8 + thread_in_block() % 4 * 2 + cell % 2;
+  }
 
   /// Calls `visit(half, column, panel, cell)` for each of the thread's cells.
   template <class Visit>
   DIN_MATH static void for_cells(const Visit& visit) {
     DIN_UNROLL
-    for (int at = 0; at < 4 * kPanels; ++at)
-      visit(at % 4 / 2, warp_column() + at / 4 * 8 + thread_in_block() % 4 * 2 + at % 2, at / 4, at % 4);
+    for (int at = 0; at < 4 * kPanels; ++at) visit(at % 4 / 2, column(at / 4, at % 4), at / 4, at % 4);
   }
 
   /// Adds the product of the two tiles in shared memory, of which so many rows, columns and cells of depth matter.

@@ -17,14 +17,26 @@ DIN_MATH float rival_logit(const FusedCatalogueSoftmax& args, int click, int slo
   return is_rival ? mul_add(cosine, args.scale, args.corrections.data[slot]) : ExponentialSum::kNothing;
 }
 
-/// Returns the word of past slots that has that slot's bit.
-DIN_MATH std::uint32_t past_word(const FusedCatalogueSoftmax& args, int click, int slot) {
-  const bool exists = args.past_slots.data != nullptr && click < args.clicks() && slot < args.items.rows;
-  return exists ? args.past_slots.row(click * args.rows_a_click)[slot / 32] : 0;
-}
-
-DIN_MATH float unless_past(std::uint32_t word, int slot, float logit) {
-  return (word >> slot % 32 & 1U) != 0 ? ExponentialSum::kNothing : logit;
+/// Returns sums that start far below any cosine where an item is in a click's past, and otherwise at 0. The tile's rows
+/// are clicks from `first_row` on, or with `rows_are_items` slots.
+DIN_MATH ProductSums start_of_cosines(const FusedCatalogueSoftmax& args, bool rows_are_items, int first_row,
+                                      int first_column) {
+  ProductSums sums;
+  // The loop is rolled, since its addresses would otherwise take registers that the products need.
+  std::uint32_t is_past = 0;
+  DIN_UNROLL_BY(1)
+  for (int at = 0; at < 4 * ProductSums::kPanels && args.past_slots.data != nullptr; ++at) {
+    const int row = first_row + ProductSums::row(at % 4 / 2);
+    const int column = first_column + ProductSums::column(at / 4, at % 4);
+    const int click = rows_are_items ? column : row;
+    const int slot = rows_are_items ? row : column;
+    if (click < args.clicks() && slot < args.items.rows && args.past_slots.has(click * args.rows_a_click, slot))
+      is_past |= 1U << at;
+  }
+  ProductSums::for_cells([&](int, int, int panel, int cell) {
+    if ((is_past >> (4 * panel + cell) & 1U) != 0) sums.cells[panel][cell] = CatalogueLossForward::kStruckOut;
+  });
+  return sums;
 }
 
 // A block takes 64 clicks through every n-th tile of items. A lane keeps a running sum for each of its two rows.
@@ -35,16 +47,11 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const int first_click = static_cast<int>(blockIdx.x) / splits * kTileSide;
   ExponentialSum sums[2];
   for (int first_slot = split * kTileSide; first_slot < args.items.rows; first_slot += splits * kTileSide) {
-    ProductSums logits;
+    ProductSums logits = start_of_cosines(args, false, first_click, first_slot);
     logits.add<false, false>(vectors_from(args, false, first_click), vectors_from(args, true, first_slot));
-    // A warp's 32 columns are the bits of one word.
-    const std::uint32_t past[] = {
-        past_word(args, first_click + ProductSums::row(0), first_slot + ProductSums::warp_column()),
-        past_word(args, first_click + ProductSums::row(1), first_slot + ProductSums::warp_column())};
     ProductSums::for_cells([&](int half, int column, int panel, int cell) {
       float& logit = logits.cells[panel][cell];
-      logit = unless_past(past[half], column,
-                          rival_logit(args, first_click + ProductSums::row(half), first_slot + column, logit));
+      logit = rival_logit(args, first_click + ProductSums::row(half), first_slot + column, logit);
     });
     add_exponentials(logits, sums);
   }
@@ -75,16 +82,15 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
   ProductSums sums[kColumnTiles];
   for (int first_other = block % splits * kTileSide; first_other < others; first_other += splits * kTileSide) {
-    ProductSums cosines;
+    ProductSums cosines = start_of_cosines(args, has_items, first_row, first_other);
     cosines.add<false, false>(vectors_from(args, has_items, first_row), vectors_from(args, !has_items, first_other));
     ProductSums::for_cells([&](int half, int column, int panel, int cell) {
       const int row = ProductSums::row(half);
       const int click = has_items ? first_other + column : first_row + row;
       const int slot = has_items ? first_row + row : first_other + column;
       const float log_total = click < args.clicks() ? args.summaries.data[click].log_total : 0;
-      const float logit = rival_logit(args, click, slot, cosines.cells[panel][cell]);
       left_tile<false>().at(row, column) =
-          tf32_word(expf(unless_past(past_word(args, click, slot), slot, logit) - log_total));
+          tf32_word(expf(rival_logit(args, click, slot, cosines.cells[panel][cell]) - log_total));
     });
     DIN_UNROLL
     for (int tile = 0; tile < kColumnTiles; ++tile) {
