@@ -81,9 +81,9 @@ bool BatchPlan::lay_out_histories() {
 bool BatchPlan::needs_state(Index row) const {
   const TrainingDraws* draws = source_->draws;
   if (draws == nullptr || !draws->click_weights) return source_->known_states.empty();
-  do {
-    if (draws->click_weights->of(source_->data, source_->rows[row]) > 0) return true;
-  } while (++row < std::ssize(source_->rows) && follows(row));
+  for (Index own = row; own < std::ssize(source_->rows) && (own == row || follows(own)); ++own) {
+    if (draws->click_weights->of(source_->data, source_->rows[own]) > 0) return true;
+  }
   return false;
 }
 

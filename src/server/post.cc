@@ -33,7 +33,7 @@ std::string id_in_path(std::string_view escaped) {
 StreamPlace StreamPlace::from_text(std::string_view text) {
   StreamPlace place;
   const char* end = text.data() + text.size();
-  const char* dash = std::from_chars(text.data(), end, place.milliseconds).ptr;
+  const char* dash = std::from_chars(text.data(), text.data() + text.size(), place.milliseconds).ptr;
   return dash != end && *dash == '-' && std::from_chars(dash + 1, end, place.number).ptr == end ? place : StreamPlace();
 }
 

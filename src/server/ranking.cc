@@ -285,7 +285,8 @@ std::vector<HttpAnswer> answer_rankings(LiveFeed& feed, std::span<const std::str
       } catch (...) {
         *next->answer = answer_for_failure();
       }
-    } while (++next != waiting.end() && next->arm == first->arm && first->request.goes_with(next->request));
+      ++next;
+    } while (next != waiting.end() && next->arm == first->arm && first->request.goes_with(next->request));
     if (!targets.empty()) answer_together(requests, first->request.options, *first->arm, targets, observe);
   }
   return answers;

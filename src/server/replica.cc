@@ -61,7 +61,8 @@ void Replica::take_entries(std::vector<PostStream::Entry> entries, Results* resu
     std::vector<Post> posts;
     do {
       posts.push_back(std::move(entry->post));
-    } while (++entry != entries.end() && entry->post.route == posts[0].route && entry->before == *posts.back().place &&
+      ++entry;
+    } while (entry != entries.end() && entry->post.route == posts[0].route && entry->before == *posts.back().place &&
              posts[0].route == Post::kEvents);
     std::vector<Ingester::Result> taken = take_(posts);
     journal_.note_stream_place(*posts.back().place);

@@ -23,7 +23,7 @@ Index number_of_model(std::string_view model) {
   return std::from_chars(model.data() + kModelPrefix.size(), end, number).ptr == end ? number : 0;
 }
 
-const Path& checked_folder(const Path& path) {
+Path checked_folder(Path path) {
   if (fs::exists(path) && !fs::is_directory(path))
     throw InputError(fmt::format("{}: --output names a file, and must name a folder.", path.string()));
   return path;

@@ -28,12 +28,12 @@ Config config_for_updates(ConfigOptions options, const std::string& as_of) {
 }
 
 std::string change_of_config(const Config& config, const std::string& before) {
-  std::string resolved = before;
+  std::string resolved;
   try {
     // Read again, it has the keys that later releases add.
     resolved = load_config({.file = "the config of the model in service", .text = before, .is_stored = true}).resolved;
-  } catch (
-      const InputError&) {  // NOLINT(bugprone-empty-catch): A file that it names may be gone, and the keys show that.
+  } catch (const InputError&) {
+    resolved = before;  // A file that it names may be gone, and the keys show that.
   }
   const std::optional<KeyDifference> found = first_difference(
       config.resolved, resolved, {"*"},

@@ -117,8 +117,10 @@ def test_a_log_in_memory_gives_the_top_items_of_the_command_and_onnx_their_score
     pd.testing.assert_frame_equal(top, pd.read_csv(tmp_path / "top.csv", dtype=top.dtypes.to_dict()))
     own = top[top.user == "3"]
     assert list(log.top(5, [3], exclude_seen=True)["item"]) == list(own.item)
-    assert list(log.top(9, candidates=own[::-1])["score"]) == list(own.score)
-    assert list(log.rank(3, [7, *own.item[::-1]], 9)["score"]) == list(own.score)
+    # Without a ranker, the search's product gives the scores, and it adds in another order than a pair's.
+    scores = pytest.approx(list(own.score), rel=0 if encoder == "pooling" else 1e-5, abs=0)
+    assert list(log.top(9, candidates=own[::-1])["score"]) == scores
+    assert list(log.rank(3, [7, *own.item[::-1]], 9)["score"]) == scores
     items, vectors = log.item_vectors()
     assert len(items) == 39
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, 1e-5)

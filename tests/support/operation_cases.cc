@@ -207,6 +207,21 @@ OperationCase request_loss_case(Index rows) {
           }};
 }
 
+std::vector<OperationCase> sequence_cases() {
+  return {
+      fused_dense_case(Prelude::kNorm, kMixed, 5, 19),
+      fused_dense_case(Prelude::kNorm, {3, 0, 8}, 70, 67),
+      fused_dense_case(Prelude::kNorm, {0, 0}, 3, 2),
+      fused_dense_case(Prelude::kNone, kMixed, 17, 3),
+      fused_dense_case(Prelude::kGate, kMixed, 9, 18),
+      fused_dense_case(Prelude::kGate, {3, 0, 8}, 67, 70),
+      causal_attention_case(kMixed, 2, 3),
+      causal_attention_case({0, 0}, 1, 2),
+      causal_attention_case({130, 64, 1}, 1, 5),
+      causal_attention_case({2, 9}, 3, kWidestHead),
+  };
+}
+
 }  // namespace
 
 Lengths many_short(Index rows, Index longest) {
@@ -391,16 +406,6 @@ std::vector<OperationCase> operation_cases() {
       catalogue_loss_case(10, 1, 5, 3),
       catalogue_loss_case(150, 3, 131, 21),
       catalogue_loss_case(70, 1, 67, 5, true),
-      fused_dense_case(Prelude::kNorm, kMixed, 5, 19),
-      fused_dense_case(Prelude::kNorm, {3, 0, 8}, 70, 67),
-      fused_dense_case(Prelude::kNorm, {0, 0}, 3, 2),
-      fused_dense_case(Prelude::kNone, kMixed, 17, 3),
-      fused_dense_case(Prelude::kGate, kMixed, 9, 18),
-      fused_dense_case(Prelude::kGate, {3, 0, 8}, 67, 70),
-      causal_attention_case(kMixed, 2, 3),
-      causal_attention_case({0, 0}, 1, 2),
-      causal_attention_case({130, 64, 1}, 1, 5),
-      causal_attention_case({2, 9}, 3, kWidestHead),
       mixture_case(1, 2, 1),
       mixture_case(70, 3, 37),
       mixture_case(5, 40, 3),
@@ -429,6 +434,7 @@ std::vector<OperationCase> operation_cases() {
       gru_case("cudnn", kMixed, 5, {7, GruCell::kGru, true}, false),
       gru_case("cudnn_of_nothing", {0, 0}, 5, {7, GruCell::kGru, true}, false),
   };
+  std::ranges::move(sequence_cases(), std::back_inserter(cases));
   for (const GruCell cell : {GruCell::kGru, GruCell::kAugru, GruCell::kAgru, GruCell::kAlibaba}) {
     cases.push_back(gru_case("last", kMixed, 9, {7, cell}, true));
     cases.push_back(gru_case("last", {0, 1, 40, 3}, 36, {36, cell}, true));
