@@ -402,16 +402,16 @@ class ConfigWriter {
   /// dropout. Long ones have many clicks for each item, and gain from a second layer.
   Json sequence_training() const {
     const Index clicks = facts_.training_clicks;
-    const Index batch = batch_size(clicks, 128);
+    const Index batch = batch_size(clicks, 256);
     const bool is_long = has_long_histories(facts_);
     Json shortlist{{"temperature", 0.07},
                    {"dropout", is_long ? 0.2 : 0.5},
-                   {"sequence", {{"layers", is_long ? 2 : 1}, {"dropout", is_long ? 0.1 : 0.2}}}};
+                   {"sequence", {{"layers", is_long ? 2 : 1}, {"heads", is_long ? 2 : 4}}}};
     const Index epochs = std::clamp<Index>(14'000'000 / std::max<Index>(clicks, 1), 4, 20);
     return {{"model", {{"type", "shortlist"}, {"shortlist", shortlist}}},
             {"optimizer",
-             {{"lr", learning_rate(is_long ? 0.003 : 0.002, batch)},
-              {"table_lr", learning_rate(is_long ? 0.003 : 0.004, batch)},
+             {{"lr", learning_rate(is_long ? 0.003 : 0.001, batch)},
+              {"table_lr", learning_rate(0.003, batch)},
               {"weight_decay", 0.05},
               {"average_half_life", is_long ? 0.5 : 1.0}}},
             {"train", {{"epochs", epochs}, {"patience", 3}, {"batch_size", batch}}}};
