@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from conftest import START, command, refusal, scored, write_csv
+from conftest import START, UNDER_SANITIZER, command, refusal, scored, write_csv
 
 NOW = START + 40_000
 SHOP = [
@@ -97,7 +97,7 @@ def ids_in(row, column):
 @pytest.mark.parametrize("model", MODELS)
 def test_lists_obey_random_rules_are_full_fit_together_and_equal_din_scores(shop, serve, tmp_path, model):
     server, draw, rows = serve(*files_of(model)), random.Random(model), {row["item"]: row for row in SHOP}
-    for turn in range(40):
+    for turn in range(2 if UNDER_SANITIZER else 40):
         where, sql, passes = invent_conditions(draw)
         cap = {column: draw.randint(1, 3) for column in draw.sample(["shelf", "brand", "tags"], draw.randrange(3))}
         user, top, exclude = draw.choice(["u3", "u8", "nobody"]), draw.randint(3, 15), draw.sample(list(rows), 20)
@@ -195,13 +195,13 @@ def test_mutated_requests_get_a_list_or_a_refusal(shop, serve):
         members = {draw.choice(words): invent(depth - 1) for _ in range(draw.randint(1, 2))}
         return members if draw.random() < 0.7 else [members | {"item": "i4"}]
 
-    statuses = Counter()
-    for _ in range(1500):
+    statuses, turns = Counter(), 600 if UNDER_SANITIZER else 1500
+    for _ in range(turns):
         route, body = draw.choice([("/rank", {"user": "u1"}), ("/similar", {"item": "i1"})])
         keys = ["where", "exclude", "cap", "offset", *["history", "explain"] * (route == "/rank")]
         statuses[server.call(route, body | {draw.choice(keys): invent(3)})[0]] += 1
 
-    assert set(statuses) <= {200, 400, 413} and statuses[200] > 50, statuses
+    assert set(statuses) <= {200, 400, 413} and statuses[200] > turns / 30, statuses
 
 
 @pytest.mark.parametrize("model", MODELS)
