@@ -26,7 +26,7 @@ pack() {
   [[ -e build/lib/libdin_cuda.so ]] || { echo "The archive needs the CUDA toolkit: put nvcc on the PATH." >&2; exit 1; }
   rm -rf $folder
   mkdir -p $folder/{bin,lib,tests,benchmarks,samples}
-  local programs=(build/bin/din_{init,train,score,serve,bench,synth,prepare,compare,gru_bench})
+  local programs=(build/bin/din_{init,train,score,bench,synth,prepare,compare,gru_bench})
   cp "${programs[@]}" $folder/bin
   cp build/lib/libdin_cuda.so build/benchmarks/libdin_timeline.so $folder/lib
   cp build/tests/{din_tests,libdin_cuda_emulated.so} $folder/tests
