@@ -61,6 +61,13 @@ struct ComputedFactors {
   }
 };
 
+/// Launches a kernel whose last parameter is the ComputedFactors of the stream's precision.
+template <class Kernel, class... Args>
+void launch_with_factors(Kernel kernel, const Stream& stream, Index blocks, const Args&... args) {
+  launch(kernel, stream, blocks, ComputedFactors::kSharedBytes, args...,
+         ComputedFactors{stream.precision != Precision::kFp32});
+}
+
 /// Returns how many of so many rows or columns lie in the tile that begins with `first`.
 DIN_MATH int in_tile(Index count, Index first) { return static_cast<int>(least(count - first, kTileSide)); }
 

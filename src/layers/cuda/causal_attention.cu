@@ -203,10 +203,8 @@ Accesses reads_of(const CausalAttention& args) {
 void forward(const CausalAttentionForward& args, JobQueue& queue) {
   Accesses accesses = reads_of(args);
   accesses.add({{}, {args.y, args.log_totals}});
-  queue.add_launch(accesses, [=](Stream& stream) {
-    launch(causal_attention_forward, stream, blocks_of(args), ComputedFactors::kSharedBytes, args,
-           ComputedFactors{stream.precision != Precision::kFp32});
-  });
+  queue.add_launch(
+      accesses, [=](Stream& stream) { launch_with_factors(causal_attention_forward, stream, blocks_of(args), args); });
 }
 
 struct BackwardScratch {
@@ -223,8 +221,7 @@ void backward(const CausalAttentionBackward& args, const BackwardScratch& scratc
   Accesses accesses = reads_of(args);
   accesses.add({{args.log_totals, args.y, args.dy}, {args.dqkv, scratch.dbiases}});
   queue.add_launch(accesses, [=](Stream& stream) {
-    launch(causal_attention_backward, stream, 2 * blocks_of(args), ComputedFactors::kSharedBytes, args, scratch.dbiases,
-           ComputedFactors{stream.precision != Precision::kFp32});
+    launch_with_factors(causal_attention_backward, stream, 2 * blocks_of(args), args, scratch.dbiases);
   });
   queue.add(OverTiles<SumOfRows>{scratch.total});
 }

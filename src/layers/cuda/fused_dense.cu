@@ -141,20 +141,16 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 Region seeds_of(const FusedDense& args) { return {args.mask.seeds, args.x.rows}; }
 
 void forward(const FusedDenseForward& args, JobQueue& queue) {
-  queue.add_launch({{args.x, args.weight, args.residual, seeds_of(args)}, {args.y}}, [=](Stream& stream) {
-    launch(fused_dense_forward, stream, tiles_of(args.y), ComputedFactors::kSharedBytes, args,
-           ComputedFactors{stream.precision != Precision::kFp32});
-  });
+  queue.add_launch({{args.x, args.weight, args.residual, seeds_of(args)}, {args.y}},
+                   [=](Stream& stream) { launch_with_factors(fused_dense_forward, stream, tiles_of(args.y), args); });
 }
 
 void backward(const FusedDenseBackward& args, const BackwardScratch& scratch, JobQueue& queue) {
   const Index blocks =
       scratch.slices.rows * tiles_of(args.weight) + tiles_of(Input{nullptr, args.x.rows, args.weight.width});
-  queue.add_launch({{args.x, args.weight, args.y, args.dy, seeds_of(args)}, {args.dx, args.dresidual, scratch.slices}},
-                   [=](Stream& stream) {
-                     launch(fused_dense_backward, stream, blocks, ComputedFactors::kSharedBytes, args, scratch.slices,
-                            ComputedFactors{stream.precision != Precision::kFp32});
-                   });
+  queue.add_launch(
+      {{args.x, args.weight, args.y, args.dy, seeds_of(args)}, {args.dx, args.dresidual, scratch.slices}},
+      [=](Stream& stream) { launch_with_factors(fused_dense_backward, stream, blocks, args, scratch.slices); });
   queue.add(OverTiles<SumOfRows>{scratch.total});
 }
 
