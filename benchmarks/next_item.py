@@ -64,7 +64,7 @@ def train_in_rectools(model: Any, events: pd.DataFrame) -> Iterator[tuple[float,
 
 
 def peers_on(data: Path) -> dict[str, Iterator[tuple[float, float]]]:
-    """Their sizes are the small ones that learn soonest on two cores."""
+    """They are small, to suit two cores. The settings of RecTools and of implicit have not been tuned."""
     events = pd.read_csv(data / "events.csv")
     is_long = len(events) > 50 * events.user.nunique()
     trial = (
@@ -97,8 +97,8 @@ def curve_of_peer(epochs: Iterator[tuple[float, float]], budget: float) -> Curve
 def race(programs: Path, data: Path, budget: float) -> dict[str, Curve]:
     print(data.name, flush=True)
     curves = {"din": curve_of_din(programs, data)}
-    for name, epochs in {"din": iter([]), **peers_on(data)}.items():
-        curve = curves[name] = curves.get(name) or curve_of_peer(epochs, budget)
+    curves |= {name: curve_of_peer(epochs, budget) for name, epochs in peers_on(data).items()}
+    for name, curve in curves.items():
         seconds, best = max(curve, key=lambda point: point[1])
         of_din = next((f"{own:.0f} s" for own, ndcg in curves["din"] if ndcg >= best), "never")
         print(f"{name}: valid ndcg@10 {best:.4f} after {seconds:.0f} s; din reaches that after {of_din}", flush=True)
