@@ -26,13 +26,13 @@ def compare(trees: int, depth: int, threads: int, rounds: int) -> str:
     names = [f"x{column}" for column in range(COLUMNS)]
     with tempfile.TemporaryDirectory() as work:
         booster.save_model(file := Path(work) / "forest.json")
-        rows = _engine.ForestRows(str(file), names, stream_of(pa.table(list(x.T), names)), threads)
+        rows = _engine.forest_rows(str(file), names, stream_of(pa.table(list(x.T), names)), threads)
 
     def predict() -> np.ndarray:
         return booster.inplace_predict(x, predict_type="margin")
 
-    np.testing.assert_allclose(np.frombuffer(rows.margins(), np.float32), predict(), rtol=0, atol=1e-5)
-    seconds = seconds_in_turn(rounds, {"din": rows.margins, "XGBoost": predict})
+    np.testing.assert_allclose(np.frombuffer(_engine.forest_margins(rows), np.float32), predict(), rtol=0, atol=1e-5)
+    seconds = seconds_in_turn(rounds, {"din": lambda: _engine.forest_margins(rows), "XGBoost": predict})
     ours, theirs = (ROWS / min(own) for own in seconds.values())
     return f"{trees} trees of depth {depth}: din {ours:,.0f} rows/s, XGBoost {theirs:,.0f}: {ours / theirs:.2f}x"
 

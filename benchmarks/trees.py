@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """The baseline that a team would try first on an impression log: boosted trees over counts of the past.
 
-    trees.py KUAIRAND_DIR
+    trees.py KUAIRAND_DIR [--user-order test|valid]
 
 One model for each label. A row's counts come from strictly earlier events; the days decide the split.
+--user-order also gives the GAUC with all of a user's rows of that split scored as of the time of the first.
 """
 
 import argparse
@@ -25,7 +26,8 @@ def sums_before(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return before.reindex(pd.MultiIndex.from_frame(rows[[*keys, "time"]])).reset_index(drop=True)
 
 
-def make_features(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def make_features(folder: Path, probed: range = range(0)) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each row of the `probed` times gets a twin that counts for nothing, at the time of its user's first such row."""
     items = pd.read_csv(folder / "items.csv", dtype={"tags": str})
     items["tag"] = items.tags.fillna("").str.split("|").str[0]
     rows = (
@@ -34,6 +36,11 @@ def make_features(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         .merge(pd.read_csv(folder / "users.csv"), how="left")
     )
     rows = rows.assign(one=1, seconds=np.log1p(rows.play_ms / 1000))
+    rows["gap"] = rows.time - rows.groupby("user").time.shift()
+    twins = rows[rows.time.between(probed.start, probed.stop - 1)]
+    first = twins.drop_duplicates("user").set_index("user").loc[twins.user]
+    twins = twins.assign(time=first.time.values, gap=first.gap.values, one=0, seconds=0, **dict.fromkeys(LABELS, 0))
+    rows = pd.concat([rows, twins], ignore_index=True)
     features = rows[["duration_ms", "is_video_author"]].copy()
     for name in (
         "tab",
@@ -46,7 +53,7 @@ def make_features(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     ):
         features[name] = rows[name].astype(str).astype("category")
     features["hour"] = rows.time // 3_600_000 % 24
-    features["gap"] = rows.time - rows.groupby("user").time.shift()
+    features["gap"] = rows.gap
     for keys in (["user"], ["item"], ["author"], ["user", "tag"], ["user", "tab"], ["item", "tab"], ["user", "item"]):
         sums = sums_before(rows, keys)
         features["_".join([*keys, "count"])] = sums.one
@@ -76,10 +83,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--user-order", choices=["test", "valid"])
     args = parser.parse_args()
-    rows, features = make_features(args.folder)
-    train, test = rows.time < VALID_FROM, rows.time >= TEST_FROM
-    valid = ~train & ~test
+    probed = {"test": range(TEST_FROM, 2**62), "valid": range(VALID_FROM, TEST_FROM), None: range(0)}[args.user_order]
+    rows, features = make_features(args.folder, probed)
+    twins = rows.one == 0
+    train, test = rows.time < VALID_FROM, (rows.time >= TEST_FROM) & ~twins
+    valid = ~train & ~test & ~twins
     print(f"{train.sum()} training, {valid.sum()} validation and {test.sum()} test rows")
     for label in LABELS:
         model = xgboost.XGBClassifier(
@@ -102,6 +112,11 @@ def main() -> None:
             f"log loss {log_loss(truth, scores):.4f}",
             flush=True,
         )
+        if args.user_order:
+            own = test if args.user_order == "test" else valid
+            order = gauc(rows.user[own], rows[label][own], model.predict_proba(features[twins])[:, 1])
+            auc = roc_auc_score(rows[label][own], model.predict_proba(features[own])[:, 1])
+            print(f"  {args.user_order}: AUC {auc:.4f}, GAUC as of one time {order:.4f}", flush=True)
 
 
 if __name__ == "__main__":

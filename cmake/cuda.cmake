@@ -39,6 +39,11 @@ foreach(pattern "tensor_core_[a-z_]+" "attention|auxiliary_loss|gru|gru_cudnn" "
 endforeach()
 add_library(din_cuda MODULE ${units})
 set_target_properties(din_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)  # NVIDIA's wheels lie beside the package.
+  set(nvidia $ORIGIN/../../nvidia)
+  set_target_properties(din_cuda PROPERTIES
+    INSTALL_RPATH "${nvidia}/cu${CUDAToolkit_VERSION_MAJOR}/lib;${nvidia}/cudnn/lib;${nvidia}/nccl/lib")
+endif()
 target_include_directories(din_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # As on the CPU, a product is fused into a sum only where the code says so.
 set(nvcc_options -fmad=false --extended-lambda -lineinfo -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)

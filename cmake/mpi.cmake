@@ -7,6 +7,7 @@ if(NOT MPI_CXX_FOUND)
 endif()
 
 add_library(din_mpi MODULE ${PROJECT_SOURCE_DIR}/src/dist/mpi/module.cc)
+set_target_properties(din_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(din_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(din_mpi PRIVATE MPI::MPI_CXX)
 target_link_options(din_mpi PRIVATE ${DIN_MODULE_LINK_OPTIONS})

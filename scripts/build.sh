@@ -16,7 +16,7 @@ packages=(g++ ccache cmake ninja-build pkg-config python3-pip libabsl-dev libboo
   libhiredis-dev libhwy-dev libjs-chart.js libonnx-dev libopenmpi-dev libprotobuf-dev librandom123-dev libsimdjson-dev libspdlog-dev
   libsqlite3-dev libxxhash-dev libzstd-dev nlohmann-json3-dev openmpi-bin prometheus-cpp-dev zlib1g-dev)
 if [[ $preset =~ ^(test|dev|sanitize|threads)$ ]]; then
-  packages+=(file iproute2 jq libboost-context-dev libgmock-dev libgtest-dev procps pybind11-dev python3-dev python3-venv
+  packages+=(file iproute2 jq libboost-context-dev libgmock-dev libgtest-dev procps python3-dev python3-venv
     strace zstd)
 fi
 if [[ $preset == packages ]]; then install_missing "${packages[@]}" python3-dev; exit; fi

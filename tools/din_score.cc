@@ -48,6 +48,7 @@ int main(int argc, char** argv) {
   command.launch_flags(launch, device);
   return command.run(argc, argv, [&] {
     if (command.is_given("--shortlist")) score.shortlist = shortlist;
+    if (score.input.empty()) din::take_saved_log(score.model, score.log);
     return din::run_on_team(launch, [&](const std::shared_ptr<din::Team>& team) {
       din::Device opened = din::open_device(device, team);
       din::score_file(score, opened, *team);

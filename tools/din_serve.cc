@@ -40,6 +40,7 @@ int main(int argc, char** argv) {
   command.precision_flag(files.device);
   return command.run(argc, argv, [&] {
     files.models = din::named_models(models, traffic);
+    din::take_saved_log(files.models[0].path, files.log);
     din::serve(options);
     return "";
   });

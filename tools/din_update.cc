@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
   command.required("--output", "DIR", update.output,
                    "Gets the link current, the models, history.jsonl and report.html");
   command.optional("--as-of", "TIME", update.as_of, "Ignore all events from this UTC time on");
+  command.optional("--start-from", "RUN", update.start,
+                   "If --output has no model yet, go on from this run of din_train, in place of training one");
   command.toggle("--from-scratch", update.from_scratch, "Train a new model on the whole log");
   command.toggle("--force", update.force, "Learn the new rows and promote the model, whatever the checks say");
   command.toggle("--rollback", rolls_back, "Put the model before back into service");

@@ -1,8 +1,9 @@
-"""Trains and scores DIN and DIEN click models over user histories."""
+"""From a log of what users saw and clicked to a ranker or a recommender."""
 
 from din import forest
 from din._engine import InputError, RunError
 from din._engine import version as __version__
+from din._estimators import NotFittedError, Ranker, Recommender
 from din._init import init
 from din._log import Log
 from din._model import Model, Ranking, hash_rows, load
@@ -15,7 +16,10 @@ __all__ = [
     "InputError",
     "Log",
     "Model",
+    "NotFittedError",
+    "Ranker",
     "Ranking",
+    "Recommender",
     "Run",
     "RunError",
     "__version__",

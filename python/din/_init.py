@@ -1,17 +1,30 @@
 """A first config for a log, as `din_init` writes it."""
 
+import json
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from din import _engine
 from din._exit import engine_call
-from din._tables import Data, Place, as_file
+from din._tables import Data, Place, as_file, to_json
 
 FILES = "items", "users", "earlier", "item_vectors"
+TIME_FLAGS = {"--since", "--valid-from", "--test-from", "--as-of"}
+
+
+def describe_and_write(events: str, config: Path, flags: Mapping[str, Any]) -> str:
+    named = {
+        "--" + name.replace("_", "-"): json.loads(to_json(value)) for name, value in flags.items() if value is not None
+    }
+    for flag in named.keys() & TIME_FLAGS:
+        named[flag] = str(named[flag])
+    with engine_call():
+        return _engine.init(events, str(config), named)
 
 
 def init(events: Data | Place, output: Place, **flags: Any) -> Path:
@@ -30,10 +43,7 @@ def init(events: Data | Place, output: Place, **flags: Any) -> Path:
         folder = Path(tempfile.mkdtemp(prefix=f"{config.stem}-log-", dir=config.parent))
     try:
         paths = {name: as_file(one, (folder or config.parent) / name) for name, one in given.items()}
-        log = paths.pop("events")
-        named = {"--" + name.replace("_", "-"): value for name, value in (flags | paths).items() if value is not None}
-        with engine_call():
-            sys.stdout.write(_engine.init(log, str(config), named))
+        sys.stdout.write(describe_and_write(paths.pop("events"), config, flags | paths))
     except BaseException:
         if folder:
             shutil.rmtree(folder)

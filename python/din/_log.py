@@ -6,21 +6,13 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from din import _engine
 from din._exit import engine_call
 from din._results import by_task, ranks_within, warn_of
-from din._tables import Data, stream_of, to_table
-
-
-def to_json(value: Any) -> str:
-    """Arrays and sets become lists, and times their text."""
-
-    def plain(other: Any) -> Any:
-        return other.tolist() if hasattr(other, "tolist") else list(other) if isinstance(other, set) else str(other)
-
-    return json.dumps(value, default=plain)
+from din._tables import Data, is_table, json_rows, stream_of, to_ids, to_json, to_table
 
 
 def rules_of(where: Mapping[str, Any] | None, cap: Mapping[str, int] | None, offset: int) -> str:
@@ -30,13 +22,26 @@ def rules_of(where: Mapping[str, Any] | None, cap: Mapping[str, int] | None, off
 class Log:
     """Any number of threads may use one at once. It keeps the model as it was when `Model.open_log` made it."""
 
-    def __init__(self, service: _engine.LogService) -> None:
-        self._service = service
+    def __init__(self, feed: "_engine.Feed") -> None:
+        self._feed = feed
+
+    @property
+    def keys(self) -> list[str]:
+        """The names of the log's columns for the user, the item and the time."""
+        return _engine.keys(self._feed)
+
+    def score(self, pairs: Data, *, blend: Mapping[str, float] | None = None) -> dict[str, NDArray[np.float32]]:
+        """The columns that `din_score --pairs` writes. A `keep` column that is missing is as in the user's last event."""
+        with engine_call():
+            stream = stream_of(to_table(pairs, None))
+            scores, tasks, task_scores, suspicions = _engine.score_pairs(self._feed, stream, dict(blend or {}))
+        warn_of(suspicions)
+        return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
 
     def top(
         self,
         top: int,
-        users: Data | list[Any] | None = None,
+        users: Data | Iterable[object] | None = None,
         *,
         candidates: Data | None = None,
         exclude_seen: bool = False,
@@ -48,19 +53,19 @@ class Log:
         history: Data | None = None,
         explain: bool = False,
     ) -> dict[str, NDArray[Any]]:
-        """The columns that `din_score --top` writes, for all users, a list of ids, or a table with the user's column.
+        """The columns that `din_score --top` writes, for all users, some ids, or a table with the user's column.
 
         `candidates` has a user and an item in each row, and takes the place of the catalogue. `exclude` has such rows
         too. `history` has events that follow their users' past, and without `users` names them. `where`, `cap` and
         `offset` are those of the server's /rank.
         """
-        if isinstance(users, list):
-            users = {self._service.keys()[0]: users}
+        if users is not None and not is_table(users):
+            users = {self.keys[0]: to_ids(users)}
         tables = {"users": users, "candidates": candidates, "exclude": exclude, "history": history}
         with engine_call():
             streams = {name: stream_of(to_table(table, None)) for name, table in tables.items() if table is not None}
-            ids, counted, items, scores, tasks, task_scores, suspicions, because = self._service.top(
-                streams, top, exclude_seen, dict(blend or {}), rules_of(where, cap, offset), explain
+            ids, counted, items, scores, tasks, task_scores, suspicions, because = _engine.top(
+                self._feed, streams, top, exclude_seen, dict(blend or {}), rules_of(where, cap, offset), explain
             )
         warn_of(suspicions)
         counts = np.frombuffer(counted, np.int64)
@@ -84,10 +89,10 @@ class Log:
         offset: int = 0,
     ) -> dict[str, NDArray[Any]]:
         """The columns that `din_score --similar` writes: `item`, `rank`, `similar`, and their cosine as `score`."""
-        asked, left_out = ([ids] if isinstance(ids, str) else list(map(str, ids)) for ids in (items, exclude))
+        asked, left_out = (id_texts(self, to_ids(ids)) for ids in (items, exclude))
         with engine_call():
-            ids, counted, nearest, scores, *_ = self._service.similar(
-                asked, left_out, top, rules_of(where, cap, offset)
+            ids, counted, nearest, scores, *_ = _engine.similar(
+                self._feed, asked, left_out, top, rules_of(where, cap, offset)
             )
         counts = np.frombuffer(counted, np.int64)
         return {
@@ -118,11 +123,11 @@ class Log:
         self._call("DELETE", "/users/" + quote(str(user), safe=""))
 
     def _post(self, kind: str, rows: Data) -> dict[str, Any]:
-        return self._call("POST", "/" + kind, to_json({kind: to_table(rows, None).to_pylist()}))
+        return self._call("POST", "/" + kind, f'{{"{kind}": [{", ".join(json_rows(to_table(rows, None)))}]}}')
 
     def _call(self, method: str, path: str, body: str = "") -> dict[str, Any]:
         with engine_call():
-            answer: dict[str, Any] = json.loads(self._service.call(method, path, body))
+            answer: dict[str, Any] = json.loads(_engine.call(self._feed, method, path, body))
         return answer
 
     def rank(
@@ -135,9 +140,10 @@ class Log:
         blend: Mapping[str, float] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """One user's best among some ids, as `item`, `score` and each task's score. It is the quickest call."""
+        ids = list(map(str, items))
         with engine_call():
-            _, _, best, scores, tasks, task_scores, suspicions, _ = self._service.rank(
-                user, items, top, exclude_seen, dict(blend or {})
+            _, _, best, scores, tasks, task_scores, suspicions, _ = _engine.rank_for_user(
+                self._feed, str(user), ids, top, exclude_seen, dict(blend or {})
             )
         warn_of(suspicions)
         return {
@@ -149,5 +155,11 @@ class Log:
     def item_vectors(self) -> tuple[list[str], NDArray[np.float32]]:
         """The catalogue's ids, and a shortlist's vectors of them as [items, width]."""
         with engine_call():
-            items, vectors = self._service.item_vectors()
+            items, vectors = _engine.item_vectors(self._feed)
         return items, np.frombuffer(vectors, np.float32).reshape(len(items), -1)
+
+
+def id_texts(log: Log, ids: pa.Array) -> list[str]:
+    """The text by which the engine knows each of those ids."""
+    with engine_call():
+        return _engine.id_texts(log._feed, stream_of(pa.table({"id": ids}))) if len(ids) else []

@@ -14,7 +14,7 @@ from din._exit import engine_call
 from din._lists import Pairs
 from din._log import Log
 from din._results import by_task, ranks_within, warn_of
-from din._tables import Data, Place, as_file, stream_of, to_table
+from din._tables import Data, Place, as_file, stream_of, to_ids, to_table
 
 
 class Ranking(TypedDict):
@@ -36,34 +36,34 @@ class Model:
     `(values, second)` holds, where it could be either. `blend` gives some tasks other weights in the score.
     """
 
-    def __init__(self, service: _engine.Service) -> None:
+    def __init__(self, service: "_engine.Service") -> None:
         self._service = service
 
     @property
     def device(self) -> str:
-        return self._service.device()
+        return _engine.device(self._service)
 
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        return list(dict.fromkeys(self._service.columns()))
+        return list(dict.fromkeys(_engine.columns(self._service)))
 
     @property
     def tasks(self) -> list[str]:
         """The names of its tasks. There are none if its config has no `tasks`."""
-        return self._service.tasks()
+        return _engine.tasks(self._service)
 
     def reload(self) -> None:
         """Loads the same path again. Calls under way end on the old model, which stays in use if this raises."""
         with engine_call():
-            self._service.reload()
+            _engine.reload(self._service)
 
     def score(
         self, data: Data, *, pairs: Pairs = None, blend: Mapping[str, float] | None = None
     ) -> NDArray[np.float32]:
         """Each row's click probability or, for a model with tasks, their blend."""
         with engine_call():
-            scores, _, _, suspicions = self._service.score(self._stream(data, pairs), dict(blend or {}))
+            scores, _, _, suspicions = _engine.score(self._service, self._stream(data, pairs), dict(blend or {}))
         warn_of(suspicions)
         return np.frombuffer(scores, np.float32)
 
@@ -72,7 +72,9 @@ class Model:
     ) -> dict[str, NDArray[np.float32]]:
         """The columns that `din_score` writes: `score`, and `score_NAME` for each task."""
         with engine_call():
-            scores, tasks, task_scores, suspicions = self._service.score(self._stream(data, pairs), dict(blend or {}))
+            scores, tasks, task_scores, suspicions = _engine.score(
+                self._service, self._stream(data, pairs), dict(blend or {})
+            )
         warn_of(suspicions)
         return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
 
@@ -80,13 +82,13 @@ class Model:
         self,
         events: Data | Place,
         *,
-        since: str | None = None,
+        since: Any = None,
         pairs: Data | Place | None = None,
         items: Data | Place | None = None,
         users: Data | Place | None = None,
         earlier: Data | Place | None = None,
         item_vectors: Data | Place | None = None,
-        as_of: str | None = None,
+        as_of: Any = None,
         blend: Mapping[str, float] | None = None,
     ) -> dict[str, NDArray[np.float32]]:
         """The columns that `din_score --events` writes, for the events `since` a time or for the rows of `pairs`.
@@ -104,7 +106,7 @@ class Model:
         with tempfile.TemporaryDirectory() as folder, engine_call():
             given = {name: as_file(one, Path(folder, name)) for name, one in files.items() if one is not None}
             given |= {"since": str(since or ""), "as_of": str(as_of or "")}
-            scores, tasks, task_scores, suspicions = self._service.score_log(given, dict(blend or {}))
+            scores, tasks, task_scores, suspicions = _engine.score_log(self._service, given, dict(blend or {}))
         warn_of(suspicions)
         return {"score": np.frombuffer(scores, np.float32)} | by_task(tasks, task_scores)
 
@@ -116,18 +118,20 @@ class Model:
         users: Data | Place | None = None,
         earlier: Data | Place | None = None,
         item_vectors: Data | Place | None = None,
-        as_of: str | None = None,
+        as_of: Any = None,
         block: Iterable[object] = (),
         catalogue_where: str = "",
     ) -> Log:
         """Reads a log into memory, to recommend from it. The ids in `block` are never recommended."""
-        blocked = [str(item) for item in ([block] if isinstance(block, str) else block)]
+        blocked = to_ids(block)
         files = {"events": events, "items": items, "users": users, "earlier": earlier, "item_vectors": item_vectors}
-        if blocked:
-            files["block"] = {self._service.item_column(): blocked}
+        if len(blocked):
+            files["block"] = {_engine.item_column(self._service): blocked}
         with tempfile.TemporaryDirectory() as folder, engine_call():
             given = {name: as_file(one, Path(folder, name)) for name, one in files.items() if one is not None}
-            return Log(self._service.open_log(given | {"as_of": str(as_of or ""), "catalogue_where": catalogue_where}))
+            return Log(
+                _engine.open_log(self._service, given | {"as_of": str(as_of or ""), "catalogue_where": catalogue_where})
+            )
 
     def rank(
         self,
@@ -141,8 +145,13 @@ class Model:
     ) -> Ranking:
         """The `top` best candidates for each row. They have the item's columns, and any other that `data` lacks."""
         with engine_call():
-            counted, items, scores, tasks, task_scores, suspicions = self._service.rank(
-                self._stream(data, pairs), self._stream(candidates, pairs), top, exclude_seen, dict(blend or {})
+            counted, items, scores, tasks, task_scores, suspicions = _engine.rank(
+                self._service,
+                self._stream(data, pairs),
+                self._stream(candidates, pairs),
+                top,
+                exclude_seen,
+                dict(blend or {}),
             )
         warn_of(suspicions)
         counts = np.frombuffer(counted, np.int64)
@@ -160,21 +169,21 @@ class Model:
         With `one_history` it is for the flag of that name, and holds the first row's histories alone.
         """
         with engine_call():
-            arrays = self._service.flatten(self._stream(data, pairs), one_history)
+            arrays = _engine.flatten(self._service, self._stream(data, pairs), one_history)
         feed = {}
-        for name, (values, kind, parts) in arrays.items():
+        for name, values, kind, parts in arrays:
             array = np.array(values, object) if kind == "object" else np.frombuffer(values, kind)
             feed[name] = array.reshape(-1, parts) if parts else array
         return feed
 
     def _stream(self, data: Data, pairs: Pairs) -> object:
-        return stream_of(to_table(data, pairs, self.columns + self._service.source_columns()))
+        return stream_of(to_table(data, pairs, self.columns + _engine.source_columns(self._service)))
 
 
 def load(path: str | os.PathLike[str], *, device: str = "auto", threads: int = 0, verify: bool = True) -> Model:
     """Opens a model/ folder, or its run's. `threads=0` is all cores. `verify` reads a large model through."""
     with engine_call():
-        return Model(_engine.Service(os.fspath(path), device, threads, verify))
+        return Model(_engine.load(os.fspath(path), device, threads, verify))
 
 
 def hash_rows(

@@ -1,15 +1,17 @@
 """From the caller's data to Arrow, which the engine reads."""
 
+import datetime
+import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from din._engine import InputError, join_inputs
+from din._engine import InputError, is_wanted, join_inputs
 from din._lists import Pairs, checked_offsets, flat, offsets_of_pair
 
 Data = Any  # a pandas or Arrow table, anything else with __arrow_c_stream__, or a dict of columns
@@ -27,6 +29,8 @@ def as_text(value: Any) -> Any:
 def to_array(name: str, values: Any) -> Any:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
     if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
         raise InputError(
             f"{name}: expected a value for each row, and found one {type(values).__name__}.\n  Put it in a list."
@@ -42,6 +46,54 @@ def to_array(name: str, values: Any) -> Any:
         return pa.array(as_text(list(values)))
     except pa.ArrowException as error:
         raise InputError(f"{name}: {error}.\n  Give every row a list, or every row one value.") from None
+
+
+def is_table(data: object) -> bool:
+    return isinstance(data, Mapping) or any(hasattr(type(data), name) for name in ("columns", "schema"))
+
+
+def to_ids(given: Any) -> Any:
+    """Returns one value, or any sequence of them, as an Arrow array."""
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
+        given = [given[()] if isinstance(given, np.ndarray) else given]
+    if not hasattr(given, "shape") and not isinstance(given, pa.Array | pa.ChunkedArray):
+        given = list(given)
+        if given and all(isinstance(one, np.datetime64) for one in given):
+            given = np.array(given, "datetime64[ns]")
+    ids = to_array("ids", given)
+    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+
+def plain(value: Any) -> Any:
+    """Returns what JSON can hold for a value that it cannot."""
+    if isinstance(value, np.datetime64 | datetime.date):
+        return str(value)
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        return f"{np.timedelta64(value, 'ms').astype(int) / 1000:f}s"
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return (
+        value.to_pylist() if hasattr(value, "to_pylist") else list(value) if isinstance(value, Iterable) else str(value)
+    )
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=plain)
+
+
+def json_rows(table: pa.Table) -> list[str]:
+    """Returns an object for each row. NaN is missing, and a time without a zone is in UTC."""
+    for place, column in enumerate(table.columns):
+        if pa.types.is_floating(column.type):
+            column = pa.array(column.to_numpy(), from_pandas=True)
+        elif pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+        table = table.set_column(place, table.column_names[place], column)
+    return [to_json(row) for row in table.to_pylist()]
 
 
 def is_pair(column: Any) -> bool:
@@ -89,6 +141,8 @@ def to_table(data: Data, pairs: Pairs, read: list[str] | None = None) -> pa.Tabl
         key = name.strip().lower()
         return read is None or key in keys or key.rpartition(":")[0] in keys or key in holders
 
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = {name: [row.get(name) for row in data] for name in {name: None for row in data for name in row}}
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         named = [
             (str(name), to_array(str(name), column) if is_read(str(name)) else None) for name, column in data.items()
@@ -144,7 +198,7 @@ def stream_of(table: pa.Table) -> object:
     return table.to_reader(BLOCK_ROWS).__arrow_c_stream__()
 
 
-def parquet_stream(descriptor: int, is_wanted: Callable[[int], bool]) -> object:
+def parquet_stream(descriptor: int, wanted: object) -> object:
     """The engine's Parquet reader within Python. It takes over the descriptor."""
     try:
         source = pa.OSFile(f"/proc/self/fd/{descriptor}")  # Only recent releases of pyarrow take a descriptor.
@@ -163,7 +217,7 @@ def parquet_stream(descriptor: int, is_wanted: Callable[[int], bool]) -> object:
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # Nanoseconds would wrap round after 2262.
     )
-    schema = pa.schema([field for place, field in enumerate(file.schema_arrow) if is_wanted(place)])
+    schema = pa.schema([field for place, field in enumerate(file.schema_arrow) if is_wanted(wanted, place)])
 
     def batches() -> Iterator[pa.RecordBatch]:
         for group in range(file.num_row_groups):  # Arrow cannot join the dictionaries of a list column across groups
@@ -177,7 +231,7 @@ def parquet_stream(descriptor: int, is_wanted: Callable[[int], bool]) -> object:
 Place = str | os.PathLike[str]
 
 
-def write_table(data: Data, path: Path, pairs: Pairs = None) -> None:
+def write_table(data: Data, path: Path | BinaryIO, pairs: Pairs = None) -> None:
     whole = to_table(data, pairs)
     pq.write_table(pa.table([storable(column) for column in whole.columns], whole.column_names), path)
 

@@ -7,13 +7,15 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from din import _engine
 from din._lists import Pairs
 from din._model import Model, load
-from din._tables import Data, Place, write_table
+from din._progress import ProgressBar
+from din._tables import Data, Place, to_json, write_table
 from din.tensorboard import Relay
 
 SPLITS = ("train", "valid", "test")
@@ -31,8 +33,29 @@ class Run:
         return load(self.folder, **options)
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else os.fspath(other))
+def as_sets(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={to_json(value)}" for key, value in settings.items()]
+
+
+def run_watched(
+    arguments: tuple[Any, ...], watcher: Relay | ProgressBar, warnings: list[str] | None = None
+) -> list[str]:
+    """Trains on another thread, and returns the run's folder once it has begun. With `warnings`, the engine is quiet."""
+    folders: list[str] = []
+    stop = threading.Event()
+    work = partial(_engine.train, *arguments, folders.append, stop.is_set)
+    with ThreadPoolExecutor(1) as worker:
+        job = worker.submit(work if warnings is None else partial(_engine.quietly, work, warnings))
+        try:
+            finished = False
+            while not finished:
+                finished = bool(wait([job], 0.2).done)
+                for begun in folders:
+                    watcher.pass_on(begun)
+        finally:
+            stop.set()
+        job.result()
+    return folders
 
 
 def write_splits(tables: Mapping[str, Data], pairs: Pairs, folder: Path) -> dict[str, Any]:
@@ -70,37 +93,13 @@ def train(
     if resume not in (False, True, "auto"):
         raise _engine.InputError(f'resume is {resume!r}, and must be True, False or "auto".')
     file, text = ("config", to_json(dict(config))) if isinstance(config, Mapping) else (os.fspath(config), "")
-    folders: list[str] = []  # the engine adds the run's when it begins
-    stop = threading.Event()
-    with tempfile.TemporaryDirectory() as scratch, Relay(tensorboard) as relay, ThreadPoolExecutor(1) as worker:
+    with tempfile.TemporaryDirectory() as scratch, Relay(tensorboard) as relay:
         if data is None or isinstance(data, str | os.PathLike):
             data_dir, settings = os.fspath(data or ""), {}
         else:
             data_dir, settings = scratch, write_splits(data, pairs, Path(scratch))
-        sets = [f"{key}={to_json(value)}" for key, value in (settings | dict(set or {})).items()]
+        sets = as_sets(settings | dict(set or {}))
         how = "auto" if resume == "auto" else "required" if resume else ""
-        job = worker.submit(
-            _engine.train,
-            file,
-            text,
-            data_dir,
-            sets,
-            os.fspath(output or ""),
-            how,
-            force,
-            device,
-            threads,
-            folders.append,
-            stop.is_set,
-        )
-        try:
-            finished = False
-            while not finished:
-                finished = bool(wait([job], 0.2).done)
-                for begun in folders:
-                    relay.pass_on(begun)
-        finally:
-            stop.set()
-        job.result()
+        folders = run_watched((file, text, data_dir, sets, os.fspath(output or ""), how, force, device, threads), relay)
     folder = Path(folders[0] if folders else output or "").absolute()
     return Run(folder, json.loads((folder / "metrics.json").read_text()))

@@ -7,8 +7,8 @@ from typing import Any
 
 from din import _engine
 from din._exit import engine_call
-from din._tables import Place
-from din._training import to_json
+from din._tables import Place, to_json
+from din._training import as_sets
 
 
 def update(
@@ -16,6 +16,7 @@ def update(
     output: Place,
     *,
     as_of: Any = None,
+    start_from: Place | None = None,
     from_scratch: bool = False,
     rollback: bool = False,
     force: bool = False,
@@ -40,8 +41,16 @@ def update(
         raise _engine.InputError("config is required.\n  din.init writes one for a log.")
     else:
         file, text = ("config", to_json(dict(config))) if isinstance(config, Mapping) else (os.fspath(config), "")
-        sets = [f"{key}={to_json(value)}" for key, value in (set or {}).items()]
-        how = "" if as_of is None else str(as_of), from_scratch, force, keep, device, threads
+        sets = as_sets(set or {})
+        how = (
+            "" if as_of is None else str(as_of),
+            from_scratch,
+            force,
+            keep,
+            os.fspath(start_from or ""),
+            device,
+            threads,
+        )
         with engine_call():
             line = _engine.update(file, text, os.fspath(data or ""), sets, os.fspath(output), *how)
     call: dict[str, Any] = json.loads(line)

@@ -75,8 +75,8 @@ def convert(source: Any, output: str | os.PathLike[str], *, zero_is_missing: boo
 
 def margins(file: str | os.PathLike[str], data: Data, columns: Sequence[str] = ()) -> NDArray[np.float32]:
     """What the engine makes of a forest's file on these rows, to set beside its own library's raw scores."""
-    rows = _engine.ForestRows(os.fspath(file), list(columns), stream_of(to_table(data, None)), 0)
-    return np.frombuffer(rows.margins(), np.float32)
+    rows = _engine.forest_rows(os.fspath(file), list(columns), stream_of(to_table(data, None)), 0)
+    return np.frombuffer(_engine.forest_margins(rows), np.float32)
 
 
 def main() -> None:

@@ -1,13 +1,13 @@
 """Hands a run's progress.jsonl to TensorBoard's own writer: din-tensorboard RUN LOGDIR [--follow]."""
 
 import argparse
-import json
 import os
 import time
 from pathlib import Path
 from typing import Any
 
 from din._engine import InputError
+from din._progress import ProgressReader
 
 NOT_FIGURES = {"version", "event", "step", "time", "epoch", "total_steps"}
 
@@ -17,7 +17,7 @@ class Relay:
 
     def __init__(self, logdir: str | os.PathLike[str] | None) -> None:
         self._writer: Any = None
-        self._done = 0  # bytes
+        self._reader = ProgressReader()
         if logdir is not None:
             try:
                 from tensorboard.summary import Writer
@@ -34,18 +34,9 @@ class Relay:
 
     def pass_on(self, run: str | os.PathLike[str]) -> None:
         """Writes the whole lines that are new since the last call."""
-        journal = Path(run) / "progress.jsonl"
-        if self._writer is None or not journal.exists():
+        if self._writer is None:
             return
-        with journal.open("rb") as file:
-            file.seek(self._done)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._done += sum(map(len, lines))
-        for line in lines:
-            try:
-                entry = json.loads(line)
-            except ValueError:  # cut short by a crash
-                continue
+        for entry in self._reader.new_entries(run):
             for name, value in entry.items():
                 if name not in NOT_FIGURES and value is not None:
                     self._writer.add_scalar(f"{entry['event']}/{name}", value, entry["step"], wall_time=entry["time"])

@@ -37,6 +37,16 @@ std::vector<Recommendation> LogService::recommend(const Requests& requests, cons
   });
 }
 
+Scores LogService::score(const Requests& requests, const BlendOverrides& blend) {
+  Scores scores{names_of(model().config.schema.tasks)};
+  const Scoring scoring(model().config.schema.tasks, blend);
+  const std::vector<float> predictions = workspaces_->with_one([&](Recommender::Workspace& workspace, ThreadPool&) {
+    return recommender_->predict(requests.all, requests.unknown_ids, workspace);
+  });
+  scores.add(scoring, predictions, std::ssize(requests.all), "pairs");
+  return scores;
+}
+
 void LogService::follow(const LogIndex::Changes& changes) {
   workspaces_->with_one(
       [&](Recommender::Workspace& workspace, ThreadPool&) { recommender_->follow(changes, workspace); });

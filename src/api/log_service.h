@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/model_version.h"
+#include "api/scores.h"
 #include "score/recommend_input.h"
 
 namespace din {
@@ -23,6 +24,9 @@ class LogService {
 
   /// The options must have passed Recommender::check().
   std::vector<Recommendation> recommend(const Requests& requests, const RecommendOptions& options);
+
+  /// Scores each request's target, as din_score --pairs would.
+  Scores score(const Requests& requests, const BlendOverrides& blend);
 
   /// Catches up with a change of its index. No other call may run beside it.
   void follow(const LogIndex::Changes& changes);

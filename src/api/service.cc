@@ -2,6 +2,7 @@
 
 #include "data/formats/expressions.h"
 #include "score/catalogue.h"
+#include "score/log_figures.h"
 
 namespace din {
 
@@ -43,40 +44,39 @@ OpenRecords Service::records(const OpenRows& rows, const std::string& name, cons
   };
 }
 
-Service::Scores Service::score(const OpenRows& rows, const BlendOverrides& blend,
-                               std::vector<std::string>* warnings) const {
+Scores Service::score(const OpenRows& rows, const BlendOverrides& blend, std::vector<std::string>* warnings) const {
   return score_records([&](const LoadedModel& model, ThreadPool&) { return records(rows, "rows", model); }, blend,
                        warnings);
 }
 
-Service::Scores Service::score_log(const LogScoring& log, const BlendOverrides& blend,
-                                   std::vector<std::string>* warnings) const {
+Scores Service::score_log(const LogScoring& log, const BlendOverrides& blend,
+                          std::vector<std::string>* warnings) const {
   check_log_flags("", log);
   return score_records(
       [&](const LoadedModel& model, ThreadPool& pool) { return log_opener(log, {}, {}, {}, model.config, pool); },
       blend, warnings);
 }
 
-Service::Scores Service::score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
-                                       const BlendOverrides& blend, std::vector<std::string>* warnings) const {
+Scores Service::score_records(const std::function<OpenRecords(const LoadedModel&, ThreadPool&)>& open,
+                              const BlendOverrides& blend, std::vector<std::string>* warnings) const {
   const std::shared_ptr<ModelVersion> version = current();
   const LoadedModel& model = *version->model;
   return version->scorers.with_one([&](Scorer& scorer, ThreadPool& pool) {
     ModelInput input(model, open(model, pool), model.config.schema.for_scoring(), kInputsAlone, pool);
     const Scoring scoring(model.config.schema.tasks, blend);
     Scores scores{names_of(model.config.schema.tasks)};
-    while (input.read()) {
-      const std::vector<float> predictions = scorer.predict(input.rows(), input.maps());
-      input.rows().for_rows([&](Index row) {
-        const std::span<const float> own = scoring.of_row(predictions, row);
-        scores.blended.push_back(scoring.blended(own, std::ssize(scores.blended), input.source().name()));
-        for (const float score : scoring.of_tasks(own)) scores.of_tasks.push_back(score);
-      });
-    }
+    while (input.read())
+      scores.add(scoring, scorer.predict(input.rows(), input.maps()), input.rows().rows(), input.source().name());
     std::tie(scores.ids, scores.unknown_ids) = input.count_ids();
     if (warnings != nullptr) *warnings = input.suspicions();
     return scores;
   });
+}
+
+Metrics Service::measure(const LogScoring& log) const {
+  const std::shared_ptr<ModelVersion> version = current();
+  const std::scoped_lock turn(version->turn);
+  return measure_pairs(*version->model, log, *version->device.pool);
 }
 
 Service::Ranking Service::rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,

@@ -4,7 +4,9 @@
 #include <mutex>
 
 #include "api/model_version.h"
+#include "api/scores.h"
 #include "device/device.h"
+#include "metrics/metrics.h"
 #include "score/log_input.h"
 #include "score/row_ranker.h"
 
@@ -15,14 +17,6 @@ class Service {
  public:
   /// Opens rows that may hold lists as text.
   using OpenRows = std::function<std::unique_ptr<RecordSource>(FileSyntax)>;
-
-  struct Scores {
-    std::vector<std::string> tasks;  // the named ones
-    std::vector<float> blended;
-    std::vector<float> of_tasks;  // [rows, tasks]
-    Index ids = 0;
-    Index unknown_ids = 0;
-  };
 
   struct Ranking {
     std::vector<std::string> tasks;
@@ -47,6 +41,9 @@ class Service {
   Scores score_log(const LogScoring& log, const BlendOverrides& blend, std::vector<std::string>* warnings) const;
   Ranking rank(const OpenRows& rows, const OpenRows& candidates, const RankOptions& options,
                std::vector<std::string>* warnings = nullptr) const;
+
+  /// Does as measure_pairs().
+  Metrics measure(const LogScoring& log) const;
 
   /// `name` is what messages call the rows.
   static OpenRecords records(const OpenRows& rows, const std::string& name, const SavedModel& model);

@@ -16,6 +16,7 @@ namespace din {
 namespace {
 
 std::atomic<bool> muted = false;
+constinit thread_local LogCapture* capture = nullptr;
 
 spdlog::logger make_logger() {
   spdlog::logger logger("din", std::make_shared<spdlog::sinks::stderr_sink_mt>());
@@ -42,13 +43,20 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 void log_line(LogLevel level, std::string_view text) {
   static spdlog::logger logger = make_logger();
   if (muted && level != LogLevel::kError) return;
+  if (capture != nullptr) {
+    capture->lines.emplace_back(level, text);
+    return;
+  }
   if (level == LogLevel::kInfo) logger.info("{}", text);
   if (level == LogLevel::kWarning) logger.warn("warning: {}", text);
   if (level == LogLevel::kError) logger.error("error: {}", text);
 }
 
 void mute_log() { muted = true; }
-bool log_is_muted() { return muted; }
+bool log_is_muted() { return muted || capture != nullptr; }
+
+LogCapture::LogCapture() : outer_(std::exchange(capture, this)) {}
+LogCapture::~LogCapture() { capture = outer_; }
 
 QuietLog::QuietLog() : was_muted_(muted.exchange(true)) {}
 QuietLog::~QuietLog() { muted = was_muted_; }

@@ -31,6 +31,20 @@ class QuietLog {
   bool was_muted_;
 };
 
+/// While one exists, what its thread would log is kept in it instead.
+class LogCapture {
+ public:
+  LogCapture();
+  ~LogCapture();
+  LogCapture(const LogCapture&) = delete;
+  LogCapture& operator=(const LogCapture&) = delete;
+
+  std::vector<std::pair<LogLevel, std::string>> lines;
+
+ private:
+  LogCapture* outer_;
+};
+
 /// Within a catch block: the exit status that the exception calls for, and its message, which is empty for an Exit.
 struct Failure {
   int status = 0;

@@ -21,10 +21,8 @@ namespace fs = std::filesystem;
   throw InputError(fmt::format("{}: cannot read: {}.", path.string(), reason));
 }
 
-}  // namespace
-
-Path module_path(const std::string& name) {
-  static const Path kFolder = [] {
+Path& module_folder() {
+  static Path folder = [] {
     Dl_info symbol{};
     link_map* object = nullptr;
     dladdr1(reinterpret_cast<const void*>(&fail_to_read), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
@@ -32,8 +30,14 @@ Path module_path(const std::string& name) {
     return is_program ? fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib"
                       : fs::absolute(object->l_name).parent_path();
   }();
-  return kFolder / name;
+  return folder;
 }
+
+}  // namespace
+
+Path module_path(const std::string& name) { return module_folder() / name; }
+
+void look_for_modules_in(Path folder) { module_folder() = std::move(folder); }
 
 std::string read_file(const Path& path) {
   const File file(std::fopen(path.c_str(), "rb"), std::fclose);

@@ -14,6 +14,8 @@ using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 /// Where a module that is loaded on demand lies: beside the library that asks, or in lib/ beside the program's folder.
 Path module_path(const std::string& name);
+/// For a host that keeps the modules elsewhere. Call it before any other thread uses the engine.
+void look_for_modules_in(Path folder);
 
 /// A whole file. Throws InputError, with the system's reason, if it cannot be read.
 std::string read_file(const Path& path);

@@ -1,5 +1,6 @@
 #include "score/file_metrics.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -42,15 +43,17 @@ void FileMetrics::add(std::string_view bytes) {
   }
 }
 
-nlohmann::ordered_json FileMetrics::report(const std::vector<double>& deviations) const {
+Metrics FileMetrics::figures(const std::vector<double>& deviations) const {
   const Tasks& tasks = plan_.schema.tasks;
   std::vector<Metrics> of_tasks;
-  const MetricSample* largest = samples_.data();
-  for (std::size_t task = 0; task < tasks.size(); ++task) {
+  for (std::size_t task = 0; task < tasks.size(); ++task)
     of_tasks.push_back(metrics_of_task(tasks[task], deviations[task], samples_[task].rows(plan_.request.has_value())));
-    if (samples_[task].seen() > largest->seen()) largest = &samples_[task];
-  }
-  const Metrics metrics = join_tasks(tasks, std::move(of_tasks));
+  return join_tasks(tasks, std::move(of_tasks));
+}
+
+nlohmann::ordered_json FileMetrics::report(const std::vector<double>& deviations) const {
+  const auto largest = std::ranges::max_element(samples_, {}, &MetricSample::seen);
+  const Metrics metrics = figures(deviations);
   if (largest->seen() > 0) {
     log_info("{}{} labelled rows: {}",
              largest->kept() < largest->seen() ? fmt::format("a sample of {} from ", largest->kept()) : "",
@@ -59,6 +62,14 @@ nlohmann::ordered_json FileMetrics::report(const std::vector<double>& deviations
   nlohmann::ordered_json json{{"labelled_rows", largest->seen()}, {"measured_rows", largest->kept()}};
   json.update(json_of(metrics));
   return json;
+}
+
+void require_labels(const ModelInput& input, std::string_view asker) {
+  if (std::ranges::any_of(input.plan().labels, [&](std::size_t column) { return input.source().header().has(column); }))
+    return;
+  throw InputError(
+      fmt::format("{}: {} needs labels, and the column {} is missing.\n  Add it, or do without the figures.",
+                  input.source().name(), asker, quote(input.plan().schema.tasks[0].label)));
 }
 
 }  // namespace din

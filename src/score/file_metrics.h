@@ -17,6 +17,7 @@ class FileMetrics {
   static std::string labelled_rows(const Dataset& rows, std::span<const float> predictions);
   void add(std::string_view bytes);
 
+  Metrics figures(const std::vector<double>& deviations) const;
   /// Logs the figures if there are any, and returns them as --metrics writes them.
   nlohmann::ordered_json report(const std::vector<double>& deviations) const;
 
@@ -24,5 +25,8 @@ class FileMetrics {
   const RowPlan& plan_;
   std::vector<MetricSample> samples_;
 };
+
+/// Throws InputError if the input has the column of no task's label. The message says that `asker` needs them.
+void require_labels(const ModelInput& input, std::string_view asker);
 
 }  // namespace din

@@ -22,6 +22,9 @@ struct LogScoring {
   FlaggedFile pairs;
 };
 
+/// A model that Python's estimators have saved holds its log. This gives `log` those of its files that no flag names.
+void take_saved_log(const Path& model, LogScoring& log);
+
 /// Throws InputError unless the flags name either rows or a log, and for a log what is to be scored,
 /// which a command that `recommends` must not say.
 void check_log_flags(const std::string& input, const LogScoring& log, bool recommends = false);

@@ -224,6 +224,20 @@ BatchRows Recommender::rows_for(bool needs_user_vectors, Workspace& workspace) c
   return rows;
 }
 
+std::vector<float> Recommender::predict(std::span<const Request> requests, const UnknownIds& unknown_ids,
+                                        Workspace& workspace) const {
+  constexpr Index kRequestsAtATime = 4096;
+  std::vector<float> predictions;
+  for (Index first = 0; first < std::ssize(requests); first += kRequestsAtATime) {
+    Interruption::check();
+    workspace.rows_.clear();
+    for (const Request& request : requests.subspan(first, std::min(kRequestsAtATime, std::ssize(requests) - first)))
+      workspace.rows_.add(request, std::array{request.target()}, unknown_ids);
+    std::ranges::copy(workspace.scorer_.predict(rows_to_rank(workspace)), std::back_inserter(predictions));
+  }
+  return predictions;
+}
+
 std::vector<float> Recommender::user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                              Workspace& workspace) const {
   workspace.rows_.clear();

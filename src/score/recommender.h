@@ -85,6 +85,10 @@ class Recommender {
   std::vector<Recommendation> recommend(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                         const RecommendOptions& options, Workspace& workspace) const;
 
+  /// Returns the predictions, [requests, tasks], for each request's target.
+  std::vector<float> predict(std::span<const Request> requests, const UnknownIds& unknown_ids,
+                             Workspace& workspace) const;
+
   /// These two return a shortlist's vectors, [requests or items, width].
   std::vector<float> user_vectors(std::span<const Request> requests, const UnknownIds& unknown_ids,
                                   Workspace& workspace) const;

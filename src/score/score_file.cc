@@ -143,7 +143,7 @@ class FileScorer {
         explanation.emplace(model_, options_.explain_top > 0 ? options_.explain_top : 3).add_columns(columns);
       input.emplace(model_, input_opener(), model_.config.schema.for_scoring(),
                     RowOptions{.needs_labels = false, .keeps_groups = true, .kept = kept_}, pool_);
-      if (!options_.metrics.empty()) require_labels(*input);
+      if (!options_.metrics.empty()) require_labels(*input, "--metrics");
     });
     std::optional<OutputFile> figures;
     team_.lead([&] {
@@ -271,16 +271,6 @@ class FileScorer {
       ++row;
     }
     return cells;
-  }
-
-  void require_labels(const ModelInput& input) const {
-    const std::vector<std::size_t>& labels = input.plan().labels;
-    if (std::any_of(labels.begin(), labels.end(),
-                    [&](std::size_t column) { return input.source().header().has(column); }))
-      return;
-    throw InputError(
-        fmt::format("{}: --metrics needs labels, and the column {} is missing.\n  Add it, or leave --metrics out.",
-                    input.source().name(), quote(model_.config.schema.tasks[0].label)));
   }
 
   const ScoreOptions& options_;

@@ -221,7 +221,7 @@ void InferenceRequest::add_column(const std::string& name, Tensor& tensor) {
                       inner != nullptr ? inner->data() : nullptr});
 }
 
-HttpAnswer InferenceRequest::answer(const std::string& model_name, const Service::Scores& scores) const {
+HttpAnswer InferenceRequest::answer(const std::string& model_name, const Scores& scores) const {
   std::vector<std::string> names{"score"};
   for (const std::string& task : scores.tasks) names.push_back("score_" + task);
   std::string json = R"({"model_version":"1","model_name":)";

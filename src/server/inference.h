@@ -30,7 +30,7 @@ class InferenceRequest {
   const din_table& table() const { return table_; }
 
   /// Throws InputError if the request asks for an output that the model lacks.
-  HttpAnswer answer(const std::string& model_name, const Service::Scores& scores) const;
+  HttpAnswer answer(const std::string& model_name, const Scores& scores) const;
 
  private:
   struct Tensor : TensorValues {

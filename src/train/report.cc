@@ -113,6 +113,12 @@ std::string to_json(const Report& report) {
                              {"test", json_of(report.item_rate_auc[kTest])}};
   if (report.diagnosis && !report.diagnosis->by_column.empty()) json["by"] = json_of_columns(*report.diagnosis);
   if (report.ranking) json["ranking"] = json_of_ranking(*report.ranking);
+  if (report.at_one_time) {
+    Json& order =
+        json["user_order"] = {{"split", report.test ? "test" : "valid"}, {"gauc", json_of(report.at_one_time->gauc)}};
+    for (const Metrics& task : report.at_one_time->tasks) order["tasks"][task.task]["gauc"] = json_of(task.gauc);
+  }
+  if (!report.learned_until.empty()) json["learned_until"] = report.learned_until;
   if (report.importance) json["importance"] = json_of_importance(*report.importance);
   if (!report.config.empty()) json["config"] = Json::parse(report.config);
   if (!report.input.empty()) json["input"] = Json::parse(report.input);

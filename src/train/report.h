@@ -75,6 +75,9 @@ struct Report {
   std::optional<Diagnosis> diagnosis;
   std::optional<Importance> importance;
   std::optional<Ranking> ranking;
+  std::string learned_until;  // For a log with times: all of the model's training rows are earlier.
+  /// For such a log with labels: the figures of measure_at_one_time(), on the split that the report looks into.
+  std::optional<Metrics> at_one_time;
 };
 
 std::string to_json(const Report& report);

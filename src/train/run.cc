@@ -1,5 +1,7 @@
 #include "train/run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -7,6 +9,7 @@
 #include "core/log.h"
 #include "dist/signals.h"
 #include "io/drafts.h"
+#include "score/log_figures.h"
 #include "train/identity.h"
 #include "train/run_files.h"
 #include "train/show_batch.h"
@@ -17,6 +20,22 @@ namespace din {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// It reads the log again, as scoring would, and computes on the host. A log that has gone since the run began costs
+/// the run this figure alone.
+std::optional<Metrics> measure_user_order(const Config& config, const Job& job, const Path& model) {
+  const Split split = job.held_out_split();
+  if (!config.log || config.log->negatives > 0 || job.splits.trained_until.empty() || !job.splits.parts[split] ||
+      std::ranges::all_of(config.schema.tasks, &Task::predicts_number))
+    return std::nullopt;
+  try {
+    const Device host(job.device.pool->workers());
+    return measure_at_one_time(LoadedModel(model, host.backends(), true), *config.log, split, *host.pool);
+  } catch (const InputError& error) {
+    log_warning("the order of each user's items is not measured: {}", error.what());
+    return std::nullopt;
+  }
+}
 
 /// Only rank 0 has a `folder`, and only it holds the best model.
 Report train_into(const std::optional<RunFolder>& folder, const Config& config, const Job& job,
@@ -44,6 +63,7 @@ Report train_into(const std::optional<RunFolder>& folder, const Config& config, 
   }
   report.input = input;
   trainer.reset();
+  team.lead([&] { report.at_one_time = measure_user_order(config, job, best_model.drafts()); });
   if (!config.train.learns_held_out) {
     team.lead([&] { folder->finish(best_model, report); });
     return report;
@@ -55,6 +75,7 @@ Report train_into(const std::optional<RunFolder>& folder, const Config& config, 
   BestModelSaver last_model(path, update->config, update->tables, update->experience);
   team.together([&] { trainer.emplace(*update, last_model); });
   trainer->update();
+  if (!report.learned_until.empty()) report.learned_until = time_text(update->held_out.new_rows.end);
   team.lead([&] { folder->finish(last_model, report); });
   return report;
 }
@@ -83,11 +104,22 @@ std::string summarise_ranking(const Report::Ranking& ranking) {
                      split, ranking.stages->names[kNdcg], own.first, own.second - own.first, own.low, own.high);
 }
 
+std::string summarise_user_order(const Metrics& metrics, bool is_of_test) {
+  Names figures;
+  for (const Metrics& task : metrics.tasks.empty() ? std::vector{metrics} : metrics.tasks) {
+    if (task.gauc) figures.push_back(fmt::format("{}{:.4f}", task.task.empty() ? "" : task.task + " ", *task.gauc));
+  }
+  if (figures.empty()) return "";
+  return fmt::format("the order of each user's items, as of one time: {} gauc {}\n", is_of_test ? "test" : "valid",
+                     fmt::join(figures, ", "));
+}
+
 std::string summarise_run(const Report& report, const Path& folder) {
   std::string summary =
       fmt::format("model: {} (epoch {}, step {})\n", (folder / "model").string(), report.best_epoch, report.best_step);
   if (report.valid) summary += fmt::format("valid: {}\n", describe(*report.valid));
   if (report.test) summary += fmt::format("test:  {}\n", describe(*report.test));
+  if (report.at_one_time) summary += summarise_user_order(*report.at_one_time, report.test.has_value());
   for (const Split split : {kValid, kTest}) {
     if (const std::optional<double> by_rate = report.item_rate_auc[split]) {
       summary += fmt::format("the item's rate so far alone: {} auc {:.4f}\n", kSplitNames[split], *by_rate);

@@ -85,6 +85,7 @@ Report Trainer::run(bool resumes) {
   if (!ranking_validator_ || job_.config.model.shortlist->is_beside_tasks)
     team_.lead([&] { report_.popularity_auc = popularity_auc(job_.config.schema, job_.splits); });
   report_.item_rate_auc = job_.splits.item_rate_auc;
+  report_.learned_until = job_.splits.trained_until;
   report_.log_notes = job_.splits.log_notes;
   for (const Split split : kSplits)
     report_.skipped_rows[split] = job_.splits.parts[split] ? job_.splits.parts[split]->skipped.count : 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/log.h"
+#include "update/adoption.h"
 #include "update/audit.h"
 #include "update/candidates.h"
 #include "update/drift.h"
@@ -380,6 +381,8 @@ Json run_update(const UpdateOptions& options, Device& device) {
   team.together([&] { config = config_for_updates(options.config, options.as_of); });
   std::optional<UpdateFolder> folder;  // on rank 0
   team.lead([&] { folder.emplace(options.output, options.kept_models); });
+  if (!options.start.empty() && team.largest(folder && folder->current().empty() ? 1 : 0) > 0)
+    adopt_run(options, config, folder, device);
   UpdateCall call(options, std::move(config), standing_of(folder, options.output, team), device);
   call.run();
   team.lead([&] {

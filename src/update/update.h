@@ -13,6 +13,7 @@ struct UpdateOptions {
   bool from_scratch = false;
   bool force = false;  // The new rows are learned and the model is promoted, whatever the checks say.
   Index kept_models = 5;
+  std::string start;  // A folder without a model goes on from this run, in place of training one.
 };
 
 /// Brings the model of a folder up to date, and returns the line that its history gets. All ranks call it, and the line

@@ -129,7 +129,7 @@ din_error* din_score_tasks(const din_model* model, const din_table* rows, const 
   return guarded([&] {
     require_given(model, "model");
     if (count > 0) require_given(names, "names");
-    const din::Service::Scores all = model->score(opener(rows, "rows"));
+    const din::Scores all = model->score(opener(rows, "rows"));
     for (int64_t column = 0; column < count; ++column) {
       require_given(names[column], "a task's name");
       const std::size_t task = std::find(all.tasks.begin(), all.tasks.end(), names[column]) - all.tasks.begin();

@@ -148,6 +148,8 @@ class SplitsBuilder {
     if (spec_.has_shortlist()) splits_.catalogue = catalogue();
     measure_item_rates();
     note_late_tasks();
+    if (!spec_.logs[kMainLog].is_unordered())
+      splits_.trained_until = time_text(std::min(rows_.table.time(size_of(kTrain) - 1) + 1, end_of_events(store_)));
     splits_.log_notes = store_.dropped();
     std::erase_if(splits_.log_notes, [](const auto& note) { return note.second == 0; });
     keep_reported_columns(size_of(kTest) > 0 ? kTest : kValid);

@@ -85,6 +85,7 @@ struct Splits {
   std::array<std::optional<double>, 3> item_rate_auc;  // For a log: that of the item's click rate up to each row.
   std::shared_ptr<const Catalogue> catalogue;          // for a shortlist
   std::optional<Update> update;
+  std::string trained_until;  // For a log with times: the moment after its last training row, as text.
 
   const Dataset& train() const { return parts[kTrain]->rows; }
   /// Null if there is no such split.

@@ -150,7 +150,7 @@ void Routes::handle(Call call) {
 
 HttpAnswer Routes::infer(const HttpRequest& request, ServedModel& model) try {
   const InferenceRequest inference(request, options_.most_items);
-  const Service::Scores scores =
+  const Scores scores =
       model.service().score([&](FileSyntax syntax) { return open_table(&inference.table(), std::move(syntax)); });
   metrics_.note_ids(ServerMetrics::kInput, scores.ids, scores.unknown_ids);
   return inference.answer(options_.name, scores);
