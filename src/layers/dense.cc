@@ -12,12 +12,13 @@ DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs, bool
           has_bias ? scope.parameter("bias", {outputs}, {}) : Value{}};
 }
 
-Value dense(Value x, const DenseWeights& weights) {
+Value dense(Value x, const DenseWeights& weights, const ColumnRanges& user_columns) {
   const Value weight = weights.weight;
   const Value bias = weights.bias;
   require_shapes((x.axis == Axis::rows() || !bias) && x.width == weight.width, "dense",
                  "needs x [B, in], or [N, in] without a bias, and a weight [out, in]", {x, weight});
-  return x.graph->add(DenseOp{x, weights, x.graph->value(x.axis, weight.axis.number), columns_with_gradient(x)});
+  return x.graph->add(
+      DenseOp{x, weights, x.graph->value(x.axis, weight.axis.number), columns_with_gradient(x), user_columns});
 }
 
 Value dense_from_zero(const Scope& scope, Value x, Index outputs) {
@@ -26,7 +27,7 @@ Value dense_from_zero(const Scope& scope, Value x, Index outputs) {
 
 void DenseOp::forward(Pass& pass) const {
   pass.launch(DenseForward{pass.read(x), pass.read(weights.weight), pass.read(weights.bias), pass.write(y),
-                           pass.transposed(weights.weight)},
+                           pass.transposed(weights.weight), pass.training() ? ColumnRanges() : user_columns},
               pass.work(x, weights.multiply_adds()));
 }
 

@@ -20,8 +20,8 @@ DenseWeights dense_weights(const Scope& scope, Index inputs, Index outputs, bool
 ///   x       [B, in], or [N, in] without a bias
 ///   result  [B, out] or [N, out]
 ///
-/// The backward pass reads `x`.
-Value dense(Value x, const DenseWeights& weights);
+/// The backward pass reads `x`. `user_columns` are those that a request's rows are likely to share.
+Value dense(Value x, const DenseWeights& weights, const ColumnRanges& user_columns = {});
 
 /// Returns a dense layer without a bias whose `weight` starts at zero, so that it can be added to new embeddings and
 /// not drown them out.
@@ -33,6 +33,7 @@ struct DenseOp {
   DenseWeights weights;
   Value y;
   ColumnRanges dx_columns;
+  ColumnRanges user_columns;
 
   Values inputs() const { return {x, weights.weight, weights.bias}; }
   Values results() const { return {y}; }
@@ -56,6 +57,9 @@ struct DenseForward {
   Input bias;
   Output y;
   const float* transposed = nullptr;  // as Pass::transposed() gives it
+  /// The CPU adds these columns' products first, and only once for neighbouring rows that have the same values there.
+  /// The order is the same for rows that do not, so no score depends on its neighbours.
+  ColumnRanges user_columns;
 };
 
 struct DenseBackward {

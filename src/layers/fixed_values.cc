@@ -39,4 +39,19 @@ ColumnRanges columns_with_gradient(Value x) {
   return columns;
 }
 
+ColumnRanges widest_ranges(const std::vector<bool>& is_chosen) {
+  constexpr Index kNarrowest = 16;
+  std::vector<ColumnRanges::Range> ranges;
+  for (auto begin = is_chosen.begin(); begin != is_chosen.end();) {
+    const auto end = std::find(begin, is_chosen.end(), !*begin);
+    if (*begin && end - begin >= kNarrowest) ranges.push_back({begin - is_chosen.begin(), end - is_chosen.begin()});
+    begin = end;
+  }
+  while (std::ssize(ranges) > ColumnRanges::kMost)
+    ranges.erase(std::ranges::min_element(ranges, {}, [](const auto& range) { return range.end - range.begin; }));
+  ColumnRanges columns{static_cast<int>(ranges.size())};
+  std::ranges::copy(ranges, columns.ranges);
+  return columns;
+}
+
 }  // namespace din

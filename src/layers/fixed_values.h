@@ -25,4 +25,7 @@ struct ColumnRanges {
 /// fixed parts of a concatenation. They may hold fixed columns too.
 ColumnRanges columns_with_gradient(Value x);
 
+/// Returns the widest ranges of chosen columns, without any that is too narrow to be worth a product of its own.
+ColumnRanges widest_ranges(const std::vector<bool>& is_chosen);
+
 }  // namespace din

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "layers/fixed_values.h"
 
 namespace din {
 
@@ -16,8 +17,9 @@ struct MlpSpec {
 
 /// Returns the last hidden layer, [B, spec.widths.back()], of an MLP over `x` [B, W]. Only dropout reads `seeds`.
 /// Parameters: `layers.I.weight` and `layers.I.bias`, and each activation's under `activations.I`.
-Value hidden_layers(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {});
+Value hidden_layers(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {},
+                    const ColumnRanges& user_columns = {});
 /// Returns one output, [B, 1], from a further layer after those.
-Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {});
+Value mlp(const Scope& scope, Value x, const MlpSpec& spec, Value seeds = {}, const ColumnRanges& user_columns = {});
 
 }  // namespace din

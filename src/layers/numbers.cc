@@ -25,11 +25,11 @@ Values encode_numbers(Value x, const std::vector<std::vector<NumberColumn>>& run
     std::int32_t width = 0;
     for (const NumberColumn& column : columns) {
       require_shapes(column.spec.buckets > 1, "encode_numbers", "needs two buckets or more", {x});
-      const Value edges = run.numbers.emplace_back(declare_statistics(column)).edges;
+      run.numbers.push_back(declare_statistics(column));
       encodings.push_back({.transform = column.spec.transform,
                            .run = static_cast<std::int32_t>(op.runs.size()),
                            .first_column = width,
-                           .width = static_cast<std::int32_t>(edges.width + 2)});
+                           .width = static_cast<std::int32_t>(column.spec.width())});
       width += encodings.back().width;
     }
     run.y = graph.value(x.axis, width);

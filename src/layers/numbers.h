@@ -25,6 +25,9 @@ DIN_HOST_DEVICE inline float largest_standardised(Outliers outliers) {
 struct NumberSpec {
   NumberTransform transform = NumberTransform::kStandardise;
   Index buckets = 16;
+
+  /// Returns how many columns encode_numbers() makes of it.
+  Index width() const { return transform == NumberTransform::kBucket ? buckets + 1 : 2; }
 };
 
 /// It works in float64, so that every back end and the ONNX graph round alike. Among numbers that are close, such as

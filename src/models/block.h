@@ -14,8 +14,9 @@ class Section;
 /// What a block may use besides its input.
 struct BlockContext {
   const Tasks& tasks;
-  const MlpSpec& head;  // Its activation and dropout suit a block's hidden layers too.
-  Value seeds;          // [B, 1], for dropout
+  const MlpSpec& head;        // Its activation and dropout suit a block's hidden layers too.
+  Value seeds;                // [B, 1], for dropout
+  ColumnRanges user_columns;  // of the input, as dense() takes them
 };
 
 /// A block has one of these two functions. Both take the whole model's scope, and `x` [B, W].

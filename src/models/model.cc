@@ -1,5 +1,7 @@
 #include "models/model.h"
 
+#include <algorithm>
+
 #include "layers/combine.h"
 #include "layers/cosine.h"
 #include "layers/dense.h"
@@ -18,25 +20,34 @@ Value keys_of(const Scope& scope, const EmbeddedHistory& history) {
   return keys;
 }
 
-/// Returns the features, and what the encoder makes of each history.
-Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& batch) {
+/// Returns the features, and what the encoder makes of each history. `context` gets the columns that no item changes.
+Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& batch, BlockContext& context) {
   Values parts = batch.features;
+  std::vector<bool> is_of_user = batch.is_of_user;
   for (const EmbeddedHistory& history : spec.of_ranker(batch.histories)) {
     const Scope scope = model / "histories" / history.name;
-    const Values encoded = spec.encoder.encode(scope, history, keys_of(scope, history));
-    parts.insert(parts.end(), encoded.begin(), encoded.end());
+    for (const Value& part : spec.encoder.encode(scope, history, keys_of(scope, history))) {
+      const auto spreads_it = [&](const Node& node) { return node.as<SpreadOp>() && node.results[0].id == part.id; };
+      is_of_user.insert(is_of_user.end(), part.width, std::ranges::any_of(model.graph().nodes(), spreads_it));
+      parts.push_back(part);
+    }
   }
+  context.user_columns = widest_ranges(is_of_user);
   return concat(parts);
 }
 
-/// Returns the input of each task's head.
-Values run_blocks(const Scope& model, const std::vector<ModelBlock>& blocks, Value x, const BlockContext& context) {
+/// Returns the input of each task's head. A block mixes the columns, so `context` has none of the user's after it.
+Values run_blocks(const Scope& model, const std::vector<ModelBlock>& blocks, Value x, BlockContext& context) {
   for (const ModelBlock& block : blocks) {
-    if (block.shared) x = block.shared(model, x, context);
+    if (!block.shared) continue;
+    x = block.shared(model, x, context);
+    context.user_columns = {};
   }
   Values inputs(context.tasks.size(), x);
   for (const ModelBlock& block : blocks) {
-    if (block.by_task) inputs = block.by_task(model, x, context);
+    if (!block.by_task) continue;
+    inputs = block.by_task(model, x, context);
+    context.user_columns = {};
   }
   return inputs;
 }
@@ -61,11 +72,11 @@ Value add_shortlist(const Scope& scope, const ShortlistSpec& spec, const Embedde
 void build_model(const Scope& model, const ModelSpec& spec, const Tasks& tasks, const Embedded& batch) {
   const Value of_shortlist = spec.shortlist ? add_shortlist(model / "shortlist", *spec.shortlist, batch) : Value{};
   if (!spec.has_ranker()) return model.graph().add_output({"", of_shortlist, GraphOutput::kPrediction});
-  const Values inputs =
-      run_blocks(model, spec.blocks, join_inputs(model, spec, batch), {tasks, spec.head, batch.seeds});
+  BlockContext context{tasks, spec.head, batch.seeds};
+  const Values inputs = run_blocks(model, spec.blocks, join_inputs(model, spec, batch, context), context);
   for (Index index = 0; index < std::ssize(tasks); ++index) {
     const Scope scope = scope_of(model, tasks[index]);
-    Value output = mlp(scope / "head", inputs[index], spec.head, batch.seeds);
+    Value output = mlp(scope / "head", inputs[index], spec.head, batch.seeds, context.user_columns);
     if (tasks[index].predicts_number()) output = from_standard_units(scope, output);
     for (const auto& [residual, task] : batch.residuals) {
       if (task == index) output = output + residual;

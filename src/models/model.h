@@ -54,7 +54,8 @@ struct Embedded {
     Index task;
   };
 
-  Values features;  // Each is [B, W]. They come first in the joined input, in this order.
+  Values features;               // Each is [B, W]. They come first in the joined input, in this order.
+  std::vector<bool> is_of_user;  // For each of their columns: whether it is the same for all items of a request.
   std::vector<EmbeddedHistory> histories;
   Value seeds;  // [B, 1], for dropout
   std::vector<Residual> residuals;

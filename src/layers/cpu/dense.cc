@@ -2,6 +2,9 @@
 #define HWY_TARGET_INCLUDE "layers/cpu/dense.cc"
 #include <hwy/foreach_target.h>
 
+#include <cstring>
+#include <utility>
+
 #include "core/cpu/slices.h"
 #include "layers/dense.h"
 
@@ -14,10 +17,20 @@ Index rows_per_product(Index rows) { return rows < 512 ? kRowsPerTask : 4 * kGem
 
 struct ForwardScratch {
   TransposedWeight weight;
+  Output user_sums;  // [out], for each worker
 
   ForwardScratch(const DenseForward& args, ScratchAllocator& allocator)
-      : weight(args.weight, args.transposed, allocator) {}
+      : weight(args.weight, args.transposed, allocator), user_sums(allocator.take_per_worker(args.y.width)) {}
 };
+
+bool share_user_columns(const DenseForward& args, Index begin, Index end) {
+  for (Index row = end - 1; row > begin; --row) {
+    for (const auto& [first, last] : std::span(args.user_columns.ranges, args.user_columns.count)) {
+      if (std::memcmp(args.x.row(row) + first, args.x.row(begin) + first, float_bytes(last - first)) != 0) return false;
+    }
+  }
+  return true;
+}
 
 void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool& pool) {
   const Index inputs = args.x.width;
@@ -26,14 +39,25 @@ void forward(const DenseForward& args, const ForwardScratch& scratch, ThreadPool
     pool.run_ranges(inputs, round_up(ceil_div(4096, outputs), 16),
                     [&](Index begin, Index end, int) { scratch.weight.fill(args.weight, begin, end); });
   }
-  pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int) {
-    gemm({end - begin,
-          outputs,
-          inputs,
-          as_is(args.x.row(begin), inputs),
-          scratch.weight.from(0),
-          {args.y.row(begin), outputs},
-          {args.bias.data, 0}});
+  const std::span of_user(args.user_columns.ranges, args.user_columns.count);
+  Index user_width = 0;
+  for (const auto& [first, last] : of_user) user_width += last - first;
+  pool.run_ranges(args.x.live_rows(), rows_per_product(args.x.rows), [&](Index begin, Index end, int worker) {
+    Strided<const float> sums{args.bias.data, 0};
+    const auto add_products = [&](Index rows, Index first, Index last, Strided<float> result) {
+      if (first == last) return;
+      gemm({rows, outputs, last - first, as_is(args.x.row(begin) + first, inputs), scratch.weight.from(first), result,
+            sums});
+      sums = {result.data, result.stride};
+    };
+    const Strided<float> y{args.y.row(begin), outputs};
+    const bool adds_once = user_width > 0 && user_width < inputs && share_user_columns(args, begin, end);
+    for (const auto& [first, last] : of_user)
+      add_products(adds_once ? 1 : end - begin, first, last,
+                   adds_once ? Strided<float>{scratch.user_sums.row(worker), 0} : y);
+    Index done = 0;
+    for (const auto& [first, last] : of_user) add_products(end - begin, std::exchange(done, last), first, y);
+    add_products(end - begin, done, inputs, y);
   });
 }
 

@@ -24,7 +24,7 @@ Values gated_experts(const Scope& model, Value x, const ExpertsSpec& spec, const
   const MlpSpec layers{spec.widths, context.head.activation, context.head.dropout};
   const auto add_experts = [&](const Scope& scope, Index count, Values experts) {
     for (Index expert = 0; expert < count; ++expert)
-      experts.push_back(hidden_layers(scope / expert, x, layers, context.seeds));
+      experts.push_back(hidden_layers(scope / expert, x, layers, context.seeds, context.user_columns));
     return experts;
   };
   Values shared = add_experts(model / "experts", spec.shared, {});
