@@ -4,7 +4,8 @@ estimator.json          the format's version, the class, its parameters, and the
 model/, state/          as in a run of din_train, like metrics.json and report.html
 update.json             once it has been updated, as in a model of din_update
 log/config.json         what din_init wrote
-log/events/             the parts of the log, and added events as parts of a journal; likewise items/, users/, earlier/
+log/events/NUMBER/      each input of the log under its own name; log/events/added/ has a journal of added events
+log/items/              the catalogue's parts; likewise users/ and earlier/
 log/item_vectors.npy    or another format's
 log/ids/                the users' and the items' ids in the types that they came in
 """
@@ -13,6 +14,7 @@ import glob
 import io
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,6 +27,7 @@ import numpy as np
 from din import _engine
 from din._engine import InputError, RunError
 from din._exit import engine_call
+from din._frames import as_columns
 from din._tables import Data, Place, write_table
 
 VERSION = 1
@@ -50,8 +53,6 @@ def parquet_bytes(table: Data) -> bytes:
 
 def parts_of(given: Data | Place) -> Files:
     """Returns one of the log's inputs as the parts of a folder."""
-    if isinstance(given, list | tuple) and not any(isinstance(one, Mapping) for one in given):
-        return {f"{at:04}/{name}": part for at, one in enumerate(given) for name, part in parts_of(one).items()}
     if not isinstance(given, str | os.PathLike):
         return {"part.parquet": parquet_bytes(given)}
     path = Path(given)
@@ -65,7 +66,26 @@ def parts_of(given: Data | Place) -> Files:
     return {one.relative_to(path).as_posix(): one.read_bytes() for one in paths}
 
 
+def inputs_of(events: Data | Place) -> list[Data | Place]:
+    """A list is of several inputs, unless it is one of rows."""
+    is_several = isinstance(events, list | tuple) and not all(isinstance(one, Mapping) for one in events)
+    return [as_columns(one) for one in (events if is_several else [events])]
+
+
+def files_of_events(events: Data | Place) -> Files:
+    """A file or a folder keeps its name, which the column @input holds."""
+    files = {}
+    for number, one in enumerate(inputs_of(events)):
+        is_file = isinstance(one, str | os.PathLike) and Path(one).is_file()
+        is_folder = isinstance(one, str | os.PathLike) and Path(one).is_dir()
+        folder = "" if is_file else f"{Path(one).resolve().name}/" if is_folder else "events/"
+        files |= {f"log/events/{number:04}/{folder}{part}": content for part, content in parts_of(one).items()}
+    return files
+
+
 def files_of_input(name: str, given: Data | Place) -> Files:
+    if name == "events":
+        return files_of_events(given)
     if name != "item_vectors":
         return {f"log/{name}/{part}": content for part, content in parts_of(given).items()}
     if isinstance(given, np.ndarray):
@@ -102,7 +122,12 @@ class Bundle:
     def log_paths(self, root: Path) -> dict[str, str]:
         """The values of din_score's flags for the log, once the files are in that folder."""
         entries = {input_of_file(name): name.split("/")[1] for name in self.files if input_of_file(name) in LOG_FILES}
-        return {flag: str(root / "log" / entry) for flag, entry in entries.items()}
+        events = _engine.join_inputs([str(root / "log" / name) for name in self.event_inputs()])
+        return {flag: str(root / "log" / entry) for flag, entry in entries.items()} | {"events": events}
+
+    def event_inputs(self) -> list[str]:
+        """Their paths start at the config."""
+        return sorted({"/".join(name.split("/")[1:4]) for name in self.files if input_of_file(name) == "events"})
 
     @contextmanager
     def on_disk(self, *entries: str) -> Iterator[Path]:
@@ -137,7 +162,7 @@ class Bundle:
 
 
 def without_folder(message: str, root: Path) -> str:
-    return message.replace(f"{root}/log/", "").replace(f"{root}/", "").replace("/part.parquet", "")
+    return re.sub(rf"{re.escape(str(root))}/(log/(events/\w+/)?)?|/part\.parquet", "", message)
 
 
 def require_version(version: object, name: object) -> None:

@@ -13,7 +13,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from din import _engine
-from din._bundle import OF_MODEL, OF_RUN, Bundle, Files, files_of_input, parquet_bytes, read_files, without_folder
+from din._bundle import (
+    OF_MODEL,
+    OF_RUN,
+    Bundle,
+    Files,
+    files_of_input,
+    inputs_of,
+    parquet_bytes,
+    read_files,
+    without_folder,
+)
 from din._engine import InputError
 from din._frames import column_named, dtype_name, join_ids, library_of, as_columns
 from din._init import describe_and_write
@@ -24,6 +34,7 @@ from din._training import as_sets, run_watched
 from din._update import update
 
 CONFIG = "log/config.json"
+JOURNAL = "log/events/added/journal/"
 KINDS = "user", "item"
 Result = TypeVar("Result")
 
@@ -85,7 +96,7 @@ def fit(
             run_watched(arguments, bar, messages := list[str]())
         warn(messages, root)
         bundle = bundle.with_files(read_files(root / "run", OF_RUN) | read_files(root, (CONFIG,)))
-    events = inputs["events"][0] if isinstance(inputs["events"], list | tuple) else inputs["events"]
+    events = inputs_of(inputs["events"])[0]
     facts = {
         "library": library_of(events) or "pyarrow",
         "dtypes": {kind: dtype_name(events, config["data"][kind]) for kind in KINDS},
@@ -108,11 +119,12 @@ def with_events(bundle: Bundle, events: Data | None, others: Mapping[str, Data |
         )
     table = None if events is None else to_table(as_columns(events), None)
     if table:
-        number = 1 + sum(name.startswith("log/events/journal-") for name in bundle.files)
-        while (name := f"log/events/journal-{number:08}.jsonl") in bundle.files:
-            number += 1
-        parts[name] = "".join(line + "\n" for line in json_rows(table)).encode()
-    return bundle.with_files(parts | id_files(bundle, parts, table), tuple(others))
+        number = 1 + sum(name.startswith(JOURNAL) for name in bundle.files)
+        parts[f"{JOURNAL}journal-{number:08}.jsonl"] = "".join(line + "\n" for line in json_rows(table)).encode()
+    bundle = bundle.with_files(parts | id_files(bundle, parts, table), tuple(others))
+    config = bundle.json(CONFIG)
+    config["data"]["events"] = bundle.event_inputs()
+    return bundle.with_files({CONFIG: json.dumps(config, indent=2).encode() + b"\n"})
 
 
 def updated(bundle: Bundle, **options: Any) -> Bundle:

@@ -46,17 +46,24 @@ void replace_file(const FlaggedFile& given, const std::string& flag, const Confi
 }  // namespace
 
 void take_saved_log(const Path& model, LogScoring& log) {
-  if (!std::filesystem::exists(model / "estimator.json") || !std::filesystem::is_directory(model / "log")) return;
+  if (!std::filesystem::exists(model / "estimator.json") || !std::filesystem::is_directory(model / "log/events"))
+    return;
   for (const Path& entry : std::filesystem::directory_iterator(model / "log")) {
     const std::string name = entry.filename().string();
-    for (const auto& [input, path] : {std::pair("events", &log.events),
-                                      {"items", &log.items.path},
+    for (const auto& [input, path] : {std::pair("items", &log.items.path),
                                       {"users", &log.users.path},
                                       {"earlier", &log.earlier.path},
                                       {"item_vectors", &log.item_vectors}}) {
       if (path->empty() && name.substr(0, name.find('.')) == input) *path = entry.string();
     }
   }
+  if (!log.events.empty()) return;
+  Names inputs;
+  for (const Path& holder : std::filesystem::directory_iterator(model / "log/events")) {
+    for (const Path& input : std::filesystem::directory_iterator(holder)) inputs.push_back(input.string());
+  }
+  std::ranges::sort(inputs);
+  log.events = join_inputs(inputs);
 }
 
 void check_log_flags(const std::string& input, const LogScoring& log, bool recommends) {

@@ -255,6 +255,18 @@ def test_labels_give_a_recommender_both_stages_and_files_and_indexes_work(tmp_pa
     assert lists.column_names == ["user", "rank", "item", "score", "score_click"] and len(lists) == 3
 
 
+def test_inputs_of_several_formats_keep_their_names(tmp_path):
+    shown = EVENTS[["user", "item", "time"]].rename_axis("impression")
+    shown[EVENTS.click].assign(time=lambda rows: rows.time + pd.Timedelta("9s")).to_csv(tmp_path / "clicked.csv")
+    flags = {"event_id": "impression", "derive": "click=[@input] = 'clicked'"}
+    model = din.Ranker("click", **flags, **QUICK).fit([shown, tmp_path / "clicked.csv"], ITEMS)
+    model.save(tmp_path / "shop")
+
+    assert model.evaluate()["auc"] > 0.7
+    theirs = scored("--model", tmp_path / "shop", *as_files(tmp_path, pairs=PAIRS))
+    np.testing.assert_array_equal(model.predict(PAIRS), numbers(theirs["score"]))
+
+
 def test_a_log_without_times():
     model = din.Recommender(**QUICK).fit(CLICKS[["user", "item"]]).add_events({"user": [7], "item": [101]})
     assert 101 not in set(model.recommend([7], 40)["item"])
