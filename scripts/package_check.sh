@@ -21,12 +21,11 @@ cmake --install source/build --prefix installed >/dev/null
 mkdir tarball && tar -xf source/build/packages/*.tar.gz -C tarball --strip-components 1
 dpkg-deb --field source/build/packages/din_*.deb Depends
 dpkg-deb --extract source/build/packages/din_*.deb deb
-rm -rf source/build
 for how in wheel git; do python3 -m venv $how; done
+source/scripts/wheel.sh "$@"
+wheel/bin/pip install -q source/dist/*.whl
 # ccache knows an object again only under the same name of the compiler and the same relative paths.
 export CXX=${CXX:-c++} SKBUILD_BUILD_DIR=build CMAKE_ARGS="$*"
-wheel/bin/pip wheel -q --no-deps --wheel-dir wheels ./source
-wheel/bin/pip install -q wheels/*.whl
 git/bin/pip install -q "git+file://$work/source"
 rm -rf source
 
@@ -47,6 +46,7 @@ import din
 model = din.train("rows/config.json", "trained", set={"train.steps": 50}, force=True).load()
 print(model.score({name: [""] for name in model.columns}))
 END
+  $how/bin/din_score --model trained --input rows/test.tsv --output scores.parquet
   cmp {trained,rows/run}/model/weights.safetensors
 done
 echo "Every package works."

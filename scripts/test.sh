@@ -13,14 +13,15 @@ case $mode in
   --full | --sanitize) shift ;;
 esac
 
-# Against the package as a wheel lays it out. The manual's commands run here too.
+# Against the wheel, as it is installed. The manual's commands run here too.
 test_python() {
-  install_missing curl
+  install_missing curl redis-server
+  scripts/wheel.sh "$@"
   [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
-  build/venv/bin/pip install -q --disable-pip-version-check --no-compile -r tests/python/requirements.txt
-  rm -rf build/python
-  cmake --install build --component python --prefix build/python >/dev/null
-  PYTHONPATH=build/python build/venv/bin/pytest -q -p no:cacheprovider tests/python tests/manual
+  local install=(build/venv/bin/pip install -q --disable-pip-version-check --no-compile)
+  "${install[@]}" -r tests/python/requirements.txt
+  "${install[@]}" --force-reinstall --no-deps dist/din-*.whl
+  build/venv/bin/pytest -q -p no:cacheprovider tests/python tests/manual
 }
 
 # The stock clients pin other versions than the package's tests use, so they have an environment of their own.
@@ -61,13 +62,13 @@ rm -rf build/demo
 train_and_score build/demo
 if [[ $mode != --full ]]; then
   ctest --preset test --parallel "$(nproc)"
-  test_python
+  test_python "$@"
   test_server
   exit
 fi
 
 DIN_FULL_TESTS=1 ctest --preset full --parallel "$(nproc)"
-test_python
+test_python "$@"
 DIN_FULL_TESTS=1 test_server
 check_against_pytorch
 cmake --preset dev "$@" >/dev/null

@@ -12,11 +12,12 @@ test_with() {
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   "$venv/bin/pip" install -q --disable-pip-version-check --no-compile --upgrade "$@"
   "$venv/bin/pip" list --disable-pip-version-check --format freeze | grep -iE '^(numpy|pyarrow|xgboost|lightgbm|scikit-learn)' | xargs
-  PYTHONPATH=build/python "$venv/bin/pytest" -q -p no:cacheprovider "${arguments[@]}"
+  "$venv/bin/pip" install -q --disable-pip-version-check --force-reinstall --no-deps dist/din-*.whl
+  "$venv/bin/pytest" -q -p no:cacheprovider "${arguments[@]}"
 }
 
-test_with oldest tests/python/test_{scoring,training,libraries}.py -- numpy==1.23.5 pyarrow==15.0.0 xgboost-cpu==2.1.1 \
-  lightgbm==4.0.0 scikit-learn==1.4.0 'pandas<2.2' onnxruntime polars pytest tensorboard
+test_with oldest tests/python/test_{estimators,scoring,training,libraries}.py -- numpy==1.23.5 pyarrow==15.0.0 xgboost-cpu==2.1.1 \
+  lightgbm==4.0.0 scikit-learn==1.4.0 'pandas<2.2' onnxruntime polars pytest tensorboard tqdm
 test_with newest tests/python -- -r tests/python/requirements.txt
 
 if ! command -v micromamba >/dev/null; then
