@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LABELS = ["click", "long_view", "like", "profile"]
-# These two are the limits that docs/scoring.md states.
+# These two are the limits that docs/reference/commands.md states.
 SCORE_TOLERANCE = 0.01
 LEAST_SHARED_ITEMS = 0.99
 

@@ -11,7 +11,7 @@ PATH=$PATH:$(dirname "$0")/../build/bin
 
 folder=$1
 if [[ -e $folder/ratings.dat ]]; then
-  [[ ! -e $folder/users.dat ]] || echo "users.dat is left out, as in the paper. docs/prepare.md shows how to read it." >&2
+  [[ ! -e $folder/users.dat ]] || echo "users.dat is left out, as in the paper. docs/reference/prepared-rows.md shows how to read it." >&2
   folder=$(mktemp -d)
   trap 'rm -r "$folder"' EXIT
   # Titles are left behind, and with them the only text that is not ASCII.

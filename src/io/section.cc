@@ -106,7 +106,7 @@ Section::Names Section::keys() const {
 bool Section::has(const std::string& key) const { return ask_for(key) && !given_->at(key).is_null(); }
 
 void Section::require(const std::string& key) const {
-  if (!has(key)) refuse(key, "is missing, and has no default.\n  docs/config.md describes it.");
+  if (!has(key)) refuse(key, "is missing, and has no default.\n  docs/reference/config.md describes it.");
 }
 
 std::string Section::describe(const std::string& key) const { return describe_key(*document_, prefix_ + key); }

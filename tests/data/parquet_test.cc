@@ -76,7 +76,7 @@ TEST_F(Parquet, EveryFormatOfTheSameRowsGivesTheSameWeightsAndScores) {
     EXPECT_TRUE(scores(file) == want_scores) << file;
   }
 
-  const std::string page = read_file(source_folder() / "docs/amazon-books.md");
+  const std::string page = read_file(source_folder() / "docs/reference/coming-from.md");
   const std::size_t sets = page.find("--set data.format=parquet");
   const std::string books = "--config amz_book.json --set data.valid_fraction=0.3 ";
   EXPECT_TRUE(weights(books + page.substr(sets, page.find("\n\n", sets) - sets)) == weights(books));

@@ -199,7 +199,7 @@ TEST_F(RealLogs, TheManualsCommandsReadThePublicLayouts) {
           ">ml-100k.inter");
   folder_.write("ml-100k.item", "item_id:token\tclass:token_seq\n120\tDrama War\n");
   succeed(R"(for item in $(seq 100 119); do printf '%s\tComedy\n' $item; done >>ml-100k.item)");
-  const std::string page = read_file(source_folder() / "docs/prepare.md");
+  const std::string page = read_file(source_folder() / "docs/reference/prepared-rows.md");
 
   std::size_t at = page.find("## Public logs");
   for (const char* input : {R"("gender":"M")", R"(["Drama","War"])", R"("category":"900")", "itemid_history"}) {

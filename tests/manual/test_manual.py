@@ -1,4 +1,4 @@
-"""Runs the manual's commands as they stand. Each indented line is one, and those of a page share a folder."""
+"""Runs the manual's commands as they stand. Each indented line or block of code is one, and those of a page share a folder."""
 
 import csv
 import json
@@ -6,20 +6,26 @@ import os
 import re
 import shlex
 import shutil
+import signal
+import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("DIN_BUILD", ROOT / "build")) / "bin"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# The commands are those of the wheel, wherever that is installed.
 ENVIRONMENT = os.environ | {
-    "PATH": f"{BIN}:{os.environ['PATH']}",
+    "PATH": f"{Path(sys.executable).parent}:{BIN}:{os.environ['PATH']}",
     "no_proxy": "*",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -29,8 +35,8 @@ ENVIRONMENT = os.environ | {
     "OMPI_MCA_btl": "self,vader",
 }
 
-# These build, install or measure, or need a GPU or Slurm. The Python package's tests run the last two.
-ONLY_CHECKED = re.compile(r"scripts/|cmake |pip |srun |.*--gpus|examples/search|din-tensorboard")
+# scripts/test.sh runs the scripts and pip, and the Python package's tests the last two. The others need a GPU or Slurm.
+ONLY_CHECKED = re.compile(r"scripts/|pip |srun |.*--gpus|examples/search|din-tensorboard")
 
 LOG = "din_init --events events.csv --items items.csv --label click --label like --output log.json"
 RUN = f"{LOG} && din_train --config log.json --output run"
@@ -47,20 +53,21 @@ TASKS = {
 }
 
 # What each page takes for granted, besides the invented files.
+CLICKS = (
+    "din_init --events clicks.csv --items items.csv --output c.json && din_train --config c.json --set train.epochs=1"
+)
 GIVEN = {
-    "amazon-books": f"{SYNTHETIC} --output books && for split in train test; do "
+    "coming-from": f"{SYNTHETIC} --output books && for split in train test; do "
     "mv books/$split.tsv books/local_${split}_splitByUser; done",
-    "feed": "din_init --events clicks.csv --items items.csv --output c.json && "
-    "din_train --config c.json --output run --set train.epochs=1 && cp -r run other",
-    "onnx": RUN,
+    "commands": f"{LOG} && {ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && cp -r run monday && cp -r run tuesday",
+    "embedding": f"{RUN} && din_prepare --config log.json --output rows --output-format parquet",
+    "models": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
     # This page's events.csv is a log without labels.
-    "prepare": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday && cut -d, -f1-3,6- log/part.csv >events.csv",
-    "ranks": LOG,
-    "scoring": f"{ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && cp -r run monday && cp -r run tuesday",
-    "serving": RUN,
+    "prepared-rows": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday && cut -d, -f1-3,6- log/part.csv >events.csv",
+    "scaling": f"{RUN} && mv run model && echo secret >password",
+    "server": "mkdir journal && touch journal/journal-00000001.jsonl",
+    "serving": f"{RUN} && {CLICKS} --output recommender && cp -r recommender other",
     "tables": f"{SYNTHETIC} --output monday && cp -r monday tuesday && cp monday/config.json shop.json",
-    "tasks": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
-    "tuning": LOG,
     "updating": LOG.replace("events.csv", "log"),
     "warnings": LOG,
 }
@@ -70,15 +77,17 @@ def prose_of(page):
     return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
-def commands_of(page):
-    return [block[4:] for block in re.findall(r"^    \S(?:.*(?:\\|,)\n)*.*", prose_of(page), re.MULTILINE)]
+def steps_of(page):
+    """Returns the language and the text of each, where an indented line has none."""
+    found = re.findall(r"^```(\w+)\n((?s:.*?))^```|^    (\S(?:.*(?:\\|,)\n)*.*)", page.read_text(), re.MULTILINE)
+    return [(language, block or line) for language, block, line in found if language in ("", "sh", "python")]
 
 
 def shell(line, folder):
     done = subprocess.run(
         ["bash", "-ec", line], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=300
     )
-    assert done.returncode == 0 or (done.returncode == 3 and line.startswith("din_compare")), f"{line}\n{done.stderr}"
+    assert done.returncode == 0 or (done.returncode == 3 and "din_compare" in line), f"{line}\n{done.stderr}"
     return done.stdout
 
 
@@ -181,7 +190,9 @@ def test_each_trackers_export_gives_one_row_for_an_impression(tmp_path):
     invent_files(tmp_path)
     invent_exports(tmp_path)
 
-    for line in commands_of(ROOT / "docs/trackers.md")[:4]:
+    exports = [line for _, line in steps_of(ROOT / "docs/your-log.md") if "--derive" in line]
+    assert len(exports) == 4
+    for line in exports:
         rows = re.findall(r"^  (?:train|valid|test) +(\d+) rows", shell(line, tmp_path), re.MULTILINE)
         assert sum(map(int, rows)) == 4000, line
 
@@ -203,6 +214,24 @@ def start_server(line, folder, stack):
     return next(found[0] for text in server.stderr if (found := re.search(r"127\.0\.0\.1:\d+", text)))
 
 
+def run_replicas(block, folder):
+    """Gives the block free ports, and ends its processes once both replicas listen."""
+    with ExitStack() as stack:
+        free = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
+    for usual, port in zip(("6379", "8001", "8002"), free):
+        block = re.sub(rf"\b{usual}\b", str(port), block)
+    with subprocess.Popen(
+        ["bash", "-ec", block + "wait"], cwd=folder, env=ENVIRONMENT, start_new_session=True
+    ) as group:
+        try:
+            for port in free[1:]:
+                shell(
+                    f"curl -sf --retry 30 --retry-delay 1 --retry-all-errors 127.0.0.1:{port}/v2/health/ready", folder
+                )
+        finally:
+            os.killpg(group.pid, signal.SIGKILL)
+
+
 def check_flags(line):
     """Each of the project's programs in the line must exist, and know the flags that follow it."""
     known = None
@@ -218,28 +247,44 @@ def check_flags(line):
             assert word.split("=")[0] in known, line
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.stem)
-def test_commands_work_as_they_stand(page, tmp_path):
+@pytest.mark.parametrize("page", [page for page in PAGES if steps_of(page)], ids=lambda page: page.stem)
+def test_commands_work_as_they_stand(page, tmp_path, monkeypatch):
     invent_files(tmp_path)
-    if page.stem == "trackers":
+    if page.stem == "your-log":
         invent_exports(tmp_path)
     shell(GIVEN.get(page.stem, ":"), tmp_path)
     copy_books_as_parquet(tmp_path)
-    address = None
-    with ExitStack() as stack:
-        for line in commands_of(page):
+    monkeypatch.chdir(tmp_path)
+    address, names = None, {}
+    with ExitStack() as server:
+        for language, line in steps_of(page):
             lacks_mpi = line.startswith("mpirun") and not (BIN.parent / "lib/libdin_mpi.so").exists()
-            if page.stem == "performance" or ONLY_CHECKED.match(line) or lacks_mpi:
+            if language == "python":
+                exec(line, names)
+            elif page.stem in ("performance", "testing") or ONLY_CHECKED.match(line) or lacks_mpi:
                 check_flags(line)
-            elif re.match("(build/bin/)?din_serve", line):
-                address = start_server(line, tmp_path, stack)
+            elif line.startswith("redis-server"):
+                run_replicas(line, tmp_path)
             elif line.startswith("curl"):
                 assert address and "localhost:8000" in line
                 assert "error" not in json.loads(shell(line.replace("localhost:8000", address), tmp_path))
             else:
-                if re.match(r"din_prepare (?!--recipe)", line):  # Each public log's example stands for itself.
+                server.close()
+                if line.startswith("din_serve"):
+                    address = start_server(line, tmp_path, server)
+                    continue
+                if re.match(r"din_prepare (?!--recipe|--config)", line):  # Each public log's example stands for itself.
                     shutil.rmtree(tmp_path / "rows", ignore_errors=True)
-                shell(line, tmp_path)
+                shell(f"HOME=$PWD; {line}", tmp_path)
+
+
+def test_the_notebook_runs_and_shows_its_report(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", 4)
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("<iframe" in output.get("data", {}).get("text/html", "") for output in outputs)
+    assert any("training: 100%" in output.get("text", "") for output in outputs)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,4 +1,4 @@
-// The recipe: which histories, counters, widths and rates a log gets. docs/log.md gives its reasons.
+// The recipe: which histories, counters, widths and rates a log gets. docs/reference/logs.md gives its reasons.
 #pragma once
 
 #include "config/init/roles.h"
