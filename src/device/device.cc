@@ -19,6 +19,11 @@
 namespace din {
 namespace {
 
+/// The host has a driver and din a back end for it, so the user is likely to expect the GPU.
+struct MissingLibrary : RunError {
+  using RunError::RunError;
+};
+
 std::unique_ptr<Backend> open_cuda(int local_rank) {
   // Asking for the driver first spares a host without one the loading of cuBLAS.
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) throw RunError("no NVIDIA driver is installed");
@@ -27,6 +32,8 @@ std::unique_ptr<Backend> open_cuda(int local_rank) {
     throw RunError(
         fmt::format("{} is missing; run scripts/build.sh with the CUDA toolkit's nvcc on the PATH", module.string()));
   }
+  if (dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr)
+    throw MissingLibrary(fmt::format("{}; install CUDA 13, or beside the wheel its extra din[cuda]", dlerror()));
   return load_backend(module, local_rank);
 }
 
@@ -97,6 +104,7 @@ Device open_device(const DeviceOptions& options, const std::shared_ptr<Team>& te
         throw RunError(
             fmt::format("--device cuda: no usable GPU: {}.\n  Use --device cpu to run without one.", error.what()));
       reason = fmt::format("; no GPU is used because {}", error.what());
+      if (dynamic_cast<const MissingLibrary*>(&error) != nullptr) log_warning("the GPU is not used: {}.", error.what());
     }
   });
   const std::vector<std::string> gpus = team->all_gather(gpu ? gpu->serial_number() : "");
