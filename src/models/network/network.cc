@@ -94,14 +94,14 @@ void Network::embed_by_owner(Origin origin, const InputColumns& features, Embedd
   for (std::size_t run = 0; run < runs.size(); ++run) {
     if (!values[run]) continue;
     batch.features.push_back(values[run]);
-    const std::span<const InputColumn> columns = runs[run].columns;
     std::vector<bool>& is_of_user = batch.is_of_user;
-    if (columns[0].kind != InputColumn::kNumber) {
-      is_of_user.insert(is_of_user.end(), values[run].width, std::ranges::none_of(columns, &InputColumn::of_item));
-    } else {
-      for (const InputColumn& column : with_elements(columns))
-        is_of_user.insert(is_of_user.end(), column.number.width(), !column.of_item);
+    const std::size_t end = is_of_user.size() + values[run].width;
+    for (const InputColumn& column : with_elements(runs[run].columns)) {
+      if (column.kind == InputColumn::kForest) break;
+      const Index width = column.has_table() ? tables_.tables[column.table].spec.dim : column.number.width();
+      is_of_user.insert(is_of_user.end(), width, !column.of_item);
     }
+    is_of_user.resize(end);
     if (runs[run].columns[0].feeds_shortlist)
       (runs[run].columns[0].of_item ? batch.item_features : batch.user_features).push_back(values[run]);
   }
