@@ -62,7 +62,8 @@ def measure_kuairand(programs: Path, data: Path, work: Path) -> None:
     metrics = json.loads((model / "metrics.json").read_text())
     for label in LABELS:
         own = metrics["test"]["tasks"][label]
-        print(f"{label}: AUC {own['auc']:.4f}, GAUC {own['gauc']:.4f}, log loss {own['logloss']:.4f}")
+        order = metrics["user_order"]["tasks"][label]["gauc"]
+        print(f"{label}: AUC {own['auc']:.4f}, GAUC as of one time {order:.4f}, log loss {own['logloss']:.4f}")
     print(f"the item's rate so far: AUC {metrics['item_rate_auc']['test']:.4f}")
     print("din_init {:.1f} s, din_train {:.1f} s, din_score {:.1f} s".format(*seconds), flush=True)
 

@@ -12,9 +12,9 @@ namespace din {
 /// ranks the catalogue for it. Throws InputError.
 Metrics measure_pairs(const LoadedModel& model, const LogScoring& log, ThreadPool& pool);
 
-/// Returns the figures of a split's rows, where all of a user's are scored as of the time of the first. The GAUC then
-/// says how well one user's items are ordered. At their own times, it also rewards or punishes what the counters have
-/// learned of the user in between, which no request can use. Throws InputError.
+/// Returns figures of a split's rows, where all of a user's are scored as of the time of the first. Only the GAUC is of
+/// use, and says how well one user's items are ordered. At their own times, it also rewards or punishes what the
+/// counters have learned of the user in between, which no request can use. Throws InputError.
 Metrics measure_at_one_time(const LoadedModel& model, LogSpec spec, Split split, ThreadPool& pool);
 
 }  // namespace din
