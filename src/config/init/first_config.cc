@@ -86,7 +86,7 @@ class ConfigWriter {
 
  private:
   static constexpr Index kUsualBatch = 1024;
-  static constexpr std::size_t kMostSeparateHeads = 16;
+  static constexpr std::size_t kMostSeparateHeads = 2;
 
   bool has_labels() const { return !recipe_.samples_negatives(); }
   Index negatives() const { return options_.is_given("--negatives") ? recipe_.negatives : 4; }
@@ -369,16 +369,18 @@ class ConfigWriter {
     // The weight decay acts at each step and in proportion to the rate, so it falls as either grows.
     const double steps =
         std::max<double>(kStepsPerEpoch, static_cast<double>(facts_.training_rows) / static_cast<double>(rows));
+    // The tables forget so quickly that their rows need a higher rate, to grow large enough to count.
     Json json{{"model", {{"type", "din"}, {"attention", {32}}, {"head", {64, 32}}}},
               {"optimizer",
                {{"lr", rate},
+                {"table_lr", learning_rate(5 * kRate, rows)},
                 {"weight_decay", std::ceil(100 * 1000 / steps * (kRate / rate)) / 1000},
-                {"average_half_life", 0.7}}},
-              {"train", {{"epochs", facts_.training_rows <= 1'000'000 ? 4 : 2}, {"batch_size", rows}}}};
+                {"average_half_life", 0.5}}},
+              {"train", {{"epochs", facts_.training_rows <= 1'000'000 ? 3 : 2}, {"batch_size", rows}}}};
     // Counters have a rate for each task, so the input widens with their number. If each head read all of it, the time
-    // would grow with that number's square. Many heads therefore read one shared layer.
+    // would grow with that number's square. So the heads share their first layer, which also helps the rare labels.
     if (roles_.labels.size() + roles_.values.size() > kMostSeparateHeads)
-      json["model"]["experts"] = {{"shared", 1}, {"widths", {128}}};
+      json["model"].update({{"experts", {{"shared", 1}, {"widths", {128}}}}, {"head", {32}}});
     if (!roles_.request.empty()) json["train"]["grouped"] = true;
     return json;
   }

@@ -119,12 +119,13 @@ LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRol
   return facts;
 }
 
-std::string describe_chosen(const EventStore& store, const ChosenRows& rows, const LogFacts& facts,
+std::string describe_chosen(const EventStore& store, const ChosenRows& rows, const LogFacts& facts, Index training_rows,
                             const std::string& encoder) {
   const EventTable& log = store.log(kMainLog);
   std::string text;
   for (const Split split : kSplits)
-    text += fmt::format("  {:<6}{:>11} rows\n", kSplitNames[split], rows.starts[split + 1] - rows.starts[split]);
+    text += fmt::format("  {:<6}{:>11} rows\n", kSplitNames[split],
+                        split == kTrain ? training_rows : rows.starts[split + 1] - rows.starts[split]);
   if (store.spec().has_shortlist()) {
     text += fmt::format("  {} the catalogue's {} items\n",
                         store.spec().negatives > 0 ? "every event is a click, so the model ranks"
@@ -184,23 +185,21 @@ std::string write_first_config(const InitOptions& options, const ImproveConfig& 
   roles.join.windows.insert(store.windows().begin(), store.windows().end());
   for (const std::string& outcome : roles.join.by_user_and_item) roles.join.windows.emplace(outcome, kSecond);
   require_one_scale(store, roles.recipe);
-  ChosenRows rows = choose_rows(store, trial.schema, pool);
+  const ChosenRows rows = choose_rows(store, trial.schema, pool);
   require_validation_rows(store, rows);
   const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
   Json config = first_config(options, roles, facts);
   const Config chosen = checked_config(config, options.output);
   require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
   // The rows of the trial had room for a ranker's negatives.
-  if (trial.model.has_ranker() && !chosen.model.has_ranker()) {
-    const Index spare = facts.training_rows - facts.training_rows / (1 + chosen.log->negatives);
-    for (Index& start : std::span(rows.starts).subspan(1)) start -= spare;
-  }
+  const bool loses_ranker = trial.model.has_ranker() && !chosen.model.has_ranker();
+  const Index training_rows = facts.training_rows / (loses_ranker ? 1 + chosen.log->negatives : 1);
   const std::string improvement = improve ? improve(config) : "";
   write_file(options.output, laid_out(config) + "\n");
   return fmt::format("columns\n{}rows\n{}{}{}next\n  din_train --config {} --output run\n", roles.describe(),
                      describe_join(roles.join),
-                     describe_chosen(store, rows, facts, choose_encoder(options, roles, facts).second), improvement,
-                     options.output);
+                     describe_chosen(store, rows, facts, training_rows, choose_encoder(options, roles, facts).second),
+                     improvement, options.output);
 }
 
 }  // namespace din
