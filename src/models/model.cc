@@ -32,8 +32,10 @@ Value join_inputs(const Scope& model, const ModelSpec& spec, const Embedded& bat
       parts.push_back(part);
     }
   }
+  const Value joined = concat(parts);
+  require_shapes(joined.width == std::ssize(is_of_user), "join_inputs", "needs an owner for each column", parts);
   context.user_columns = widest_ranges(is_of_user);
-  return concat(parts);
+  return joined;
 }
 
 /// Returns the input of each task's head. A block mixes the columns, so `context` has none of the user's after it.

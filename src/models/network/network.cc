@@ -11,6 +11,27 @@
 #include "layers/pooling.h"
 
 namespace din {
+namespace {
+
+/// Returns Embedded::is_of_user.
+std::vector<bool> columns_of_user(const InputColumns& features, const TableIndexes& tables) {
+  std::vector<bool> is_of_user;
+  const InputColumns columns = with_elements(features);
+  for (auto column = columns.begin(); column != columns.end(); ++column) {
+    if (column->kind != InputColumn::kForest) {
+      const Index width = column->has_table() ? tables[column->table].spec.dim : column->number.width();
+      is_of_user.insert(is_of_user.end(), width, !column->of_item);
+      continue;
+    }
+    const ForestFeature& forest = *column->forest;
+    if (forest.use != ForestFeature::kResidual)
+      is_of_user.insert(is_of_user.end(), forest.use == ForestFeature::kLeaves ? forest.dim : 1, false);
+    column += 2 * std::ssize(forest.forest.columns) - 1;
+  }
+  return is_of_user;
+}
+
+}  // namespace
 
 Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSpec& model)
     : list_count_(std::ssize(schema.histories)),
@@ -24,7 +45,7 @@ Network::Network(const Schema& schema, const TableIndexes& tables, const ModelSp
     has_dropout_ |= table.spec.id_dropout > 0;
   }
 
-  Embedded batch{.seeds = seeds_};
+  Embedded batch{.is_of_user = columns_of_user(schema.features, tables), .seeds = seeds_};
   if (model.shortlist) {
     embed_by_owner({Axis::rows()}, schema.features, batch);
     has_dropout_ |= model.shortlist->dropout > 0 || model.shortlist->sequence;
@@ -94,14 +115,6 @@ void Network::embed_by_owner(Origin origin, const InputColumns& features, Embedd
   for (std::size_t run = 0; run < runs.size(); ++run) {
     if (!values[run]) continue;
     batch.features.push_back(values[run]);
-    std::vector<bool>& is_of_user = batch.is_of_user;
-    const std::size_t end = is_of_user.size() + values[run].width;
-    for (const InputColumn& column : with_elements(runs[run].columns)) {
-      if (column.kind == InputColumn::kForest) break;
-      const Index width = column.has_table() ? tables_.tables[column.table].spec.dim : column.number.width();
-      is_of_user.insert(is_of_user.end(), width, !column.of_item);
-    }
-    is_of_user.resize(end);
     if (runs[run].columns[0].feeds_shortlist)
       (runs[run].columns[0].of_item ? batch.item_features : batch.user_features).push_back(values[run]);
   }
