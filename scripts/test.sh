@@ -4,7 +4,7 @@
 #   scripts/test.sh [--full | --sanitize] [CMAKE_OPTION...]
 #
 # --full adds all that is too slow for CI, from the runs at full size to the packages. docs/testing.md lists it.
-# --sanitize runs the tests under AddressSanitizer and UBSan instead, and the library's and the server's under ThreadSanitizer.
+# --sanitize runs the CPU's tests under AddressSanitizer and UBSan instead, and those of threads under ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
 mode=${1:-}
@@ -46,14 +46,20 @@ check_against_pytorch() {
   "${check[@]}" --model dien --tasks --positions --set '{"experts": {"shared": 3, "widths": [32]}}'
 }
 
+# test_under_thread_sanitizer SERVER_TESTS CMAKE_OPTION...
+test_under_thread_sanitizer() {
+  scripts/build.sh threads "${@:2}"
+  # ThreadSanitizer needs the addresses that some kernels hand out at random.
+  setarch "$(uname -m)" --addr-no-randomize build/threads/tests/din_library_tests --gtest_brief=1
+  [[ -x build/bin/din_train ]] || scripts/build.sh test "${@:2}"
+  DIN_SANITIZED_BUILD=$PWD/build/threads test_server -k "$1"
+}
+
 if [[ $mode == --sanitize ]]; then
   scripts/build.sh sanitize "$@"
   ctest --preset sanitize --parallel "$(nproc)"
-  scripts/build.sh threads "$@"
-  # ThreadSanitizer needs the addresses that some kernels hand out at random.
-  setarch "$(uname -m)" --addr-no-randomize build/threads/tests/din_library_tests --gtest_brief=1
-  [[ -x build/bin/din_train ]] || scripts/build.sh test "$@"
-  DIN_SANITIZED_BUILD=$PWD/build/threads test_server -k 'not kserve and not replaying and not wrong_flags'
+  # These have requests, posts, reloads or replicas side by side.
+  test_under_thread_sanitizer 'test_operating or side_by_side or every_kind_of_post or stream_is_away' "$@"
   exit
 fi
 
@@ -74,8 +80,9 @@ check_against_pytorch
 cmake --preset dev "$@" >/dev/null
 python3 scripts/compile_alone.py
 scripts/build.sh sanitize "$@" -DDIN_EVERY_INSTRUCTION_SET=ON
-build/sanitize/tests/din_tests --gtest_brief=1 --gtest_filter='*/SSE4*:*/AVX2*'
-cmake --build build/sanitize --target din_serve
+cmake --build build/sanitize --target din_serve tests/emulator/all
+ctest --preset sanitize-full --parallel "$(nproc)"
+test_under_thread_sanitizer 'not kserve and not replaying and not wrong_flags' "$@"
 DIN_SANITIZED_BUILD=$PWD/build/sanitize test_server -k 'not replaying'
 scripts/versions_check.sh
 python3 scripts/plant_faults.py

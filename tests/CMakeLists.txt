@@ -31,7 +31,11 @@ target_link_libraries(din_tests PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,din_engine
 set(tested_programs ${DIN_PROGRAMS})
 list(REMOVE_ITEM tested_programs din_serve)  # Its tests are in server/.
 add_dependencies(din_tests ${tested_programs})
-foreach(module din_cuda_emulated din_mpi din_parquet)
+set(modules din_mpi din_parquet)
+if(NOT DIN_SANITIZE)  # There, only the full tests run the emulator.
+  list(APPEND modules din_cuda_emulated)
+endif()
+foreach(module IN LISTS modules)
   if(TARGET ${module})
     add_dependencies(din_tests ${module})
   endif()
@@ -43,13 +47,16 @@ function(add_shards name count filter)
   foreach(shard RANGE ${last})
     add_test(NAME ${name}.shard_${shard} COMMAND din_tests --gtest_brief=1 --gtest_filter=${filter})
     set_tests_properties(${name}.shard_${shard} PROPERTIES
-      TIMEOUT 1200 ENVIRONMENT "GTEST_TOTAL_SHARDS=${count};GTEST_SHARD_INDEX=${shard}")
+      TIMEOUT 1200 ENVIRONMENT "GTEST_TOTAL_SHARDS=${count};GTEST_SHARD_INDEX=${shard}" ${ARGN})
   endforeach()
 endfunction()
 
 # The counts are primes, so that no shard gets all the cases of one back end.
 if(DIN_SANITIZE)
-  add_shards(Sanitized 23 "-*/Reversed*:*/Gpu*:*AHundredKills*:AtScale*:OverManyDays.*")
+  set(never "*/Reversed*:*/Gpu*:*AHundredKills*:AtScale*:OverManyDays.*")
+  set(slow "*Emulat*:Ranks.*")
+  add_shards(Sanitized 7 "-${never}:${slow}")
+  add_shards(SanitizedInFull 23 "${slow}-${never}" LABELS full_size)
 else()
   # The name of a test that runs on several back ends has a slash.
   add_shards(OnEveryBackEnd 23 "*/*-AtScale*")
