@@ -59,12 +59,14 @@ Config& count_half_lives(Config& config, const Experience& experience, const Spl
   const Index batch = config.train.batch_size;
   const auto other_rows = static_cast<double>(experience.rows - experience.own_rows);
   double rows = static_cast<double>(experience.own_rows) + other_rows * static_cast<double>(config.train.epochs);
-  if (splits.update) {
-    // The running average starts anew in each update, and a short one is too short to average a table's noise out. A
-    // lower rate with less decay has the same equilibrium, and less noise.
-    const double share = std::clamp(2 * static_cast<double>(splits.train().rows()) / rows, 0.25, 1.0);
+  if (splits.update || other_rows > 0) {
+    // The running average starts anew in each run, and a short one is too short to average a table's noise out. A lower
+    // rate with less decay has the same equilibrium, and less noise.
+    const double passed = static_cast<double>(splits.train().rows() * config.train.epochs);
+    const double share = std::clamp(2 * passed / rows, 0.25, 1.0);
     rows /= share;
     for (TableSpec& table : config.tables) {
+      if (!splits.update && table.half_life <= 0) continue;
       table.training.rule.lr *= static_cast<float>(share);
       table.training.decay *= share;
     }
