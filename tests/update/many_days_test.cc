@@ -181,7 +181,8 @@ TEST_F(OverManyDays, AfterThirtyKillsTheNextCallGivesTheSameBits) {
 
   for (int kill = 0; kill < 30; ++kill) {
     succeed("rm -rf shop && cp -a start shop");
-    run(fmt::format("timeout --signal KILL {:.4f} {}", 0.001 + 1.2 * seconds * random.uniform(),
+    // Without --foreground, timeout kills itself too, and so ends before the call has let go of its lock.
+    run(fmt::format("timeout --foreground --signal KILL {:.4f} {}", 0.001 + 1.2 * seconds * random.uniform(),
                     update_line(5, "--keep 1")));
     ASSERT_THAT(weights("shop/current"), testing::AnyOf(weights("start/current"), weights("whole/current")));
 
