@@ -35,6 +35,24 @@ TEST_F(Updates, TheFirstCallTrainsAndALaterOneLearnsWhatIsNew) {
   EXPECT_THAT(read_file(folder_ / "shop/report.html"), says({"<title>din updates</title>", "2024-03-06T00:00:00Z"}));
 }
 
+TEST_F(Updates, ARunOfTrainingCanBeTheFirstModel) {
+  begin_log(5, "--label click --as-of 2024-03-05");
+  succeed(fmt::format("din_train --config log.json --output run --set train.learn_held_out=true {}", kQuick));
+  const std::string start = fmt::format("--start-from run {} ", kQuick);
+
+  const Finished other = run(update_line(5, start + "--set model.head=[48,16]"));
+  EXPECT_EQ(other.status, 2);
+  EXPECT_THAT(other.err, says({"run: it was trained with another config", "model.head", "leave --start-from out"}));
+  succeed("cp -r run old && sed -i /learned_until/d old/metrics.json");
+  const Finished old = run(update_line(5, fmt::format("--start-from old {}", kQuick)));
+  EXPECT_EQ(old.status, 2);
+  EXPECT_THAT(old.err, says({"old/metrics.json", "up to when"}));
+
+  EXPECT_EQ(update(5, start).at("new_rows"), 300);
+  EXPECT_EQ(weights("shop/models/000001"), weights("run"));
+  EXPECT_NE(weights("shop/current"), weights("run"));
+}
+
 TEST_F(Updates, RowsThatArriveBeforeAnEarlierAsOfAreStillNew) {
   begin_log(3);
   update(9, kQuick);
