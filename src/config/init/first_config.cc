@@ -429,6 +429,12 @@ class ConfigWriter {
 
 }  // namespace
 
+std::string reason_to_pool(const InitOptions& options, const ColumnRoles& roles) {
+  if (!options.encoder.empty()) return options.encoder == "pooling" ? "--encoder says so" : "";
+  if (roles.recipe.time == kNoColumn) return "the log has no order";
+  return roles.recipe.samples_negatives() ? "" : "beside tasks, each click would need a pass of a sequence encoder";
+}
+
 std::pair<bool, std::string> choose_encoder(const InitOptions& options, const ColumnRoles& roles,
                                             const LogFacts& facts) {
   constexpr Index kFewestClicks = 50'000;
@@ -436,13 +442,10 @@ std::pair<bool, std::string> choose_encoder(const InitOptions& options, const Co
   const auto pooling = [](const std::string& reason) {
     return std::pair(false, reason + ", so the shortlist pools its histories");
   };
-  if (options.encoder == "pooling") return pooling("--encoder says so");
+  if (const std::string reason = reason_to_pool(options, roles); !reason.empty()) return pooling(reason);
   const std::string gain =
       fmt::format("the last item foretells the next {:.1f} times as well as an earlier one", facts.order_gain);
   if (options.encoder.empty()) {
-    if (roles.recipe.time == kNoColumn) return pooling("the log has no order");
-    if (!roles.recipe.samples_negatives())
-      return pooling("beside tasks, each click would need a pass of a sequence encoder");
     if (facts.training_clicks < kFewestClicks)
       return pooling(fmt::format("{} clicks are too few to learn their order from", facts.training_clicks));
     if (facts.order_gain < kLeastGain) return pooling(gain + ", which is little");

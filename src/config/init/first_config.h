@@ -12,7 +12,7 @@ struct LogFacts {
   std::map<std::string, double> new_shares;  // by column: of the validation rows, those whose id no training row has
   Index training_rows = 0;
   double repeat_share = 0;    // For a shortlist: of the clicks, those on an item that their user has had before.
-  Index training_clicks = 0;  // These three are for a shortlist too.
+  Index training_clicks = 0;  // These three are for a shortlist that may get a sequence encoder.
   double mean_history = 0;    // of a training click
   /// So many times as many pairs of clicks have the same item after the same item, as if an earlier item of each
   /// history stood in for its last. It is near 1 where the order says nothing.
@@ -26,6 +26,9 @@ struct LogFacts {
 
   bool has_repeat_clicks() const { return repeat_share >= 0.05; }
 };
+
+/// Returns why a shortlist pools its histories whatever they are like, or nothing if it may get a sequence encoder.
+std::string reason_to_pool(const InitOptions& options, const ColumnRoles& roles);
 
 /// Returns whether a shortlist gets a sequence encoder, and why, for people.
 std::pair<bool, std::string> choose_encoder(const InitOptions& options, const ColumnRoles& roles,

@@ -110,10 +110,7 @@ LogFacts facts_of(const EventStore& store, const Schema& schema, const ColumnRol
     for (Index event = 0; event < log.size(); ++event) is_negative |= number_in(number(log.line(event))) < 0;
     if (is_negative) facts.negative_values.push_back(value);
   }
-  if (store.spec().has_shortlist()) {
-    facts.repeat_share = share_of_repeats(store, schema, pool);
-    measure_histories(store, schema, rows, facts);
-  }
+  if (store.spec().has_shortlist()) facts.repeat_share = share_of_repeats(store, schema, pool);
   facts.actions = frequent_actions(store, kMainLog, roles.action);
   facts.earlier_actions = frequent_actions(store, kEarlierLog, roles.earlier_action);
   return facts;
@@ -187,7 +184,9 @@ std::string write_first_config(const InitOptions& options, const ImproveConfig& 
   require_one_scale(store, roles.recipe);
   const ChosenRows rows = choose_rows(store, trial.schema, pool);
   require_validation_rows(store, rows);
-  const LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
+  LogFacts facts = facts_of(store, trial.schema, roles, rows, pool);
+  if (store.spec().has_shortlist() && reason_to_pool(options, roles).empty())
+    measure_histories(store, trial.schema, rows, facts);
   Json config = first_config(options, roles, facts);
   const Config chosen = checked_config(config, options.output);
   require_no_giveaway(trial.schema, trial.data.known_before, store, rows);
