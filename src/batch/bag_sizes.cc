@@ -21,7 +21,7 @@ BagSizes::BagSizes(const std::vector<const Lookup*>& lookups, const Dataset& dat
       ids_before[event] = ids_before[event - 1] + size_of_event(event - 1);
     const auto size_of_row = [&](Index row) {
       if (events == nullptr) return bags.length(data.row_features_of(row)[origin.first_column]);
-      if (overlap) return ids_before[events->firsts[row] + events->length(row)] - ids_before[events->firsts[row]];
+      if (overlap) return ids_before[events->end(row)] - ids_before[events->firsts[row]];
       Index size = 0;
       for (Index event = events->offsets[row]; event < events->offsets[row + 1]; ++event) size += size_of_event(event);
       return size;

@@ -82,7 +82,7 @@ void write_past_slots(const BatchPlan& plan, Index row, Index width, std::uint32
   for (Index own = last; own >= row; --own) {
     std::uint32_t* bits = words + own * width;
     if (own < last) std::copy_n(bits + width, width, bits);
-    for (; event < list.firsts[source.rows[own]] + list.length(source.rows[own]); ++event) {
+    for (; event < list.end(source.rows[own]); ++event) {
       const Index slot = plan.sample().slot_of(list.ids[event * list.fields + catalogue.item_field]);
       if (slot >= 0) bits[slot / 32] |= 1U << slot % 32;
     }
@@ -101,7 +101,7 @@ void write_event_input(const GraphInput& input, const BatchPlan& plan, Index row
 }
 
 void write_duration(float seconds, float* steps) {
-  std::ranges::transform(kDurationSteps, steps, [&](float step) { return seconds >= step ? 1.0F : 0.0F; });
+  std::fill(std::fill_n(steps, steps_reached(seconds), 1.0F), steps + kDurationSteps.size(), 0.0F);
 }
 
 void write_sequence_input(const GraphInput& input, const Network::Sequence& sequence, const BatchPlan& plan, Index row,

@@ -4,14 +4,9 @@
 #include <numeric>
 
 namespace din {
-namespace {
-
-Index end_of_history(const Dataset::List& list, Index row) { return list.firsts[row] + list.length(row); }
-
-}  // namespace
 
 Index WindowWalk::join(Index row) {
-  const Index end = end_of_history(list_, row);
+  const Index end = list_.end(row);
   const bool joins = list_.firsts[row] <= first_ && first_ < end && end <= end_;
   if (!joins) first_ = list_.firsts[row];
   end_ = end;
@@ -34,7 +29,7 @@ WindowOrder::WindowOrder(const Dataset::List& list, Index max_length)
   // The events lie by user and then by time.
   std::vector<std::uint64_t> keys;
   for (std::uint32_t row = 0; row < rows_.size(); ++row)
-    keys.push_back(static_cast<std::uint64_t>(end_of_history(list, row)) << 32 | row);
+    keys.push_back(static_cast<std::uint64_t>(list.end(row)) << 32 | row);
   std::ranges::sort(keys, std::greater());
   std::ranges::transform(keys, rows_.begin(), [](std::uint64_t key) { return static_cast<std::uint32_t>(key); });
 }
@@ -44,7 +39,7 @@ std::vector<std::uint32_t> WindowOrder::cut(Random random) const {
   for (std::uint32_t at = 0; at < rows_.size();) {
     starts.push_back(at);
     const Index length = list_->length(rows_[at]);
-    const bool is_users_first = at == 0 || end_of_history(*list_, rows_[at]) <= list_->firsts[rows_[at - 1]];
+    const bool is_users_first = at == 0 || list_->end(rows_[at]) <= list_->firsts[rows_[at - 1]];
     const Index fewest_events = is_users_first && length == max_length_ ? 1 + random.below(length) : 1;
     WindowWalk walk(*list_);
     walk.join(rows_[at++]);

@@ -43,6 +43,8 @@ struct RowArrays {
     std::span<const std::uint32_t> user_starts;  // ascending. It is empty for a log without an order.
 
     Index length(Index list) const { return offsets[list + 1] - offsets[list]; }
+    /// Returns the number after that of the last event of a log's history.
+    Index end(Index list) const { return firsts[list] + length(list); }
     const std::uint32_t* words(Index list) const {
       return ids.data() + (firsts.empty() ? offsets[list] : firsts[list]) * fields;
     }
