@@ -68,13 +68,14 @@ def parts_of(given: Data | Place) -> Files:
 
 def inputs_of(events: Data | Place) -> list[Data | Place]:
     """A list is of several inputs, unless it is one of rows."""
-    is_several = isinstance(events, list | tuple) and not all(isinstance(one, Mapping) for one in events)
-    return [as_columns(one) for one in (events if is_several else [events])]
+    if isinstance(events, list | tuple) and not all(isinstance(one, Mapping) for one in events):
+        return [as_columns(one) for one in events]
+    return [as_columns(events)]
 
 
 def files_of_events(events: Data | Place) -> Files:
     """A file or a folder keeps its name, which the column @input holds."""
-    files = {}
+    files: Files = {}
     for number, one in enumerate(inputs_of(events)):
         is_file = isinstance(one, str | os.PathLike) and Path(one).is_file()
         is_folder = isinstance(one, str | os.PathLike) and Path(one).is_dir()

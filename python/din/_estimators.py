@@ -16,7 +16,7 @@ from din import _engine, _fitting
 from din._bundle import VERSION, Bundle, load_bundle, parquet_bytes, require_version
 from din._engine import InputError
 from din._exit import engine_call
-from din._frames import Frame, Ids, column_named, library_of, to_frame, as_columns
+from din._frames import Frame, Ids, as_columns, column_named, library_of, to_frame
 from din._log import id_texts
 from din._model import load
 from din._tables import Data, Place, is_table, to_ids, to_json, to_table
@@ -26,6 +26,10 @@ Self = TypeVar("Self", bound="Estimator")
 
 class NotFittedError(ValueError, AttributeError):
     """The estimator has been neither fitted nor loaded."""
+
+
+def known(figures: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: figure for name, figure in figures.items() if figure is not None}
 
 
 class Opened:
@@ -42,7 +46,7 @@ class Opened:
         self.ids = {kind: Ids(_fitting.known_ids(bundle, kind), texts_of) for kind in _fitting.KINDS}
 
     def frame(self, columns: dict[str, Any], kinds: Mapping[str, str], given: list[Any], like: object) -> Frame:
-        """`kinds` says which columns hold users or items. The tables that were `given` may have ids that the log lacks."""
+        """`kinds` says which columns hold users or items. The `given` tables may have ids that the log lacks."""
         facts, dtypes = self.bundle.facts, {}
         library = library_of(like) or facts["library"]
         for name, kind in kinds.items():
@@ -167,7 +171,7 @@ class Estimator:
 
         tables = {"candidates": pairs(candidates), "exclude": pairs(exclude), "history": pairs(history)}
         rules: dict[str, Any] = {"where": where, "cap": cap, "offset": offset, "blend": blend, "explain": explain}
-        lists = opened.log.top(k, asked, exclude_seen=exclude_seen, **tables, **rules)
+        lists = opened.log.top(k, asked, exclude_seen=exclude_seen, **(rules | tables))
         kinds = {"user": "user", "item": "item"} | ({"because": "item"} if explain else {})
         return opened.frame(lists, kinds, [asked, *tables.values()], users)
 
@@ -229,13 +233,12 @@ class Estimator:
         and for clicks alone their ranks in the catalogue.
         """
         if events is None:
-            return dict(self.metrics_["test"] or self.metrics_["valid"])
+            return known(self.metrics_["test"] or self.metrics_["valid"])
         opened = self._open()
         bundle = opened.bundle.with_files({"log/pairs/part.parquet": parquet_bytes(as_columns(events))})
         with bundle.on_disk("log") as root, engine_call():
             given = bundle.log_paths(root) | {"pairs": str(root / "log/pairs/part.parquet")}
-            figures = json.loads(_fitting.quietly(lambda: _engine.measure(opened.model._service, given), root))
-        return {name: figure for name, figure in figures.items() if figure is not None}
+            return known(json.loads(_fitting.quietly(lambda: _engine.measure(opened.model._service, given), root)))
 
     @property
     def metrics_(self) -> dict[str, Any]:
@@ -344,7 +347,7 @@ class Ranker(Estimator):
         super().__init__(label=label, **params)
 
     def predict(self, pairs: Data, *, blend: Mapping[str, float] | None = None) -> NDArray[np.float32]:
-        """Each row's score, as `din_score --pairs` gives it: the blend of the tasks, by default the first label's chance.
+        """Each row's score, as by `din_score --pairs`: the blend of the tasks, by default the first label's chance.
 
         A row has a user, an item, any `keep` columns, and perhaps a time. Without one it is as of the log's end.
         """

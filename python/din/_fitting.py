@@ -25,7 +25,7 @@ from din._bundle import (
     without_folder,
 )
 from din._engine import InputError
-from din._frames import column_named, dtype_name, join_ids, library_of, as_columns
+from din._frames import as_columns, column_named, dtype_name, join_ids, library_of
 from din._init import describe_and_write
 from din._progress import ProgressBar
 from din._results import DataWarning
@@ -108,7 +108,7 @@ def fit(
 
 
 def with_events(bundle: Bundle, events: Data | None, others: Mapping[str, Data | Place]) -> Bundle:
-    """The events become a part of a journal, which goes with any format and may lack columns. `others` replace files."""
+    """The events join a journal, which goes with any format and may lack columns. `others` replace files."""
     others = {name: as_columns(given) for name, given in others.items() if given is not None}
     if unknown := others.keys() - bundle.log_paths(Path()).keys():
         raise InputError(f"the model was fitted without {min(unknown)}.\n  Leave that out, or fit it again.")

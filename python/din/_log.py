@@ -31,7 +31,7 @@ class Log:
         return _engine.keys(self._feed)
 
     def score(self, pairs: Data, *, blend: Mapping[str, float] | None = None) -> dict[str, NDArray[np.float32]]:
-        """The columns that `din_score --pairs` writes. A `keep` column that is missing is as in the user's last event."""
+        """The columns that `din_score --pairs` writes. A missing `keep` column is as in the user's last event."""
         with engine_call():
             stream = stream_of(to_table(pairs, None))
             scores, tasks, task_scores, suspicions = _engine.score_pairs(self._feed, stream, dict(blend or {}))

@@ -40,10 +40,10 @@ def as_sets(settings: Mapping[str, Any]) -> list[str]:
 def run_watched(
     arguments: tuple[Any, ...], watcher: Relay | ProgressBar, warnings: list[str] | None = None
 ) -> list[str]:
-    """Trains on another thread, and returns the run's folder once it has begun. With `warnings`, the engine is quiet."""
+    """Trains on another thread, and returns the run's folder if it has begun. With `warnings`, it is quiet."""
     folders: list[str] = []
     stop = threading.Event()
-    work = partial(_engine.train, *arguments, folders.append, stop.is_set)
+    work = partial(_engine.train, *(*arguments, folders.append, stop.is_set))
     with ThreadPoolExecutor(1) as worker:
         job = worker.submit(work if warnings is None else partial(_engine.quietly, work, warnings))
         try:

@@ -1,4 +1,4 @@
-"""Runs the manual's commands as they stand. Each indented line or block of code is one, and those of a page share a folder."""
+"""Runs the manual's commands as they stand. Each indented line or block is one, and a page's share a folder."""
 
 import csv
 import json
@@ -59,7 +59,8 @@ CLICKS = (
 GIVEN = {
     "coming-from": f"{SYNTHETIC} --output books && for split in train test; do "
     "mv books/$split.tsv books/local_${split}_splitByUser; done",
-    "commands": f"{LOG} && {ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && cp -r run monday && cp -r run tuesday",
+    "commands": f"{LOG} && {ROWS} && cp rows/test.jsonl users.jsonl && {ON_ROWS} run && "
+    "cp -r run monday && cp -r run tuesday",
     "embedding": f"{RUN} && din_prepare --config log.json --output rows --output-format parquet",
     "models": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
     # This page's events.csv is a log without labels.

@@ -13,9 +13,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn.base
+from conftest import ROOT, command, numbers
 
 import din
-from conftest import ROOT, command, numbers
 
 QUICK = {"set": {"train.epochs": 2}, "device": "cpu", "progress": False}
 START = pd.Timestamp("2024-03-01")
@@ -229,7 +229,8 @@ def test_evaluate_gives_the_commands_figures(ranker, recommender, tmp_path):
     ranker.save(tmp_path / "shop")
     scored("--model", tmp_path / "shop", *as_files(tmp_path, pairs=LATER), "--metrics", tmp_path / "figures.json")
     assert ranker.evaluate(LATER)["tasks"] == json.loads((tmp_path / "figures.json").read_text())["tasks"]
-    assert ranker.evaluate() == ranker.metrics_["test"] and ranker.evaluate()["auc"] > 0.7
+    assert ranker.evaluate().items() <= ranker.metrics_["test"].items() and ranker.evaluate()["auc"] > 0.7
+    assert None not in ranker.evaluate().values()
     with pytest.raises(din.InputError, match="needs labels"):
         ranker.evaluate(PAIRS)
 

@@ -5,8 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
-import din
 from conftest import BUILD, ROOT
+
+import din
 
 PACKAGE = Path(din.__file__).parent
 OF_THE_HOST = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|cublas|cublasLt)\.so")
