@@ -29,6 +29,8 @@ endif()
 if(DIN_SANITIZE)
   list(APPEND DIN_CXX_OPTIONS -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # The tests start thousands of programs, and relocating the sanitizers' tables would take 40% of each start.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
   add_compile_definitions(XXH_NO_INLINE_HINTS=1)  # xxHash 0.8.2 and later cannot force inlining at -Og
 endif()
 if(DIN_SANITIZE_THREADS)
