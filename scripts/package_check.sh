@@ -23,7 +23,7 @@ dpkg-deb --field source/build/packages/din_*.deb Depends
 dpkg-deb --extract source/build/packages/din_*.deb deb
 for how in wheel git; do python3 -m venv $how; done
 source/scripts/wheel.sh "$@"
-wheel/bin/pip install -q source/dist/*.whl
+wheel/bin/pip install -q "$(echo source/dist/din-*.whl)[cuda]"
 # ccache knows an object again only under the same name of the compiler and the same relative paths.
 export CXX=${CXX:-c++} SKBUILD_BUILD_DIR=build CMAKE_ARGS="$*"
 git/bin/pip install -q "git+file://$work/source"
@@ -48,5 +48,9 @@ print(model.score({name: [""] for name in model.columns}))
 END
   $how/bin/din_score --model trained --input rows/test.tsv --output scores.parquet
   cmp {trained,rows/run}/model/weights.safetensors
+done
+# The CUDA back end must find NVIDIA's libraries in their wheels.
+for module in wheel/lib/python*/site-packages/din/lib/libdin_cuda.so; do
+  [[ ! -e $module ]] || env -u LD_LIBRARY_PATH ldd "$module" | grep "libcublas.so.*site-packages/"
 done
 echo "Every package works."

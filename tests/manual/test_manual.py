@@ -35,8 +35,15 @@ ENVIRONMENT = os.environ | {
     "OMPI_MCA_btl": "self,vader",
 }
 
-# scripts/test.sh runs the scripts and pip, and the Python package's tests the last two. The others need a GPU or Slurm.
-ONLY_CHECKED = re.compile(r"scripts/|pip |srun |.*--gpus|examples/search|din-tensorboard")
+# These build and install din. scripts/test.sh and scripts/package_check.sh run them.
+ONLY_CHECKED = re.compile(r"scripts/|pip ")
+EMULATOR = BIN.parent / "tests/libdin_cuda_emulated.so"
+# It starts the tasks through PMIx, and tells them their places as Slurm does.
+SRUN = """srun() {
+  shift
+  mpirun -n 4 bash -c 'export SLURM_PROCID=$OMPI_COMM_WORLD_RANK SLURM_STEP_NUM_TASKS=4
+                       unset OMPI_COMM_WORLD_RANK; exec "$@"' - "$@"
+}"""
 
 LOG = "din_init --events events.csv --items items.csv --label click --label like --output log.json"
 RUN = f"{LOG} && din_train --config log.json --output run"
@@ -65,6 +72,7 @@ GIVEN = {
     "models": f"cp events.csv rows.csv && echo '{json.dumps(TASKS)}' >t.json && din_train --config t.json --output run",
     # This page's events.csv is a log without labels.
     "prepared-rows": f"{ROWS} --as-of 2024-03-05 && {ON_ROWS} monday && cut -d, -f1-3,6- log/part.csv >events.csv",
+    "python": ROWS,
     "scaling": f"{RUN} && mv run model && echo secret >password",
     "server": "mkdir journal && touch journal/journal-00000001.jsonl",
     "serving": f"{RUN} && {CLICKS} --output recommender && cp -r recommender other",
@@ -233,6 +241,16 @@ def run_replicas(block, folder):
             os.killpg(group.pid, signal.SIGKILL)
 
 
+def run_on_emulated_gpus(line, folder):
+    """A copy of the program finds the emulator in place of the driver. That is slow, so it takes only one step."""
+    shell(
+        f"mkdir bin lib && cp {BIN}/din_train bin && ln -s {BIN.parent}/lib/* lib && "
+        f"ln -sf {EMULATOR} lib/libdin_cuda.so && ln -s {EMULATOR} lib/libcuda.so.1 && "
+        f"bin/{line.partition('#')[0]} --set train.steps=1 && rm -r run",
+        folder,
+    )
+
+
 def check_flags(line):
     """Each of the project's programs in the line must exist, and know the flags that follow it."""
     known = None
@@ -259,11 +277,13 @@ def test_commands_work_as_they_stand(page, tmp_path, monkeypatch):
     address, names = None, {}
     with ExitStack() as server:
         for language, line in steps_of(page):
-            lacks_mpi = line.startswith("mpirun") and not (BIN.parent / "lib/libdin_mpi.so").exists()
+            lacks_mpi = line.startswith(("mpirun", "srun")) and not (BIN.parent / "lib/libdin_mpi.so").exists()
             if language == "python":
                 exec(line, names)
             elif page.stem in ("performance", "testing") or ONLY_CHECKED.match(line) or lacks_mpi:
                 check_flags(line)
+            elif "--gpus" in line:
+                run_on_emulated_gpus(line, tmp_path) if EMULATOR.exists() else check_flags(line)
             elif line.startswith("redis-server"):
                 run_replicas(line, tmp_path)
             elif line.startswith("curl"):
@@ -276,7 +296,7 @@ def test_commands_work_as_they_stand(page, tmp_path, monkeypatch):
                     continue
                 if re.match(r"din_prepare (?!--recipe|--config)", line):  # Each public log's example stands for itself.
                     shutil.rmtree(tmp_path / "rows", ignore_errors=True)
-                shell(f"HOME=$PWD; {line}", tmp_path)
+                shell(f"HOME=$PWD; {SRUN}; {line}", tmp_path)
 
 
 def test_the_notebook_runs_and_shows_its_report(tmp_path):
