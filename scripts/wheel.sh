@@ -21,7 +21,8 @@ trap 'rm -rf "$work"' EXIT
 CXX=${CXX:-c++} CMAKE_ARGS="$*" CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
   pip wheel -q --no-deps --no-build-isolation --config-settings build-dir=build-wheel --wheel-dir "$work/plain" .
 
-# cuBLAS comes from NVIDIA's own wheel, and MPI must be the one that starts the ranks.
+# cuBLAS comes from NVIDIA's own wheel, and MPI must be the one that starts the ranks. `auditwheel show` follows those
+# two as well, so it names a narrower platform than the tag, which this step works out from the wheel's own files.
 auditwheel repair --exclude 'libcublas*' --exclude 'libmpi*' --zip-compression-level 0 --wheel-dir "$work/repaired" \
   "$work"/plain/*.whl 2>"$work/log" || { cat "$work/log" >&2; exit 1; }
 
