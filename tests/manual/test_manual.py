@@ -278,12 +278,13 @@ def test_commands_work_as_they_stand(page, tmp_path, monkeypatch):
     with ExitStack() as server:
         for language, line in steps_of(page):
             lacks_mpi = line.startswith(("mpirun", "srun")) and not (BIN.parent / "lib/libdin_mpi.so").exists()
+            lacks_emulator = "--gpus" in line and not EMULATOR.exists()
             if language == "python":
                 exec(line, names)
-            elif page.stem in ("performance", "testing") or ONLY_CHECKED.match(line) or lacks_mpi:
+            elif page.stem in ("performance", "testing") or ONLY_CHECKED.match(line) or lacks_mpi or lacks_emulator:
                 check_flags(line)
             elif "--gpus" in line:
-                run_on_emulated_gpus(line, tmp_path) if EMULATOR.exists() else check_flags(line)
+                run_on_emulated_gpus(line, tmp_path)
             elif line.startswith("redis-server"):
                 run_replicas(line, tmp_path)
             elif line.startswith("curl"):
